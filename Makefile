@@ -1,0 +1,51 @@
+# TFX 1.21 has Linux wheels only for glibc 2.39 and later; older systems get TFX 1.16.
+GLIBC_MINOR := $(shell getconf GNU_LIBC_VERSION 2>/dev/null | cut -d. -f2)
+TFX ?= $(shell [ "$(or $(GLIBC_MINOR),39)" -ge 39 ] && echo 1.21 || echo 1.16)
+PYTHON_1.16 := 3.10
+PYTHON_1.21 := 3.13
+
+VENV ?= .venv
+CONFIG ?= pipeline/census.yaml
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+UV ?= $(or $(shell command -v uv),$(VENV)-uv/bin/uv)
+SOURCES := tfx_boost tests benchmarks pipeline
+
+# uv looks for interpreters on PATH before it downloads one; pyenv keeps its own off PATH.
+PYENV_BINS := $(shell ls -d "$$(pyenv root 2>/dev/null)"/versions/$(PYTHON_$(TFX)).*/bin 2>/dev/null | tr '\n' ':')
+
+.PHONY: run test lint bench lock clean
+
+run: $(READY)
+	$(BIN)/tfx-boost run $(CONFIG)
+
+test: $(READY)
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check $(SOURCES)
+	$(BIN)/ruff format --check $(SOURCES)
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+LOCK := $(UV) pip compile --quiet pyproject.toml --all-extras --group dev --no-header --no-annotate
+lock: | $(UV)
+	$(LOCK) --python-version 3.10 --python-platform x86_64-manylinux_2_28 -o requirements/tfx-1.16.txt
+	$(LOCK) --python-version 3.13 --python-platform x86_64-manylinux_2_39 -o requirements/tfx-1.21.txt
+
+clean:
+	rm -rf $(VENV) $(VENV)-uv
+
+# Bytecode is compiled here because importing TFX without it takes twice as long.
+$(READY): pyproject.toml requirements/tfx-$(TFX).txt | $(UV)
+	PATH="$(PYENV_BINS)$$PATH" $(UV) venv --quiet --allow-existing --python $(PYTHON_$(TFX)) $(VENV)
+	$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements/tfx-$(TFX).txt
+	$(UV) pip install --quiet --python $(BIN)/python --no-deps --editable .
+	touch $@
+
+$(VENV)-uv/bin/uv:
+	python3 -m venv $(VENV)-uv
+	$(VENV)-uv/bin/pip install --quiet uv

@@ -1,0 +1,63 @@
+"""The flat tree model that every engine yields."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.model.batch import Feature
+from tfx_boost.model.task import Link, Task
+
+LEAF = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """Trees whose leaves add up to a margin.
+
+    A row's margin is `base_margin`, plus its offset if it has one, plus the `value` of the leaf
+    that it reaches in each tree. At a split, NaN follows `missing_left`; a number goes left if it
+    is `<= threshold` in float64; a category goes left if its code is in the node's set.
+    """
+
+    task: Task
+    link: Link
+    features: tuple[Feature, ...]
+    base_margin: NDArray[np.float64]
+    """Shape (outputs,)."""
+
+    tree_start: NDArray[np.int64]
+    """Shape (trees + 1,). A tree's root comes first, and each node comes before its children."""
+    tree_output: NDArray[np.int32]
+    """Shape (trees,). The first output that the tree adds to."""
+
+    feature: NDArray[np.int32]
+    """Shape (nodes,), like the arrays below. `LEAF` marks a leaf."""
+    threshold: NDArray[np.float64]
+    missing_left: NDArray[np.bool_]
+    left: NDArray[np.int32]
+    """An index into all nodes, not into the tree's."""
+    right: NDArray[np.int32]
+    cover: NDArray[np.float64]
+    """How much training weight reached the node: the sum of its children's."""
+    gain: NDArray[np.float64]
+    value: NDArray[np.float64]
+    """Shape (nodes, 1), or (nodes, outputs) for vector leaves. Inner nodes hold one too."""
+
+    category_start: NDArray[np.int64]
+    """Shape (nodes + 1,). Where each node's set lies in `categories`."""
+    categories: NDArray[np.int32]
+    """The codes that go left, ascending within a node."""
+
+    offset_name: str | None = None
+    """The exposure column, whose log is a row's offset."""
+    loss_parameters: dict[str, float] = field(default_factory=dict)
+    """What metrics need to know of the loss, such as `quantile`."""
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.tree_output)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.base_margin)

@@ -1,0 +1,35 @@
+"""What a model learns: the objective, and the link from margins to predictions."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tfx_boost.config.trainer import Objective
+
+Link = Literal["identity", "logit", "softmax", "log"]
+
+_LINKS: dict[Objective, Link] = {
+    "logistic": "logit",
+    "softmax": "softmax",
+    "poisson": "log",
+    "tweedie": "log",
+}
+
+
+@dataclass(frozen=True)
+class Task:
+    """An objective. For a classifier, labels are indices below `n_classes`."""
+
+    objective: Objective
+    n_classes: int = 0
+
+    @property
+    def is_classifier(self) -> bool:
+        return self.objective in ("logistic", "softmax")
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_classes if self.objective == "softmax" else 1
+
+    @property
+    def link(self) -> Link:
+        return _LINKS.get(self.objective, "identity")

@@ -1,0 +1,28 @@
+"""What a model needs beside its trees and its transform to score a user's rows."""
+
+from pydantic import BaseModel
+
+from tfx_boost.config.data import ColumnType, DataSettings
+
+Label = str | int | float
+
+
+class ModelCard(BaseModel, frozen=True):
+    """Stored with every model, in `assets.extra/card.json`."""
+
+    inputs: dict[str, ColumnType]
+    """The columns that scoring reads, in the table's order. The exposure is one of them."""
+    sources: list[list[str]]
+    """For each feature of the Ensemble, the columns that it is made from."""
+    label: str
+    label_type: ColumnType
+    classes: list[Label] = []
+    weight: str | None = None
+    exposure: str | None = None
+    group: str | None = None
+    data: DataSettings | None = None
+    """How the training files were read. None if they came from a stock ExampleGen."""
+    constant: list[float] = []
+    """The margins of the best predictor that ignores the features, before any offset."""
+    missing_shares: dict[str, float] = {}
+    """By input, the share of training rows in which it was missing."""

@@ -1,0 +1,31 @@
+"""Where things lie in a model's folder and in TF Serving's folder of versions."""
+
+from pathlib import Path
+
+from tfx_boost.errors import ModelError
+
+GRAPH_FILE = "saved_model.pb"
+ARTIFACT_FOLDER = "Format-Serving"
+# TF Serving and TensorFlow ignore `assets.extra`, and stock Pushers copy it.
+ENSEMBLE_FILE = "assets.extra/ensemble.npz"
+CARD_FILE = "assets.extra/card.json"
+PLAN_FILE = "assets.extra/features.json"
+
+
+def complete_versions(serving: Path) -> list[int]:
+    """The versions that TF Serving can load, in ascending order."""
+    names = (graph.parent.name for graph in serving.glob(f"*/{GRAPH_FILE}"))
+    return sorted(int(name) for name in names if name.isdecimal())
+
+
+def find_model(path: Path) -> Path:
+    """The SavedModel at `path`, in the artifact there, or of the highest version there."""
+    versions = [path / str(version) for version in complete_versions(path)[-1:]]
+    for folder in (path, path / ARTIFACT_FOLDER, *versions):
+        if (folder / GRAPH_FILE).exists():
+            if not (folder / CARD_FILE).exists():
+                raise ModelError(f"{folder} holds a SavedModel that tfx-boost did not make.")
+            return folder
+    raise ModelError(
+        f"{path} holds no model. Give a run's serving folder, or one of the versions in it."
+    )

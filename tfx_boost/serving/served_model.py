@@ -1,0 +1,65 @@
+"""A trained model that scores raw tables: its own transform graph, then its trees."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tfx_boost.model.batch import Batch
+from tfx_boost.model.ensemble import Ensemble
+from tfx_boost.model.links import apply_link
+from tfx_boost.model.prediction import predict_margins
+from tfx_boost.model.storage import load_ensemble
+from tfx_boost.serving.card import ModelCard
+from tfx_boost.serving.layout import CARD_FILE, ENSEMBLE_FILE, find_model
+from tfx_boost.serving.targets import labelled_batch, log_exposure
+
+Transform = Callable[[pa.Table], NDArray[np.float64]]
+
+
+@dataclass(frozen=True, eq=False)
+class ServedModel:
+    """Gives the same numbers as the SavedModel's signatures, with faster trees."""
+
+    ensemble: Ensemble
+    card: ModelCard
+    transform: Transform
+
+    @classmethod
+    def load(cls, path: str | Path) -> "ServedModel":
+        """Open a version, a Trainer's artifact, or the newest version in a serving folder."""
+        folder = find_model(Path(path))
+        ensemble = load_ensemble(folder / ENSEMBLE_FILE)
+        card = ModelCard.model_validate_json((folder / CARD_FILE).read_bytes())
+
+        from tfx_boost.serving.export import load_transform  # TensorFlow takes seconds to import.
+
+        return cls(ensemble, card, load_transform(folder, card))
+
+    def features(self, table: pa.Table) -> NDArray[np.float64]:
+        return self.transform(table)
+
+    def offset(self, table: pa.Table) -> NDArray[np.float64] | None:
+        return log_exposure(table, self.card)
+
+    def batch(self, table: pa.Table) -> Batch:
+        """Rows with their labels. A class that the model does not know is NaN."""
+        return labelled_batch(self.features(table), table, self.card)
+
+    def margins(self, table: pa.Table) -> NDArray[np.float64]:
+        return predict_margins(self.ensemble, self.features(table), self.offset(table))
+
+    def predict(self, table: pa.Table) -> dict[str, np.ndarray]:
+        return self.outputs(self.margins(table))
+
+    def outputs(self, margins: NDArray[np.float64]) -> dict[str, np.ndarray]:
+        """What the signatures return for these margins."""
+        linked = apply_link(self.ensemble.link, margins)
+        outputs = {"margin": margins[:, 0] if self.ensemble.n_outputs == 1 else margins}
+        if not self.card.classes:
+            return {"prediction": linked[:, 0], **outputs}
+        prediction = np.array(self.card.classes)[linked.argmax(axis=1)]
+        return {"prediction": prediction, "probabilities": linked, **outputs}

@@ -1,8 +1,8 @@
 """The parameters that the `trainer` section and the scikit-learn estimators share."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat, model_validator
 
 from tfx_boost.config.section import Section
 
@@ -20,15 +20,102 @@ Objective = Literal[
 
 
 class TrainerSettings(Section):
-    """How the trees are grown."""
+    """How the trees are grown. A setting that is left at null is chosen from the data."""
 
     engine: Literal["native", "xgboost", "lightgbm", "sklearn"] = "native"
     """The library that grows the trees."""
-    n_trees: int = Field(100, ge=1)
-    """The number of boosting rounds."""
-    max_depth: int = Field(6, ge=1)
-    """The most splits between a root and a leaf."""
-    learning_rate: float = Field(0.1, gt=0)
+    engine_options: dict[str, Any] = Field(default_factory=dict)
+    """Parameters that are passed as they are to an engine other than `native`."""
+    learner: Literal["boosting", "random_forest"] = "boosting"
+    """Boosted trees, or the average of deep trees grown on bootstrap samples."""
+
+    n_trees: int | None = Field(None, ge=1)
+    """The number of boosting rounds, or of trees in a forest. Null: found by early stopping."""
+    learning_rate: float | None = Field(None, gt=0, allow_inf_nan=False)
     """The share of each Newton step that is taken."""
-    early_stopping: bool = False
-    """Hold out some training rows, and cut the model at the round that scores them best."""
+    growth: Literal["depth", "leaf", "layer"] | None = None
+    """Split every node down to `max_depth`; or the best leaf first, up to `max_leaves`; or take a
+    boosting step at every layer, as TF Boosted Trees did. Null: `leaf` if `max_leaves` is set."""
+    max_depth: int | None = Field(None, ge=1, le=64)
+    """The most splits between a root and a leaf."""
+    max_leaves: int | None = Field(None, ge=2)
+    """The most leaves in a tree, with `leaf` growth."""
+    max_bins: int = Field(255, ge=2, le=255)
+    """The most bins that a numeric column is cut into, beside the bin for missing values."""
+    multiclass: Literal["per_class", "diagonal", "full"] | None = None
+    """One tree per class in each round, or one tree whose leaves hold a value for every class,
+    fitted with the diagonal or the full Hessian."""
+    center_bias: bool = True
+    """Start from the best constant prediction, and not from a margin of zero."""
+
+    l1: float = Field(0.0, ge=0)
+    """The L1 penalty on leaf values."""
+    l2: float | None = Field(None, ge=0)
+    """The L2 penalty on leaf values."""
+    min_child_weight: float | None = Field(None, ge=0)
+    """The least sum of Hessians on each side of a split."""
+    min_samples_leaf: int | None = Field(None, ge=1)
+    """The fewest rows on each side of a split, as estimated from the side's share of Hessians."""
+    min_samples_split: int = Field(2, ge=2)
+    """The fewest rows that a node needs to be split."""
+    min_loss_reduction: float = Field(0.0, ge=0)
+    """The gain that a split must exceed to escape pruning."""
+    pruning: Literal["pre", "post", "none"] = "pre"
+    """Refuse a split that gains too little; or grow the whole tree, then remove such splits from
+    the leaves upward; or always take the best split."""
+    monotone: dict[str, Literal[-1, 0, 1]] = Field(default_factory=dict)
+    """Numeric features that the prediction may only rise with (1) or only fall with (-1)."""
+
+    row_subsample: float | None = Field(None, gt=0, le=1)
+    """The share of rows that each tree sees. In a forest, the size of the bootstrap sample."""
+    column_subsample: float = Field(1.0, gt=0, le=1)
+    """The share of features that each tree sees."""
+    node_column_subsample: float | None = Field(None, gt=0, le=1)
+    """The share of the tree's features that each node chooses among."""
+    batch_size: int | None = Field(None, ge=1)
+    """With `layer` growth, the rows in a batch. Null: every layer sees all rows."""
+    n_batches_per_layer: int = Field(1, ge=1)
+    """With `layer` growth and a `batch_size`, the batches that each layer sees."""
+    class_weight: Literal["balanced"] | dict[str, NonNegativeFloat] | None = None
+    """A weight for each class, by label. `balanced` gives all classes the same total weight."""
+
+    early_stopping: bool | None = None
+    """Hold out some training rows, and end the model at the round that scores them best.
+    Null: only if `n_trees` is not set."""
+    validation_share: float | None = Field(None, gt=0, lt=1)
+    """The share of training rows that early stopping holds out."""
+    patience: int | None = Field(None, ge=1)
+    """How many rounds without a better score end the training."""
+
+    quantile: float = Field(0.5, gt=0, lt=1)
+    """The quantile that the `quantile` objective predicts."""
+    huber_delta: float | None = Field(None, gt=0)
+    """The error at which the `huber` objective turns from squared to absolute."""
+    tweedie_power: float = Field(1.5, gt=1, lt=2)
+    """The variance power of the `tweedie` objective."""
+    loss: str | None = None
+    """The import path of a loss of your own, `module.name`, to use in place of the objective's:
+    a function of labels and margins that returns gradients and Hessians, or a TensorFlow loss."""
+
+    n_threads: int | None = Field(None, ge=1)
+    """The threads to train on. Null: one for each core. The model does not depend on it."""
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Decides which rows and columns are sampled."""
+
+    @model_validator(mode="after")
+    def _refuse_settings_without_effect(self) -> "TrainerSettings":
+        if self.max_leaves and self.growth in ("depth", "layer"):
+            raise ValueError(f"max_leaves needs growth 'leaf', but growth is {self.growth!r}.")
+        if self.batch_size and self.growth != "layer":
+            raise ValueError("batch_size needs growth 'layer'. Otherwise use row_subsample.")
+        if self.n_batches_per_layer > 1 and not self.batch_size:
+            raise ValueError("n_batches_per_layer needs a batch_size.")
+        if self.engine_options and self.engine == "native":
+            raise ValueError("engine_options is for engines other than 'native'.")
+        if self.learner == "random_forest":
+            for name in ("early_stopping", "loss", "learning_rate"):
+                if getattr(self, name):
+                    raise ValueError(f"{name} is for boosting, not for a random forest.")
+            if self.growth == "layer":
+                raise ValueError("growth 'layer' is for boosting, not for a random forest.")
+        return self

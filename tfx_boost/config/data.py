@@ -1,0 +1,98 @@
+"""Where the rows are, how they are written, and how they are split."""
+
+import codecs
+from typing import Any, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from tfx_boost.config.section import Location, Section
+
+ColumnType = Literal["integer", "float", "text", "date"]
+
+
+class DataSettings(Section):
+    """The files to read. Everything but `path` is found from the files where they leave no doubt."""
+
+    path: Location
+    """A file, a folder or a glob."""
+    eval_path: Location | None = None
+    """Files that hold the evaluation rows. Without it, `split` holds rows out of `path`."""
+    format: Literal["csv", "parquet", "jsonl", "libsvm"] | None = None
+    """By default the extension decides, and an unknown one means `csv`, with any separator."""
+    encoding: str = "utf-8"
+    """The encoding of text files, such as `cp1252` or `utf-16`."""
+    separator: str | None = Field(None, min_length=1, max_length=1)
+    """The character between values. By default a comma, semicolon, tab or bar."""
+    columns: list[str] | None = Field(None, min_length=1)
+    """The column names, for files without a header."""
+    skip_rows: int | None = Field(None, ge=0)
+    """The number of lines above the table. By default a title is recognised and skipped."""
+    skip_lines: list[str] = []
+    """Lines that start with one of these are not data, such as `["#", "Total"]`."""
+    missing: list[str] | dict[str, list[str]] = []
+    """More markers of a missing value, such as `["?", -999]`, for all columns or by column."""
+    not_missing: list[str] = []
+    """Usual markers that are real values here, such as `[NA]` for Namibia."""
+    types: dict[str, ColumnType] = {}
+    """`integer`, `float`, `text` or `date` by column, in place of the inferred or stored type."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. The other one then separates thousands."""
+    units: dict[str, str] = {}
+    """By column, a unit to take off each number, such as `{price: "$"}`."""
+    date_format: str | None = None
+    """How the day is written, such as `"%d/%m/%Y"`. A time of day may follow it."""
+    label_map: dict[str, str | None] = {}
+    """Replacements for values of the label. Rows mapped to `null` have no label."""
+
+    def markers(self, column: str) -> list[str]:
+        """The declared missing markers of one column."""
+        return self.missing.get(column, []) if isinstance(self.missing, dict) else self.missing
+
+    @field_validator("missing", "not_missing", "skip_lines", mode="before")
+    @classmethod
+    def _allow_one(cls, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {column: _listed(markers) for column, markers in value.items()}
+        return _listed(value)
+
+    @field_validator("label_map", mode="before")
+    @classmethod
+    def _refuse_booleans(cls, value: Any) -> Any:
+        words = [*value, *value.values()] if isinstance(value, dict) else []
+        if any(isinstance(word, bool) for word in words):
+            raise ValueError('YAML reads yes, no, true and false as booleans. Write "yes".')
+        return value
+
+    @field_validator("encoding")
+    @classmethod
+    def _know_encoding(cls, name: str) -> str:
+        try:
+            return codecs.lookup(name).name
+        except LookupError:
+            raise ValueError(f"unknown encoding {name!r}") from None
+
+
+class SplitSettings(Section):
+    """Which rows are held out for evaluation. By default, a hash of the row's values decides."""
+
+    eval_share: float = Field(0.2, gt=0, lt=1)
+    """The share of rows to hold out."""
+    key: list[str] = []
+    """Hash these columns only: a row's id, or a group such as a customer that must stay whole."""
+    time: str | None = None
+    """Hold out the latest rows by this column of dates or numbers."""
+
+    @field_validator("key", mode="before")
+    @classmethod
+    def _allow_one(cls, value: Any) -> Any:
+        return _listed(value)
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> "SplitSettings":
+        if self.key and self.time:
+            raise ValueError("give `key` or `time`, not both")
+        return self
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value

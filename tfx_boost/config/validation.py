@@ -1,0 +1,26 @@
+"""What the validation gate lets through."""
+
+from pydantic import Field
+
+from tfx_boost.config.section import Location, Section
+
+
+class ValidationSettings(Section):
+    """The limits beyond which data counts as broken. Each allows for sampling noise."""
+
+    schema_path: Location | None = None
+    """An edited `schema.pbtxt`. Data that breaks one of its constraints stops the run."""
+    max_unlabelled: float = Field(0.2, ge=0, le=1)
+    """The largest share of rows that may be dropped for having no label."""
+    max_missing_increase: float = Field(0.2, ge=0, le=1)
+    """How far a column's share of missing values may rise."""
+    max_unseen: float = Field(0.25, ge=0, le=1)
+    """The largest share of a column's values that may be new categories."""
+    max_scale_change: float = Field(5.0, gt=1)
+    """The factor by which a column's numbers may grow or shrink before it is a change of unit."""
+    report_drift: float = Field(0.1, ge=0, le=1)
+    """Drift and skew above this are reported: Jensen-Shannon or, for categories, L-infinity."""
+    max_drift: float | None = Field(None, ge=0, le=1)
+    """Drift above this stops the run. By default drift never does."""
+    ignore: list[str] = []
+    """Columns that never stop a run."""

@@ -1,6 +1,10 @@
 """The flat tree model that every engine yields."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import wraps
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +14,22 @@ from tfx_boost.model.task import Link, Task
 
 LEAF = -1
 
+ARRAY_TYPES = {
+    "base_margin": np.float64,
+    "tree_start": np.int64,
+    "tree_output": np.int32,
+    "feature": np.int32,
+    "threshold": np.float64,
+    "missing_left": np.bool_,
+    "left": np.int32,
+    "right": np.int32,
+    "cover": np.float64,
+    "gain": np.float64,
+    "value": np.float64,
+    "category_start": np.int64,
+    "categories": np.int32,
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
@@ -17,7 +37,10 @@ class Ensemble:
 
     A row's margin is `base_margin`, plus its offset if it has one, plus the `value` of the leaf
     that it reaches in each tree. At a split, NaN follows `missing_left`; a number goes left if it
-    is `<= threshold` in float64; a category goes left if its code is in the node's set.
+    is `<= threshold` in float64; a category goes left if its code is in the node's set. A value
+    that is not one of a categorical feature's codes is missing.
+
+    Do not change the arrays in place: look-up tables are built from them once and kept.
     """
 
     task: Task
@@ -54,6 +77,11 @@ class Ensemble:
     loss_parameters: dict[str, float] = field(default_factory=dict)
     """What metrics need to know of the loss, such as `quantile`."""
 
+    def __post_init__(self) -> None:
+        # One type and layout for each array, so that each kernel is compiled once.
+        for name, dtype in ARRAY_TYPES.items():
+            object.__setattr__(self, name, np.require(getattr(self, name), dtype, "CW"))
+
     @property
     def n_trees(self) -> int:
         return len(self.tree_output)
@@ -61,3 +89,19 @@ class Ensemble:
     @property
     def n_outputs(self) -> int:
         return len(self.base_margin)
+
+
+Derived = TypeVar("Derived")
+
+
+def once_per_ensemble(derive: Callable[[Ensemble], Derived]) -> Callable[[Ensemble], Derived]:
+    """Keep the result of `derive` for as long as its Ensemble lives."""
+    results: WeakKeyDictionary[Ensemble, Derived] = WeakKeyDictionary()
+
+    @wraps(derive)
+    def cached(ensemble: Ensemble) -> Derived:
+        if ensemble not in results:
+            results[ensemble] = derive(ensemble)
+        return results[ensemble]
+
+    return cached

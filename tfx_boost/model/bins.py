@@ -1,0 +1,80 @@
+"""Rows as the bins of a Routing, in groups that a kernel takes together."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import ArrayLike, NDArray
+
+from tfx_boost.errors import DataError
+from tfx_boost.model.ensemble import Ensemble
+from tfx_boost.model.routing import Routing
+
+GROUP = 64
+
+
+def as_rows(ensemble: Ensemble, X: ArrayLike) -> NDArray:
+    """`X` as an array with one column for each of the model's features."""
+    rows = np.asarray(X)
+    if rows.shape[1:] != (len(ensemble.features),):
+        raise DataError(
+            f"The model takes rows of {len(ensemble.features)} features, "
+            f"but was given an array of shape {rows.shape}."
+        )
+    return rows
+
+
+def bin_rows(routing: Routing, rows: NDArray) -> NDArray[np.uint32]:
+    """Shape (groups, slots, GROUP). The last group is padded with bin 0."""
+    bins = np.zeros((-(-len(rows) // GROUP), len(routing.columns), GROUP), np.uint32)
+    _fill_bins(
+        np.array(rows, np.float64, order="C"),
+        routing.columns,
+        routing.n_categories,
+        routing.edge_start,
+        routing.edges,
+        routing.missing_bin,
+        bins,
+    )
+    return bins
+
+
+@njit(cache=True, nogil=True)
+def _fill_bins(
+    rows: NDArray,
+    columns: NDArray,
+    n_categories: NDArray,
+    edge_start: NDArray,
+    edges: NDArray,
+    missing_bin: NDArray,
+    bins: NDArray,
+) -> None:
+    for slot in range(len(columns)):
+        column, missing = np.uint64(columns[slot]), np.uint32(missing_bin[slot])
+        for group in range(len(bins)):
+            first = np.uint64(group * GROUP)
+            width = np.uint64(min(GROUP, len(rows) - group * GROUP))
+            out = bins[group, slot]
+            if n_categories[slot]:
+                for lane in range(width):
+                    value = rows[first + lane, column]
+                    is_code = 0 <= value < missing and value == np.uint32(value)
+                    out[lane] = np.uint32(value) if is_code else missing
+                continue
+            # A branch-free binary search, with the rows in step so that their loads overlap.
+            remaining = edge_start[slot + 1] - edge_start[slot]
+            while remaining > 0:
+                half = np.uint32((remaining + 1) // 2)
+                probe = np.uint64(edge_start[slot] + half - 1)
+                for lane in range(width):
+                    out[lane] += half * (edges[probe + out[lane]] < rows[first + lane, column])
+                remaining -= half
+            for lane in range(width):
+                out[lane] = missing if np.isnan(rows[first + lane, column]) else out[lane]
+
+
+@njit(cache=True, nogil=True)
+def holds(codes: NDArray, start: int, stop: int, code: int) -> bool:
+    """Whether the ascending `codes[start:stop]` hold `code`."""
+    while stop - start > 1:
+        middle = (start + stop) // 2
+        start, stop = (middle, stop) if codes[middle] <= code else (start, middle)
+    return start < stop and codes[start] == code

@@ -1,0 +1,141 @@
+"""An Ensemble's splits as table look-ups, for prediction, SHAP and the TensorFlow graph.
+
+Each feature value becomes a bin: a category's code, or a number's rank among the feature's
+thresholds. Any split is then `goes_left[node's offset + bin]`, with no branch on its kind or on
+missing values. A categorical split has its own stretch of that table. Numeric splits share one
+of two step functions, and a split's offset slides the step to its threshold:
+
+    missing goes right:  1 1 1 1 | 0 0 0 0 | 0 0 0 0
+    missing goes left:   1 1 1 1 | 0 0 0 0 | 1 1 1 1
+                         bins fall in here   the missing bin falls in here
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.model.checks import check_ensemble
+from tfx_boost.model.ensemble import LEAF, Ensemble, once_per_ensemble
+
+MAX_TABLE_BYTES = 1 << 27
+"""Category sets that do not fit, the least visited ones, are searched instead."""
+
+SLOT, OFFSET, RIGHT, SOURCE = range(4)
+
+
+@dataclass(frozen=True)
+class Routing:
+    """The tables of one Ensemble. A slot is a feature that some node splits on."""
+
+    columns: NDArray[np.int64]
+    """Each slot's feature."""
+    n_categories: NDArray[np.int64]
+    edge_start: NDArray[np.int64]
+    edges: NDArray[np.float64]
+    """Each numeric slot's distinct thresholds, ascending."""
+    missing_bin: NDArray[np.int64]
+    step: int
+    """The length of each third of a step function: more than any slot has thresholds."""
+
+    nodes: NDArray[np.uint32]
+    """Shape (nodes, 4): SLOT, OFFSET, RIGHT, and SOURCE, the node's index in the Ensemble.
+
+    Node `t` is the root of tree `t`, and a row moves on to node `RIGHT + goes_left[...]`. A leaf
+    leads back to itself, and so does a split whose set must be searched.
+    """
+    goes_left: NDArray[np.uint8]
+    position: NDArray[np.int64]
+    """For each of the Ensemble's nodes, its index in `nodes`."""
+    searched: NDArray[np.int64]
+    """The Ensemble's nodes whose sets are not in the table."""
+    depth: NDArray[np.int64]
+    """Each tree's longest path."""
+
+
+@once_per_ensemble
+def route(ensemble: Ensemble) -> Routing:
+    """Check `ensemble` and build its tables."""
+    check_ensemble(ensemble)
+    inner = np.flatnonzero(ensemble.feature != LEAF)
+    columns = np.flatnonzero(np.bincount(ensemble.feature[inner], minlength=1))
+    slot = np.searchsorted(columns, ensemble.feature[inner])
+    n_categories = np.array([ensemble.features[c].n_categories for c in columns], np.int64)
+    n_codes = n_categories[slot]
+    numeric, categorical = inner[n_codes == 0], inner[n_codes > 0]
+
+    edges, edge_start, rank = _rank(ensemble.threshold[numeric], slot[n_codes == 0], len(columns))
+    step = int(np.diff(edge_start).max(initial=0)) + 1
+    missing_bin = np.where(n_categories > 0, n_categories, 2 * step)
+    lengths = [step] * 6 + [missing_bin.max(initial=0) + 1]  # The final zeros are for leaves.
+    steps = np.repeat(np.array([1, 0, 0, 1, 0, 1, 0], np.uint8), lengths)
+    tabled, set_offset, table = _tabulate_sets(ensemble, categorical, n_codes[n_codes > 0], steps)
+
+    source = np.empty(len(ensemble.feature), np.int64)
+    source[: ensemble.n_trees] = ensemble.tree_start[:-1]
+    source[ensemble.n_trees :: 2] = ensemble.right[inner]
+    source[ensemble.n_trees + 1 :: 2] = ensemble.left[inner]
+    position = np.empty_like(source)
+    position[source] = np.arange(len(source))
+
+    nodes = np.zeros((len(source), 4), np.uint32)
+    nodes[:, OFFSET], nodes[:, RIGHT], nodes[:, SOURCE] = 6 * step, np.arange(len(source)), source
+    nodes[position[inner], SLOT] = slot
+    nodes[position[numeric], OFFSET] = step - 1 - rank + 3 * step * ensemble.missing_left[numeric]
+    nodes[position[tabled], OFFSET] = set_offset
+    looked_up = np.concatenate([numeric, tabled])
+    nodes[position[looked_up], RIGHT] = position[ensemble.right[looked_up]]
+
+    return Routing(
+        columns=columns,
+        n_categories=n_categories,
+        edge_start=edge_start,
+        edges=edges,
+        missing_bin=missing_bin,
+        step=step,
+        nodes=nodes,
+        goes_left=table,
+        position=position,
+        searched=np.setdiff1d(categorical, tabled),
+        depth=_depths(ensemble),
+    )
+
+
+def _rank(
+    thresholds: NDArray[np.float64], slot: NDArray[np.int64], n_slots: int
+) -> tuple[NDArray[np.float64], NDArray[np.int64], NDArray[np.int64]]:
+    """The distinct thresholds by slot, where each slot's begin, and each threshold's rank."""
+    values, value_index = np.unique(thresholds, return_inverse=True)
+    stride = len(values) + 1
+    pairs, pair_index = np.unique(slot * stride + value_index, return_inverse=True)
+    edge_start = np.searchsorted(pairs, np.arange(n_slots + 1) * stride)
+    return values[pairs % stride], edge_start, pair_index - edge_start[slot]
+
+
+def _tabulate_sets(
+    ensemble: Ensemble, splits: NDArray[np.int64], n_codes: NDArray[np.int64], steps: NDArray
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.uint8]]:
+    """The categorical splits that fit, their offsets, and the table with them after `steps`."""
+    busiest = np.argsort(-ensemble.cover[splits], kind="stable")
+    fitting = np.sort(busiest[np.cumsum(n_codes[busiest] + 1) <= MAX_TABLE_BYTES])
+    tabled, widths = splits[fitting], n_codes[fitting] + 1
+    offsets = len(steps) + np.cumsum(widths) - widths
+
+    table = np.zeros(len(steps) + widths.sum(), np.uint8)
+    table[: len(steps)] = steps
+    table[offsets + widths - 1] = ensemble.missing_left[tabled]
+    node_offset = np.zeros(len(ensemble.feature), np.int32)
+    node_offset[tabled] = offsets
+    code_offset = np.repeat(node_offset, np.diff(ensemble.category_start))
+    table[(code_offset + ensemble.categories)[code_offset > 0]] = 1
+    return tabled, offsets, table
+
+
+def _depths(ensemble: Ensemble) -> NDArray[np.int64]:
+    depth = np.zeros(ensemble.n_trees, np.int64)
+    nodes, trees = ensemble.tree_start[:-1], np.arange(ensemble.n_trees)
+    while (is_inner := ensemble.feature[nodes] != LEAF).any():
+        nodes, trees = nodes[is_inner], np.tile(trees[is_inner], 2)
+        depth[trees] += 1
+        nodes = np.concatenate([ensemble.left[nodes], ensemble.right[nodes]])
+    return depth

@@ -1,0 +1,126 @@
+"""The `evaluation` section: metrics, slices and gates."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from tfx_boost.config.section import ImportPath, Section, nearest
+
+METRIC_NAMES = (
+    "auc",
+    "pr_auc",
+    "log_loss",
+    "accuracy",
+    "precision",
+    "recall",
+    "f1",
+    "calibration",
+    "calibration_error",
+    "ams",
+    "rmse",
+    "mae",
+    "msle",
+    "r2",
+    "pinball",
+    "poisson_deviance",
+    "tweedie_deviance",
+    "ndcg",
+)
+
+Slicing = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda columns: columns if isinstance(columns, list | tuple) else [columns]),
+    Field(min_length=1),
+]
+"""One column, or a list of columns to cross."""
+
+
+class CustomMetric(Section):
+    """A metric of the user's own."""
+
+    function: ImportPath
+    """The import path of `function(label, prediction, sample_weight=...) -> float`."""
+    higher_is_better: bool
+    """Whether a better model scores higher."""
+
+
+class AmsSettings(Section):
+    """The approximate median significance of the Higgs challenge. Signal is the positive class."""
+
+    signal_weight: float | None = Field(None, gt=0)
+    """The signal's total weight in the full set. By default, in the train and eval rows."""
+    background_weight: float | None = Field(None, gt=0)
+    """The background's total weight, likewise."""
+    regularization: float = Field(10.0, gt=0)
+    """The constant that is added to the background."""
+
+
+class Gate(Section):
+    """A condition that a model must meet to be pushed."""
+
+    metric: str
+    """The metric to check."""
+    min: float | None = None
+    """The lowest value that passes."""
+    max: float | None = None
+    """The highest value that passes."""
+    max_regression: float | None = Field(None, ge=0)
+    """How much worse than the serving model the value may be, in the metric's units."""
+    slice: Slicing | None = None
+    """Check each slice of this column, or of these columns crossed, in place of all rows."""
+    min_rows: int = Field(100, ge=1)
+    """Slices with fewer rows are not checked."""
+
+    @model_validator(mode="after")
+    def _needs_a_bound(self) -> "Gate":
+        if self.min is None and self.max is None and self.max_regression is None:
+            raise ValueError(f"the gate on {self.metric!r} needs min, max or max_regression.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"the gate on {self.metric!r} has min above max, so nothing passes.")
+        return self
+
+
+class EvaluationSettings(Section):
+    """How a model is measured, and what it must reach to be pushed."""
+
+    metric: str | None = None
+    """The metric on which a model must be no worse than earlier ones. By default, its loss."""
+    tolerance: float = Field(0.0, ge=0)
+    """How much worse than an earlier model it may be on `metric`, beyond sampling noise."""
+    confidence: float = Field(0.95, ge=0.5, lt=1)
+    """The level of every confidence interval, and so what counts as sampling noise."""
+    metrics: tuple[str, ...] = ()
+    """Metrics to report besides the task's usual ones, such as `ams`."""
+    custom_metrics: dict[str, CustomMetric] = Field(default_factory=dict)
+    """The user's own metrics, by name."""
+    slices: tuple[Slicing, ...] | None = None
+    """Columns to report metrics by. By default, the three text columns that matter most."""
+    gates: tuple[Gate, ...] = ()
+    """Conditions to meet besides the built-in comparisons."""
+    ndcg_at: int = Field(10, ge=1)
+    """How many of each query's top rows `ndcg` counts."""
+    ams: AmsSettings = AmsSettings()
+    """Settings of the `ams` metric."""
+
+    @property
+    def named_metrics(self) -> list[str]:
+        """Every metric that these settings mention."""
+        names = [self.metric, *self.metrics, *(gate.metric for gate in self.gates)]
+        return [name for name in dict.fromkeys([*names, *self.custom_metrics]) if name is not None]
+
+    @model_validator(mode="after")
+    def _check_metric_names(self) -> "EvaluationSettings":
+        for name in self.custom_metrics:
+            if name in METRIC_NAMES:
+                raise ValueError(f"custom metric {name!r} has the name of a built-in one.")
+        known = [*METRIC_NAMES, *self.custom_metrics]
+        for name in self.named_metrics:
+            if name not in known:
+                raise ValueError(f"unknown metric {name!r}. {nearest(name, known)}")
+        compared = [gate.metric for gate in self.gates if gate.max_regression is not None]
+        if "calibration" in (self.metric, *compared):
+            raise ValueError(
+                "'calibration' is best at 1, so it cannot rank two models. "
+                "Give it a gate with min and max."
+            )
+        return self

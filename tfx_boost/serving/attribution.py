@@ -1,0 +1,97 @@
+"""Contributions of a model's features, credited to the user's own columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tfx_boost.model.tree_shap import tree_shap
+from tfx_boost.serving.served_model import ServedModel
+
+Floats = NDArray[np.float64]
+
+MAX_CELLS = 2**23
+"""The most contributions to hold at once: rows times features times outputs."""
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """For each row, a base and a contribution from each column."""
+
+    columns: list[str]
+    values: Floats
+    """Shape (rows, columns, outputs)."""
+    base: Floats
+    """Shape (rows, outputs)."""
+
+    @property
+    def total(self) -> Floats:
+        return self.base + self.values.sum(axis=1)
+
+
+def credited_columns(model: ServedModel) -> list[str]:
+    """The model's inputs, then any feature that is made from none of them."""
+    names = [*model.card.inputs, *(name for names in _sources(model) for name in names)]
+    return list(dict.fromkeys(names))
+
+
+def _sources(model: ServedModel) -> list[list[str]]:
+    pairs = zip(model.card.sources, model.ensemble.features, strict=True)
+    return [names or [feature.name] for names, feature in pairs]
+
+
+def credit_columns(model: ServedModel, by_feature: Floats) -> Floats:
+    """Turn axis 1 from features into columns. The columns of a cross share its credit equally."""
+    position = {name: index for index, name in enumerate(credited_columns(model))}
+    sources = _sources(model)
+    if sources == [[name] for name in position]:
+        return by_feature
+    by_column = np.zeros((len(by_feature), len(position), *by_feature.shape[2:]))
+    for feature, names in enumerate(sources):
+        for name in names:
+            by_column[:, position[name]] += by_feature[:, feature] / len(names)
+    return by_column
+
+
+def attribute(
+    model: ServedModel, by_feature: Floats, base: Floats, offset: Floats | None
+) -> Attribution:
+    """Credit contributions to the margin. The offset is the exposure column's contribution."""
+    columns, values = credited_columns(model), credit_columns(model, by_feature)
+    if model.card.exposure is not None and offset is not None:
+        values[:, columns.index(model.card.exposure)] += offset[:, None]
+    return Attribution(columns, values, np.broadcast_to(base, (len(values), values.shape[2])))
+
+
+def shap_attribution(model: ServedModel, features: Floats, offset: Floats | None) -> Attribution:
+    """Exact SHAP values, which add up to the served margin."""
+    return attribute(model, *tree_shap(model.ensemble, features), offset)
+
+
+def telling_output(margins: Floats) -> NDArray[np.intp]:
+    """For each row, the one output to explain: the predicted class or, of two, the second."""
+    if margins.shape[1] > 2:
+        return margins.argmax(axis=1)
+    return np.full(len(margins), margins.shape[1] - 1)
+
+
+def rows_at_once(model: ServedModel) -> int:
+    return max(1, MAX_CELLS // (len(model.ensemble.features) * model.ensemble.n_outputs))
+
+
+def contribution_names(prefix: str, columns: Sequence[str]) -> list[str]:
+    """`<prefix>_<column>`. A column that is called `base` gets underscores until it is distinct."""
+    spare = "base_"
+    while spare in columns:
+        spare += "_"
+    return [f"{prefix}_{spare if name == 'base' else name}" for name in columns]
+
+
+def contribution_arrays(
+    prefix: str, columns: Sequence[str], values: Floats, base: Floats
+) -> dict[str, pa.Array]:
+    """Table columns for `values` of shape (rows, columns) and `base` of shape (rows,)."""
+    arrays = dict(zip(contribution_names(prefix, columns), map(pa.array, values.T), strict=True))
+    return {**arrays, f"{prefix}_base": pa.array(base)}

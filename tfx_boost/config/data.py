@@ -8,16 +8,19 @@ from pydantic import Field, field_validator, model_validator
 from tfx_boost.config.section import Location, Section
 
 ColumnType = Literal["integer", "float", "text", "date"]
+FileFormat = Literal["csv", "parquet", "jsonl", "libsvm", "tfrecord"]
+
+USUAL_MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 
 
 class DataSettings(Section):
-    """The files to read. Everything but `path` is found from the files where they leave no doubt."""
+    """The files to read. Their dialect is found from the files, where they leave no doubt."""
 
     path: Location
     """A file, a folder or a glob."""
     eval_path: Location | None = None
     """Files that hold the evaluation rows. Without it, `split` holds rows out of `path`."""
-    format: Literal["csv", "parquet", "jsonl", "libsvm"] | None = None
+    format: FileFormat | None = None
     """By default the extension decides, and an unknown one means `csv`, with any separator."""
     encoding: str = "utf-8"
     """The encoding of text files, such as `cp1252` or `utf-16`."""
@@ -45,8 +48,9 @@ class DataSettings(Section):
     """Replacements for values of the label. Rows mapped to `null` have no label."""
 
     def markers(self, column: str) -> list[str]:
-        """The declared missing markers of one column."""
-        return self.missing.get(column, []) if isinstance(self.missing, dict) else self.missing
+        """The texts that mean a missing value in one column, beside the empty one."""
+        declared = self.missing.get(column, []) if isinstance(self.missing, dict) else self.missing
+        return [marker for marker in USUAL_MARKERS if marker not in self.not_missing] + declared
 
     @field_validator("missing", "not_missing", "skip_lines", mode="before")
     @classmethod

@@ -1,0 +1,102 @@
+"""Small operations on Arrow data that the readers and writers share."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from tfx_boost.config.data import ColumnType
+
+T = TypeVar("T")
+
+ARROW_TYPES: dict[ColumnType, pa.DataType] = {
+    "integer": pa.int64(),
+    "float": pa.float32(),
+    "text": pa.string(),
+    "date": pa.string(),
+}
+BATCH_BYTES = 64 << 20
+
+
+def batch_rows(n_columns: int) -> int:
+    """How many rows to handle at once, so that a wide batch is no heavier than a narrow one."""
+    return max(256, min(1 << 16, (1 << 23) // max(n_columns, 1)))
+
+
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def flags(mask: pa.Array) -> NDArray[np.bool_]:
+    """A boolean array in NumPy, with null as false."""
+    return np.asarray(pc.fill_null(mask, False).to_numpy(zero_copy_only=False))
+
+
+def without(values: pa.Array, unwanted: pa.Array) -> pa.Array:
+    """`values` with null where `unwanted` is true."""
+    if not pc.any(unwanted).as_py():
+        return values
+    return pc.if_else(pc.fill_null(unwanted, False), pa.scalar(None, values.type), values)
+
+
+def holds(texts: pa.Array, character: str) -> bool:
+    """Whether any of the texts holds an ASCII character: one scan of their shared buffer."""
+    if texts.null_count == len(texts):
+        return False
+    _, offsets, data = texts.buffers()
+    ends = np.frombuffer(offsets, np.int32)[texts.offset :]
+    return bool((np.frombuffer(data, np.uint8)[ends[0] : ends[len(texts)]] == ord(character)).any())
+
+
+def conform(table: pa.Table, types: dict[str, ColumnType]) -> pa.Table:
+    """Exactly these columns in these types, with null for a column that the table lacks."""
+    present = dict(zip(table.column_names, table.columns, strict=True))
+    columns = {}
+    for name, kind in types.items():
+        column, wanted = present.get(name), ARROW_TYPES[kind]
+        if column is None or column.null_count == len(table):
+            columns[name] = pa.nulls(len(table), wanted)
+        else:
+            columns[name] = column if column.type == wanted else column.cast(wanted, safe=False)
+    return pa.table(columns)
+
+
+def as_list_batch(table: pa.Table) -> pa.RecordBatch:
+    """The layout that TFX's components read: a list of one value, or null, in each cell."""
+    columns, complete = [], pa.array(np.arange(len(table) + 1))
+    for column in table.columns:
+        values, offsets = whole(column), complete
+        if values.null_count:
+            absent = flags(values.is_null())
+            offsets = pa.array(np.append(0, np.cumsum(~absent)), mask=np.append(absent, False))
+            values = values.drop_null()
+        if pa.types.is_string(values.type):
+            values = values.cast(pa.large_binary())
+        columns.append(pa.LargeListArray.from_arrays(offsets, values))
+    return pa.RecordBatch.from_arrays(columns, table.column_names)
+
+
+def from_lists(lists: pa.Array) -> pa.Array | None:
+    """The one value of each list and null for an empty one, or None if a list holds several."""
+    values, lengths = lists.flatten(), np.diff(lists.offsets.to_numpy())
+    if lists.null_count:
+        lengths = lengths * flags(lists.is_valid())
+    if (lengths > 1).any():
+        return None
+    if len(values) == len(lists):
+        return values
+    return values.take(pa.array(np.cumsum(lengths) - 1, mask=lengths == 0))
+
+
+def read_ahead(items: Iterable[T]) -> Iterator[T]:
+    """The items, each made in another thread while the caller works on the one before."""
+    iterator = iter(items)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, iterator, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, iterator, None)
+            yield item

@@ -1,0 +1,261 @@
+"""One column's values, from what a file holds to their type."""
+
+import unicodedata
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from tfx_boost.config.data import ColumnType, DataSettings
+from tfx_boost.tables import dates, numbers
+from tfx_boost.tables.arrays import ARROW_TYPES, flags, from_lists, holds, whole, without
+from tfx_boost.tables.inference import STAND_INS, guess_type
+from tfx_boost.tables.source import Source
+
+
+class BadValueError(Exception):
+    """A value cannot be read. The reader adds the file and the line."""
+
+    def __init__(self, values: pa.Array, bad: NDArray[np.bool_], problem: str) -> None:
+        self.row, self.problem = int(np.argmax(bad)), problem
+        examples = values.filter(pa.array(bad)).unique()[:5].to_pylist()
+        self.examples = [str(example)[:60] for example in examples]
+
+
+class WrongTypeError(BadValueError):
+    """A value is clear, but not of the column's type."""
+
+
+class LateCodeError(BadValueError):
+    """A column that began like numbers turns out to hold codes."""
+
+
+class Column:
+    """Converts batch after batch, and keeps what it has learnt of type and spelling."""
+
+    def __init__(
+        self, name: str, kind: ColumnType | None, settings: DataSettings, is_label: bool
+    ) -> None:
+        self.name, self.kind, self.settings, self.is_label = name, kind, settings, is_label
+        self.inferred = kind is None
+        self.remark: str | None = None
+        self._markers = ["", *settings.markers(name)]
+        self._numeric_markers = []
+        for marker in self._markers:
+            with suppress(ValueError):
+                if not np.isnan(number := float(marker)):
+                    self._numeric_markers.append(number)
+        self._date_formats = (
+            [dates.declared_formats(settings.date_format)]
+            if settings.date_format
+            else [dates.DAY_FIRST, dates.MONTH_FIRST]
+        )
+        self._date_order: tuple[str, ...] | None = None
+
+    def start(self, source: Source, decimal: str | None) -> None:
+        """Begin another file, whose first rows show this decimal mark."""
+        self._typed = source.typed
+        self._decimal = self.settings.decimal or decimal
+        # Semicolons come from places where a point may stand between thousands.
+        self._points_are_decimal = self._decimal == "." or (
+            self._decimal is None and source.separator != ";"
+        )
+        self._is_plain = True
+
+    def convert(self, values: pa.Array) -> pa.Array:
+        if values.null_count == len(values):
+            return pa.nulls(len(values), ARROW_TYPES[self.kind or "float"])
+        if self.is_label and self.settings.label_map:
+            self._typed &= values.type == pa.string() and self.kind == "text"
+            values = self._mapped(values)
+        if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
+            self.kind = self.kind or "date"
+            values = dates.to_iso(dates.to_seconds(values))
+            if self.kind == "date":
+                return values
+        elif pa.types.is_boolean(values.type) and self.kind in ("integer", "float"):
+            values = values.cast(pa.int64())
+        if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+            if self.kind not in ("text", "date"):
+                return self._typed_numbers(values, pa.types.is_floating(values.type))
+            values = without(values, pc.is_nan(values))
+        return self._from_text(values.cast(pa.string()))
+
+    def _from_text(self, texts: pa.Array) -> pa.Array:
+        maybe_numbers = self.kind in ("integer", "float") or not (self.kind or self._typed)
+        if maybe_numbers and self._is_plain and (parsed := self._plain_numbers(texts)) is not None:
+            return self._spelt_numbers(texts, parsed)
+        self._is_plain = False
+
+        texts = pc.utf8_trim_whitespace(texts)
+        if unit := self.settings.units.get(self.name):
+            texts = pc.utf8_trim_whitespace(pc.replace_substring(texts, unit, ""))
+        texts = without(texts, pc.is_in(texts, pa.array(self._markers)))
+        if self.kind is None:
+            guess = guess_type(texts, self._date_formats, self._typed)
+            self.remark = guess.remark
+            if guess.kind is None:
+                return pa.nulls(len(texts), pa.float32())
+            if guess.kind != "float":
+                self.kind = guess.kind
+        if self.kind == "text":
+            return _composed(texts)
+        texts = without(texts, pc.is_in(texts, STAND_INS))
+        if self.kind == "date":
+            return self._dates(texts)
+        parsed = self._plain_numbers(texts)
+        return self._spelt_numbers(
+            texts, self._written_numbers(texts) if parsed is None else parsed
+        )
+
+    def _mapped(self, values: pa.Array) -> pa.Array:
+        encoded = pc.utf8_trim_whitespace(values.cast(pa.string())).dictionary_encode()
+        labels = [self.settings.label_map.get(old, old) for old in encoded.dictionary.to_pylist()]
+        return pa.array(labels, pa.string()).take(encoded.indices)
+
+    def _plain_numbers(self, texts: pa.Array) -> pa.Array | None:
+        if self._points_are_decimal:
+            return numbers.parse_plain(texts)
+        if holds(texts, "."):
+            return None
+        if self._decimal == ",":
+            texts = pc.replace_substring(texts, ",", ".")
+        return numbers.parse_plain(texts)
+
+    def _written_numbers(self, texts: pa.Array) -> pa.Array | None:
+        """Numbers with decimal commas, thousands separators or an accountant's minus."""
+        absent = flags(texts.is_null())
+        fits = {m: numbers.are_numbers(texts, m) | absent for m in self.settings.decimal or ".,"}
+        marks = [mark for mark in fits if fits[mark].all()]
+        if not marks:
+            bad = ~max(fits.values(), key=np.count_nonzero)
+            if unit := numbers.shared_unit(texts.filter(pa.array(bad))):
+                remedy = f'take the unit off with data.units: {{{self.name}: "{unit}"}}'
+            else:
+                remedy = "add the value to data.missing if it means missing"
+            raise WrongTypeError(texts, bad, f"is not a number. {self._remedies(remedy)}")
+        if len(marks) == 1:
+            self._decimal = marks[0]
+        elif self._decimal is None and (holds(texts, ",") or holds(texts, ".")):
+            raise BadValueError(
+                texts,
+                flags(pc.match_substring_regex(texts, "[.,]")),
+                'may have decimals or thousands. Set data.decimal to "." or ",".',
+            )
+        return numbers.parse_plain(numbers.plain(texts, self._decimal or "."))
+
+    def _spelt_numbers(self, texts: pa.Array, parsed: pa.Array) -> pa.Array:
+        if self.inferred and self.kind != "float" and (code := numbers.first_code(texts)):
+            if self.kind is not None:
+                problem = f"is a code, not a number. Set data.types: {{{self.name}: text}}."
+                raise LateCodeError(texts, flags(pc.equal(texts, code)), problem)
+            self.kind = "text"
+        elif self.is_label and self.kind is None and _respelt_classes(texts, parsed):
+            self.kind = "text"
+        if self.kind == "text":
+            return self._from_text(texts)
+        return self._typed_numbers(parsed, self.is_label and holds(texts, "."))
+
+    def _typed_numbers(self, values: pa.Array, has_point: bool) -> pa.Array:
+        """Whole numbers are integers, also as `12.0`, but a label keeps its point."""
+        if pa.types.is_floating(values.type):
+            values = without(values, pc.is_nan(values))
+        for marker in self._numeric_markers:
+            if pa.types.is_floating(values.type):
+                values = without(values, pc.equal(values, pa.scalar(marker, values.type)))
+            elif marker.is_integer() and abs(marker) < 2**63:
+                values = without(values, pc.equal(values, int(marker)))
+        if values.null_count == len(values):
+            return pa.nulls(len(values), ARROW_TYPES[self.kind or "float"])
+        if self.kind is None:
+            self.kind = "float" if self.is_label and has_point else "integer"
+        if self.kind == "integer":
+            if not pa.types.is_floating(values.type):
+                return values.cast(pa.int64())
+            known = values.drop_null().to_numpy()
+            if ((known == np.rint(known)) & (np.abs(known) < 2.0**63)).all():
+                return values.cast(pa.int64(), safe=False)
+            self.kind = "float"
+        return values.cast(pa.float64(), safe=False)
+
+    def _dates(self, texts: pa.Array) -> pa.Array:
+        encoded = texts.dictionary_encode()
+        distinct = encoded.dictionary
+        if not len(distinct):
+            return texts
+
+        def rows(chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+            return flags(pa.array(chosen).take(encoded.indices))
+
+        day_first = dates.parse_dates(distinct, self._date_formats[0])
+        readings = {self._date_formats[0]: day_first}
+        if not pc.all(pc.match_substring_regex(distinct, r"^\d{4}-")).as_py():
+            readings |= {f: dates.parse_dates(distinct, f) for f in self._date_formats[1:]}
+        complete = [formats for formats in readings if np.isfinite(readings[formats]).all()]
+        if not complete:
+            bad = min(map(np.isnan, readings.values()), key=np.count_nonzero)
+            remedy = 'give its form in data.date_format, such as "%d/%m/%Y"'
+            raise WrongTypeError(texts, rows(bad), f"is not a date. {self._remedies(remedy)}")
+        if len(complete) < len(readings):
+            self._date_order = complete[0]
+        elif self._date_order not in complete:
+            differ = day_first != readings[complete[-1]]
+            if differ.any():
+                problem = (
+                    "may have the day or the month first. "
+                    'Set data.date_format, such as "%d/%m/%Y" or "%m/%d/%Y".'
+                )
+                raise BadValueError(texts, rows(differ), problem)
+        formats = self._date_order if self._date_order in complete else complete[0]
+        return dates.to_iso(readings[formats]).take(encoded.indices)
+
+    def _remedies(self, first: str) -> str:
+        return (
+            f"Correct it, or {first}, or read the column as categories with "
+            f"data.types: {{{self.name}: text}}, or name a line that is not data in data.skip_lines."
+        )
+
+
+def _respelt_classes(texts: pa.Array, parsed: pa.Array) -> bool:
+    """Whether a label has two values that would come back otherwise, such as `+1`."""
+    spellings = texts.filter(pc.is_finite(parsed)).unique()
+    if len(spellings) != 2 or len(parsed.drop_null().unique()) != 2:
+        return False
+    usual = [
+        (str(int(n)), str(float(n))) for n in parsed.filter(pc.is_finite(parsed)).unique().tolist()
+    ]
+    return any(text not in forms for text, forms in zip(spellings.to_pylist(), usual, strict=True))
+
+
+def _composed(texts: pa.Array) -> pa.Array:
+    """The texts with each accent joined to its letter, as everywhere but on macOS."""
+    if pc.all(pc.string_is_ascii(texts)).as_py() is not False:
+        return texts
+    encoded = texts.dictionary_encode()
+    distinct = [unicodedata.normalize("NFC", text) for text in encoded.dictionary.to_pylist()]
+    return pa.array(distinct, pa.string()).take(encoded.indices)
+
+
+def plain_values(column: pa.ChunkedArray) -> pa.Array | None:
+    """The column as numbers, text, booleans or dates, or None if it holds something else."""
+    values = whole(column)
+    if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
+        values = from_lists(values)
+    if values is None:
+        return None
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    kind = values.type
+    if pa.types.is_float16(kind):
+        return pa.array(values.to_numpy(zero_copy_only=False).astype(np.float32))
+    if pa.types.is_decimal(kind):
+        return values.cast(pa.float64())
+    if pa.types.is_duration(kind):
+        return pa.array(values.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+    if pa.types.is_primitive(kind) or pa.types.is_null(kind) or kind == pa.string():
+        return values
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return values.cast(pa.string())
+    return None

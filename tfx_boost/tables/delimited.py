@@ -1,0 +1,182 @@
+"""CSV, TSV and their relatives, as tables of text."""
+
+import csv
+import io
+import re
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from tfx_boost.errors import DataError
+from tfx_boost.tables.arrays import BATCH_BYTES, batch_rows, flags, holds, whole
+from tfx_boost.tables.dialect import Dialect, Record, find_dialect, is_row, records
+from tfx_boost.tables.source import MAX_LINE_BYTES, Source
+
+_HEAD_LINES = 100
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+
+
+class DelimitedSource(Source):
+    """Arrow parses the rows. Python's `csv` reads the head, and finds the line of a fault."""
+
+    _dialect: Dialect
+
+    def tables(self) -> Iterator[pa.Table]:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+        try:
+            yield from self._checked_tables()
+        except (UnicodeError, csv.Error) as error:
+            raise DataError(
+                f"{self.path} cannot be read as {self.settings.encoding} text ({error}). "
+                "Set data.encoding, for example to cp1252 or utf-16, or set data.format."
+            ) from None
+
+    def place(self, row: int) -> str:
+        line, _ = next(islice(self._records(), row, None), (None, None))
+        return f"{self.path}, line {line}" if line else super().place(row)
+
+    def _checked_tables(self) -> Iterator[pa.Table]:
+        dialect = find_dialect(self.path, list(islice(self._lines(), _HEAD_LINES)), self.settings)
+        if dialect is None:
+            return
+        self._dialect, self.separator = dialect, dialect.separator
+        self.check_width(len(dialect.names))
+        if dialect.title:
+            self.notes.append(f"{self.path.name}: skipped the title {dialect.title[0][:60]!r}.")
+
+        named = [index for index, name in enumerate(dialect.names) if name]
+        quotes_checked, n_rows, last = False, 0, None
+        for table in self._padded_tables() if dialect.padded_quotes else self._arrow_tables():
+            # A quote left open swallows the next lines, and can leave a row of the right width.
+            if not quotes_checked and any(holds(whole(texts), "\n") for texts in table.columns):
+                self._check_quotes()
+                quotes_checked = True
+            table = self._data_rows(table)
+            if len(table):
+                n_rows, last = n_rows + len(table), table
+                yield table.select(named).rename_columns(list(filter(None, dialect.names)))
+        if last is not None:
+            self._refuse_totals(last, n_rows)
+
+    def _lines(self) -> Iterator[str]:
+        encoding = "utf-8-sig" if self.settings.encoding == "utf-8" else self.settings.encoding
+        with io.TextIOWrapper(self.open(), encoding, newline="") as text:
+            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES), ""), 1):
+                if len(line) >= MAX_LINE_BYTES:
+                    raise self.line_too_long(number)
+                yield line
+
+    def _records(self) -> Iterator[Record]:
+        dialect = self._dialect
+        return records(
+            self._lines(), dialect.separator, self.settings.skip_lines, dialect.lines_above
+        )
+
+    def _full_rows(self) -> Iterator[list[str]]:
+        width = len(self._dialect.names)
+        for line, values in self._records():
+            if len(values) != width:
+                if any("\n" in value for value in values):
+                    self._check_quotes()
+                text = self._dialect.separator.join(values)[:80]
+                raise DataError(
+                    f"{self.path}, line {line}: expected {width} values and found {len(values)}: "
+                    f"{text!r}. Put quotes round values that hold the separator, or name the "
+                    "start of lines that are not data in data.skip_lines."
+                )
+            yield values
+
+    def _arrow_tables(self) -> Iterator[pa.Table]:
+        dialect, skip_lines = self._dialect, self.settings.skip_lines
+        names = [str(index) for index in range(len(dialect.names))]
+        try:
+            reader = arrow_csv.open_csv(
+                self.open(),
+                arrow_csv.ReadOptions(
+                    use_threads=False,
+                    block_size=MAX_LINE_BYTES,
+                    skip_rows=dialect.lines_above,
+                    column_names=names,
+                    encoding=self.settings.encoding,
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=dialect.separator,
+                    newlines_in_values=True,
+                    invalid_row_handler=lambda row: (
+                        "error" if is_row(row.text, dialect.separator, skip_lines) else "skip"
+                    ),
+                ),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    strings_can_be_null=True,
+                    null_values=[""],
+                ),
+            )
+            blocks, n_rows = [], 0
+            for block in reader:
+                blocks.append(block)
+                n_rows += len(block)
+                if n_rows >= batch_rows(len(names)) or len(blocks) * MAX_LINE_BYTES >= BATCH_BYTES:
+                    yield pa.Table.from_batches(blocks).combine_chunks()
+                    blocks, n_rows = [], 0
+            if n_rows:
+                yield pa.Table.from_batches(blocks).combine_chunks()
+        except pa.ArrowInvalid:
+            deque(self._full_rows(), maxlen=0)
+            self._check_quotes()
+            raise
+
+    def _padded_tables(self) -> Iterator[pa.Table]:
+        """Arrow takes a quote after a space as part of the value, so `csv` reads such files."""
+        rows, width = self._full_rows(), len(self._dialect.names)
+        while some := list(islice(rows, batch_rows(width))):
+            columns = [pa.array(values, pa.string()) for values in zip(*some, strict=True)]
+            yield pa.table(columns, [str(index) for index in range(width)])
+
+    def _data_rows(self, table: pa.Table) -> pa.Table:
+        """The table without rows of bare separators and lines named in `skip_lines`."""
+        skipped = np.full(len(table), table.num_columns > 1)
+        for column in table.columns:
+            if not skipped.any():
+                break
+            texts = whole(column)
+            skipped &= flags(pc.or_kleene(texts.is_null(), pc.utf8_is_space(texts)))
+        if self.settings.skip_lines:
+            lines = pc.binary_join_element_wise(
+                *map(whole, table.columns), self.separator, null_handling="replace"
+            )
+            for start in self.settings.skip_lines:
+                skipped |= flags(pc.starts_with(lines, start))
+        return table.filter(pa.array(~skipped)) if skipped.any() else table
+
+    def _check_quotes(self) -> None:
+        dialect = self._dialect
+        reader = csv.reader(
+            islice(self._lines(), dialect.lines_above, None),
+            delimiter=dialect.separator,
+            skipinitialspace=dialect.padded_quotes,
+            strict=True,
+        )
+        lines_read = 0
+        try:
+            for _ in reader:
+                lines_read = reader.line_num
+        except csv.Error:
+            raise DataError(
+                f"{self.path}, line {dialect.lines_above + lines_read + 1}: a quote opens and is "
+                'not closed at the end of its value. Write a quote inside a value as "".'
+            ) from None
+
+    def _refuse_totals(self, table: pa.Table, n_rows: int) -> None:
+        for column in table.columns[:3]:
+            value = column[-1].as_py() or ""
+            if _TOTAL.fullmatch(value.strip()) and pc.sum(pc.equal(column, value)).as_py() == 1:
+                raise DataError(
+                    f"{self.place(n_rows - 1)}: the last row, {value!r}, looks like totals. "
+                    "Delete it, or name the start of its line in data.skip_lines."
+                )

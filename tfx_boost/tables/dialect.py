@@ -1,0 +1,144 @@
+"""Where the table starts in a delimited file, and what separates its values."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfx_boost.config.data import DataSettings
+from tfx_boost.errors import DataError
+
+_SEPARATORS = "\t;,|"  # A tie goes to the first: decimal commas are as regular as separators.
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
+
+Record = tuple[int, list[str]]
+"""The number of a record's last line, and its values."""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    names: list[str | None]
+    """One for each value of a row. None for the empty columns that a spreadsheet leaves."""
+    lines_above: int
+    """The lines before the first row, the header among them."""
+    title: list[str]
+    """The lines that were taken for a title."""
+    padded_quotes: bool
+    """Whether a space stands between separators and quotes."""
+
+
+def records(
+    lines: Iterable[str], separator: str, skip_lines: list[str], above: int = 0
+) -> Iterator[Record]:
+    """The records that hold data, after the first `above` lines."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    for values in reader:
+        if reader.line_num > above and is_row(separator.join(values), separator, skip_lines):
+            yield reader.line_num, values
+
+
+def is_row(line: str, separator: str, skip_lines: list[str]) -> bool:
+    return bool(line.replace(separator, "").strip()) and not line.startswith(tuple(skip_lines))
+
+
+def find_dialect(path: Path, head: list[str], settings: DataSettings) -> Dialect | None:
+    """The dialect of a file that starts with the lines `head`, or None if it has no rows."""
+    parsed = {
+        separator: list(records(head, separator, settings.skip_lines, settings.skip_rows or 0))
+        for separator in settings.separator or _SEPARATORS
+    }
+    separator = max(parsed, key=lambda candidate: _regularity(parsed[candidate]))
+    if not _regularity(parsed[separator]):
+        separator = settings.separator or ","
+    rows = parsed[separator]
+    if not rows:
+        return None
+    width = _usual_width(rows)
+    n_title = 0 if settings.skip_rows is not None else _count_title(rows, width, settings)
+    title, (line, first), below = rows[:n_title], rows[n_title], rows[n_title + 1 :]
+    first = [value.strip() for value in first]
+
+    if settings.columns and not _is_header(first, settings.columns):
+        header, below = settings.columns, rows[n_title:]
+        above = title[-1][0] if title else settings.skip_rows or 0
+    else:
+        header, above = first, line
+        if title and _looks_like_data(first):
+            raise DataError(
+                f"{path}, line {line}: the table starts with values where column names should be. "
+                "Give the names in data.columns, or the lines above the header in data.skip_rows."
+            )
+    if not below:
+        return None
+    quoted = re.compile(re.escape(separator) + ' +"')
+    return Dialect(
+        separator,
+        _names(path, header, below, settings),
+        above,
+        [separator.join(values).strip(separator) for _, values in title],
+        separator != " " and any(map(quoted.search, head)),
+    )
+
+
+def _usual_width(rows: list[Record]) -> int:
+    counts = Counter(len(values) for _, values in rows)
+    return max(counts, key=lambda width: (counts[width], width))
+
+
+def _regularity(rows: list[Record]) -> int:
+    """How many rows a separator cuts into the same number of values, if into several."""
+    width = _usual_width(rows) if rows else 1
+    return sum(len(values) == width for _, values in rows) if width > 1 else 0
+
+
+def _filled(values: list[str]) -> list[int]:
+    return [index for index, value in enumerate(values) if value.strip()]
+
+
+def _count_title(rows: list[Record], width: int, settings: DataSettings) -> int:
+    """How many leading records are too sparse to belong to the table."""
+    used = len({index for _, values in rows if len(values) == width for index in _filled(values)})
+    for count, (_, values) in enumerate(rows):
+        filled = _filled(values)
+        if settings.columns:
+            is_title = len(values) < min(width, 3)
+        else:
+            # pandas and R leave the name of their index column blank.
+            after_index = filled == list(range(1, used))
+            is_title = not after_index and (
+                len(filled) <= used // 2 or len(filled) <= min(2, used - 2)
+            )
+        if not is_title:
+            return count
+    return 0
+
+
+def _is_header(values: list[str], names: list[str]) -> bool:
+    return 2 * len(set(values) & set(names)) > len(values)
+
+
+def _looks_like_data(values: list[str]) -> bool:
+    return 3 * sum(bool(_NUMBER.fullmatch(value)) for value in values) >= len(values)
+
+
+def _names(
+    path: Path, header: list[str], rows: list[Record], settings: DataSettings
+) -> list[str | None]:
+    width = _usual_width(rows)
+    used = {index for _, values in rows if len(values) == width for index in _filled(values)}
+    n_named = _filled(header)[-1] + 1
+    if width < n_named or max(used) >= len(header):
+        source = "data.columns" if header is settings.columns else "the header"
+        line = next(line for line, values in rows if len(values) == width)
+        raise DataError(
+            f"{path}, line {line}: the row has {width} values, but {source} has {n_named} names. "
+            "Check data.separator, data.skip_rows (the lines above the header) and data.columns."
+        )
+    padded = (header + [""] * width)[:width]
+    return [
+        name or (f"column_{index + 1}" if index in used or index < n_named else None)
+        for index, name in enumerate(padded)
+    ]

@@ -1,0 +1,58 @@
+"""What an Examples artifact records about its rows."""
+
+from pydantic import BaseModel
+
+from tfx_boost.config.data import ColumnType
+from tfx_boost.tables.recipe import SplitRecipe
+
+SPLITS = ("train", "eval")
+
+
+class FileInfo(BaseModel):
+    path: str
+    size: int
+    digest: str
+    is_eval: bool
+    """Whether the file is one of `data.eval_path`."""
+    serial: int = 0
+    """Stays with the file from run to run, and tells its rows from equal ones in other files."""
+    known_rows: int = 0
+    """How many of its first rows the serving model's run read too."""
+    rows: int = 0
+    absent: list[str] = []
+    """The table's columns that this file lacks."""
+
+
+class Span(BaseModel):
+    """Rows that arrived together since the serving model's run, and are checked on their own."""
+
+    name: str
+    parts: list[int] = []
+    """The numbers of its Parquet files, in both splits."""
+    rows: int = 0
+    unlabelled: int = 0
+
+
+class TypeChange(BaseModel):
+    """A column whose values no longer have the stored type, and which was read as text."""
+
+    column: str
+    expected: ColumnType
+    place: str
+    examples: list[str]
+
+
+class TableInfo(BaseModel):
+    version: int = 1
+    types: dict[str, ColumnType]
+    empty: list[str] = []
+    """Columns that have never held a value. Their type is a placeholder."""
+    rows: dict[str, int]
+    """By split."""
+    unlabelled: int = 0
+    """Rows dropped for having no label."""
+    recipe: SplitRecipe
+    files: list[FileInfo] = []
+    spans: list[Span] = []
+    type_changes: list[TypeChange] = []
+    notes: list[str] = []

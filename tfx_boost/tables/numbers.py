@@ -1,0 +1,88 @@
+"""Numbers as people write them."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from tfx_boost.tables.arrays import flags, holds
+
+EXACT_LIMIT = 2**53
+_SPACERS = " '\u00a0\u202f\u2019"
+_UNIT = (
+    r"^(?P<before>[$€£¥₹]|[A-Z]{3} )? ?[-+]?\d[\d.,]*"
+    r"(?P<after>[\s\x{a0}]?[%$€£¥₹]|[\s\x{a0}][\p{L}°/²³]{1,8})?$"
+)
+
+
+def _pattern(point: str, comma: str) -> str:
+    """Numbers with this decimal mark, and the other mark or a space between thousands."""
+    between = f"[{comma}{_SPACERS}]"
+    integer = rf"(\d+|[1-9]\d{{0,2}}({between}\d{{3}})+|[1-9]\d?([{comma}]\d\d)+[{comma}]\d{{3}})"
+    size = rf"({integer}([{point}]\d*)?|[{point}]\d+)([eE][-+]?\d+)?"
+    return rf"^([-+\x{{2212}}]?({size}|(?i:inf|infinity))|\({size}\)|{size}-)$"
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+
+
+def are_numbers(texts: pa.Array, mark: str) -> NDArray[np.bool_]:
+    return flags(pc.match_substring_regex(texts, _PATTERNS[mark]))
+
+
+def decimal_mark(table: pa.Table) -> str | None:
+    """The decimal mark, if the first rows hold numbers that allow only one."""
+    head = [column for column in table.slice(0, 500).columns if column.type == pa.string()]
+    if not head:
+        return None
+    texts = pc.utf8_trim_whitespace(pa.concat_arrays([c for texts in head for c in texts.chunks]))
+    point, comma = are_numbers(texts, "."), are_numbers(texts, ",")
+    only_point, only_comma = (point & ~comma).any(), (comma & ~point).any()
+    return None if only_point == only_comma else "." if only_point else ","
+
+
+def plain(texts: pa.Array, mark: str) -> pa.Array:
+    """Texts that are numbers with this decimal mark, spelt as a program would."""
+    for spacer in ("," if mark == "." else ".") + _SPACERS:
+        if not spacer.isascii() or holds(texts, spacer):
+            texts = pc.replace_substring(texts, spacer, "")
+    texts = pc.replace_substring(pc.replace_substring(texts, ",", "."), "\u2212", "-")
+    if holds(texts, "(") or pc.any(pc.ends_with(texts, "-")).as_py():
+        texts = pc.replace_substring_regex(texts, r"^\((.*)\)$|^(.*)-$", r"-\1\2")
+    return pc.utf8_ltrim(texts, "+")
+
+
+def parse_plain(texts: pa.Array) -> pa.Array | None:
+    """The texts as float64, or int64 where that is more exact, or None unless all are plain."""
+    try:
+        texts[:16].cast(pa.float64())  # Arrow is slow to fail on a long array.
+        numbers = texts.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    if (pc.max(pc.abs(numbers)).as_py() or 0) < EXACT_LIMIT:
+        return numbers
+    try:
+        return texts.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return numbers
+
+
+def first_code(texts: pa.Array) -> str | None:
+    """The first run of digits that would not survive as a number: `02102`, or 20 of them."""
+    if holds(texts, "."):
+        return None
+    lengths = pc.binary_length(texts)
+    padded = pc.and_(pc.starts_with(texts, "0"), pc.greater(lengths, 1))
+    suspects = texts.filter(pc.or_(padded, pc.greater(lengths, 18)))
+    codes = suspects.filter(pc.utf8_is_digit(suspects))
+    return codes[0].as_py() if len(codes) else None
+
+
+def shared_unit(texts: pa.Array) -> str | None:
+    """The unit, such as `$` or `kg`, that most of the texts carry beside a number."""
+    parts = pc.extract_regex(texts, _UNIT).drop_null()
+    if not len(parts):
+        return None
+    units = pc.utf8_trim_whitespace(pc.binary_join_element_wise(*parts.flatten(), ""))
+    commonest = max(units.value_counts().to_pylist(), key=lambda unit: unit["counts"])
+    return commonest["values"] or None if commonest["counts"] > 0.8 * len(texts) else None

@@ -1,0 +1,219 @@
+"""Users' files as typed tables. Training and scoring both read through here."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow as pa
+
+from tfx_boost.config.data import ColumnType, DataSettings
+from tfx_boost.config.section import nearest
+from tfx_boost.errors import DataError
+from tfx_boost.tables.arrays import ARROW_TYPES, read_ahead
+from tfx_boost.tables.column import BadValueError, Column, plain_values
+from tfx_boost.tables.formats import open_source
+from tfx_boost.tables.numbers import decimal_mark
+from tfx_boost.tables.source import Source
+
+
+@dataclass(frozen=True)
+class Fault:
+    column: Column
+    error: BadValueError
+
+
+class UnreadableValuesError(DataError):
+    """Names the first bad value, and holds those of every column in the same batch."""
+
+    def __init__(self, source: Source, first_row: int, faults: list[Fault]) -> None:
+        self.faults = sorted(faults, key=lambda fault: fault.error.row)
+        self._source, self._first_row = source, first_row
+        super().__init__(self.describe(self.faults[0]))
+
+    def describe(self, fault: Fault) -> str:
+        value, name = fault.error.examples[0], fault.column.name
+        return f"{self.place(fault)}: {value!r} in column {name!r} {fault.error.problem}"
+
+    def place(self, fault: Fault) -> str:
+        return self._source.place(self._first_row + fault.error.row)
+
+
+class TableReader:
+    """Tables of plain columns, in the order of the files and of their rows."""
+
+    def __init__(
+        self,
+        files: Sequence[Path],
+        settings: DataSettings,
+        types: dict[str, ColumnType],
+        columns: Sequence[str] | None,
+        label: str | None,
+    ) -> None:
+        self._files, self._settings, self._label = files, settings, label
+        self._given = types
+        self._wanted = None if columns is None else dict.fromkeys(columns)
+        self._columns: dict[str, Column] = {}
+        self.notes: dict[str, None] = {}
+        """What the user should know of how the files were read, in order and once each."""
+
+    @property
+    def types(self) -> dict[str, ColumnType]:
+        """The types so far. An inferred `integer` becomes `float` at the first fraction."""
+        if not self._columns:
+            next(iter(self))
+        return {
+            name: self._given.get(name) or column.kind or "float"
+            for name, column in self._columns.items()
+        }
+
+    @property
+    def found_types(self) -> dict[str, ColumnType | None]:
+        """The types that hold all values so far. None for a column that has had no value."""
+        return {name: column.kind for name, column in self._columns.items()}
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        for _, table in self.by_file():
+            if self._wanted is not None:
+                types, present = self.types, set(table.column_names)
+                for name in self._wanted.keys() - present:
+                    kind = types.get(name) or self._given.get(name, "float")
+                    table = table.append_column(name, pa.nulls(len(table), ARROW_TYPES[kind]))
+                table = table.select(list(self._wanted))
+            yield table
+
+    def by_file(self) -> Iterator[tuple[Path, pa.Table]]:
+        """Each table with its file, and with just the columns that it has there."""
+        any_rows = False
+        for path in self._files:
+            source, n_rows = open_source(path, self._settings), 0
+            for table in self._read(source):
+                n_rows += len(table)
+                yield path, table
+            self.notes |= dict.fromkeys(source.notes if n_rows else [f"{path.name} has no rows."])
+            any_rows |= n_rows > 0
+        if not any_rows:
+            others = f", nor do the {len(self._files) - 1} other files" if self._files[1:] else ""
+            raise DataError(f"{self._files[0]} has no rows{others}.")
+        for name, column in self._columns.items():
+            if column.remark:
+                self.notes[f"Column {name!r} {column.remark}."] = None
+
+    def _read(self, source: Source) -> Iterator[pa.Table]:
+        started: set[str] = set()
+        all_names: dict[str, None] = {}
+        first_row, decimal = 0, None
+        for raw in read_ahead(_explained(source)):
+            names = self._names(source, raw.column_names)
+            all_names |= dict.fromkeys(names)
+            if first_row == 0:
+                decimal = decimal_mark(raw)
+                if source.has_header:
+                    self._require(source, list(all_names))
+            converted, faults = {}, []
+            for name, chunks in zip(names, raw.columns, strict=True):
+                if self._wanted is not None and name not in self._wanted:
+                    continue
+                values = plain_values(chunks)
+                if values is None:
+                    self._leave_out(source, name, chunks.type)
+                    continue
+                column = self._column(name)
+                if name not in started:
+                    column.start(source, decimal)
+                    started.add(name)
+                try:
+                    converted[name] = self._rounded(name, column.convert(values))
+                except BadValueError as error:
+                    faults.append(Fault(column, error))
+            if faults:
+                raise UnreadableValuesError(source, first_row, faults)
+            first_row += len(raw)
+            yield pa.table(converted)
+        if first_row:
+            self._require(source, list(all_names))
+
+    def _column(self, name: str) -> Column:
+        if name not in self._columns:
+            kind = self._given.get(name)
+            self._columns[name] = Column(name, kind, self._settings, name == self._label)
+        return self._columns[name]
+
+    def _rounded(self, name: str, values: pa.Array) -> pa.Array:
+        """Floats as float32, except where a model expects exact integers and gets fractions."""
+        if values.type != pa.float64() or self._given.get(name) == "integer":
+            return values
+        return values.cast(pa.float32())
+
+    @cached_property
+    def _expected(self) -> list[str]:
+        settings = self._settings
+        by_column = settings.missing if isinstance(settings.missing, dict) else {}
+        label = [self._label] if self._label else []
+        return [*label, *self._given, *(self._wanted or []), *settings.units, *by_column]
+
+    def _names(self, source: Source, written: list[str]) -> list[str]:
+        """The file's column names, each spelt as it is known if only case or spacing differ."""
+        names = [unicodedata.normalize("NFC", name.strip()) for name in written]
+        twice = [name for name, count in Counter(names).items() if count > 1]
+        if twice:
+            raise DataError(
+                f"{source.path}: two columns are named {twice[0]!r}. Rename one, or give all "
+                "names in data.columns, with data.skip_rows: 1 if the file has a header."
+            )
+        known, present = dict.fromkeys([*self._expected, *self._columns]), set(names)
+        lacking = {_folded(name): name for name in known if name not in present}
+        return [name if name in known else lacking.pop(_folded(name), name) for name in names]
+
+    def _require(self, source: Source, names: list[str]) -> None:
+        present = set(names)
+        absent = [name for name in self._wanted or [] if name not in present]
+        if self._label and self._label not in present:
+            absent.insert(0, self._label)
+        if absent:
+            role = "label column" if absent[0] == self._label else "column"
+            more = f" (nor {', '.join(map(repr, absent[1:6]))})" if absent[1:] else ""
+            unclaimed = [name for name in names if name not in (self._wanted or [])] or names
+            no_header = any(re.fullmatch(r"-?[\d.]+", name) for name in names)
+            hint = " If the file has no header, set data.columns." if no_header else ""
+            raise DataError(
+                f"{source.path} has no {role} {absent[0]!r}{more}. "
+                f"{nearest(absent[0], unclaimed)}{hint}"
+            )
+
+    def _leave_out(self, source: Source, name: str, kind: pa.DataType) -> None:
+        problem = f"holds {kind}, not one number, text or date in each row"
+        if name in self._expected or self.found_types.get(name):
+            raise DataError(f"{source.path}: column {name!r} {problem}.")
+        self.notes[f"Column {name!r} {problem}, and is left out."] = None
+
+
+def open_table(
+    files: Sequence[Path],
+    settings: DataSettings,
+    types: dict[str, ColumnType] | None = None,
+    columns: Sequence[str] | None = None,
+    *,
+    label: str | None = None,
+) -> TableReader:
+    """Read `columns`, or all of them. A type is taken from `types`, the settings or the values.
+
+    An `integer` column in `types` that turns out to hold fractions arrives as float64.
+    """
+    return TableReader(files, settings, settings.types | (types or {}), columns, label)
+
+
+def _explained(source: Source) -> Iterable[pa.Table]:
+    try:
+        yield from (table for table in source.tables() if len(table))
+    except UnicodeError as error:
+        raise DataError(f"{source.path} cannot be read ({error}). Set data.encoding.") from None
+    except (OSError, pa.ArrowException) as error:
+        raise DataError(f"{source.path} cannot be read: {error}") from None
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_.-]", "", unicodedata.normalize("NFC", name).casefold())

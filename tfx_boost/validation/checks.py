@@ -1,0 +1,215 @@
+"""The ways in which a column breaks a model. Each check compares it with what it was."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.config.validation import ValidationSettings
+from tfx_boost.validation.findings import Kind
+from tfx_boost.validation.profile import Profile
+
+Quantiles = NDArray[np.float64]
+
+_SIGMAS = 3.5
+_MIN_VALUES = 10
+# Changes that are too small to tell from drift by size alone, as (name, factor, shift).
+_CONVERSIONS = (
+    ("miles and kilometres", 1.609344, 0),
+    ("nautical miles and kilometres", 1.852, 0),
+    ("kilograms and pounds", 2.204623, 0),
+    ("inches and centimetres", 2.54, 0),
+    ("metres and feet", 3.28084, 0),
+    ("metres per second and kilometres per hour", 3.6, 0),
+    ("gallons and litres", 3.785412, 0),
+    ("kilocalories and kilojoules", 4.184, 0),
+    ("Celsius and Fahrenheit", 1.8, 32),
+    ("Celsius and Kelvin", 1, 273.15),
+)
+_PERIOD = re.compile(
+    r"((19|20)\d\d[-_/ ]?)?"
+    r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    r"|oct(ober)?|nov(ember)?|dec(ember)?|(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?"
+    r"|spring|summer|autumn|fall|winter|q[1-4]|w\d\d?|0[1-9]|[12]\d|3[01])"
+    r"([-_/ ]?(19|20)?\d\d)?",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: Kind
+    stops: bool
+    expected: str
+    found: str
+    examples: list[str] = field(default_factory=list)
+    remedy: str = ""
+
+
+def changes(
+    old: Profile, new: Profile, is_date: bool, settings: ValidationSettings
+) -> Iterator[Change]:
+    if not old.present or not new.rows:
+        return
+    found = [_missing_values(old, new, settings.max_missing_increase)]
+    if new.present and old.is_text == new.is_text and not is_date:
+        if new.is_text:
+            found.append(_unseen_categories(old, new, settings.max_unseen))
+        elif min(old.present, new.present) >= _MIN_VALUES and len(old.quantiles) > 1:
+            found.append(
+                _placeholder(old, new, settings.max_missing_increase)
+                or _unit_change(old, new, settings.max_scale_change)
+            )
+    yield from filter(None, found)
+
+
+def least_share(count: float, total: float) -> float:
+    """The lower end of Wilson's interval for a share, wide enough for many columns and runs."""
+    spread = _SIGMAS * np.sqrt(count * (total - count) / total + _SIGMAS**2 / 4)
+    return float((count + _SIGMAS**2 / 2 - spread) / (total + _SIGMAS**2))
+
+
+def _missing_values(old: Profile, new: Profile, limit: float) -> Change | None:
+    before, now = 1 - old.present / old.rows, 1 - new.present / new.rows
+    most_before = 1 - least_share(old.present, old.rows)
+    rise = least_share(new.rows - new.present, new.rows) - most_before
+    # A sparse column cannot rise by much, but it can vanish.
+    vanished = not new.present and (1 - most_before) * new.rows > 30 and limit < 1
+    stops = (rise > 0 and now - before > limit and rise > limit / 2) or vanished
+    if not stops and rise < 0.02:
+        return None
+    return Change(
+        "missing_values",
+        stops,
+        f"about {before:.1%} missing",
+        f"{now:.1%} missing ({new.rows - new.present:,} of {new.rows:,} rows)",
+    )
+
+
+def _unseen_categories(old: Profile, new: Profile, limit: float) -> Change | None:
+    unseen = [value for value in new.counts if value not in old.counts]
+    # Good and Turing: a new row is as likely to be unseen as an old one was to be alone.
+    repeated = sum(count for count in old.counts.values() if count > 1)
+    usual = 1 - min(repeated / old.present, 1)
+    if not unseen or usual > 0.5 or old.feature.string_stats.unique > 1.1 * len(old.counts):
+        return None
+    n_unseen = new.present - sum(n for value, n in new.counts.items() if value in old.counts)
+    n_unseen = max(n_unseen, 0)
+    share = n_unseen / new.present
+    moves_on = all(map(_PERIOD.fullmatch, [*old.counts, *unseen]))
+    beyond_noise = least_share(n_unseen, new.present) - usual > limit / 2
+    return Change(
+        "unseen_categories",
+        share - usual > limit and beyond_noise and len(old.counts) > 1 and not moves_on,
+        f"known categories ({', '.join(map(repr, list(old.counts)[:3]))}"
+        f"{', ...' if len(old.counts) > 3 else ''})",
+        f"{len(unseen):,} new in {share:.1%} of its values",
+        unseen[:5],
+    )
+
+
+def _placeholder(old: Profile, new: Profile, limit: float) -> Change | None:
+    """One number that stands for missing: far outside the range, or in place of all others."""
+    before, now = old.quantiles, new.quantiles
+    if len(now) < 2:
+        return None
+    values, counts = np.unique(now, return_counts=True)
+    value, share = values[counts.argmax()], counts.max() / len(now)
+    low, high = before[0], before[-1]
+    if len(values) == 1:
+        is_blank = value in (0, -1) or re.fullmatch(r"-?9{2,}", f"{value:.0f}")
+        suspect = bool(is_blank) and np.mean(before == value) < 0.5 and len(set(before)) > 31
+    else:
+        outside = (
+            value < low - (high - low) / 2 or value > high + (high - low) / 2 or (value <= 0 < low)
+        )
+        others = now[now != value]
+        suspect = outside and low < high and np.mean((others >= low) & (others <= high)) > 0.8
+    if not suspect or share <= limit or least_share(share * new.present, new.present) < limit / 2:
+        return None
+    return Change(
+        "placeholder",
+        True,
+        _range(before),
+        f"{value:g} in {share:.0%} of its values",
+        remedy="If that means missing, add it to data.missing.",
+    )
+
+
+def _unit_change(old: Profile, new: Profile, limit: float) -> Change | None:
+    before, now = old.quantiles, new.quantiles
+    if len(now) < 2 or before[0] == before[-1] or now[0] == now[-1]:
+        return None
+    step = now[0] - before[-1]
+    if old.is_integer and new.is_integer and 0 < step <= 1 + 0.02 * np.ptp(before):
+        return None  # A count of days or rows that goes on from where it was.
+
+    noise = 2 * np.sqrt(1 / old.present + 1 / new.present) + 0.02
+    cause = _rescaling(old, new, limit) or _conversion(before, now, noise)
+    if cause is None:
+        return None
+    examples = [f"{value:g}" for value in np.unique(now[len(now) // 4 :: len(now) // 4 + 1])]
+    return Change("unit_change", True, _range(before), f"{_range(now)}, {cause}", examples)
+
+
+def _rescaling(old: Profile, new: Profile, limit: float) -> str | None:
+    """A new unit scales the size of the values and their spread alike. Time scales only one."""
+    (size_before, n_before), (size_now, n_now) = _size(old), _size(new)
+    if min(n_before, n_now) < _MIN_VALUES:
+        return None
+    level = np.log(size_now / size_before)
+    spreads = [_spread(profile.quantiles) for profile in (old, new)]
+    spread = np.log(spreads[1] / spreads[0])
+    # The error of a median, in logarithms, grows with how many orders of size the values span.
+    sizes = np.abs(old.quantiles[old.quantiles != 0])
+    scatter = np.std(np.log(sizes)) if len(sizes) > 2 else 1.0
+    noise = _SIGMAS * 1.25 * scatter * np.sqrt(1 / n_before + 1 / n_now)
+    if abs(level) < max(np.log(limit), noise) or spread * np.sign(level) < abs(level) / 2:
+        return None
+    return f"about {np.exp(abs(level)):,.0f} times as {'large' if level > 0 else 'small'}"
+
+
+def _size(profile: Profile) -> tuple[float, int]:
+    """The usual magnitude of the values that are not zero, and their number."""
+    statistics = profile.feature.num_stats
+    count = profile.present - statistics.num_zeros
+    sizes = np.abs(profile.quantiles[profile.quantiles != 0])
+    if count >= 0.05 * profile.present and len(sizes):
+        return float(np.median(sizes)), count
+    # Too few for the quantiles to see.
+    squares = (statistics.std_dev**2 + statistics.mean**2) * profile.present
+    return float(np.sqrt(squares / max(count, 1))), count
+
+
+def _spread(quantiles: Quantiles) -> float:
+    return float(np.ptp(np.quantile(quantiles, [0.05, 0.95])) or np.ptp(quantiles))
+
+
+def _conversion(before: Quantiles, now: Quantiles, noise: float) -> str | None:
+    """A known conversion that alone turns the old distribution into the new one."""
+    before, now = before[before != 0], now[now != 0]
+    if min(len(set(before)), len(set(now))) < 20:
+        return None
+    apart = _distance(before, now)
+    if apart < 0.1 + noise:
+        return None
+    left, name = min(
+        (_distance(converted, now), name)
+        for name, factor, shift in _CONVERSIONS
+        for converted in (before * factor + shift, (before - shift) / factor)
+    )
+    return f"as between {name}" if left < min(apart / 3, 0.04 + noise) else None
+
+
+def _distance(first: Quantiles, second: Quantiles) -> float:
+    """Kolmogorov and Smirnov's, between two sorted arrays."""
+    points = np.concatenate([first, second])
+    shares = [np.searchsorted(values, points, "right") / len(values) for values in (first, second)]
+    return float(np.abs(shares[0] - shares[1]).max())
+
+
+def _range(quantiles: Quantiles) -> str:
+    low, middle, high = np.quantile(quantiles, [0.01, 0.5, 0.99], method="nearest")
+    return f"values from {low:g} to {high:g} with a median of {middle:g}"

@@ -1,0 +1,56 @@
+"""The gate's verdict, as the terminal, the report and the registry take it."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+Kind = Literal[
+    "lost_column",
+    "changed_type",
+    "unlabelled",
+    "missing_values",
+    "placeholder",
+    "unit_change",
+    "unseen_categories",
+    "schema",
+    "new_column",
+    "widened",
+    "drift",
+    "skew",
+]
+
+
+class Finding(BaseModel):
+    column: str
+    kind: Kind
+    stops: bool
+    where: str
+    """The rows concerned: a file, a span, or the data as a whole."""
+    expected: str
+    found: str
+    examples: list[str] = []
+    remedy: str = ""
+
+    @property
+    def message(self) -> str:
+        examples = f" (such as {', '.join(map(repr, self.examples))})" if self.examples else ""
+        return (
+            f"Column {self.column!r} in {self.where}: expected {self.expected}, "
+            f"found {self.found}{examples}. {self.remedy}"
+        ).rstrip()
+
+
+class Distance(BaseModel):
+    measure: Literal["jensen_shannon", "l_infinity"]
+    value: float
+
+
+class Validation(BaseModel):
+    stop: bool
+    reason: str
+    findings: list[Finding] = []
+    """Those that stop come first."""
+    drift: dict[str, Distance] = {}
+    """By column, the greatest distance of any new span from the serving model's data."""
+    skew: dict[str, Distance] = {}
+    """By column, the distance of the evaluation rows from the training rows."""

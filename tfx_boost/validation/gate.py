@@ -1,0 +1,174 @@
+"""Whether the data may reach the Trainer."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
+
+from tfx_boost.config.validation import ValidationSettings
+from tfx_boost.tables.examples import read_info
+from tfx_boost.tables.info import TableInfo
+from tfx_boost.validation.anomalies import broken_constraints, distances, write_anomalies
+from tfx_boost.validation.checks import changes
+from tfx_boost.validation.findings import Distance, Finding, Kind, Validation
+from tfx_boost.validation.profile import profiles
+from tfx_boost.validation.schema import read_schema
+from tfx_boost.validation.statistics import read_span_statistics, read_statistics
+from tfx_boost.validation.structure import structural_findings
+
+_EVAL_ROWS = "the evaluation rows"
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The serving model's data."""
+
+    info: TableInfo
+    statistics_uri: Path
+
+
+def validate(
+    examples_uri: Path,
+    statistics_uri: Path,
+    schema_uri: Path,
+    out_uri: Path,
+    settings: ValidationSettings,
+    *,
+    label: str,
+    baseline: Baseline | None = None,
+    ignore: Collection[str] = (),
+    accepted: Collection[tuple[str, str]] = (),
+) -> Validation:
+    """Check the data, and write the findings to `out_uri` as ExampleValidator would.
+
+    Columns in `ignore`, and the `accepted` pairs of column and kind, are reported but do not stop.
+    """
+    info, schema = read_info(examples_uri), read_schema(schema_uri)
+    train, evaluation = (read_statistics(statistics_uri, split) for split in ("train", "eval"))
+    findings = list(structural_findings(info, baseline and baseline.info, label, settings))
+
+    spans = _new_spans(info, statistics_uri, train) if baseline else {}
+    normal = _normal(baseline, settings) if baseline else None
+    drift: dict[str, Distance] = {}
+    for where, statistics in spans.items():
+        findings += _changed(normal, statistics, where, info, settings)
+        measured = distances(normal, statistics)
+        findings += _distant(measured, normal, statistics, "drift", where, info, settings)
+        for name, distance in measured.items():
+            drift[name] = max(distance, drift.get(name, distance), key=lambda d: d.value)
+
+    skew = distances(train, evaluation)
+    findings += _distant(skew, train, evaluation, "skew", _EVAL_ROWS, info, settings)
+    if info.recipe.training_rows is not None:
+        findings += _changed(train, evaluation, _EVAL_ROWS, info, settings)
+
+    for where, statistics in {"the training rows": train, _EVAL_ROWS: evaluation, **spans}.items():
+        findings += broken_constraints(statistics, schema, where, normal)
+
+    findings = _settled(findings, {*ignore, *settings.ignore}, accepted)
+    write_anomalies(out_uri, "train", schema, (f for f in findings if f.where != _EVAL_ROWS))
+    write_anomalies(out_uri, "eval", schema, (f for f in findings if f.where == _EVAL_ROWS))
+    stop = any(finding.stops for finding in findings)
+    return Validation(
+        stop=stop, reason=_reason(findings), findings=findings, drift=drift, skew=skew
+    )
+
+
+def _new_spans(
+    info: TableInfo, statistics_uri: Path, train: DatasetFeatureStatistics
+) -> dict[str, DatasetFeatureStatistics]:
+    """Without spans, as when only settings changed, the training rows are checked as a whole."""
+    spans = {
+        span.name: statistics
+        for index, span in enumerate(info.spans)
+        if span.rows and (statistics := read_span_statistics(statistics_uri, index))
+    }
+    return spans or {"the training rows": train}
+
+
+def _normal(baseline: Baseline, settings: ValidationSettings) -> DatasetFeatureStatistics:
+    """The serving model's data. Where its newest span broke with the rest, that is the new normal.
+
+    Such a span was accepted, and its column would stop every run until the window has moved on.
+    """
+    normal = read_statistics(baseline.statistics_uri)
+    newest = read_span_statistics(baseline.statistics_uri, len(baseline.info.spans) - 1)
+    if newest:
+        broke = {f.column for f in _changed(normal, newest, "", baseline.info, settings) if f.stops}
+        columns = profiles(normal)
+        for name, profile in profiles(newest).items():
+            if name in broke:
+                columns[name].feature.CopyFrom(profile.feature)
+    return normal
+
+
+def _changed(
+    old: DatasetFeatureStatistics,
+    new: DatasetFeatureStatistics,
+    where: str,
+    info: TableInfo,
+    settings: ValidationSettings,
+) -> Iterator[Finding]:
+    before = profiles(old)
+    for name, now in profiles(new).items():
+        if name in before:
+            for change in changes(before[name], now, info.types.get(name) == "date", settings):
+                yield Finding(column=name, where=where, **asdict(change))
+
+
+def _distant(
+    measured: dict[str, Distance],
+    old: DatasetFeatureStatistics,
+    new: DatasetFeatureStatistics,
+    kind: Kind,
+    where: str,
+    info: TableInfo,
+    settings: ValidationSettings,
+) -> Iterator[Finding]:
+    before, now = profiles(old), profiles(new)
+    limit = settings.max_drift if kind == "drift" else None
+    least = min(settings.report_drift, 1 if limit is None else limit)
+    for name, distance in measured.items():
+        scarcity = 1 / before[name].present + 1 / now[name].present
+        is_categorical = distance.measure == "l_infinity"
+        beyond_noise = distance.value - (1.5 * scarcity**0.5 if is_categorical else 5 * scarcity)
+        if beyond_noise > least and info.types.get(name) != "date":
+            stops = limit is not None and beyond_noise > limit
+            measure = "an L-infinity distance" if is_categorical else "a Jensen-Shannon divergence"
+            source = "the serving model's data" if kind == "drift" else "the training rows"
+            yield Finding(
+                column=name,
+                kind=kind,
+                stops=stops,
+                where=where,
+                expected=f"{measure} from {source} of at most {limit if stops else least:g}",
+                found=f"{distance.value:.2f}",
+            )
+
+
+def _settled(
+    findings: list[Finding], ignore: set[str], accepted: Collection[tuple[str, str]]
+) -> list[Finding]:
+    """One finding of each kind for each column, the gravest, and none that another explains."""
+    explained = {f.column for f in findings if f.kind in ("lost_column", "changed_type")}
+    waived = {(column, kind) for column, kind in accepted}
+    kept: dict[tuple[str, str], Finding] = {}
+    for finding in sorted(findings, key=lambda finding: not finding.stops):
+        if finding.column not in explained or finding.kind in ("lost_column", "changed_type"):
+            kept.setdefault((finding.column, finding.kind), finding)
+    for key, finding in kept.items():
+        finding.stops &= finding.column not in ignore and key not in waived
+    return sorted(kept.values(), key=lambda finding: not finding.stops)
+
+
+def _reason(findings: list[Finding]) -> str:
+    stops = [finding.message for finding in findings if finding.stops]
+    if stops:
+        more = [f"And {len(stops) - 5} more."] if len(stops) > 5 else []
+        return "\n".join(stops[:5] + more)
+    columns = list(dict.fromkeys(finding.column for finding in findings))
+    if not columns:
+        return "The data is as expected."
+    more = f" and {len(columns) - 5} more" if len(columns) > 5 else ""
+    return f"The data passes, with changes to note in {', '.join(columns[:5])}{more}."

@@ -1,0 +1,97 @@
+"""What the reader's record shows without statistics: columns, types and rows without a label."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from tfx_boost.config.data import ColumnType
+from tfx_boost.config.validation import ValidationSettings
+from tfx_boost.tables.info import TableInfo
+from tfx_boost.validation.findings import Finding
+
+_WORDS: dict[ColumnType, str] = {
+    "integer": "whole numbers",
+    "float": "numbers",
+    "text": "text",
+    "date": "dates",
+}
+
+
+def structural_findings(
+    info: TableInfo, earlier: TableInfo | None, label: str, settings: ValidationSettings
+) -> Iterator[Finding]:
+    yield from _lost_columns(info, earlier)
+    yield from _unlabelled(info, label, settings.max_unlabelled)
+    for change in info.type_changes:
+        yield Finding(
+            column=change.column,
+            kind="changed_type",
+            stops=True,
+            where=change.place,
+            expected=_WORDS[change.expected],
+            found="other text",
+            examples=change.examples,
+            remedy="If it means missing, add it to data.missing. Accepted, the column is text.",
+        )
+    if earlier:
+        yield from _changed_columns(info, earlier)
+
+
+def _lost_columns(info: TableInfo, earlier: TableInfo | None) -> Iterator[Finding]:
+    known = {file.digest for file in earlier.files} if earlier else set()
+    new_files = [file for file in info.files if file.digest not in known and file.rows]
+    # On a first run, the first file says what to expect: later ones may add columns.
+    expected = earlier or info
+    lacking = {
+        *expected.empty,
+        *(expected.files[-1 if earlier else 0].absent if expected.files else []),
+    }
+    for name in expected.types:
+        if name not in lacking:
+            files = [f for f in new_files if name in f.absent or name not in info.types]
+            if files or name not in info.types:
+                yield Finding(
+                    column=name,
+                    kind="lost_column",
+                    stops=True,
+                    where=Path(files[0].path).name if files else "the data",
+                    expected=f"a column of {_WORDS[expected.types[name]]}",
+                    found="no such column",
+                )
+
+
+def _unlabelled(info: TableInfo, label: str, limit: float) -> Iterator[Finding]:
+    counts = [(span.name, span.unlabelled, span.rows) for span in info.spans]
+    for where, dropped, kept in [*counts, ("the data", info.unlabelled, sum(info.rows.values()))]:
+        if dropped > limit * (dropped + kept):
+            yield Finding(
+                column=label,
+                kind="unlabelled",
+                stops=True,
+                where=where,
+                expected=f"at most {limit:.0%} of rows without a label",
+                found=f"{dropped / (dropped + kept):.1%} ({dropped:,} rows)",
+                remedy="To train without them, raise validation.max_unlabelled.",
+            )
+
+
+def _changed_columns(info: TableInfo, earlier: TableInfo) -> Iterator[Finding]:
+    for name, kind in info.types.items():
+        was = earlier.types.get(name)
+        if was is None:
+            yield Finding(
+                column=name,
+                kind="new_column",
+                stops=False,
+                where="the data",
+                expected="no such column",
+                found=f"a column of {_WORDS[kind]}",
+            )
+        elif (was, kind) == ("integer", "float"):
+            yield Finding(
+                column=name,
+                kind="widened",
+                stops=False,
+                where="the data",
+                expected=_WORDS[was],
+                found="fractions",
+            )

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
-from tfx_boost.config.section import Section
+from tfx_boost.config.section import ImportPath, Section
 
 Objective = Literal[
     "squared",
@@ -93,7 +93,7 @@ class TrainerSettings(Section):
     """The error at which the `huber` objective turns from squared to absolute."""
     tweedie_power: float = Field(1.5, gt=1, lt=2)
     """The variance power of the `tweedie` objective."""
-    loss: str | None = None
+    loss: ImportPath | None = None
     """The import path of a loss of your own, `module.name`, to use in place of the objective's:
     a function of labels and margins that returns gradients and Hessians, or a TensorFlow loss."""
 

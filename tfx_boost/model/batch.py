@@ -33,3 +33,6 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.features)
+
+    def take(self, rows: NDArray[np.intp]) -> "Batch":
+        return Batch(**{name: a[rows] for name, a in vars(self).items() if a is not None})

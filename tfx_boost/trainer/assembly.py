@@ -1,0 +1,119 @@
+"""Turns grown trees, which speak of bins, into an Ensemble, which speaks of features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.model.ensemble import LEAF, Ensemble
+from tfx_boost.trainer.binning import Column
+from tfx_boost.trainer.booster import Booster
+from tfx_boost.trainer.continuation import append_trees
+from tfx_boost.trainer.data import TrainingData
+from tfx_boost.trainer.grower.workspace import MAX_BINS, MISSING_BIN
+
+_SET_CELLS = 2**22
+
+
+def assemble(booster: Booster, n_rounds: int, data: TrainingData) -> Ensemble:
+    """The model after `n_rounds`, with the trees of the one that it continues."""
+    rows, task, recipe = data.rows, data.goal.task, booster.recipe
+    if n_rounds == 0 and rows.base is not None:
+        return rows.base
+    grown = [tree for trees in booster.rounds[:n_rounds] for tree in trees]
+    sizes = [len(one.covers) for one in grown]
+    first_nodes = np.cumsum([0, *sizes])
+    is_split, depth, left = (
+        np.concatenate([one.tree.nodes[name] for one in grown])
+        for name in ("is_split", "depth", "left")
+    )
+    left = left + np.repeat(first_nodes[:-1], sizes)
+    cover = rows.cluster.reduce(np.concatenate([one.covers for one in grown]))
+    value = np.concatenate([one.tree.values for one in grown])
+
+    for level in range(depth.max() - 1, -1, -1):
+        nodes = np.flatnonzero(is_split & (depth == level))
+        children = left[nodes], left[nodes] + 1
+        cover[nodes] = cover[children[0]] + cover[children[1]]
+        if recipe.growth != "layer":  # There an inner node keeps the value that it had as a leaf.
+            value[nodes] = sum(value[c] * (cover[c] / cover[nodes])[:, None] for c in children)
+
+    is_kept = depth == 0
+    is_kept[left[is_split]] = is_kept[left[is_split] + 1] = True
+    renumbered = np.append(0, np.cumsum(is_kept))
+    splits = np.concatenate([one.tree.splits[one.tree.nodes["is_split"]] for one in grown])
+    feature, threshold, missing_left = _tests(splits, booster.columns)
+    is_swapped, set_sizes, categories = _category_sets(splits, booster.columns)
+
+    def per_node(of_splits: np.ndarray, of_leaves: float) -> np.ndarray:
+        array = np.full(renumbered[-1], of_leaves, of_splits.dtype)
+        array[is_split[is_kept]] = of_splits
+        return array
+
+    value, base_margin, link = value[is_kept], booster.constant, task.link
+    if recipe.is_forest and task.is_classifier:
+        value = np.hstack([1 - value, value]) if task.n_classes == 2 else value
+        value = value.clip(0, 1) / value.clip(0, 1).sum(axis=1, keepdims=True)
+        base_margin, link = np.zeros(task.n_classes), "identity"
+    ensemble = Ensemble(
+        task=task,
+        link=link,
+        features=rows.features,
+        base_margin=base_margin,
+        tree_start=renumbered[first_nodes],
+        tree_output=np.array([one.output for one in grown], np.int32),
+        feature=per_node(feature, LEAF),
+        threshold=per_node(threshold, 0.0),
+        missing_left=per_node(missing_left ^ is_swapped, False),
+        left=per_node(renumbered[left[is_split]] + is_swapped, LEAF),
+        right=per_node(renumbered[left[is_split]] + ~is_swapped, LEAF),
+        cover=cover[is_kept] * float(booster.cover_unit),
+        gain=per_node(splits["gain"].clip(min=0), 0.0),
+        value=value / n_rounds if recipe.is_forest else value,
+        category_start=np.append(0, np.cumsum(per_node(set_sizes, 0))),
+        categories=categories,
+        loss_parameters=data.goal.parameters,
+    )
+    return ensemble if rows.base is None else append_trees(rows.base, ensemble)
+
+
+def _tests(splits: np.ndarray, columns: Sequence[Column]) -> tuple[np.ndarray, ...]:
+    """Each split's feature and threshold, and whether missing values go left."""
+    # Above the last edge lies the split of all numbers from the missing ones.
+    thresholds = np.full((len(columns), MAX_BINS), np.inf)
+    for index, column in enumerate(columns):
+        if column.edges is None:
+            thresholds[index] = 0.0
+        else:
+            thresholds[index, 1 : len(column.edges) + 1] = column.edges
+    features = np.array([column.feature for column in columns])
+    return (
+        features[splits["column"]],
+        thresholds[splits["column"], splits["last_left_bin"]],
+        (splits["left_bins"][:, 0] >> MISSING_BIN & 1).astype(np.bool_),
+    )
+
+
+def _category_sets(
+    splits: np.ndarray, columns: Sequence[Column]
+) -> tuple[NDArray[np.bool_], NDArray[np.int64], NDArray[np.int32]]:
+    """Which splits swap their sides to list the smaller set, the sets' sizes, and their codes."""
+    is_swapped, sizes = np.zeros(len(splits), np.bool_), np.zeros(len(splits), np.int64)
+    parts = []
+    for index, column in enumerate(columns):
+        if column.category_bins is None:
+            continue
+        of_column = np.flatnonzero(splits["column"] == index)
+        step = max(_SET_CELLS // max(len(column.category_bins), MAX_BINS), 1)
+        for some in np.split(of_column, range(step, len(of_column), step)):
+            bits = np.unpackbits(splits["left_bins"][some].view(np.uint8), 1, bitorder="little")
+            goes_left = bits.view(np.bool_)[:, column.category_bins]
+            is_swapped[some] = 2 * goes_left.sum(axis=1) > goes_left.shape[1]
+            goes_left ^= is_swapped[some, None]
+            sizes[some] = goes_left.sum(axis=1)
+            parts.append((some, np.nonzero(goes_left)[1].astype(np.int32)))
+    categories, ends = np.empty(sizes.sum(), np.int32), np.cumsum(sizes)
+    for some, codes in parts:
+        shifts = np.repeat(ends[some] - np.cumsum(sizes[some]), sizes[some])
+        categories[np.arange(len(codes)) + shifts] = codes
+    return is_swapped, sizes, categories

@@ -1,0 +1,16 @@
+"""The learning curve."""
+
+from pydantic import BaseModel
+
+
+class Curve(BaseModel):
+    """The mean loss after each round. Entry 0 is after the first round."""
+
+    loss: str
+    """What is measured, such as `log_loss`. Lower is better."""
+    train: list[float]
+    """On a sample of the rows that the trees were fitted to."""
+    validation: list[float] = []
+    """On the rows that early stopping held out. Empty if there were none."""
+    best_round: int
+    """How many rounds the model keeps."""

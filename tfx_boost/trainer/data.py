@@ -1,0 +1,76 @@
+"""Rows that are binned once and can be trained on many times."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.config.section import nearest
+from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.errors import ConfigError
+from tfx_boost.model.batch import Batch, Feature
+from tfx_boost.model.ensemble import Ensemble
+from tfx_boost.model.task import Task
+from tfx_boost.model.threads import thread_count
+from tfx_boost.trainer.cluster import ALONE, Cluster
+from tfx_boost.trainer.continuation import adapt_base
+from tfx_boost.trainer.losses.choice import Goal, choose_goal, with_class_weights
+from tfx_boost.trainer.losses.loss import Targets
+from tfx_boost.trainer.rows import BinnedRows, bin_rows
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    rows: BinnedRows
+    """Their weights include those of the classes."""
+    goal: Goal
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def targets(self) -> Targets:
+        return targets_of(self.rows, self.rows.cluster)
+
+    def take(self, rows: NDArray[np.intp]) -> "TrainingData":
+        """These rows alone, in the same bins."""
+        return TrainingData(self.rows.take(rows), self.goal)
+
+    def monotone(self, settings: TrainerSettings) -> dict[int, int]:
+        """The direction of each constrained feature, by index."""
+        names = [feature.name for feature in self.rows.features]
+        for name, direction in settings.monotone.items():
+            if name not in names:
+                raise ConfigError(f"monotone names {name!r}, no feature. {nearest(name, names)}")
+            if direction and self.rows.features[names.index(name)].n_categories:
+                raise ConfigError(f"monotone names {name!r}, whose categories have no order.")
+            if direction and self.goal.task.n_outputs > 1:
+                raise ConfigError("monotone has no meaning with more than two classes.")
+        return {names.index(name): direction for name, direction in settings.monotone.items()}
+
+
+def targets_of(rows: Batch | BinnedRows, cluster: Cluster = ALONE) -> Targets:
+    return Targets(rows.label, rows.weight, rows.offset, rows.group, cluster)
+
+
+def prepare(
+    batches: Iterable[Batch],
+    features: Sequence[Feature],
+    task: Task,
+    settings: TrainerSettings,
+    *,
+    classes: Sequence[str] = (),
+    base: Ensemble | None = None,
+    loss: Callable[..., Any] | None = None,
+    cluster: Cluster = ALONE,
+) -> TrainingData:
+    """Bin and check the rows. Of `settings`, the bins, class weights and loss are fixed here."""
+    task = replace(task, n_classes=2) if task.objective == "logistic" else task
+    base = None if base is None else adapt_base(base, features, task, settings)
+    n_threads = thread_count(settings.n_threads)
+    rows = bin_rows(batches, features, settings.max_bins, n_threads, base, cluster)
+    goal = choose_goal(task, settings, targets_of(rows, cluster), loss)
+    weight = with_class_weights(task, settings, targets_of(rows, cluster), classes)
+    return TrainingData(replace(rows, weight=weight), goal)

@@ -1,0 +1,100 @@
+"""The passes over all rows that come before a tree: derive, sample, weigh and quantize."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.model.threads import run_ranges
+from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
+from tfx_boost.trainer.losses.loss import Loss
+from tfx_boost.trainer.recipe import Recipe
+from tfx_boost.trainer.sampling import key_for, repeat_cutoffs, sample_weights
+from tfx_boost.trainer.words import Scale, choose_scales, quantize, weigh
+
+_PART_WORDS = 2**16
+"""A thread takes this many words through all of a pass's kernels, while they are in its cache."""
+_LEAST_PACKED_ROWS = 4096
+_PACKED_WEIGHT_RATIO = 256
+_REDRAWS = 100
+"""A sample of a tiny table may be empty."""
+
+
+class Gradients:
+    """The rows' words for the current margins."""
+
+    def __init__(self, loss: Loss, recipe: Recipe, n_outputs: int) -> None:
+        targets = loss.targets
+        self._loss, self._cluster, self._n_threads = loss, targets.cluster, recipe.n_threads
+        self._n_outputs, self._n_rows = n_outputs, len(targets.label)
+        n_cross_terms = n_outputs * (n_outputs - 1) // 2 if recipe.multiclass == "full" else 0
+        n_channels = n_outputs + math.ceil(n_cross_terms / 2)
+        self.words = np.zeros((n_channels, self._n_rows), np.int64)
+        self._pairs, self._halves = self.words.view(np.float32), self.words.view(np.int32)
+        self._is_per_class = recipe.multiclass == "per_class"
+        self._step = max(_PART_WORDS // n_channels, _PART_WORDS // 8)
+        self._n_parts = math.ceil(self._n_rows / self._step)
+
+        self._weight = np.empty(0) if targets.weight is None else targets.weight
+        is_sampled = recipe.is_forest or recipe.row_subsample < 1
+        self._cutoffs = (
+            repeat_cutoffs(recipe.row_subsample, recipe.is_forest) if is_sampled else None
+        )
+        heaviest = self._cluster.maximum(self._weight)
+        lightest = -self._cluster.maximum(-self._weight[self._weight > 0])
+        self._may_pack = (
+            self._cluster.count(self._n_rows) >= _LEAST_PACKED_ROWS
+            and heaviest <= _PACKED_WEIGHT_RATIO * lightest
+            and not (recipe.is_forest or n_cross_terms)
+        )
+
+    def update(self, margins: NDArray[np.float64], key: int) -> list[tuple[Scale, float]]:
+        """Fill `words` for a sample drawn with `key`. Return each tree's scale and noise."""
+        scales = self._derive(margins, key)
+        for attempt in range(_REDRAWS):
+            if self._cutoffs is None or scales[0].n_rows:
+                break
+            scales = self._derive(margins, key_for(key, attempt))
+        sums = np.zeros((self._n_parts, len(self.words), 2), np.int64)
+
+        def quantize_part(start: int, stop: int) -> None:
+            for channel, halves in enumerate(self._halves):
+                scale = scales[channel if self._is_per_class else 0]
+                unit = scale.unit if channel < self._n_outputs else (scale.unit[HESSIAN],) * 2
+                part = halves[2 * start : 2 * stop]
+                sums[start // self._step, channel] = quantize(part, unit, scale.noise_shift)
+
+        run_ranges(quantize_part, self._n_rows, self._step, self._n_threads)
+        totals = self._cluster.reduce(sums.sum(axis=0))[: self._n_outputs]
+        totals = totals if self._is_per_class else totals.sum(axis=0, keepdims=True)
+        return [
+            (scale, _noise(scale, hessians, squares))
+            for scale, (hessians, squares) in zip(scales, totals.tolist(), strict=True)
+        ]
+
+    def _derive(self, margins: NDArray[np.float64], key: int) -> list[Scale]:
+        loss, pairs = self._loss, self._pairs
+        sizes = np.zeros((self._n_parts, len(pairs), 3, 2), np.int64)
+
+        def derive_part(start: int, stop: int) -> None:
+            if loss.is_row_by_row:
+                loss.derive(margins, pairs, start, stop)
+            weight = self._weight[start:stop]
+            if self._cutoffs is not None:
+                given, weight = weight, np.empty(stop - start)
+                sample_weights(key, self._cluster.first_row + start, self._cutoffs, given, weight)
+            for channel, part_sizes in enumerate(sizes[start // self._step]):
+                weigh(pairs[channel, 2 * start : 2 * stop], weight, part_sizes)
+
+        if not loss.is_row_by_row:
+            loss.derive(margins, pairs, 0, self._n_rows)
+        run_ranges(derive_part, self._n_rows, self._step, self._n_threads)
+        if not self._is_per_class:
+            sizes = sizes[:, : self._n_outputs].reshape(-1, 1, 3, 2)
+        return choose_scales(sizes, self._may_pack, self._cluster)
+
+
+def _noise(scale: Scale, hessians: int, squares: int) -> float:
+    """The mean gain of a random split: the sum of squared gradients over that of the Hessians."""
+    gradient_unit = scale.unit[GRADIENT] * 2**scale.noise_shift
+    return squares * gradient_unit**2 / (max(hessians, 1) * scale.unit[HESSIAN])

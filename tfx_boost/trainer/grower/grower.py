@@ -1,0 +1,214 @@
+"""Grows one tree after another in the same workspace."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.model.threads import run_tasks
+from tfx_boost.trainer.cluster import Cluster
+from tfx_boost.trainer.grower import workspace as ws
+from tfx_boost.trainer.grower.crew import work
+from tfx_boost.trainer.grower.layout import Layout
+from tfx_boost.trainer.recipe import Recipe
+from tfx_boost.trainer.sampling import uniform
+from tfx_boost.trainer.words import Scale
+
+_GROWTH = {"depth": ws.BY_DEPTH, "leaf": ws.BY_LEAF, "layer": ws.BY_LAYER}
+_MOST_NODES = 2**23
+_MOST_SEGMENTS = 2**25
+_BATCH_BYTES, _MOST_BATCH = 2**26, 32
+_KEPT_BYTES, _MOST_KEPT = 2**29, 1024
+_LANE_ROWS = 2**16
+_LEAST_LANE_ROWS = 2**11
+_LEAST_THREAD_WORK = 50_000
+"""Waking a thread is not worth it for a tree with fewer cell updates and bins to search."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """A tree in terms of bins. Children of splits that were not made are still among its nodes."""
+
+    nodes: np.ndarray
+    splits: np.ndarray
+    values: NDArray[np.float64]
+
+    def copy(self) -> "Tree":
+        return Tree(self.nodes.copy(), self.splits.copy(), self.values.copy())
+
+
+class Grower:
+    def __init__(
+        self,
+        layout: Layout,
+        recipe: Recipe,
+        shape: tuple[int, int],
+        max_step: float,
+        monotone: dict[int, int],
+        cluster: Cluster,
+    ) -> None:
+        """`shape` is the number of outputs in a leaf, and of channels that they are fitted from."""
+        self._layout, self._recipe, self._cluster = layout, recipe, cluster
+        self._space = _allocate(layout, recipe, shape, monotone, cluster)
+        self._rules, self._state = self._space.rules[0], self._space.state[0]
+        self._rules["max_step"] = max_step
+        self._scratch = [_scratch(self._space) for _ in range(self._rules["n_threads"])]
+        self._all_slots = np.arange(len(self._space.free_slots))[::-1]
+        self._new_root = np.array((0, -np.inf, np.inf, 0, 0, 0, ws.NONE, False, True), ws.NODE)
+        self.leaf_of = self._space.leaf_of
+        """Each row's node in the tree as it stands."""
+
+    @property
+    def tree(self) -> Tree:
+        """A view of the tree, which lasts until the next one is planted."""
+        space, n_nodes = self._space, self._state["n_nodes"]
+        return Tree(space.nodes[:n_nodes], space.splits[:n_nodes], space.values[:n_nodes])
+
+    def plant(self, key: int) -> None:
+        """Start a tree. `key` decides which columns it samples."""
+        space, state = self._space, self._state
+        space.nodes[0], space.values[0] = self._new_root, 0.0
+        space.free_slots[:] = self._all_slots
+        space.state.fill(0)
+        state["n_nodes"] = state["n_leaves"] = 1
+        state["n_free"] = len(space.free_slots)
+        self._rules["key"] = key
+        if len(space.tree_columns) < len(self._layout.columns):
+            draws = uniform(~key, 0, len(self._layout.columns))
+            space.tree_columns[:] = np.sort(np.argsort(draws)[: len(space.tree_columns)])
+
+    def grow(self, words: NDArray[np.int64], scale: Scale, noise: float) -> range:
+        """Grow the whole tree, or its next layer, and return the new nodes."""
+        space, state, layout, counters = (
+            self._space,
+            self._state,
+            self._layout,
+            self._space.counters,
+        )
+        self._rules["unit"], self._rules["is_packed"] = scale.unit, scale.is_packed
+        self._rules["noise"] = noise
+        state["last_fresh"] = first_new = state["n_nodes"]
+        state["phase"], state["first_task"] = ws.START, 0
+        counters[:] = 0
+        counters[ws.PUBLISHED] = space.segments.shape[1]
+
+        def join(thread: int) -> None:
+            work(space, self._scratch[thread], layout.by_row, layout.by_column, words)
+
+        while True:
+            run_tasks(join, len(self._scratch), len(self._scratch))
+            if counters[ws.HALTED] == ws.DONE:
+                return range(first_new, state["n_nodes"])
+            self._reduce()
+            counters[ws.PUBLISHED] += counters[ws.WITHHELD]
+            counters[ws.HALTED] = ws.RUNNING
+
+    def _reduce(self) -> None:
+        """Sum the histograms that were just built, and their row counts, over all workers."""
+        space = self._space
+        built = space.jobs["built"][: self._state["n_jobs"]]
+        slots, counts = space.nodes["slot"][built], space.nodes["rows"][built]
+        sums = self._cluster.reduce(np.concatenate([counts, space.histograms[slots].ravel()]))
+        space.nodes["rows"][built] = sums[: len(built)]
+        space.histograms[slots] = sums[len(built) :].reshape(-1, *space.histograms.shape[1:])
+
+
+def _allocate(
+    layout: Layout,
+    recipe: Recipe,
+    shape: tuple[int, int],
+    monotone: dict[int, int],
+    cluster: Cluster,
+) -> ws.Workspace:
+    (n_outputs, n_channels), settings = shape, recipe.settings
+    n_columns, n_rows = layout.by_column.shape
+    n_blocks = len(layout.by_row)
+    padded = n_blocks * layout.width
+
+    def per_column(values: list[int], padding: int) -> NDArray[np.int64]:
+        return np.array(values + [padding] * (padded - n_columns), np.int64)
+
+    bin_start = np.cumsum([0, *per_column([column.n_bins for column in layout.columns], 1)])
+    # A leaf-wise tree also holds the children of the splits that it did not get to.
+    max_leaves = recipe.max_leaves or _MOST_NODES
+    most_nodes = 2 ** (recipe.max_depth + 1), 4 * max_leaves, 2 * cluster.count(n_rows)
+    n_nodes = min(*most_nodes, _MOST_NODES)
+    histogram_bytes = 16 * n_channels * int(bin_start[-1])
+    batch = int(np.clip(_BATCH_BYTES // (2 * histogram_bytes), 1, _MOST_BATCH))
+    batch = 1 if recipe.growth == "leaf" else batch
+    n_slots = 2 * batch + int(np.clip(_KEPT_BYTES // histogram_bytes, 1, min(n_nodes, _MOST_KEPT)))
+
+    effort = n_channels * (2 * n_rows * n_columns + min(n_nodes, n_rows // 4) * bin_start[-1])
+    n_threads = int(np.clip(effort // (4 * _LEAST_THREAD_WORK), 1, recipe.n_threads))
+    n_lanes = n_threads * int(np.clip(n_rows // (n_threads * _LANE_ROWS), 1, 4))
+    n_lanes = max(min(n_lanes, n_rows // _LEAST_LANE_ROWS, _MOST_SEGMENTS // n_nodes), 1)
+    n_strips = n_blocks * min(math.ceil(n_threads / n_blocks), layout.width // 4)
+    segments = np.empty((n_nodes, n_lanes, 2), np.int64)
+    bounds = np.arange(n_lanes + 1) * n_rows // n_lanes
+    segments[0] = np.stack([bounds[:-1], bounds[1:]], axis=1)
+
+    tree_columns = max(round(settings.column_subsample * n_columns), 1)
+    rules = np.zeros(1, ws.RULES)
+    for name, value in {
+        "growth": _GROWTH[recipe.growth],
+        "max_depth": recipe.max_depth,
+        "max_leaves": max_leaves,
+        "min_samples_split": settings.min_samples_split,
+        "min_samples_leaf": recipe.min_samples_leaf,
+        "min_child_weight": recipe.min_child_weight,
+        "min_gain": settings.min_loss_reduction if settings.pruning == "pre" else -np.inf,
+        "l1": settings.l1,
+        "l2": max(recipe.l2, 1e-100),  # A class may have no Hessian at all in a leaf.
+        "learning_rate": recipe.learning_rate,
+        "node_columns": max(round(recipe.node_column_subsample * tree_columns), 1),
+        "batch": batch,
+        "n_threads": n_threads,
+        "is_monotone": any(monotone.values()),
+        "is_distributed": cluster.size > 1,
+    }.items():
+        rules[name] = value
+
+    return ws.Workspace(
+        rules=rules,
+        state=np.zeros(1, ws.STATE),
+        counters=np.zeros(ws.LOCKS + 2 * batch, np.int64),
+        bin_start=bin_start,
+        is_categorical=per_column([not column.is_ordered for column in layout.columns], False),
+        monotone=per_column([monotone.get(column.feature, 0) for column in layout.columns], 0),
+        tree_columns=np.arange(tree_columns),
+        order=np.empty((2, n_rows), np.uint32),
+        segments=segments,
+        leaf_of=np.empty(n_rows, np.uint32),
+        nodes=np.zeros(n_nodes, ws.NODE),
+        splits=np.zeros(n_nodes, ws.SPLIT),
+        values=np.zeros((n_nodes, n_outputs)),
+        open_nodes=np.empty(n_nodes, np.int64),
+        parents=np.empty(batch, np.int64),
+        jobs=np.zeros(2 * batch, ws.JOB),
+        allowed=np.zeros((4 * batch, padded), np.bool_),
+        proposals=np.zeros((4 * batch, n_strips), ws.SPLIT),
+        proposed_values=np.zeros((4 * batch, n_strips, 2 * n_outputs)),
+        histograms=np.empty((n_slots, n_channels, 2 * bin_start[-1]), np.int64),
+        free_slots=np.empty(n_slots, np.int64),
+    )
+
+
+def _scratch(space: ws.Workspace) -> ws.Scratch:
+    n_outputs, (_, n_channels, n_cells) = space.values.shape[1], space.histograms.shape
+
+    def own(*shape: int, dtype: type = np.float64) -> np.ndarray:
+        """Zeros that share no cache line with another thread's."""
+        return np.zeros(math.prod(shape) + 256, dtype)[128:-128].reshape(shape)
+
+    return ws.Scratch(
+        packed=own(ws.BLOCK_COLUMNS * ws.PACKED_STRIDE, dtype=np.int64),
+        histogram=own(n_cells, dtype=np.int64),
+        goes_left=own(ws.MAX_BINS, dtype=np.uint8),
+        ranked_bins=own(ws.MAX_BINS, dtype=np.uint8),
+        sort_keys=own(2 * ws.MAX_BINS, dtype=np.int32),
+        prefix=own(2 * n_channels, ws.PACKED_STRIDE),
+        scores=own(ws.MAX_BINS),
+        sums=own(4, 2 * n_channels),
+        matrix=own(n_outputs + 1, n_outputs),
+    )

@@ -1,0 +1,37 @@
+"""Sends rows down a split."""
+
+import numpy as np
+
+from tfx_boost.trainer.grower.workspace import MAX_BINS
+from tfx_boost.trainer.jit import subroutine
+
+
+@subroutine
+def expand(left_bins: np.ndarray, goes_left: np.ndarray) -> None:
+    """Turn a bit set into a table, which is quicker to look up."""
+    for part in range(MAX_BINS // 64):
+        bits = left_bins[part]
+        for bit in range(64):
+            goes_left[64 * part + bit] = (bits >> bit) & 1
+
+
+@subroutine
+def partition(rows: np.ndarray, bins: np.ndarray, goes_left: np.ndarray, out: np.ndarray) -> int:
+    """Fill `out` with the left rows from its start and the right ones from its end."""
+    n_left, last = 0, len(rows) - 1
+    for index in range(len(rows)):
+        row = rows[index]
+        # Write to both ends and advance one: a branch here could not be predicted.
+        out[np.uint64(n_left)] = row
+        out[np.uint64(last - index + n_left)] = row
+        n_left += goes_left[bins[row]]
+    return n_left
+
+
+@subroutine
+def assign_children(
+    rows: np.ndarray, bins: np.ndarray, goes_left: np.ndarray, left: int, leaf_of: np.ndarray
+) -> None:
+    for index in range(len(rows)):
+        row = rows[index]
+        leaf_of[row] = left + 1 - goes_left[bins[row]]

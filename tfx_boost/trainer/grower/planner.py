@@ -1,0 +1,198 @@
+"""Decides what the threads do next. It runs on one thread, between phases.
+
+    START -> [BUILD -> reduce] -> SEARCH -> PARTITION -> [BUILD -> reduce] -> SEARCH ... -> ASSIGN
+
+Nothing that shapes the tree or numbers its nodes depends on the threads or on this worker's rows.
+"""
+
+import numpy as np
+
+from tfx_boost.trainer.grower.histograms import clear
+from tfx_boost.trainer.grower.workspace import (
+    ASSIGN,
+    BUILD,
+    BY_LAYER,
+    BY_LEAF,
+    NONE,
+    PARTITION,
+    SEARCH,
+    Workspace,
+)
+from tfx_boost.trainer.jit import scramble, subroutine
+
+_SHARED_ROWS = 16384
+"""From this many rows on, it pays for threads to build parts of a histogram and merge them."""
+
+
+@subroutine
+def accept_proposals(space: Workspace, n_blocks: int) -> None:
+    """Give each searched node its best split, and keep its histogram if its children need it."""
+    rules, state, nodes = space.rules[0], space.state[0], space.nodes
+    n_outputs = space.values.shape[1]
+    for turn in range(2 * state.n_jobs):
+        job = space.jobs[turn >> 1]
+        seat = turn ^ 1 if job.derived < job.built else turn  # Left first, whichever was built.
+        index = job.derived if seat & 1 else job.built
+        if index == NONE:
+            continue
+        node, proposals, best = nodes[index], space.proposals[seat], NONE
+        for strip in range(n_blocks * state.strips):
+            is_found = proposals[strip].column != NONE
+            if is_found and (best == NONE or proposals[strip].merit > proposals[best].merit):
+                best = strip
+        is_open = best != NONE and state.n_nodes + 2 <= len(nodes)
+        if is_open:
+            space.splits[index] = proposals[best]
+            node.left = state.n_nodes
+            state.n_nodes += 2
+            space.open_nodes[state.n_open] = index
+            state.n_open += 1
+            values = space.proposed_values[seat, best]
+            direction = space.monotone[proposals[best].column]
+            middle = (values[0] + values[n_outputs]) / 2
+            for side in range(2):
+                child = nodes[node.left + side]
+                child.rows, child.parent, child.depth, child.slot = 0, index, node.depth + 1, NONE
+                child.is_split = child.has_rows = False
+                is_above = direction * (2 * side - 1)
+                child.lowest = middle if is_above > 0 else node.lowest
+                child.highest = middle if is_above < 0 else node.highest
+                for output in range(n_outputs):
+                    space.values[node.left + side, output] = values[side * n_outputs + output]
+
+        is_useful = rules.growth != BY_LAYER and node.depth + 1 < rules.max_depth
+        has_room = state.n_kept + 2 * rules.batch < len(space.histograms)
+        if is_open and is_useful and has_room and not job.by_column:
+            state.n_kept += 1
+        else:
+            space.free_slots[state.n_free] = node.slot
+            state.n_free += 1
+            node.slot = NONE
+    state.n_jobs = 0
+
+
+@subroutine
+def choose_parents(space: Workspace) -> None:
+    """Make proposed splits, and list those whose children may be split in turn."""
+    rules, state, waiting = space.rules[0], space.state[0], space.open_nodes
+    state.n_parents = 0
+    while state.n_open and state.n_parents < rules.batch and state.n_leaves < rules.max_leaves:
+        # Taking the newest first bounds how many histograms are kept.
+        state.n_open -= 1
+        place = state.n_open
+        if rules.growth == BY_LEAF:
+            for other in range(state.n_open):
+                if space.splits[waiting[other]].merit > space.splits[waiting[place]].merit:
+                    place = other
+        index = waiting[place]
+        waiting[place] = waiting[state.n_open]
+        node = space.nodes[index]
+        node.is_split = True
+        state.n_leaves += 1
+        if node.depth + 1 < rules.max_depth and state.n_leaves < rules.max_leaves:
+            space.parents[state.n_parents] = index
+            state.n_parents += 1
+            space.nodes[node.left].has_rows = space.nodes[node.left + 1].has_rows = True
+
+
+@subroutine
+def rows_here(segments: np.ndarray, index: int) -> int:
+    count = 0
+    for lane in range(segments.shape[1]):
+        count += segments[index, lane, 1] - segments[index, lane, 0]
+    return count
+
+
+@subroutine
+def list_jobs(space: Workspace) -> None:
+    """List the nodes to search: the children of this step's parents, or else fresh nodes."""
+    rules, state, nodes, jobs = space.rules[0], space.state[0], space.nodes, space.jobs
+    count = 0
+    for place in range(0 if rules.growth == BY_LAYER else state.n_parents):
+        index = space.parents[place]
+        parent = nodes[index]
+        if rules.is_distributed:
+            left_is_smaller = space.splits[index].left_share < 0.5
+        else:
+            left_is_smaller = 2 * rows_here(space.segments, parent.left) < rows_here(
+                space.segments, index
+            )
+        smaller = parent.left + (0 if left_is_smaller else 1)
+        larger = 2 * parent.left + 1 - smaller
+        # A few rows in a few sampled columns cost less than clearing a whole histogram.
+        is_sparse = 2 * rules.node_columns <= len(space.tree_columns)
+        is_small = 2 * parent.rows * rules.node_columns < space.bin_start[-1]
+        by_column = is_sparse and is_small and not rules.is_distributed
+        if parent.slot != NONE:
+            state.n_kept -= 1
+            if not by_column:
+                nodes[larger].slot = parent.slot
+                job = jobs[count]
+                job.built, job.derived, job.by_column = smaller, larger, False
+                job.parent_rows = parent.rows
+                count += 1
+                continue
+            space.free_slots[state.n_free] = parent.slot
+            state.n_free += 1
+        for side in range(2):
+            job = jobs[count]
+            job.built, job.derived, job.by_column = parent.left + side, NONE, by_column
+            count += 1
+    state.n_parents = 0
+    while state.next_fresh < state.last_fresh and count < len(jobs):
+        job = jobs[count]
+        job.built, job.derived, job.by_column = state.next_fresh, NONE, False
+        state.next_fresh += 1
+        count += 1
+    state.n_jobs = count
+
+
+@subroutine
+def prepare_jobs(space: Workspace, n_blocks: int) -> bool:
+    """Give the jobs their slots and columns, and return whether any has a shared build."""
+    rules, state, columns = space.rules[0], space.state[0], space.tree_columns
+    any_shared = False
+    for place in range(state.n_jobs):
+        job = space.jobs[place]
+        state.n_free -= 1
+        slot = space.nodes[job.built].slot = space.free_slots[state.n_free]
+        is_large = rows_here(space.segments, job.built) >= _SHARED_ROWS and not job.by_column
+        is_worth_sharing = is_large and rules.n_threads > 1 and n_blocks < 4 * rules.n_threads
+        job.is_shared = rules.is_distributed or is_worth_sharing
+        if job.is_shared:
+            any_shared = True
+            for channel in range(space.histograms.shape[1]):
+                clear(space.histograms[slot, channel])
+        for side in range(1 if job.derived == NONE else 2):
+            allowed = space.allowed[2 * place + side]
+            for column in range(len(allowed)):
+                allowed[column] = False
+            # Floyd's algorithm draws a subset without shuffling.
+            key = scramble(rules.key, job.derived if side else job.built)
+            for top in range(len(columns) - rules.node_columns, len(columns)):
+                pick = top
+                if rules.node_columns < len(columns):
+                    pick = ((scramble(key, top) >> 22) * (top + 1)) >> 31
+                allowed[columns[top if allowed[columns[np.uint64(pick)]] else pick]] = True
+    is_plenty = state.n_jobs * n_blocks >= 2 * rules.n_threads
+    state.strips = 1 if is_plenty else space.proposals.shape[1] // n_blocks
+    return any_shared
+
+
+@subroutine
+def plan(space: Workspace, n_blocks: int) -> int:
+    """Move on to the next phase, and return its number of tasks."""
+    state, n_lanes = space.state[0], space.segments.shape[1]
+    if state.phase == SEARCH:
+        accept_proposals(space, n_blocks)
+    if state.phase != BUILD:
+        list_jobs(space)
+        if state.n_jobs == 0:
+            choose_parents(space)
+            state.phase = PARTITION if state.n_parents else ASSIGN
+            return max(state.n_parents, 1) * n_lanes
+        if prepare_jobs(space, n_blocks):
+            state.phase = BUILD
+            return state.n_jobs * space.histograms.shape[1] * n_blocks * n_lanes
+    state.phase = SEARCH
+    return state.n_jobs * n_blocks * state.strips

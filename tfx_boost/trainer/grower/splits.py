@@ -1,0 +1,271 @@
+"""Finds a node's best split in its histogram.
+
+A column's occupied bins are ranked: numbers by value, categories by their mean gradient. A split
+cuts the ranking in two. The unranked rows, which are missing or of a category that is rare in the
+node, are tried on each side.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tfx_boost.trainer.grower.newton import add_scores, newton_step
+from tfx_boost.trainer.grower.workspace import (
+    BY_LAYER,
+    GRADIENT,
+    HESSIAN,
+    MAX_BINS,
+    MISSING_BIN,
+    NONE,
+    Scratch,
+)
+from tfx_boost.trainer.jit import float32_bits, float64_bits, float64_from_bits, subroutine
+
+TOTAL, UNRANKED, LEFT, RIGHT = range(4)
+
+_CATEGORY_PRIOR_ROWS = 10.0
+"""A category's mean is shrunk towards the node's as if by this many more rows."""
+_RARE_CATEGORY_ROWS = 4.5
+_RARE_CATEGORY_SHARE = 0.05
+"""A category is left unranked in a node if it has both fewer rows and a smaller share."""
+_CATEGORY_PENALTY = 0.4
+"""Ranking categories by their own rows finds gain in pure noise: this much for each of them."""
+_ROUNDING = 1e-10
+"""A gain below this share of the node's own score is an error of rounding."""
+
+
+@subroutine
+def rank_numbers(cells: np.ndarray, ranked: np.ndarray, prefix: np.ndarray) -> int:
+    """List the occupied bins with the running sums of one channel, and return their number."""
+    hessians, gradients = prefix[HESSIAN], prefix[GRADIENT]
+    n_ranked = hessian = gradient = 0
+    for index in range(1, len(cells) // 2):
+        added = cells[np.uint64(2 * index + HESSIAN)]
+        hessian += added
+        gradient += cells[np.uint64(2 * index + GRADIENT)]
+        at = np.uint64(n_ranked)
+        ranked[at], hessians[at], gradients[at] = index, hessian, gradient
+        n_ranked += added != 0
+    return n_ranked
+
+
+@subroutine
+def rank_categories(
+    histogram: np.ndarray,
+    start: int,
+    stop: int,
+    total: np.ndarray,
+    n_outputs: int,
+    n_rows: int,
+    keys: np.ndarray,
+    ranked: np.ndarray,
+) -> int:
+    """Order the common categories for the output that they tell most about."""
+    all_hessians = 0.0
+    for output in range(n_outputs):
+        all_hessians += total[2 * output + HESSIAN]
+    least = min(_RARE_CATEGORY_ROWS / n_rows, _RARE_CATEGORY_SHARE) * all_hessians
+    n_ranked = 0
+    for index in range(start + 1, stop):
+        hessian = 0
+        for output in range(n_outputs):
+            hessian += histogram[output, 2 * index + HESSIAN]
+        ranked[n_ranked] = index - start
+        n_ranked += hessian > least
+
+    widest = -1.0
+    for output in range(n_outputs):
+        mean = total[2 * output + GRADIENT] / total[2 * output + HESSIAN]
+        prior = _CATEGORY_PRIOR_ROWS * total[2 * output + HESSIAN] / n_rows
+        spread = 0.0
+        for place in range(n_ranked):
+            cell = 2 * (start + ranked[place])
+            hessian = histogram[output, cell + HESSIAN]
+            excess = histogram[output, cell + GRADIENT] - mean * hessian
+            shrunk = excess / (hessian + prior)
+            spread += excess * shrunk
+            # An integer that sorts as the float does, made unique by the bin in its last byte.
+            bits = float32_bits(np.float32(shrunk))
+            bits ^= (bits >> 31) & 0x7FFFFFFF
+            keys[MAX_BINS + place] = (bits & -MAX_BINS) | ranked[place]
+        if spread > widest:
+            widest = spread
+            for place in range(n_ranked):
+                keys[place] = keys[MAX_BINS + place]
+
+    # Counting the smaller keys is quadratic, but has no branches and is vectorised.
+    for place in range(n_ranked):
+        key, smaller = keys[place], np.int32(0)
+        for other in range(n_ranked):
+            smaller = np.int32(smaller + (keys[other] < key))
+        ranked[smaller] = key & (MAX_BINS - 1)
+    return n_ranked
+
+
+@subroutine
+def fill_sides(sums: np.ndarray, prefix: np.ndarray, cut: int, unranked_left: int) -> None:
+    for entry in range(sums.shape[1]):
+        sums[LEFT, entry] = prefix[entry, cut] + unranked_left * sums[UNRANKED, entry]
+        sums[RIGHT, entry] = sums[TOTAL, entry] - sums[LEFT, entry]
+
+
+@subroutine
+def hessian_up_to(prefix: np.ndarray, n_outputs: int, cut: int) -> float:
+    hessian = 0.0
+    for output in range(n_outputs):
+        hessian += prefix[2 * output + HESSIAN, cut]
+    return hessian
+
+
+@subroutine
+def search(
+    histogram: np.ndarray,
+    bin_start: np.ndarray,
+    is_categorical: np.ndarray,
+    monotone: np.ndarray,
+    allowed: np.ndarray,
+    columns: tuple[int, int],
+    rules: Any,
+    node: Any,
+    n_rows: int,
+    value: np.ndarray,
+    scratch: Scratch,
+    best: Any,
+    child_values: np.ndarray,
+) -> None:
+    """Write the best split among a range of `columns` to `best`, with its `child_values`."""
+    ranked, prefix, scores = scratch.ranked_bins, scratch.prefix, scratch.scores
+    sums, matrix = scratch.sums, scratch.matrix
+    n_channels, n_outputs = len(histogram), len(value)
+    total, unranked, step = sums[TOTAL], sums[UNRANKED], matrix[n_outputs]
+    is_layered = rules.growth == BY_LAYER
+    origin = value[0] if is_layered else 0.0
+    best.column = NONE
+    best_merit, own_score, all_hessians = -np.inf, 0.0, 0.0
+
+    for column in range(columns[0], columns[1]):
+        if not allowed[column] or n_rows == 0:
+            continue
+        start, stop = bin_start[column], bin_start[column + 1]
+        if all_hessians == 0:
+            for entry in range(2 * n_channels):
+                cells, whole = histogram[entry >> 1], 0
+                for index in range(start, stop):
+                    whole += cells[np.uint64(2 * index + (entry & 1))]
+                total[entry] = whole
+            own_score = newton_step(total, rules, origin, node, matrix)
+            for output in range(n_outputs):
+                all_hessians += total[2 * output + HESSIAN]
+                if node.depth == 0 and not is_layered:
+                    size = min(max(step[output], -rules.max_step), rules.max_step)
+                    value[output] = rules.learning_rate * size
+        if n_rows < max(rules.min_samples_split, 2 * rules.min_samples_leaf):
+            return
+
+        if is_categorical[column]:
+            n_ranked = rank_categories(
+                histogram, start, stop, total, n_outputs, n_rows, scratch.sort_keys, ranked
+            )
+            penalty = _CATEGORY_PENALTY * rules.noise * max(n_ranked - 2, 0)
+        else:
+            n_ranked = rank_numbers(histogram[0][2 * start : 2 * stop], ranked, prefix)
+            penalty = 0.0
+        if n_ranked == 0:
+            continue
+        for channel in range(0 if is_categorical[column] else 1, n_channels):
+            cells, hessian, gradient = histogram[channel], 0, 0
+            for place in range(n_ranked):
+                cell = 2 * (start + ranked[place])
+                hessian += cells[np.uint64(cell + HESSIAN)]
+                gradient += cells[np.uint64(cell + GRADIENT)]
+                prefix[2 * channel + HESSIAN, place] = hessian
+                prefix[2 * channel + GRADIENT, place] = gradient
+        for entry in range(2 * n_channels):
+            unranked[entry] = total[entry] - prefix[entry, n_ranked - 1]
+        unranked_hessian = all_hessians - hessian_up_to(prefix, n_outputs, n_ranked - 1)
+
+        least = max(rules.min_child_weight / rules.unit[HESSIAN] * (1 - _ROUNDING), 0.5)
+        if rules.min_samples_leaf > 1:
+            least = max(least, (rules.min_samples_leaf - 0.5) * all_hessians / n_rows)
+        for unranked_left in range(2 if unranked_hessian > 0 else 1):
+            extra = unranked_left * unranked_hessian
+            first, last = 0, n_ranked
+            while first < last and hessian_up_to(prefix, n_outputs, first) + extra < least:
+                first += 1
+            most = all_hessians - least - extra
+            while first < last and hessian_up_to(prefix, n_outputs, last - 1) > most:
+                last -= 1
+            if first == last:
+                continue
+
+            valid = scores[first:last]
+            for cut in range(len(valid)):
+                valid[cut] = 0.0
+            if rules.is_monotone or n_channels > n_outputs:
+                for cut in range(first, last):
+                    fill_sides(sums, prefix, cut, unranked_left)
+                    score = newton_step(sums[LEFT], rules, origin, node, matrix)
+                    left_step = step[0]
+                    score += newton_step(sums[RIGHT], rules, origin, node, matrix)
+                    obeys = monotone[column] * (step[0] - left_step) >= 0
+                    scores[cut] = max(score, 0.0) if obeys else -1.0
+            else:
+                for output in range(n_outputs):
+                    h, g = 2 * output + HESSIAN, 2 * output + GRADIENT
+                    left = (unranked_left * unranked[h], unranked_left * unranked[g])
+                    hessians, gradients = prefix[h][first:], prefix[g][first:]
+                    add_scores(hessians, gradients, left, (total[h], total[g]), rules, valid)
+
+            # Positive floats sort as their bits do, and a maximum of integers is vectorised.
+            top = -1
+            for cut in range(len(valid)):
+                top = max(top, float64_bits(valid[cut]))
+            gain = float64_from_bits(top) - own_score
+            if abs(gain) <= _ROUNDING * own_score:
+                gain = 0.0
+            merit = gain - min(penalty, 0.9 * max(gain, 0.0))
+            if top < 0 or merit <= best_merit or not gain > rules.min_gain:
+                continue
+
+            cut = first
+            while float64_bits(scores[cut]) != top:
+                cut += 1
+            best_merit = best.merit = merit
+            best.gain, best.column = gain, column
+            best.left_share = (hessian_up_to(prefix, n_outputs, cut) + extra) / all_hessians
+            fill_sides(sums, prefix, cut, unranked_left)
+            for side in range(2):
+                newton_step(sums[LEFT + side], rules, origin, node, matrix)
+                for output in range(n_outputs):
+                    size = rules.learning_rate * min(
+                        max(step[output], -rules.max_step), rules.max_step
+                    )
+                    size += value[output] if is_layered else 0.0
+                    size = min(max(size, node.lowest), node.highest)
+                    child_values[side * n_outputs + output] = size
+            # Where training saw no such rows, they follow the majority.
+            others_left = unranked_left == 1 if unranked_hessian > 0 else best.left_share > 0.5
+            describe(ranked, n_ranked, cut, others_left, is_categorical[column], best)
+
+
+@subroutine
+def describe(
+    ranked: np.ndarray, n_ranked: int, cut: int, others_left: bool, is_categorical: bool, split: Any
+) -> None:
+    """Write which bins go left at a cut after `ranked[cut]`."""
+    left_bins = split.left_bins
+    if is_categorical:
+        for part in range(len(left_bins)):
+            left_bins[part] = -1 if others_left else 0
+        for place in range(n_ranked):
+            if (place <= cut) != others_left:
+                left_bins[ranked[place] >> 6] ^= 1 << (ranked[place] & 63)
+        return
+    # Bins that are empty in this node are shared out evenly between the two sides.
+    last = (ranked[cut] + ranked[cut + 1] - 1) >> 1 if cut + 1 < n_ranked else MAX_BINS - 1
+    split.last_left_bin = last
+    for part in range(len(left_bins)):
+        n_bits = max(last + 1 - 64 * part, 0)
+        left_bins[part] = -1 if n_bits >= 64 else (1 << n_bits) - 1
+    if not others_left:
+        left_bins[0] ^= 1 << MISSING_BIN

@@ -1,0 +1,159 @@
+"""The arrays that the threads share while they grow a tree.
+
+A row's Hessian and gradient are fixed-point integers, the low and high halves of one int64 `word`.
+Sums of them are exact, so a tree does not depend on who added which rows. A tree with vector
+leaves has one `channel` of words for each class, and for a full Hessian further channels that hold
+its negated upper triangle.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+MAX_BINS = 256
+MISSING_BIN = 0
+HESSIAN, GRADIENT = 0, 1
+NONE = -1
+
+BLOCK_COLUMNS = 32
+"""The most columns whose histograms are built together: more would overflow the L1 cache."""
+PACKED_BITS = 18
+"""Halves of at most this many bits can be summed as whole words, `PACKED_ROWS` at a time."""
+PACKED_ROWS = 2 ** (31 - PACKED_BITS) - 1
+PACKED_STRIDE = MAX_BINS + 8
+"""Not a power of two, or the first bins of all columns would compete for the same cache sets."""
+
+BY_DEPTH, BY_LEAF, BY_LAYER = range(3)
+START, PARTITION, BUILD, SEARCH, ASSIGN = range(5)
+
+# Entries of `Workspace.counters`, a cache line apart. One lock for each job follows.
+CLAIMED, FINISHED, PUBLISHED, WITHHELD, HALTED, LOCKS = range(0, 48, 8)
+RUNNING, AWAITING_REDUCE, DONE = range(3)
+
+
+def _record(**fields: object) -> np.dtype:
+    return np.dtype(list(fields.items()), align=True)
+
+
+SPLIT = _record(
+    gain="f8",
+    merit="f8",  # The gain, less what a search among categories would find in noise.
+    left_share="f8",  # Of the Hessian.
+    left_bins=("i8", MAX_BINS // 64),  # A bit set.
+    column="i4",
+    last_left_bin="i4",
+)
+NODE = _record(
+    rows="i8",  # Those that the tree's sample holds, on all workers.
+    lowest="f8",  # The bounds that monotone constraints put on the value.
+    highest="f8",
+    left="i4",  # The right child follows it. Children exist as soon as a split is proposed.
+    parent="i4",
+    depth="i4",
+    slot="i4",  # Where its histogram is.
+    is_split="?",
+    has_rows="?",  # Whether `segments` says where its rows are.
+)
+JOB = _record(
+    built="i8",  # The node whose histogram is summed from its rows.
+    derived="i8",  # Its sibling, whose histogram is the parent's minus that one, or NONE.
+    parent_rows="i8",
+    is_shared="?",  # Whether threads share the building, in a phase of its own.
+    by_column="?",  # Whether only the node's sampled columns are built.
+)
+RULES = _record(
+    growth="i8",
+    max_depth="i8",
+    max_leaves="i8",
+    min_samples_split="i8",
+    min_samples_leaf="i8",
+    min_child_weight="f8",
+    min_gain="f8",
+    l1="f8",
+    l2="f8",
+    learning_rate="f8",
+    max_step="f8",
+    node_columns="i8",
+    batch="i8",  # The most nodes that are split in one step.
+    n_threads="i8",
+    is_monotone="?",
+    is_distributed="?",
+    # The rest changes from tree to tree.
+    is_packed="?",
+    key="i8",
+    unit=("f8", 2),  # What one step of the fixed-point Hessian and gradient is worth.
+    noise="f8",  # The gain that a split at random is expected to have.
+)
+STATE = _record(
+    phase="i8",
+    first_task="i8",
+    n_nodes="i8",
+    n_leaves="i8",
+    next_fresh="i8",  # Nodes from here to `last_fresh` need a histogram from their own rows.
+    last_fresh="i8",
+    n_open="i8",
+    n_parents="i8",
+    n_jobs="i8",
+    n_free="i8",
+    n_kept="i8",
+    strips="i8",  # Into how many tasks the search of one block is cut.
+)
+
+
+class Workspace(NamedTuple):
+    """Everything but the rows' bins and words."""
+
+    rules: np.ndarray
+    state: np.ndarray
+    counters: np.ndarray
+
+    bin_start: np.ndarray
+    """(columns + 1,). Where each column's bins lie in a histogram."""
+    is_categorical: np.ndarray
+    monotone: np.ndarray
+    tree_columns: np.ndarray
+    """The columns that this tree may use."""
+
+    order: np.ndarray
+    """(2, rows). Row numbers, grouped by node. Even depths use the first, odd ones the second."""
+    segments: np.ndarray
+    """(nodes, lanes, 2). A lane is a fixed range of rows, which one thread can partition alone."""
+    leaf_of: np.ndarray
+
+    nodes: np.ndarray
+    splits: np.ndarray
+    values: np.ndarray
+    """(nodes, outputs)."""
+
+    open_nodes: np.ndarray
+    """Nodes with a split that is proposed and not yet made."""
+    parents: np.ndarray
+    """Nodes that were split in this step."""
+    jobs: np.ndarray
+    allowed: np.ndarray
+    """(2 * jobs, columns). The columns sampled for each job's built and derived node."""
+    proposals: np.ndarray
+    """(2 * jobs, strips). The best split that each task found."""
+    proposed_values: np.ndarray
+    """(2 * jobs, strips, 2 * outputs)."""
+
+    histograms: np.ndarray
+    """(slots, channels, 2 * bins)."""
+    free_slots: np.ndarray
+
+
+class Scratch(NamedTuple):
+    """One thread's own arrays."""
+
+    packed: np.ndarray
+    histogram: np.ndarray
+    goes_left: np.ndarray
+    ranked_bins: np.ndarray
+    sort_keys: np.ndarray
+    prefix: np.ndarray
+    """(2 * channels, bins). Running sums over `ranked_bins`."""
+    scores: np.ndarray
+    sums: np.ndarray
+    """(4, 2 * channels). Those of the node, of its unranked rows, and of the two sides."""
+    matrix: np.ndarray
+    """(outputs + 1, outputs). Room to solve for a vector leaf."""

@@ -1,0 +1,37 @@
+"""Chooses the rows that early stopping judges by."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.trainer.losses.loss import Targets
+from tfx_boost.trainer.sampling import key_for, uniform, uniform_of
+
+_ATTEMPTS = 8
+
+
+def random_positions(targets: Targets, key: int) -> NDArray[np.float64]:
+    """A place in [0, 1) for each row. The rows of a group share theirs."""
+    if targets.group is not None:
+        return uniform_of(key, targets.group)
+    return uniform(key, targets.cluster.first_row, len(targets.label))
+
+
+def hold_out(
+    targets: Targets, position: NDArray[np.float64] | None, share: float, n_folds: int, seed: int
+) -> list[NDArray[np.bool_]]:
+    """Masks of up to `n_folds` ranges of position, each `share` wide, from the last backward.
+
+    There are none if the rows are too few to divide.
+    """
+    counts = np.ones(len(targets.label), np.bool_) if targets.weight is None else targets.weight > 0
+    n_rows = targets.cluster.count(np.count_nonzero(counts))
+    for attempt in range(position is None, _ATTEMPTS):
+        # Given positions can fail to divide a table that has few distinct rows.
+        places = random_positions(targets, key_for(seed, "hold", attempt)) if attempt else position
+        assert places is not None
+        folds = np.ceil((1 - places) / share) - 1
+        masks = [folds == fold for fold in range(n_folds)]
+        sizes = [targets.cluster.count(np.count_nonzero(mask & counts)) for mask in masks]
+        if all(share / 4 < size / n_rows < (3 + share) / 4 for size in sizes):
+            return masks
+    return []

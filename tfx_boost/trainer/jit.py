@@ -1,0 +1,158 @@
+"""How the engine's kernels are compiled, and the machine instructions that Numba does not offer."""
+
+import math
+import zlib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
+
+# Kernels allocate nothing, so they can do without reference counts and their atomic updates.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+
+def kernel(function: Callable[..., Any], callees: Iterable[Path] = ()) -> Any:
+    """Compile a function that Python calls. `callees` are the other files that it calls into."""
+    # Numba's cache watches only the function's own file, so the name vouches for the others.
+    sources = b"".join(path.read_bytes() for path in sorted([Path(__file__), *callees]))
+    function.__qualname__ += f"_{zlib.crc32(sources):08x}"
+    return njit(cache=True, nogil=True, **_OPTIONS)(function)
+
+
+def subroutine(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call."""
+    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+yield_core = types.ExternalFunction("sched_yield", types.int32())
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Where `array[index]` lies, for an intrinsic whose first arguments are those two."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.gep(array.data, [arguments[1]])
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start to load `array[index]` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        int32, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        address = builder.bitcast(_address(context, builder, signature, arguments), pointer)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(function, [address, int32(0), int32(3), int32(1)])
+
+    return types.void(array, types.int64), generate
+
+
+@intrinsic
+def add_word(typing_context: Any, array: Any, index: Any, word: Any) -> Any:
+    """`array[index] += word`, without the test for a negative index."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        builder.store(builder.add(builder.load(address), arguments[2]), address)
+
+    return types.void(array, types.int64, types.int64), generate
+
+
+@intrinsic
+def add_halves(typing_context: Any, array: Any, index: Any, word: Any) -> Any:
+    """Add the two int32 halves of `word` to `array[index]` and `array[index + 1]` at once."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        narrow, wide = (ir.VectorType(ir.IntType(bits), 2) for bits in (32, 64))
+        address = _address(context, builder, signature, arguments)
+        address = builder.bitcast(address, wide.as_pointer())
+        halves = builder.sext(builder.bitcast(arguments[2], narrow), wide)
+        builder.store(builder.add(builder.load(address, align=8), halves), address, align=8)
+
+    return types.void(array, types.int64, types.int64), generate
+
+
+@intrinsic
+def atomic_load(typing_context: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(_address(context, builder, signature, arguments), "seq_cst", 8)
+
+    return types.int64(array, types.int64), generate
+
+
+@intrinsic
+def atomic_add(typing_context: Any, array: Any, index: Any, amount: Any) -> Any:
+    """Add to `array[index]`, and return what it held before."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return builder.atomic_rmw("add", address, arguments[2], "seq_cst")
+
+    return types.int64(array, types.int64, types.int64), generate
+
+
+@intrinsic
+def atomic_replace(typing_context: Any, array: Any, index: Any, old: Any, new: Any) -> Any:
+    """Set `array[index]` to `new` if it holds `old`, and return whether it did."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return builder.extract_value(builder.cmpxchg(address, *arguments[2:], "seq_cst"), 1)
+
+    return types.boolean(array, types.int64, types.int64, types.int64), generate
+
+
+def _reinterpreter(source: Any, target: Any) -> Any:
+    def reinterpret(typing_context: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.bitcast(arguments[0], context.get_value_type(target))
+
+        return target(source), generate
+
+    reinterpret.__name__ = f"{source}_as_{target}"
+    return intrinsic(reinterpret)
+
+
+float32_bits = _reinterpreter(types.float32, types.int32)
+float32_from_bits = _reinterpreter(types.int32, types.float32)
+float64_bits = _reinterpreter(types.float64, types.int64)
+float64_from_bits = _reinterpreter(types.int64, types.float64)
+
+
+@intrinsic
+def scramble(typing_context: Any, key: Any, counter: Any) -> Any:
+    """The `counter`-th number of SplitMix64's stream from `key`, cut to 53 bits."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        int64 = ir.IntType(64)
+        state = builder.add(arguments[0], builder.mul(arguments[1], int64(0x9E3779B97F4A7C15)))
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+            state = builder.xor(state, builder.lshr(state, int64(shift)))
+            state = builder.mul(state, int64(factor))
+        return builder.lshr(state, int64(11))
+
+    return types.int64(types.int64, types.int64), generate
+
+
+_EXP_LIMIT = 60.0
+"""Keeps Hessians and their products within the range of float32."""
+_LOG_2 = math.log(2)
+_ROUNDER = 1.5 * 2.0**52
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(7, -1, -1))
+
+
+@subroutine
+def exp(x: float) -> float:
+    """e to the `x`, to 1e-8. Unlike libm's it is vectorised, and the same on every machine."""
+    x = x if x < _EXP_LIMIT else _EXP_LIMIT
+    x = x if x > -_EXP_LIMIT else -_EXP_LIMIT
+    # Adding the rounder leaves the nearest integer in the low bits of the mantissa.
+    shifted = x * (1 / _LOG_2) + _ROUNDER
+    rest = x - (shifted - _ROUNDER) * _LOG_2
+    series = 0.0
+    for coefficient in _TAYLOR:
+        series = series * rest + coefficient
+    return series * float64_from_bits((float64_bits(shifted) + 1023) << 52)

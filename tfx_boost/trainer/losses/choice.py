@@ -1,0 +1,137 @@
+"""Picks the loss for a task, and checks that the rows suit it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.config.section import import_function, nearest
+from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.errors import ConfigError, DataError
+from tfx_boost.model.task import Task
+from tfx_boost.model.threads import thread_count
+from tfx_boost.trainer.losses.classification import Logistic, Softmax
+from tfx_boost.trainer.losses.custom import Custom, Derivatives, as_derivatives
+from tfx_boost.trainer.losses.loss import Loss, Targets
+from tfx_boost.trainer.losses.ranking import LambdaRank
+from tfx_boost.trainer.losses.regression import (
+    Absolute,
+    Huber,
+    Pinball,
+    Squared,
+    Tweedie,
+    typical_deviation,
+)
+
+_HIGHEST_RELEVANCE = 31
+
+
+@dataclass(frozen=True)
+class Goal:
+    """A task with the parameters of its loss. It makes that loss over any rows."""
+
+    task: Task
+    parameters: dict[str, float]
+    n_threads: int = 1
+    custom: Derivatives | None = None
+
+    def over(self, targets: Targets) -> Loss:
+        loss = self._built_in(targets)
+        return loss if self.custom is None else Custom(self.custom, loss, self.task.n_outputs)
+
+    def _built_in(self, targets: Targets) -> Loss:
+        match self.task.objective:
+            case "squared":
+                return Squared(targets)
+            case "absolute":
+                return Absolute(targets)
+            case "huber":
+                return Huber(targets, self.parameters["huber_delta"])
+            case "quantile":
+                return Pinball(targets, self.parameters["quantile"])
+            case "logistic":
+                return Logistic(targets)
+            case "softmax":
+                return Softmax(targets, self.task.n_classes)
+            case "poisson" | "tweedie":
+                return Tweedie(targets, self.parameters.get("tweedie_power", 1.0))
+            case "lambdarank":
+                return LambdaRank(targets, self.n_threads)
+
+
+def choose_goal(
+    task: Task,
+    settings: TrainerSettings,
+    targets: Targets,
+    loss: Callable[..., Any] | None = None,
+) -> Goal:
+    """`loss`, if given, takes the place of `settings.loss`."""
+    _check(task, targets)
+    parameters = {}
+    if task.objective == "huber":
+        parameters["huber_delta"] = settings.huber_delta or typical_deviation(targets)
+    elif task.objective == "quantile":
+        parameters["quantile"] = settings.quantile
+    elif task.objective == "tweedie":
+        parameters["tweedie_power"] = settings.tweedie_power
+    loss = loss or (import_function(settings.loss) if settings.loss else None)
+    if loss and settings.multiclass == "full":
+        raise ConfigError("A custom loss gives no full Hessian. Use multiclass 'diagonal'.")
+    custom = as_derivatives(loss, task.n_outputs) if loss else None
+    return Goal(task, parameters, thread_count(settings.n_threads), custom)
+
+
+def with_class_weights(
+    task: Task, settings: TrainerSettings, targets: Targets, classes: Sequence[str]
+) -> NDArray[np.float64] | None:
+    """The rows' weights times those of their classes."""
+    if settings.class_weight is None:
+        return targets.weight
+    if not task.is_classifier:
+        raise ConfigError(f"class_weight is for classifiers, not for {task.objective!r}.")
+    names = list(classes) or [str(index) for index in range(task.n_classes or 2)]
+    if settings.class_weight == "balanced":
+        totals = np.array([targets.total(targets.label == index) for index in range(len(names))])
+        factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+    else:
+        factors = np.ones(len(names))
+        for name, factor in settings.class_weight.items():
+            if name not in names:
+                raise ConfigError(f"class_weight names {name!r}, no class. {nearest(name, names)}")
+            factors[names.index(name)] = factor
+    weight = factors[targets.label.astype(np.intp)]
+    weight = weight if targets.weight is None else weight * targets.weight
+    if not targets.cluster.count(np.count_nonzero(weight)):
+        raise ConfigError("class_weight gives every row a weight of zero.")
+    return weight
+
+
+def _check(task: Task, targets: Targets) -> None:
+    label, weight = targets.label, targets.weight
+
+    def require(is_right: NDArray[np.bool_], values: np.ndarray, rule: str) -> None:
+        # All workers count together, so that all of them fail together.
+        if n_wrong := targets.cluster.count(is_right.size - np.count_nonzero(is_right)):
+            examples = "".join(f", such as {value:g}" for value in values[~is_right][:1])
+            raise DataError(f"{rule}, but {n_wrong:,} of the training rows differ{examples}.")
+
+    require(np.isfinite(label), label, "Labels must be finite numbers")
+    if task.is_classifier:
+        n_classes = task.n_classes or 2
+        is_class = (label >= 0) & (label < n_classes) & (label == np.floor(label))
+        require(is_class, label, f"Labels must be class numbers from 0 to {n_classes - 1}")
+    elif task.objective in ("poisson", "tweedie"):
+        require(label >= 0, label, f"Objective {task.objective!r} needs labels of 0 or more")
+    elif task.objective == "lambdarank":
+        if targets.group is None:
+            raise ConfigError("Objective 'lambdarank' needs a group: the query of each row.")
+        is_grade = (label >= 0) & (label <= _HIGHEST_RELEVANCE)
+        require(is_grade, label, f"Relevance must be from 0 to {_HIGHEST_RELEVANCE}")
+    if targets.offset is not None:
+        require(np.isfinite(targets.offset), np.exp(targets.offset), "Exposures must be above 0")
+    if weight is not None:
+        require(np.isfinite(weight) & (weight >= 0), weight, "Weights must be 0 or more")
+        if not targets.cluster.count(np.count_nonzero(weight)):
+            raise DataError("Every training row has a weight of zero.")

@@ -1,0 +1,62 @@
+"""What the booster needs to know of a loss."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.trainer.cluster import Cluster
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """The rows that a loss is taken over, without their features."""
+
+    label: NDArray[np.float64]
+    weight: NDArray[np.float64] | None
+    offset: NDArray[np.float64] | None
+    group: NDArray[np.int64] | None
+    cluster: Cluster
+
+    def total(self, values: np.ndarray | None = None) -> float:
+        """The weighted sum of `values` over all workers' rows, or the sum of the weights."""
+        if self.weight is None:
+            count = self.cluster.count
+            return count(len(self.label)) if values is None else self.cluster.total(values)
+        return self.cluster.total(self.weight if values is None else self.weight * values)
+
+    def take(self, rows: NDArray[np.intp]) -> "Targets":
+        def part(array: np.ndarray | None) -> np.ndarray | None:
+            return None if array is None else array[rows]
+
+        parts = map(part, (self.weight, self.offset, self.group))
+        return Targets(self.label[rows], *parts, cluster=self.cluster)  # type: ignore[misc]
+
+
+class Loss:
+    """A loss over some rows. Margins have the shape (outputs, rows), and include the offset."""
+
+    name: str
+    """What `values` measures."""
+    max_step = np.inf
+    """The longest Newton step that a leaf takes, before the learning rate."""
+    leaf_quantile: float | None = None
+    """If set, a leaf's value is this quantile of its residuals, and not a Newton step."""
+    is_row_by_row = True
+    """Whether `derive` may be given any range of the rows, on any thread."""
+
+    def __init__(self, targets: Targets) -> None:
+        self.targets = targets
+
+    def best_constant(self) -> NDArray[np.float64]:
+        raise NotImplementedError
+
+    def derive(
+        self, margins: np.ndarray, pairs: NDArray[np.float32], start: int, stop: int
+    ) -> None:
+        """Write unweighted Hessians and gradients in turn to `pairs`, shape (channels, 2 * rows)."""
+        raise NotImplementedError
+
+    def values(self, margins: np.ndarray) -> NDArray[np.float64]:
+        """Each row's unweighted loss."""
+        raise NotImplementedError

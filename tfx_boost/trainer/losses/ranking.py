@@ -1,0 +1,122 @@
+"""LambdaRank: a logistic loss on pairs of rows, weighted by what their swap does to NDCG."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.model.threads import run_ranges
+from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
+from tfx_boost.trainer.jit import exp, kernel
+from tfx_boost.trainer.losses.loss import Loss, Targets
+
+_TOP_PLACES = 30
+"""A pair counts if one of its rows is ranked this high."""
+_SCORED_PLACES = 10
+_LEAST_HESSIAN = 1e-12
+_QUERIES_PER_TASK = 256
+
+
+class LambdaRank(Loss):
+    name = f"1 - ndcg@{_SCORED_PLACES}"
+    max_step = 10.0
+    is_row_by_row = False
+
+    def __init__(self, targets: Targets, n_threads: int) -> None:
+        super().__init__(targets)
+        assert targets.group is not None
+        self._n_threads = n_threads
+        self._gains = np.exp2(targets.label) - 1
+        self._by_query = np.argsort(targets.group, kind="stable")
+        sizes = np.unique(targets.group, return_counts=True)[1]
+        self._query_start = np.cumsum([0, *sizes])
+        self._discounts = 1 / np.log2(np.arange(sizes.max(initial=0)) + 2.0)
+        self._best_dcg = {n: self._dcg(self._gains, n) for n in (_TOP_PLACES, _SCORED_PLACES)}
+
+    def best_constant(self) -> NDArray[np.float64]:
+        return np.zeros(1)
+
+    def derive(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
+        def derive_queries(first: int, last: int) -> None:
+            starts, best = self._query_start[first : last + 1], self._best_dcg[_TOP_PLACES][first:]
+            _rank(margins[0], self._by_query, starts, ranked)
+            sums = np.empty((4, len(self._discounts)))
+            _lambdas(self._gains, margins[0], ranked, starts, best, self._discounts, sums, pairs[0])
+
+        ranked = np.empty_like(self._by_query)
+        run_ranges(derive_queries, len(self._query_start) - 1, _QUERIES_PER_TASK, self._n_threads)
+
+    def values(self, margins: np.ndarray) -> NDArray[np.float64]:
+        """Shares out each query's loss among its rows, so that all queries count the same."""
+        best, sizes = self._best_dcg[_SCORED_PLACES], np.diff(self._query_start)
+        lost = (best - self._dcg(margins[0], _SCORED_PLACES)) / np.where(best > 0, best, 1)
+        values = np.empty(len(self._gains))
+        per_row = len(values) / max(np.count_nonzero(best), 1) / sizes
+        values[self._by_query] = np.repeat(lost * per_row, sizes)
+        return values
+
+    def _dcg(self, scores: NDArray[np.float64], n_places: int) -> NDArray[np.float64]:
+        ranked, starts = np.empty_like(self._by_query), self._query_start[:-1]
+        _rank(scores, self._by_query, self._query_start, ranked)
+        place = np.arange(len(ranked)) - np.repeat(starts, np.diff(self._query_start))
+        gained = self._gains[ranked] * self._discounts[place] * (place < n_places)
+        return np.add.reduceat(gained, starts) if len(starts) else np.empty(0)
+
+
+@kernel
+def _rank(scores: np.ndarray, by_query: np.ndarray, starts: np.ndarray, ranked: np.ndarray) -> None:
+    """Order each query's rows by falling score, ties by row number. This is Shell's sort."""
+    for query in range(len(starts) - 1):
+        rows = ranked[starts[query] : starts[query + 1]]
+        for place in range(len(rows)):
+            rows[place] = by_query[starts[query] + place]
+        gap = len(rows)
+        while gap > 1:
+            gap = max(gap * 4 // 9, 1)
+            for place in range(gap, len(rows)):
+                row, at = rows[place], place
+                while at >= gap and (scores[rows[at - gap]], row) < (scores[row], rows[at - gap]):
+                    rows[at] = rows[at - gap]
+                    at -= gap
+                rows[at] = row
+
+
+@kernel
+def _lambdas(
+    gains: np.ndarray,
+    margin: np.ndarray,
+    ranked: np.ndarray,
+    starts: np.ndarray,
+    best_dcg: np.ndarray,
+    discounts: np.ndarray,
+    sums: np.ndarray,
+    pairs: np.ndarray,
+) -> None:
+    hessians, gradients, gain, score = sums[0], sums[1], sums[2], sums[3]
+    for query in range(len(starts) - 1):
+        rows = ranked[starts[query] : starts[query + 1]]
+        for place in range(len(rows)):
+            hessians[place] = gradients[place] = 0.0
+            gain[place], score[place] = gains[rows[place]], margin[rows[place]]
+        is_tied, pull = score[0] == score[len(rows) - 1], 0.0
+        for upper in range(min(_TOP_PLACES, len(rows))):
+            for lower in range(upper + 1, len(rows)):
+                if gain[upper] == gain[lower]:
+                    continue
+                sign, lead = (
+                    math.copysign(1, gain[upper] - gain[lower]),
+                    score[upper] - score[lower],
+                )
+                swap = abs(gain[upper] - gain[lower]) * (discounts[upper] - discounts[lower])
+                # Close pairs are those that the next tree can reorder.
+                swap /= best_dcg[query] * (1.0 if is_tied else 0.01 + lead)
+                wrong = 1 / (1 + exp(sign * lead))
+                gradients[upper] -= sign * swap * wrong
+                gradients[lower] += sign * swap * wrong
+                hessians[upper] += swap * wrong * (1 - wrong)
+                hessians[lower] += swap * wrong * (1 - wrong)
+                pull += 2 * swap * wrong
+        damping = math.log2(1 + pull) / pull if pull > 0 else 1.0  # So no query drowns the rest.
+        for place in range(len(rows)):
+            pairs[2 * rows[place] + HESSIAN] = max(hessians[place] * damping, _LEAST_HESSIAN)
+            pairs[2 * rows[place] + GRADIENT] = gradients[place] * damping

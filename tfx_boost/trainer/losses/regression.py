@@ -1,0 +1,142 @@
+"""The losses of regressors."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
+from tfx_boost.trainer.jit import exp, kernel
+from tfx_boost.trainer.losses.loss import Loss, Targets
+from tfx_boost.trainer.losses.quantiles import quantile_of
+
+_LEAST_RATE = 1e-9
+"""Stands in for a mean of zero, which has no log."""
+
+
+class Squared(Loss):
+    name = "squared_error"
+
+    def best_constant(self) -> NDArray[np.float64]:
+        return np.array([self.targets.total(self.targets.label) / self.targets.total()])
+
+    def derive(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
+        label = self.targets.label[start:stop]
+        _huber(label, margins[0, start:stop], np.inf, pairs[0, 2 * start : 2 * stop])
+
+    def values(self, margins: np.ndarray) -> NDArray[np.float64]:
+        return np.square(margins[0] - self.targets.label)
+
+
+class Huber(Loss):
+    name = "huber_loss"
+
+    def __init__(self, targets: Targets, delta: float) -> None:
+        super().__init__(targets)
+        self._delta = delta
+
+    def best_constant(self) -> NDArray[np.float64]:
+        return np.array([quantile_of(self.targets.label, self.targets, 0.5)])
+
+    def derive(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
+        label = self.targets.label[start:stop]
+        _huber(label, margins[0, start:stop], self._delta, pairs[0, 2 * start : 2 * stop])
+
+    def values(self, margins: np.ndarray) -> NDArray[np.float64]:
+        error = np.abs(margins[0] - self.targets.label)
+        inner = np.minimum(error, self._delta)
+        return inner * (error - inner / 2)
+
+
+def typical_deviation(targets: Targets) -> float:
+    """The labels' median distance from their median, or the mean one where that is zero."""
+    distance = np.abs(targets.label - quantile_of(targets.label, targets, 0.5))
+    return quantile_of(distance, targets, 0.5) or targets.total(distance) / targets.total() or 1.0
+
+
+class Pinball(Loss):
+    name = "pinball_loss"
+
+    def __init__(self, targets: Targets, quantile: float) -> None:
+        super().__init__(targets)
+        self._quantile = self.leaf_quantile = quantile
+
+    def best_constant(self) -> NDArray[np.float64]:
+        return np.array([quantile_of(self.targets.label, self.targets, self._quantile)])
+
+    def derive(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
+        label = self.targets.label[start:stop]
+        _pinball(label, margins[0, start:stop], self._quantile, pairs[0, 2 * start : 2 * stop])
+
+    def values(self, margins: np.ndarray) -> NDArray[np.float64]:
+        residual = self.targets.label - margins[0]
+        return np.maximum(self._quantile * residual, (self._quantile - 1) * residual)
+
+
+class Absolute(Pinball):
+    name = "absolute_error"
+
+    def __init__(self, targets: Targets) -> None:
+        super().__init__(targets, 0.5)
+
+    def values(self, margins: np.ndarray) -> NDArray[np.float64]:
+        return np.abs(margins[0] - self.targets.label)
+
+
+class Tweedie(Loss):
+    """With a `power` of 1, Poisson's."""
+
+    max_step = 1.0
+
+    def __init__(self, targets: Targets, power: float) -> None:
+        super().__init__(targets)
+        self._power = power
+        self.name = "poisson_deviance" if power == 1 else "tweedie_deviance"
+
+    def best_constant(self) -> NDArray[np.float64]:
+        targets = self.targets
+        if targets.offset is None:
+            rate = targets.total(targets.label) / targets.total()
+        else:
+            scaled = targets.label * np.exp((1 - self._power) * targets.offset)
+            rate = targets.total(scaled) / targets.total(np.exp((2 - self._power) * targets.offset))
+        return np.array([math.log(rate or _LEAST_RATE)])
+
+    def derive(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
+        label = self.targets.label[start:stop]
+        _tweedie(label, margins[0, start:stop], self._power, pairs[0, 2 * start : 2 * stop])
+
+    def values(self, margins: np.ndarray) -> NDArray[np.float64]:
+        label, margin = self.targets.label, margins[0]
+        if self._power == 1:
+            log_label = np.log(np.where(label > 0, label, 1))
+            return 2 * (label * (log_label - margin - 1) + np.exp(margin))
+        low, high = 1 - self._power, 2 - self._power
+        fit = np.exp(high * margin) / high - label * np.exp(low * margin) / low
+        return 2 * (label**high / (low * high) + fit)
+
+
+@kernel
+def _huber(label: np.ndarray, margin: np.ndarray, delta: float, pairs: np.ndarray) -> None:
+    for row in range(len(label)):
+        error = margin[row] - label[row]
+        # The true Hessian is zero beyond delta. That of the tightest parabola above is not.
+        hessian = delta / abs(error) if abs(error) > delta else 1.0
+        pairs[2 * row + HESSIAN], pairs[2 * row + GRADIENT] = hessian, hessian * error
+
+
+@kernel
+def _pinball(label: np.ndarray, margin: np.ndarray, quantile: float, pairs: np.ndarray) -> None:
+    for row in range(len(label)):
+        is_over, is_under = margin[row] > label[row], margin[row] < label[row]
+        pairs[2 * row + HESSIAN] = 1.0
+        pairs[2 * row + GRADIENT] = is_over * (1 - quantile) - is_under * quantile
+
+
+@kernel
+def _tweedie(label: np.ndarray, margin: np.ndarray, power: float, pairs: np.ndarray) -> None:
+    for row in range(len(label)):
+        seen = label[row] * exp((1 - power) * margin[row])
+        expected = exp((2 - power) * margin[row])
+        pairs[2 * row + HESSIAN] = (power - 1) * seen + (2 - power) * expected
+        pairs[2 * row + GRADIENT] = expected - seen

@@ -1,0 +1,51 @@
+"""Follows a booster's loss from round to round."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.trainer.booster import Booster
+from tfx_boost.trainer.data import TrainingData
+from tfx_boost.trainer.holdout import random_positions
+from tfx_boost.trainer.sampling import key_for
+
+_SAMPLE_ROWS = 2000
+_LEAST_SHARE = 1e-6
+
+
+class Monitor:
+    """Measures the mean loss on some of a booster's rows."""
+
+    def __init__(self, booster: Booster, data: TrainingData, mask: NDArray[np.bool_]) -> None:
+        self._booster, self._task, self._rows = booster, data.goal.task, np.flatnonzero(mask)
+        self._loss = data.goal.over(data.targets.take(self._rows))
+        self.name = self._loss.name
+        self.weight = self._loss.targets.total()
+
+    @classmethod
+    def of_sample(cls, booster: Booster, data: TrainingData, mask: np.ndarray) -> "Monitor":
+        """A monitor of a few thousand of these rows, which is enough for a plot."""
+        targets = data.targets
+        if data.goal.task.objective != "lambdarank":
+            targets = replace(targets, group=None)
+        mask = mask if targets.weight is None else mask & (targets.weight > 0)
+        share = _SAMPLE_ROWS / targets.cluster.count(np.count_nonzero(mask))
+        places = np.where(mask, random_positions(targets, key_for(0, "curve")), np.inf)
+        first = -targets.cluster.maximum(-places)
+        return cls(booster, data, places <= max(share, first))
+
+    def measure(self) -> float:
+        booster = self._booster
+        margins = booster.margins.take(self._rows, axis=1)
+        if booster.recipe.is_forest:
+            constant = booster.constant[:, None]
+            margins = constant + (margins - constant) / max(len(booster.rounds), 1)
+            margins = margins_of_shares(margins) if self._task.is_classifier else margins
+        return self._loss.targets.total(self._loss.values(margins)) / self.weight
+
+
+def margins_of_shares(shares: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Margins that give these class shares, shape (classes, rows), or (1, rows) for two."""
+    shares = shares.clip(_LEAST_SHARE, 1 - _LEAST_SHARE)
+    return np.log(shares if len(shares) > 1 else shares / (1 - shares))

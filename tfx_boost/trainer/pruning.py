@@ -1,0 +1,22 @@
+"""Undoes splits that gained too little, once a tree is complete."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.trainer.grower.grower import Tree
+
+
+def prune(tree: Tree, min_gain: float) -> NDArray[np.uint32]:
+    """Prune from the leaves upward, and return the node that takes each node's rows."""
+    is_split, left, depth = (tree.nodes[name] for name in ("is_split", "left", "depth"))
+    is_weak = is_split & (tree.splits["gain"] <= min_gain)
+    undone = []
+    for level in np.unique(depth[is_weak])[::-1]:
+        nodes = np.flatnonzero(is_weak & (depth == level))
+        nodes = nodes[~is_split[left[nodes]] & ~is_split[left[nodes] + 1]]
+        is_split[nodes] = False
+        undone.append(nodes)
+    heir = np.arange(len(is_split), dtype=np.uint32)
+    for nodes in reversed(undone):
+        heir[left[nodes]] = heir[left[nodes] + 1] = heir[nodes]
+    return heir

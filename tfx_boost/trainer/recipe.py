@@ -1,0 +1,100 @@
+"""Settings with every blank filled in."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.errors import ConfigError
+from tfx_boost.model.task import Task
+from tfx_boost.model.threads import thread_count
+
+T = TypeVar("T")
+
+DEEPEST = 64
+_MOST_ROUNDS = 5000
+_MOST_FULL_CLASSES = 10
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The fields mean what those of `TrainerSettings` do."""
+
+    n_trees: int
+    learning_rate: float
+    growth: Literal["depth", "leaf", "layer"]
+    max_depth: int
+    max_leaves: int | None
+    multiclass: Literal["per_class", "diagonal", "full"]
+    l2: float
+    min_child_weight: float
+    min_samples_leaf: int
+    row_subsample: float
+    node_column_subsample: float
+    early_stopping: bool
+    validation_share: float
+    patience: int
+    n_threads: int
+    settings: TrainerSettings
+    """As they were given."""
+
+    @property
+    def is_forest(self) -> bool:
+        return self.settings.learner == "random_forest"
+
+    def as_settings(self) -> TrainerSettings:
+        chosen = {name: value for name, value in vars(self).items() if name != "settings"}
+        return self.settings.model_copy(update=chosen)
+
+
+def resolve(settings: TrainerSettings, task: Task, n_rows: int, n_features: int) -> Recipe:
+    """Fill the blanks with plain values: no sampling, and trees of depth 6 at a rate of 0.1."""
+    is_forest = settings.learner == "random_forest"
+    growth = settings.growth or ("leaf" if settings.max_leaves else "depth")
+    stops = _given(settings.early_stopping, settings.n_trees is None and not is_forest)
+    learning_rate = _given(settings.learning_rate, 1.0 if is_forest else 0.1)
+
+    row_subsample = _given(settings.row_subsample, 1.0)
+    if settings.batch_size:
+        row_subsample *= min(settings.batch_size * settings.n_batches_per_layer / n_rows, 1.0)
+    node_columns = 1.0
+    if is_forest:
+        node_columns = 1 / math.sqrt(n_features) if task.is_classifier else 0.5
+
+    return Recipe(
+        n_trees=_given(settings.n_trees, _MOST_ROUNDS if stops else 100),
+        learning_rate=learning_rate,
+        growth=growth,
+        max_depth=_given(settings.max_depth, DEEPEST if is_forest or growth == "leaf" else 6),
+        max_leaves=_given(settings.max_leaves, 31) if growth == "leaf" else None,
+        multiclass=_multiclass(settings, task, growth),
+        l2=_given(settings.l2, 0.0 if is_forest else 1.0),
+        min_child_weight=_given(settings.min_child_weight, 0.0 if is_forest else 1e-3),
+        min_samples_leaf=_given(settings.min_samples_leaf, 1),
+        row_subsample=row_subsample,
+        node_column_subsample=_given(settings.node_column_subsample, node_columns),
+        early_stopping=stops,
+        validation_share=_given(settings.validation_share, 0.1 if n_rows > 20_000 else 0.2),
+        patience=_given(settings.patience, max(round(2 / learning_rate), 10)),
+        n_threads=thread_count(settings.n_threads),
+        settings=settings,
+    )
+
+
+def _multiclass(
+    settings: TrainerSettings, task: Task, growth: str
+) -> Literal["per_class", "diagonal", "full"]:
+    if settings.learner == "random_forest":
+        return "diagonal"
+    if task.n_outputs == 1:
+        return "per_class"
+    if settings.multiclass == "full" and settings.l1:
+        raise ConfigError("l1 cannot be used with multiclass 'full'. Use 'diagonal'.")
+    if settings.multiclass or growth != "layer":
+        return settings.multiclass or "per_class"
+    is_affordable = task.n_outputs <= _MOST_FULL_CLASSES
+    return "full" if is_affordable and not (settings.l1 or settings.loss) else "diagonal"
+
+
+def _given(value: T | None, otherwise: T) -> T:
+    return otherwise if value is None else value

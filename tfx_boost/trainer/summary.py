@@ -1,0 +1,120 @@
+"""What one pass over the rows keeps in order to choose bins."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.errors import DataError
+from tfx_boost.model.batch import Batch, Feature
+from tfx_boost.trainer.cluster import Cluster
+from tfx_boost.trainer.jit import kernel
+from tfx_boost.trainer.sampling import key_for, uniform
+
+_SAMPLE_CELLS = 2**22
+_SAMPLE_ROWS = (2**14, 2**17)
+_CHUNK_CELLS = 2**17
+
+
+def chunk_rows(n_features: int) -> int:
+    """How many rows fit in the cache as float64."""
+    return max(_CHUNK_CELLS // n_features, 256)
+
+
+class Summary:
+    """The rows with the smallest hashes, each column's extremes and each category's count.
+
+    None of these depends on how the rows were divided among batches and workers, nor on the order
+    in which the parts are merged.
+    """
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self.features = features
+        self.n_rows = 0
+        self.extremes = np.tile([[np.inf], [-np.inf]], len(features))
+        self._category_start = np.cumsum([0] + [feature.n_categories for feature in features])
+        self._category_counts = np.zeros(self._category_start[-1], np.int64)
+        self._capacity = int(np.clip(_SAMPLE_CELLS // len(features), *_SAMPLE_ROWS))
+        self._largest_hash = 1.0
+        self._hashes = [np.empty(0)]
+        self._weights = [np.empty(0)]
+        self._values: list[np.ndarray] = [np.empty((0, len(features)), np.float32)]
+
+    def add(self, batch: Batch, first_row: int) -> None:
+        """Take in a batch whose first row has this number among all rows."""
+        self.n_rows += len(batch)
+        step = chunk_rows(len(self.features))
+        for start in range(0, len(batch), step):
+            values = np.require(batch.features[start : start + step], np.float64, ["C", "W"])
+            fault = _scan(values, self._category_start, self.extremes, self._category_counts)
+            if fault >= 0:
+                feature = self.features[fault % len(self.features)]
+                raise DataError(
+                    f"Feature {feature.name!r} holds {values.flat[fault]}, but its categories are "
+                    f"coded 0 to {feature.n_categories - 1}. Use NaN for an unknown category."
+                )
+        hashes = uniform(key_for(0, "bins"), first_row, len(batch))
+        rows = self._smallest(hashes)
+        self._hashes.append(hashes[rows])
+        self._values.append(batch.features[rows])
+        self._weights.append(np.ones(len(rows)) if batch.weight is None else batch.weight[rows])
+        if sum(map(len, self._hashes)) > 2 * self._capacity:
+            self._trim()
+
+    def merge(self, cluster: Cluster) -> None:
+        """Become the summary of all workers' rows."""
+        self._trim()
+        self.n_rows = cluster.count(self.n_rows)
+        self._category_counts = cluster.reduce(self._category_counts)
+        extremes = cluster.gather(self.extremes)
+        self.extremes = np.stack([extremes[:, 0].min(axis=0), extremes[:, 1].max(axis=0)])
+        # Agree on the hashes first, so that only the rows that stay are sent.
+        self._smallest(cluster.concatenate(self._hashes[0]))
+        self._trim()
+        for parts in (self._hashes, self._weights):
+            parts[0] = cluster.concatenate(parts[0])
+        if cluster.size > 1:
+            self._values = [cluster.concatenate(self._values[0].astype(np.float64))]
+
+    def sample(self, feature: int) -> tuple[np.ndarray, NDArray[np.float64]]:
+        """A merged summary's values of one feature, and their weights."""
+        return self._values[0][:, feature], self._weights[0]
+
+    def category_counts(self, feature: int) -> NDArray[np.int64]:
+        start, stop = self._category_start[feature : feature + 2]
+        return self._category_counts[start:stop]
+
+    def _smallest(self, hashes: NDArray[np.float64]) -> NDArray[np.intp]:
+        if np.count_nonzero(hashes <= self._largest_hash) > self._capacity:
+            self._largest_hash = np.partition(hashes, self._capacity - 1)[self._capacity - 1]
+        return np.flatnonzero(hashes <= self._largest_hash)
+
+    def _trim(self) -> None:
+        self._smallest(np.concatenate(self._hashes))
+        kept = [hashes <= self._largest_hash for hashes in self._hashes]
+        for parts in (self._hashes, self._weights, self._values):
+            pieces = [p if k.all() else p[k] for p, k in zip(parts, kept, strict=True) if k.any()]
+            parts[:] = pieces if len(pieces) == 1 else [np.concatenate([parts[0][:0], *pieces])]
+
+
+@kernel
+def _scan(
+    values: np.ndarray, category_start: np.ndarray, extremes: np.ndarray, counts: np.ndarray
+) -> int:
+    """Update `extremes` and `counts`. Return the flat index of a wrong code, or else -1."""
+    lowest, highest = extremes[0], extremes[1]
+    for row in range(len(values)):
+        for column in range(values.shape[1]):
+            value = values[row, column]
+            lowest[column] = value if value < lowest[column] else lowest[column]
+            highest[column] = value if value > highest[column] else highest[column]
+    for column in range(values.shape[1]):
+        first = category_start[column]
+        n_categories = category_start[column + 1] - first
+        for row in range(len(values) if n_categories else 0):
+            value = values[row, column]
+            if 0 <= value < n_categories and value == int(value):
+                counts[np.uint64(first + int(value))] += 1
+            elif value == value:
+                return row * values.shape[1] + column
+    return -1

@@ -1,0 +1,118 @@
+"""Trains a model: the one way in for the pipeline, the tuner and the estimators."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.errors import ConfigError
+from tfx_boost.model.batch import Batch, Feature
+from tfx_boost.model.ensemble import Ensemble
+from tfx_boost.model.task import Task
+from tfx_boost.trainer.assembly import assemble
+from tfx_boost.trainer.cluster import ALONE, Cluster
+from tfx_boost.trainer.curve import Curve
+from tfx_boost.trainer.data import TrainingData, prepare, targets_of
+from tfx_boost.trainer.holdout import hold_out
+from tfx_boost.trainer.losses.choice import choose_goal, with_class_weights
+from tfx_boost.trainer.recipe import Recipe, resolve
+from tfx_boost.trainer.rounds import Progress, run_rounds
+from tfx_boost.trainer.rows import join_batches
+
+
+@dataclass(frozen=True)
+class Training:
+    ensemble: Ensemble
+    curve: Curve
+    settings: TrainerSettings
+    """Those that were given, with the values chosen for the rest."""
+
+
+def train(
+    batches: Iterable[Batch],
+    features: Sequence[Feature],
+    task: Task,
+    settings: TrainerSettings,
+    *,
+    classes: Sequence[str] = (),
+    base: Ensemble | None = None,
+    on_round: Progress | None = None,
+    loss: Callable[..., Any] | None = None,
+    cluster: Cluster = ALONE,
+) -> Training:
+    """Train on `batches`, which are read once or twice.
+
+    `classes` are the labels that `class_weight` names. `base` is a model to continue from.
+    `on_round` is told the rounds done and the most that there will be. `loss` is a custom loss
+    that has no import path.
+    """
+    if settings.engine != "native":
+        if base is not None or loss is not None:
+            raise ConfigError("Only the native engine continues a model or takes a custom loss.")
+        return _train_elsewhere(join_batches(batches), features, task, settings, classes, on_round)
+    data = prepare(
+        batches, features, task, settings, classes=classes, base=base, loss=loss, cluster=cluster
+    )
+    return fit(data, settings, on_round=on_round)
+
+
+def fit(
+    data: TrainingData, settings: TrainerSettings, *, on_round: Progress | None = None
+) -> Training:
+    """Train the native engine on rows that are already binned."""
+    recipe = recipe_for(data, settings)
+    folds = []
+    if recipe.early_stopping:
+        folds = hold_out(
+            data.targets, data.rows.position, recipe.validation_share, 1, settings.seed
+        )
+    if recipe.early_stopping and not folds:
+        recipe = recipe_for(data, settings.model_copy(update={"early_stopping": False}))
+    (booster,), curve = run_rounds(data, recipe, folds, on_round)
+    return Training(assemble(booster, curve.best_round, data), curve, recipe.as_settings())
+
+
+def validate(data: TrainingData, settings: TrainerSettings, held_out: NDArray[np.bool_]) -> Curve:
+    """The curve of a model that is fitted to all rows but the `held_out`, and scored on those."""
+    return run_rounds(data, recipe_for(data, settings), [held_out])[1]
+
+
+def recipe_for(data: TrainingData, settings: TrainerSettings) -> Recipe:
+    n_rows = data.rows.cluster.count(len(data))
+    return resolve(settings, data.goal.task, n_rows, len(data.rows.features))
+
+
+def _train_elsewhere(
+    rows: Batch,
+    features: Sequence[Feature],
+    task: Task,
+    settings: TrainerSettings,
+    classes: Sequence[str],
+    on_round: Progress | None,
+) -> Training:
+    from tfx_boost.trainer.engines.fitting import fit_with_engine
+
+    goal = choose_goal(task, settings, targets_of(rows))
+    rows = replace(rows, weight=with_class_weights(task, settings, targets_of(rows), classes))
+    recipe = resolve(settings, task, len(rows), len(features))
+    folds = []
+    if recipe.early_stopping:
+        folds = hold_out(targets_of(rows), rows.position, recipe.validation_share, 1, settings.seed)
+    if recipe.early_stopping and not folds:
+        settings = settings.model_copy(update={"early_stopping": False})
+        recipe = resolve(settings, task, len(rows), len(features))
+    settings = recipe.as_settings().model_copy(update=goal.parameters)
+    held_out = rows.take(np.flatnonzero(folds[0])) if folds else None
+    fitted = rows.take(np.flatnonzero(~folds[0])) if folds else rows
+    result = fit_with_engine(fitted, held_out, features, task, settings, on_round=on_round)
+    losses = result.held_out_loss
+    curve = Curve(
+        loss=goal.over(targets_of(rows)).name,
+        train=result.train_loss,
+        validation=losses,
+        best_round=int(np.argmin(losses)) + 1 if losses else recipe.n_trees,
+    )
+    return Training(result.ensemble, curve, settings)

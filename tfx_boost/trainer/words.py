@@ -1,0 +1,105 @@
+"""Turns the rows' Hessians and gradients, in place, into the words that the grower sums."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.errors import DataError
+from tfx_boost.trainer.cluster import Cluster
+from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN, PACKED_BITS
+from tfx_boost.trainer.jit import float32_bits, float32_from_bits, kernel
+
+LARGEST, EXPONENTS, NONZERO = range(3)
+
+_FULL_BITS = 30
+_PACKED_RANGE_BITS = 8
+"""Words are packed only if the typical row, by geometric mean, is this close to the largest."""
+_SMALLEST = 1e-37
+_NOISE_BITS = 15
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What a step of a word's two halves is worth. It is the same on all workers."""
+
+    unit: tuple[float, float]
+    is_packed: bool
+    n_rows: int
+    """How many rows have a weight."""
+
+    @property
+    def noise_shift(self) -> int:
+        return (PACKED_BITS if self.is_packed else _FULL_BITS) - _NOISE_BITS
+
+
+@kernel
+def weigh(pairs: np.ndarray, weight: np.ndarray, sizes: np.ndarray) -> None:
+    """Multiply one channel's pairs by `weight`, if there is one, and note their `sizes` (3, 2)."""
+    if len(weight):
+        for row in range(len(weight)):
+            factor = np.float32(weight[row])
+            for half in range(2):
+                value = pairs[2 * row + half] * factor
+                pairs[2 * row + half] = value if factor else np.float32(0)
+    top_hessian = top_gradient = np.int32(0)
+    hessian_exponents = gradient_exponents = n_hessians = n_gradients = np.int32(0)
+    for row in range(len(pairs) // 2):
+        # Floats sort as their bits do, with infinity and NaN on top.
+        hessian = np.int32(float32_bits(pairs[2 * row + HESSIAN]) & 0x7FFFFFFF)
+        gradient = np.int32(float32_bits(pairs[2 * row + GRADIENT]) & 0x7FFFFFFF)
+        top_hessian, top_gradient = max(top_hessian, hessian), max(top_gradient, gradient)
+        hessian_exponents = np.int32(hessian_exponents + (hessian >> 23))
+        gradient_exponents = np.int32(gradient_exponents + (gradient >> 23))
+        n_hessians = np.int32(n_hessians + (hessian != 0))
+        n_gradients = np.int32(n_gradients + (gradient != 0))
+    sizes[LARGEST, HESSIAN], sizes[LARGEST, GRADIENT] = top_hessian, top_gradient
+    sizes[EXPONENTS, HESSIAN], sizes[EXPONENTS, GRADIENT] = hessian_exponents, gradient_exponents
+    sizes[NONZERO, HESSIAN], sizes[NONZERO, GRADIENT] = n_hessians, n_gradients
+
+
+def choose_scales(sizes: NDArray[np.int64], may_pack: bool, cluster: Cluster) -> list[Scale]:
+    """A scale for each tree, from the `sizes` (parts, trees, 3, 2) that `weigh` noted."""
+    merged = sizes.sum(axis=0)
+    merged[:, LARGEST] = sizes[:, :, LARGEST].max(axis=0, initial=0)
+    if cluster.size > 1:
+        sizes = cluster.gather(merged)
+        merged = sizes.sum(axis=0)
+        merged[:, LARGEST] = sizes[:, :, LARGEST].max(axis=0)
+    values = merged[:, LARGEST].astype(np.int32).view(np.float32).tolist()
+    scales = []
+    for (bits, exponents, nonzero), largest in zip(merged.tolist(), values, strict=True):
+        if not sum(largest) < np.inf:
+            raise DataError(
+                "A gradient or Hessian is not finite. Lower the learning rate, or rescale labels "
+                "and weights that are beyond 1e30."
+            )
+        is_packed = may_pack and all(
+            ((bits[half] >> 23) - _PACKED_RANGE_BITS) * nonzero[half] <= exponents[half]
+            for half in (HESSIAN, GRADIENT)
+        )
+        steps = 2 ** (PACKED_BITS if is_packed else _FULL_BITS) - 1
+        hessian, gradient = (max(value, _SMALLEST) / steps for value in largest)
+        scales.append(Scale((hessian, gradient), is_packed, nonzero[HESSIAN]))
+    return scales
+
+
+@kernel
+def quantize(halves: np.ndarray, unit: tuple[float, float], noise_shift: int) -> tuple[int, int]:
+    """Overwrite one channel's float32 pairs, which `halves` views as int32.
+
+    Returns the sum of the Hessians, and that of the squared gradients shifted right.
+    """
+    hessian_steps, gradient_steps = 1 / unit[HESSIAN], 1 / unit[GRADIENT]
+    hessians = squares = 0
+    for row in range(len(halves) // 2):
+        hessian = np.float64(float32_from_bits(halves[2 * row + HESSIAN])) * hessian_steps
+        gradient = np.float64(float32_from_bits(halves[2 * row + GRADIENT])) * gradient_steps
+        # A row with any weight keeps a Hessian, by which the grower knows that it is there.
+        low = np.int32(np.rint(1.0 if 0 < hessian < 1 else hessian))
+        high = np.int32(np.rint(gradient))
+        halves[2 * row + HESSIAN], halves[2 * row + GRADIENT] = low, high
+        coarse = np.int32(abs(high) >> (noise_shift & 31))
+        hessians += low
+        squares += np.int32(coarse * coarse)
+    return hessians, squares

@@ -1,10 +1,15 @@
 """What all sections of the config share."""
 
 import difflib
+import os
+import pkgutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, model_validator
+
+from tfx_boost.errors import ConfigError
 
 
 class Section(BaseModel):
@@ -34,9 +39,39 @@ def nearest(name: object, known: list[str]) -> str:
 
 
 def _anchor(path: str, info: ValidationInfo) -> str:
-    folder = (info.context or {}).get("folder", Path.cwd())
-    return str((folder / Path(path).expanduser()).resolve())
+    if is_remote(path):
+        if not path.startswith(("s3://", "gs://")):
+            raise ValueError(f"{path!r} is neither a path nor an s3:// or gs:// address")
+        return path
+    context = info.context or {}
+    folder = Path.cwd() if path in context.get("typed", ()) else context.get("folder", Path.cwd())
+    return os.path.normpath(folder / Path(path).expanduser())
+
+
+def is_remote(path: str) -> bool:
+    return "://" in path
 
 
 Location = Annotated[str, AfterValidator(_anchor)]
-"""A path, made absolute from the folder of the config file."""
+"""A path, made absolute from the config's folder, or the working folder if typed in a command."""
+
+
+def _check_import_path(path: str, info: ValidationInfo) -> str:
+    parts = path.replace(":", ".").split(".")
+    if len(parts) < 2 or not all(part.isidentifier() for part in parts):
+        raise ValueError(f"{path!r} is not an import path such as 'my_module.my_function'")
+    (info.context or {}).get("import_paths", []).append(path)
+    return path
+
+
+ImportPath = Annotated[str, AfterValidator(_check_import_path)]
+"""A function in the user's own module, which may lie beside the config file."""
+
+
+def import_function(path: str) -> Callable[..., Any]:
+    try:
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError) as error:
+        raise ConfigError(
+            f"Cannot import {path!r}: {error}. Install its module, or put it beside the config."
+        ) from error

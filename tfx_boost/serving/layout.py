@@ -1,8 +1,12 @@
 """Where things lie in a model's folder and in TF Serving's folder of versions."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tfx_boost.errors import ModelError
+
+if TYPE_CHECKING:
+    from upath import UPath
 
 GRAPH_FILE = "saved_model.pb"
 ARTIFACT_FOLDER = "Format-Serving"
@@ -10,9 +14,10 @@ ARTIFACT_FOLDER = "Format-Serving"
 ENSEMBLE_FILE = "assets.extra/ensemble.npz"
 CARD_FILE = "assets.extra/card.json"
 PLAN_FILE = "assets.extra/features.json"
+TABLE_FILE = "assets.extra/table.json"
 
 
-def complete_versions(serving: Path) -> list[int]:
+def complete_versions(serving: "Path | UPath") -> list[int]:
     """The versions that TF Serving can load, in ascending order."""
     names = (graph.parent.name for graph in serving.glob(f"*/{GRAPH_FILE}"))
     return sorted(int(name) for name in names if name.isdecimal())

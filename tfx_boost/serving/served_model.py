@@ -37,7 +37,7 @@ class ServedModel:
 
         from tfx_boost.serving.export import load_transform  # TensorFlow takes seconds to import.
 
-        return cls(ensemble, card, load_transform(folder, card))
+        return cls(ensemble, card, load_transform(folder))
 
     def features(self, table: pa.Table) -> NDArray[np.float64]:
         return self.transform(table)

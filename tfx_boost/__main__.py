@@ -1,0 +1,4 @@
+from tfx_boost.cli import main
+
+if __name__ == "__main__":
+    main()

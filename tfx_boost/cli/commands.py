@@ -1,0 +1,159 @@
+"""The commands and their options. Each imports what it needs, so that `--help` is instant."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from tfx_boost.registry.registry import Registry
+
+app = typer.Typer(
+    help="Boosted trees in production with TFX: from a table to a validated, explained, served model.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The pipeline's YAML file.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="Change a setting, such as trainer.n_trees=200."
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON on standard output.")]
+
+
+@app.command()
+def run(
+    config_file: Annotated[
+        Path | None, typer.Argument(metavar="[CONFIG]", help="The pipeline's YAML file.")
+    ] = None,
+    data: Annotated[str | None, typer.Option(help="A table to train on, without a config.")] = None,
+    label: Annotated[str | None, typer.Option(help="The column to predict.")] = None,
+    output: Annotated[str | None, typer.Option(help="The folder for all that runs write.")] = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Validate the data, then train, evaluate, explain and push a model.
+
+    Exits with 0 if it pushed or nothing was new, 1 on an error, and 3 if a gate refused.
+    """
+    if config_file is None and (data is None or label is None):
+        raise typer.BadParameter("give a CONFIG, or both --data and --label.")
+    from tfx_boost.cli.starter import quick_config, save_quick_config
+    from tfx_boost.config.loading import load_config
+    from tfx_boost.pipeline.display import plain_console, show_outcome
+    from tfx_boost.pipeline.local import outcome_without_running
+    from tfx_boost.pipeline.session import run_on_display
+
+    flags = {"data.path": data, "label": label, "output": output}
+    overrides = [
+        *(f"{key}={json.dumps(text, ensure_ascii=False)}" for key, text in flags.items() if text),
+        *(overrides or []),
+    ]
+    if config_file is not None:
+        config = load_config(config_file, overrides)
+    else:
+        config = quick_config(str(data), str(label), overrides)
+    outcome = outcome_without_running(config) or run_on_display(config)
+    assert outcome is not None
+    if config_file is None:
+        saved = save_quick_config(config)
+        if outcome.exit_code:
+            outcome.notes.append(f"For `accept` and `history`, this run's config is {saved}.")
+    show_outcome(outcome, plain_console(sys.stderr if as_json else None))
+    if as_json:
+        print(outcome.model_dump_json(exclude={"notes"}))
+    raise typer.Exit(outcome.exit_code)
+
+
+@app.command()
+def init(
+    file: Annotated[str, typer.Argument(help="A table: a file, a folder or a glob.")],
+    label: Annotated[str, typer.Option(help="The column to predict.")],
+    overrides: Overrides = None,
+) -> None:
+    """Write a commented config, and a runner file for the tfx CLI, in this folder."""
+    from tfx_boost.cli.starter import write_starter
+
+    config, runner, name = write_starter(file, label, overrides or [])
+    print(f"Wrote {config} and {runner}. Next:\n\n  tfx-boost run {config}\n")
+    print("or, with the tfx CLI:\n")
+    print(f'  tfx pipeline create --engine local --pipeline_path "$PWD/{runner}"')
+    print(f"  tfx run create --engine local --pipeline_name {name}")
+
+
+@app.command()
+def predict(
+    model_dir: Annotated[str, typer.Argument(help="A version, or serving/ for the newest.")],
+    file: Annotated[str, typer.Argument(help="The rows to score: a file, a folder or a glob.")],
+    out: Annotated[Path, typer.Option(help="The CSV or Parquet file to write.")],
+    explain: Annotated[bool, typer.Option("--explain", help="Add SHAP values.")] = False,
+    keep: Annotated[list[str] | None, typer.Option(help="A column to copy, such as an id.")] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Refuse unseen categories and newly missing values.")
+    ] = False,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="data.KEY=VALUE", help="Read this file another way."),
+    ] = None,
+) -> None:
+    """Score a table: one row out for each row in, in order."""
+    from tfx_boost.cli.prediction import predict_file
+
+    summary = predict_file(model_dir, file, out, explain, keep or [], strict, overrides or [])
+    for sentence in (*summary.notes, *summary.warnings):
+        print(f"Note: {sentence}", file=sys.stderr)
+    print(f"Wrote {summary.rows:,} rows to {out}.")
+
+
+@app.command()
+def history(config_file: ConfigFile, overrides: Overrides = None, as_json: AsJson = False) -> None:
+    """List the runs, refused ones too, and the rollbacks and acceptances."""
+    from tfx_boost.cli.history import show_history
+
+    show_history(_registry(config_file, overrides), as_json)
+
+
+@app.command()
+def rollback(
+    config_file: ConfigFile,
+    version: Annotated[int, typer.Argument(help="A version that `history` lists.")],
+    overrides: Overrides = None,
+) -> None:
+    """Serve an older version again, and hold further pushes until `accept`."""
+    from tfx_boost.registry.decisions import roll_back
+
+    print(roll_back(_registry(config_file, overrides), version).reason)
+
+
+@app.command()
+def accept(config_file: ConfigFile, overrides: Overrides = None) -> None:
+    """Take what stopped the last run as deliberate, so that the next run may push."""
+    from tfx_boost.registry import decisions
+
+    print(decisions.accept(_registry(config_file, overrides)).reason)
+
+
+@app.command()
+def schedule(
+    config_file: ConfigFile,
+    overrides: Overrides = None,
+    now: Annotated[bool, typer.Option("--now", help="Also run once at the start.")] = False,
+) -> None:
+    """Run at the times of the config's `schedule`, in the foreground, until interrupted."""
+    from tfx_boost.pipeline.schedule import run_on_schedule
+
+    run_on_schedule(config_file, overrides or [], now)
+
+
+def _registry(config_file: Path, overrides: list[str] | None) -> "Registry":
+    from tfx_boost.config.loading import load_config
+    from tfx_boost.registry.baseline import open_registry
+
+    return open_registry(load_config(config_file, overrides or []))

@@ -1,0 +1,52 @@
+"""`tfx-boost predict`: fetches what is remote, and keeps TensorFlow quiet."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tfx_boost.config.loading import overridden
+from tfx_boost.config.section import is_remote
+from tfx_boost.errors import ConfigError
+from tfx_boost.pipeline.chatter import chatter_to
+from tfx_boost.pipeline.imports import importing_quickly
+from tfx_boost.registry.serving_folder import ServingFolder
+from tfx_boost.registry.storage import copy_folder
+from tfx_boost.serving.layout import find_model
+from tfx_boost.tables.files import list_files
+
+if TYPE_CHECKING:
+    from tfx_boost.serving.scoring import ScoringSummary
+
+
+def predict_file(
+    model_dir: str,
+    file: str,
+    out: Path,
+    explain: bool,
+    keep: Sequence[str],
+    strict: bool,
+    overrides: Sequence[str],
+) -> "ScoringSummary":
+    settings, _ = overridden({}, overrides)
+    if settings.keys() - {"data"}:
+        raise ConfigError("`predict --set` takes only settings of `data`, such as data.decimal=,")
+    list_files(file)  # An absent file is reported before TensorFlow's long import.
+    with tempfile.TemporaryDirectory() as scratch, chatter_to(Path(scratch, "log")):
+        model = find_model(_on_disk(model_dir, Path(scratch, "model")))
+        with importing_quickly():
+            import tensorflow  # noqa: F401
+
+            from tfx_boost.serving.scoring import score_file
+        return score_file(
+            model, file, out, explain=explain, keep=keep, strict=strict, data=settings.get("data")
+        )
+
+
+def _on_disk(location: str, scratch: Path) -> Path:
+    if not is_remote(location):
+        return Path(location)
+    serving = ServingFolder(location)
+    version = serving.newest()
+    copy_folder(serving.path if version is None else serving[version], scratch)
+    return scratch

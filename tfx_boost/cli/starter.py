@@ -1,0 +1,122 @@
+"""Configs that tfx-boost writes for the user: `init`'s, and that of a run without one."""
+
+import glob
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+
+from tfx_boost.config.loading import build_config
+from tfx_boost.config.pipeline import Config, pipeline_name
+from tfx_boost.config.section import is_remote, nearest
+from tfx_boost.errors import ConfigError
+from tfx_boost.tables.spans import fetched, select_files
+
+MOST_LISTED_COLUMNS = 60
+
+_CONFIG = """\
+name: {name}
+{data}
+label: {label}
+
+# The columns, as they were read:
+{columns}
+
+# objective: logistic        # By default it follows from the label.
+# weight: a_column
+
+# features:
+#   exclude: [a_column]      # Whatever is not known yet when a prediction is needed.
+
+# split:
+#   eval_share: 0.2
+#   time: a_date_column      # Evaluate on the latest rows; or `key:`, to keep groups whole.
+
+# trainer:                   # By default, early stopping finds the number of trees.
+#   n_trees: 100
+#   max_depth: 6
+#   learning_rate: 0.1
+
+# tuner:
+#   trials: 25
+
+# schedule: "0 3 * * *"      # For `tfx-boost schedule` and `tfx-boost kubeflow deploy`.
+
+output: {output}             # Models appear in serving/ there.
+"""
+
+_RUNNER = '''\
+"""The pipeline of {config}, for `tfx pipeline create` and `tfx run create`."""
+
+from pathlib import Path
+
+from tfx_boost.pipeline import run_config
+
+if __name__ == "__main__":
+    run_config(Path(__file__).with_name("{config}"))
+'''
+
+
+def quick_config(data: str, label: str, overrides: Sequence[str]) -> Config:
+    """Named after the file and the label, so that another label starts a history of its own."""
+    settings = {"name": pipeline_name(f"{_stem(data)}-{label}")}
+    return build_config(settings, overrides, Path.cwd(), origin="The command line")
+
+
+def save_quick_config(config: Config) -> Path:
+    path = config.work_folder / "last-command.yaml"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    settings = config.model_dump(mode="json", exclude_unset=True)
+    path.write_text(yaml.safe_dump(settings, sort_keys=False, allow_unicode=True), "utf-8")
+    return path
+
+
+def write_starter(data: str, label: str, overrides: Sequence[str]) -> tuple[Path, Path, str]:
+    """Returns the config, the runner file and the pipeline's name."""
+    from tfx_boost.tables.reader import open_table
+
+    settings = {"name": pipeline_name(_stem(data)), "data": {"path": data}, "label": label}
+    config = build_config(settings, overrides, Path.cwd(), origin="The command line")
+    config_file, runner = Path(f"{config.name}.yaml"), Path(f"{config.name}_runner.py")
+    for path in (config_file, runner):
+        if path.exists():
+            raise ConfigError(f"{path} already exists. Move it, or add --set name=ANOTHER.")
+
+    newest = config.retraining.model_copy(update={"window": 1, "settle_seconds": 0})
+    with fetched(select_files(config.data, newest)) as (files, _):
+        types = open_table(files, config.data).types
+    if label not in types:
+        raise ConfigError(f"{data} has no column {label!r}. {nearest(label, list(types))}")
+
+    given = config.model_dump(mode="json", exclude_unset=True, exclude={"name", "label", "output"})
+    given["data"]["path"] = _relative(config.data.path)
+    listed = [f"#   {_quoted(name)}: {kind}" for name, kind in types.items()]
+    if len(listed) > MOST_LISTED_COLUMNS:
+        listed[MOST_LISTED_COLUMNS:] = [f"#   and {len(listed) - MOST_LISTED_COLUMNS} more"]
+    text = _CONFIG.format(
+        name=_quoted(config.name),
+        data=yaml.safe_dump(given, sort_keys=False, allow_unicode=True).rstrip(),
+        label=_quoted(label),
+        columns="\n".join(listed),
+        output=_quoted(_relative(config.output)),
+    )
+    config_file.write_text(text, "utf-8")
+    runner.write_text(_RUNNER.format(config=config_file), "utf-8")
+    return config_file, runner, config.name
+
+
+def _stem(data: str) -> str:
+    parts = [part for part in Path(data).absolute().parts if not glob.has_magic(part)]
+    return next(part for part in reversed(parts) if "{" not in part).partition(".")[0]
+
+
+def _relative(location: str) -> str:
+    return location if is_remote(location) else min(os.path.relpath(location), location, key=len)
+
+
+def _quoted(text: str) -> str:
+    is_plain = re.fullmatch(r"[A-Za-z][\w./-]*", text) and yaml.safe_load(text) == text
+    return text if is_plain else json.dumps(text, ensure_ascii=not text.isprintable())

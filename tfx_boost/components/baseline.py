@@ -1,0 +1,56 @@
+"""The first node: the only one that reads the registry."""
+
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
+from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
+
+from tfx_boost.components.artifacts import BaselineState
+from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx_boost.config.pipeline import Config
+from tfx_boost.config.section import Section
+from tfx_boost.registry.baseline import BaselineFolder, write_baseline
+
+Stored = TypeVar("Stored", bound=BaseModel)
+
+BASELINE_INPUT = {"baseline": BaselineState}
+
+
+class BaselineSettings(Section):
+    config: Config
+
+
+class BaselineExecutor(Executor[BaselineSettings]):
+    NAME, SETTINGS = "Baseline", BaselineSettings
+
+    def run(self, inputs: Artifacts, outputs: Artifacts, settings: BaselineSettings) -> None:
+        if write_baseline(settings.config, outputs["baseline"]).nothing_new:
+            outputs.mark_stopped()
+
+
+class Baseline(Step):
+    """Copies what earlier runs left into an artifact, and stops a run that has nothing new.
+
+    Settings: `config`. Output: `baseline`.
+    """
+
+    SPEC_CLASS = make_spec(inputs={}, outputs=BASELINE_INPUT)
+    EXECUTOR_SPEC = ExecutorClassSpec(BaselineExecutor)
+
+
+def baseline_of(inputs: Artifacts) -> BaselineFolder | None:
+    """None in a pipeline without a registry."""
+    return BaselineFolder(inputs["baseline"]) if inputs.get("baseline") else None
+
+
+def served(inputs: Artifacts, part: str) -> Path | None:
+    """A part of the serving version's entry, if there is a registry and it has one."""
+    baseline = baseline_of(inputs)
+    return baseline.serving(part) if baseline else None
+
+
+def read_stored(model: type[Stored], folder: Path | None, name: str = "") -> Stored | None:
+    if folder is None or not (folder / name).exists():
+        return None
+    return model.model_validate_json((folder / name).read_bytes())

@@ -1,0 +1,167 @@
+"""How a run ends: the verdict, the report, the record and, if all is well, the push."""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from tfx_boost.analysis.report import ReportContent, write_report
+from tfx_boost.analysis.results import Evaluation
+from tfx_boost.components.baseline import read_stored
+from tfx_boost.components.step import Artifacts
+from tfx_boost.components.trainer import CURVE_FILE
+from tfx_boost.config.pipeline import Config
+from tfx_boost.registry import registry as entry
+from tfx_boost.registry.baseline import BaselineFolder, RunStart, open_registry
+from tfx_boost.registry.outcome import Outcome, nothing_new_outcome
+from tfx_boost.registry.record import Record, Standing
+from tfx_boost.serving.card import ModelCard
+from tfx_boost.serving.layout import ARTIFACT_FOLDER, CARD_FILE
+from tfx_boost.tables.examples import read_info
+from tfx_boost.trainer.curve import Curve
+from tfx_boost.transform.plan import PLAN_NAME, FeaturePlan
+from tfx_boost.validation.findings import Validation
+
+_LIBRARIES = ("tfx-boost", "tfx", "tensorflow", "numba")
+
+
+def conclude(
+    config: Config, inputs: Artifacts, report_folder: Path, elapsed: Callable[[], float]
+) -> Outcome:
+    baseline, registry = BaselineFolder(inputs["baseline"]), open_registry(config)
+    start = baseline.start
+    if start.nothing_new:
+        return nothing_new_outcome(registry, start.standing, start.nothing_new)
+
+    content = _report_content(config, inputs, start)
+    assert content.table is not None
+    assert content.validation is not None
+    evaluation = content.evaluation
+    with registry.changing(), tempfile.TemporaryDirectory() as scratch:
+        standing = registry.standing()
+        if standing.has_seen(start.key):
+            return nothing_new_outcome(registry, standing, "Another run has just pushed the same.")
+        number, version = registry.next_entry()
+        verdict: dict[str, Any]
+        if evaluation is None:
+            verdict = {"status": "invalid_data", "reason": content.validation.reason}
+        elif refusal := _refusal(evaluation, baseline, standing):
+            verdict = {"status": "not_blessed", "reason": refusal}
+        else:
+            rival = None if evaluation.clearly_better else standing.serving
+            best = rival.best if rival else number
+            verdict = {"status": "pushed", "reason": evaluation.reason}
+            verdict |= {"version": version, "best": best}
+        record = Record(
+            number=number,
+            key=start.key,
+            rows=content.table.rows,
+            metrics=evaluation.metrics if evaluation else {},
+            seconds=_seconds(inputs),
+            findings=[(f.column, f.kind) for f in content.validation.findings if f.stops],
+            lineage=dict(content.lineage),
+            **verdict,
+        )
+        ending = record.model_dump(include={"status", "reason", "version"})
+        finished = f"{record.time:%Y-%m-%d %H:%M} UTC"
+        write_report(replace(content, **ending, finished=finished), report_folder / entry.REPORT)
+        _gather_entry(inputs, report_folder, record, Path(scratch))
+        registry.add(record, Path(scratch))
+        if config.retraining.keep_versions:
+            registry.prune(config.retraining.keep_versions)
+
+    return Outcome(
+        **record.model_dump(include={"status", "reason", "rows", "metrics"}),
+        model=str(registry.serving[version]) if record.version else None,
+        seconds=record.seconds | {"Pusher": elapsed()},
+        report=str(registry.folder(number) / entry.REPORT),
+        notes=[
+            *content.table.notes,
+            *(finding.message for finding in content.validation.findings if not finding.stops),
+            *content.notes,
+            *(evaluation.notes if evaluation else ()),
+        ],
+    )
+
+
+def _refusal(evaluation: Evaluation, baseline: BaselineFolder, now: Standing) -> str | None:
+    then = baseline.start.standing
+    if now.version != then.version:
+        return (
+            f"The serving version changed from {then.version} to {now.version} during this run, so "
+            "the model was not compared with the one being served. Run again."
+        )
+    if now.is_held:
+        held = "Pushes are held since the rollback. `tfx-boost accept` releases them."
+        return held if evaluation.blessed else f"{held} Besides: {evaluation.reason}"
+    if not evaluation.blessed:
+        return evaluation.reason
+    if now.version is not None and not baseline.rivals and not now.waives_comparison:
+        return (
+            f"Not comparable: tfx-boost did not make the serving version {now.version}. "
+            "`tfx-boost accept` lets the next run replace it."
+        )
+    return None
+
+
+def _report_content(config: Config, inputs: Artifacts, start: RunStart) -> ReportContent:
+    """All but the verdict. A node that only passed wrote none of the files read here."""
+    plan = read_stored(FeaturePlan, inputs["transform_graph"], PLAN_NAME)
+    waiting = [
+        f"{path} is left out: its span is unfinished." for path in start.selection.unfinished
+    ]
+    return ReportContent(
+        name=config.name,
+        status="",
+        reason="",
+        notes=[*waiting, *(plan.notes if plan else ())],
+        table=read_info(inputs["examples"]),
+        validation=read_stored(Validation, inputs["anomalies"], entry.VALIDATION),
+        card=read_stored(ModelCard, inputs["model"] / ARTIFACT_FOLDER, CARD_FILE),
+        curve=read_stored(Curve, inputs["model"], CURVE_FILE),
+        evaluation=read_stored(Evaluation, inputs["evaluation"], entry.EVALUATION),
+        explanation=None if inputs.is_stopped("explanations") else inputs["explanations"],
+        settings=config.model_dump(mode="json", exclude_defaults=True),
+        lineage=_lineage(inputs, start),
+    )
+
+
+def _lineage(inputs: Artifacts, start: RunStart) -> dict[str, Any]:
+    return {
+        "key": start.key,
+        "serving_version": start.standing.version,
+        "files": start.selection.files | start.selection.eval_files,
+        "artifact_ids": {key: artifact.id for key, artifact in inputs.by_key.items()},
+        "libraries": {name: metadata.version(name) for name in _LIBRARIES},
+    }
+
+
+def _seconds(inputs: Artifacts) -> dict[str, float]:
+    artifacts = sorted(inputs.by_key.values(), key=lambda artifact: artifact.id)
+    return {
+        artifact.get_string_custom_property("step"): artifact.get_float_custom_property("seconds")
+        for artifact in artifacts
+        if artifact.has_custom_property("step")
+    }
+
+
+def _gather_entry(inputs: Artifacts, report_folder: Path, record: Record, folder: Path) -> None:
+    """What the registry keeps: of a refused run the reasons, and of a push the model too."""
+    parts = {
+        entry.REPORT: report_folder / entry.REPORT,
+        entry.SCHEMA: inputs["schema"],
+        entry.VALIDATION: inputs["anomalies"] / entry.VALIDATION,
+        entry.EVALUATION: inputs["evaluation"] / entry.EVALUATION,
+    }
+    if record.version is not None:
+        parts[entry.MODEL] = inputs["model"] / ARTIFACT_FOLDER
+        parts[entry.STATISTICS] = inputs["statistics"]
+        parts[entry.EXPLANATIONS] = inputs["explanations"]
+        if tuning := inputs.get("hyperparameters"):
+            parts[entry.TUNING] = tuning
+    for name, source in parts.items():
+        if source.exists():
+            (shutil.copytree if source.is_dir() else shutil.copyfile)(source, folder / name)

@@ -1,0 +1,80 @@
+"""Metrics and the blessing."""
+
+from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
+from tfx.types import standard_artifacts
+
+from tfx_boost.analysis.evaluation import evaluate
+from tfx_boost.analysis.tfma_layout import write_tfma_layout
+from tfx_boost.components.baseline import BASELINE_INPUT, baseline_of
+from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx_boost.config.evaluation import EvaluationSettings
+from tfx_boost.config.section import Section
+from tfx_boost.registry.registry import EVALUATION
+from tfx_boost.serving.layout import TABLE_FILE, find_model
+from tfx_boost.serving.served_model import ServedModel
+from tfx_boost.tables.examples import never_trained_on, read_split
+from tfx_boost.tables.info import TableInfo
+
+BLESSED_FILE = "BLESSED"
+MODEL_INPUTS = {"examples": standard_artifacts.Examples, "model": standard_artifacts.Model}
+
+
+class EvaluatorSettings(Section):
+    evaluation: EvaluationSettings = EvaluationSettings()
+    class_weighted: bool = False
+
+
+class EvaluatorExecutor(Executor[EvaluatorSettings]):
+    NAME, SETTINGS = "Evaluator", EvaluatorSettings
+
+    def run(self, inputs: Artifacts, outputs: Artifacts, settings: EvaluatorSettings) -> None:
+        examples, baseline = inputs["examples"], baseline_of(inputs)
+        rivals = baseline.rivals if baseline else {}
+        if resolved := inputs.get("baseline_model"):
+            rivals["serving"] = find_model(resolved)
+        tables = {
+            name: TableInfo.model_validate_json((folder / TABLE_FILE).read_bytes())
+            for name, folder in rivals.items()
+        }
+        evaluation = evaluate(
+            ServedModel.load(inputs["model"]),
+            {name: ServedModel.load(folder) for name, folder in rivals.items()},
+            read_split(examples, "eval"),
+            settings.evaluation,
+            accept=baseline is not None and baseline.start.standing.waives_comparison,
+            unseen={name: never_trained_on(examples, info) for name, info in tables.items()},
+            class_weighted=settings.class_weighted,
+            training_rows=read_split(examples, "train"),
+        )
+        folder = outputs["evaluation"]
+        write_tfma_layout(
+            evaluation, folder, model_location=str(inputs["model"]), data_location=str(examples)
+        )
+        (folder / EVALUATION).write_text(evaluation.model_dump_json(), "utf-8")
+
+        # What the stock Pusher and the stock resolver of the latest blessed model read.
+        verdict = BLESSED_FILE if evaluation.blessed else f"NOT_{BLESSED_FILE}"
+        (outputs["blessing"] / verdict).write_text(evaluation.reason, "utf-8")
+        blessing, model = outputs.by_key["blessing"], inputs.by_key["model"]
+        blessing.set_int_custom_property("blessed", int(evaluation.blessed))
+        blessing.set_int_custom_property("current_model_id", model.id)
+        blessing.set_string_custom_property("current_model", model.uri)
+
+
+class Evaluator(Step):
+    """Measures the model, compares it with its rivals, and always gives a verdict.
+
+    Settings: optionally `evaluation`, and `class_weighted` if the trainer had class weights.
+    Inputs: `examples`, `model`, and optionally `baseline` or a resolver's `baseline_model`.
+    Outputs: `evaluation`, which TFMA can load, and `blessing`.
+    """
+
+    SPEC_CLASS = make_spec(
+        inputs=MODEL_INPUTS,
+        optional={"baseline_model": standard_artifacts.Model, **BASELINE_INPUT},
+        outputs={
+            "evaluation": standard_artifacts.ModelEvaluation,
+            "blessing": standard_artifacts.ModelBlessing,
+        },
+    )
+    EXECUTOR_SPEC = ExecutorClassSpec(EvaluatorExecutor)

@@ -1,0 +1,68 @@
+"""Users' files to Parquet Examples."""
+
+from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
+from tfx.types import artifact_utils, standard_artifacts
+
+from tfx_boost.components.baseline import BASELINE_INPUT, baseline_of, read_stored, served
+from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx_boost.config.data import DataSettings, SplitSettings
+from tfx_boost.config.retraining import RetrainingSettings
+from tfx_boost.config.section import Section
+from tfx_boost.errors import DataError
+from tfx_boost.registry.registry import MODEL
+from tfx_boost.serving.layout import TABLE_FILE
+from tfx_boost.tables.examples import write_examples
+from tfx_boost.tables.info import SPLITS, TableInfo
+from tfx_boost.tables.spans import fetched, select_files
+
+READING_FILE = "reading.json"
+
+
+class ExampleGenSettings(Section):
+    data: DataSettings
+    label: str
+    group: str | None = None
+    split: SplitSettings = SplitSettings()
+    ignore: list[str] = []
+
+
+class ExampleGenExecutor(Executor[ExampleGenSettings]):
+    NAME, SETTINGS = "ExampleGen", ExampleGenSettings
+
+    def run(self, inputs: Artifacts, outputs: Artifacts, settings: ExampleGenSettings) -> None:
+        if baseline := baseline_of(inputs):
+            selection = baseline.start.selection
+        else:
+            selection = select_files(settings.data, RetrainingSettings())
+            if not selection.files:
+                raise DataError(f"{selection.unfinished[0]} is still being written.")
+        with fetched(selection) as (files, eval_files):
+            write_examples(
+                outputs["examples"],
+                settings.data,
+                settings.split,
+                label=settings.label,
+                group=settings.group,
+                previous=read_stored(TableInfo, served(inputs, MODEL), TABLE_FILE),
+                ignore=settings.ignore,
+                files=files,
+                eval_files=eval_files,
+            )
+        (outputs["examples"] / READING_FILE).write_text(settings.data.model_dump_json(), "utf-8")
+        examples = outputs.by_key["examples"]
+        examples.split_names = artifact_utils.encode_split_names(list(SPLITS))
+        examples.set_string_custom_property("payload_format", "FORMAT_PARQUET")
+        examples.set_string_custom_property("file_format", "FILE_FORMAT_PARQUET")
+
+
+class ExampleGen(Step):
+    """Reads CSV, Parquet or JSON Lines by column, and splits the rows by a stable hash.
+
+    Settings: `data`, `label`, and optionally `group`, `split` and `ignore`, the columns that must
+    not decide a row's split. Input: optionally `baseline`. Output: `examples`.
+    """
+
+    SPEC_CLASS = make_spec(
+        inputs={}, optional=BASELINE_INPUT, outputs={"examples": standard_artifacts.Examples}
+    )
+    EXECUTOR_SPEC = ExecutorClassSpec(ExampleGenExecutor)

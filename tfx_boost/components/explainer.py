@@ -1,0 +1,45 @@
+"""SHAP values and importances."""
+
+from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
+
+from tfx_boost.analysis.explanation import explain
+from tfx_boost.analysis.explanation_files import SUMMARY_FILE, ExplanationSummary
+from tfx_boost.components.artifacts import Explanations
+from tfx_boost.components.baseline import BASELINE_INPUT, read_stored, served
+from tfx_boost.components.evaluator import MODEL_INPUTS
+from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx_boost.config.explain import ExplainSettings
+from tfx_boost.config.section import Section
+from tfx_boost.registry.registry import EXPLANATIONS
+from tfx_boost.serving.served_model import ServedModel
+from tfx_boost.tables.examples import read_split
+
+
+class ExplainerSettings(Section):
+    explain: ExplainSettings = ExplainSettings()
+
+
+class ExplainerExecutor(Executor[ExplainerSettings]):
+    NAME, SETTINGS = "Explainer", ExplainerSettings
+
+    def run(self, inputs: Artifacts, outputs: Artifacts, settings: ExplainerSettings) -> None:
+        explain(
+            ServedModel.load(inputs["model"]),
+            read_split(inputs["examples"], "eval"),
+            settings.explain,
+            outputs["explanations"],
+            previous=read_stored(ExplanationSummary, served(inputs, EXPLANATIONS), SUMMARY_FILE),
+        )
+
+
+class Explainer(Step):
+    """Explains a sample of the eval rows.
+
+    Settings: optionally `explain`. Inputs: `examples`, `model`, and optionally `baseline`.
+    Output: `explanations`.
+    """
+
+    SPEC_CLASS = make_spec(
+        inputs=MODEL_INPUTS, optional=BASELINE_INPUT, outputs={"explanations": Explanations}
+    )
+    EXECUTOR_SPEC = ExecutorClassSpec(ExplainerExecutor)

@@ -1,0 +1,72 @@
+"""The validation that stops a run."""
+
+from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
+from tfx.types import artifact_utils, standard_artifacts
+
+from tfx_boost.components.baseline import BASELINE_INPUT, baseline_of, read_stored, served
+from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx_boost.config.features import FeatureSettings
+from tfx_boost.config.validation import ValidationSettings
+from tfx_boost.errors import GateError
+from tfx_boost.registry.registry import MODEL, STATISTICS, VALIDATION
+from tfx_boost.serving.layout import PLAN_FILE, TABLE_FILE
+from tfx_boost.tables.examples import read_info
+from tfx_boost.tables.info import SPLITS, TableInfo
+from tfx_boost.transform.plan import FeaturePlan, Targets
+from tfx_boost.transform.planning import unused_columns
+from tfx_boost.validation.gate import Baseline, validate
+
+
+class GateSettings(Targets):
+    validation: ValidationSettings = ValidationSettings()
+    features: FeatureSettings = FeatureSettings()
+
+
+class GateExecutor(Executor[GateSettings]):
+    NAME, SETTINGS = "Gate", GateSettings
+
+    def run(self, inputs: Artifacts, outputs: Artifacts, settings: GateSettings) -> None:
+        baseline, model = baseline_of(inputs), served(inputs, MODEL)
+        info, statistics = read_stored(TableInfo, model, TABLE_FILE), served(inputs, STATISTICS)
+        unused = unused_columns(
+            {*read_info(inputs["examples"]).types, *(info.types if info else ())},
+            settings,
+            settings.features,
+            read_stored(FeaturePlan, model, PLAN_FILE),
+        )
+        validation = validate(
+            inputs["examples"],
+            inputs["statistics"],
+            inputs["schema"],
+            outputs["anomalies"],
+            settings.validation,
+            label=settings.label,
+            baseline=Baseline(info, statistics) if info and statistics else None,
+            ignore=unused,
+            accepted=baseline.start.standing.accepted_findings if baseline else (),
+        )
+        (outputs["anomalies"] / VALIDATION).write_text(validation.model_dump_json(), "utf-8")
+        outputs.by_key["anomalies"].split_names = artifact_utils.encode_split_names(list(SPLITS))
+        if validation.stop:
+            if baseline is None:
+                raise GateError(validation.reason)
+            outputs.mark_stopped()
+
+
+class Gate(Step):
+    """Stops broken data. Without a `baseline` there is nowhere to record that, so it raises.
+
+    Settings: `label`, and optionally `validation`, `features`, `weight`, `exposure` and `group`.
+    Inputs: `examples`, `statistics`, `schema`, and optionally `baseline`. Output: `anomalies`.
+    """
+
+    SPEC_CLASS = make_spec(
+        inputs={
+            "examples": standard_artifacts.Examples,
+            "statistics": standard_artifacts.ExampleStatistics,
+            "schema": standard_artifacts.Schema,
+        },
+        optional=BASELINE_INPUT,
+        outputs={"anomalies": standard_artifacts.ExampleAnomalies},
+    )
+    EXECUTOR_SPEC = ExecutorClassSpec(GateExecutor)

@@ -1,0 +1,82 @@
+"""The last node: the only one that changes the registry or the serving folder."""
+
+from pydantic import model_validator
+from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
+from tfx.types import standard_artifacts
+
+from tfx_boost.components.artifacts import Explanations, RunReport
+from tfx_boost.components.baseline import BASELINE_INPUT
+from tfx_boost.components.conclusion import conclude
+from tfx_boost.components.evaluator import BLESSED_FILE
+from tfx_boost.components.events import listener
+from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx_boost.config.pipeline import Config
+from tfx_boost.config.section import Location, Section
+from tfx_boost.registry.lock import locked
+from tfx_boost.registry.serving_folder import ServingFolder
+from tfx_boost.registry.storage import copy_folder
+from tfx_boost.serving.layout import find_model
+
+OUTCOME_FILE = "outcome.json"
+
+
+class PusherSettings(Section):
+    serving: Location | None = None
+    config: Config | None = None
+
+    @model_validator(mode="after")
+    def _one_destination(self) -> "PusherSettings":
+        if (self.serving is None) == (self.config is None):
+            raise ValueError("give `serving`, the folder that TF Serving watches, or a `config`")
+        return self
+
+
+class PusherExecutor(Executor[PusherSettings]):
+    NAME, SETTINGS, ALWAYS_RUNS = "Pusher", PusherSettings, True
+
+    def run(self, inputs: Artifacts, outputs: Artifacts, settings: PusherSettings) -> None:
+        destination = None
+        if settings.config is not None:
+            outcome = conclude(settings.config, inputs, outputs["report"], self.seconds)
+            (outputs["report"] / OUTCOME_FILE).write_text(outcome.model_dump_json(), "utf-8")
+            listener().outcome = outcome
+            destination = outcome.model if outcome.status == "pushed" else None
+        elif settings.serving is not None and (inputs["blessing"] / BLESSED_FILE).exists():
+            serving = ServingFolder(settings.serving)
+            with locked(serving.path / ".pusher"):
+                version = serving.next_version()
+                serving.publish(find_model(inputs["model"]), version)
+            destination = str(serving[version])
+
+        pushed = outputs.by_key["pushed_model"]
+        pushed.set_int_custom_property("pushed", int(destination is not None))
+        if destination is not None:
+            pushed.set_string_custom_property("pushed_destination", destination)
+            pushed.set_string_custom_property("pushed_version", destination.rpartition("/")[2])
+            copy_folder(find_model(inputs["model"]), outputs["pushed_model"])
+
+
+class Pusher(Step):
+    """Publishes a blessed model under the next version number, whole or not at all.
+
+    Settings: `serving`. Inputs: `model` and `blessing`. Output: `pushed_model`.
+    Given a `config` in place of `serving`, and all the optional inputs, it also records the run in
+    the registry, and writes the output `report`.
+    """
+
+    SPEC_CLASS = make_spec(
+        inputs={"model": standard_artifacts.Model, "blessing": standard_artifacts.ModelBlessing},
+        optional={
+            **BASELINE_INPUT,
+            "examples": standard_artifacts.Examples,
+            "statistics": standard_artifacts.ExampleStatistics,
+            "schema": standard_artifacts.Schema,
+            "anomalies": standard_artifacts.ExampleAnomalies,
+            "transform_graph": standard_artifacts.TransformGraph,
+            "hyperparameters": standard_artifacts.HyperParameters,
+            "evaluation": standard_artifacts.ModelEvaluation,
+            "explanations": Explanations,
+        },
+        outputs={"pushed_model": standard_artifacts.PushedModel, "report": RunReport},
+    )
+    EXECUTOR_SPEC = ExecutorClassSpec(PusherExecutor)

@@ -1,0 +1,34 @@
+"""TFDV's statistics, computed on Arrow batches."""
+
+from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
+from tfx.types import artifact_utils, standard_artifacts
+
+from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx_boost.config.section import Section
+from tfx_boost.tables.info import SPLITS
+from tfx_boost.validation.statistics import write_statistics
+
+
+class StatisticsGenSettings(Section):
+    beam_args: list[str] = []
+
+
+class StatisticsGenExecutor(Executor[StatisticsGenSettings]):
+    NAME, SETTINGS = "StatisticsGen", StatisticsGenSettings
+
+    def run(self, inputs: Artifacts, outputs: Artifacts, settings: StatisticsGenSettings) -> None:
+        write_statistics(inputs["examples"], outputs["statistics"])
+        outputs.by_key["statistics"].split_names = artifact_utils.encode_split_names(list(SPLITS))
+
+
+class StatisticsGen(Step):
+    """Statistics of each split, and of each new span on its own.
+
+    Settings: optionally `beam_args`. Input: `examples`. Output: `statistics`.
+    """
+
+    SPEC_CLASS = make_spec(
+        inputs={"examples": standard_artifacts.Examples},
+        outputs={"statistics": standard_artifacts.ExampleStatistics},
+    )
+    EXECUTOR_SPEC = ExecutorClassSpec(StatisticsGenExecutor)

@@ -1,0 +1,95 @@
+"""Examples and a transform graph to a checked SavedModel."""
+
+import dataclasses
+import json
+
+from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
+from tfx.types import standard_artifacts
+
+from tfx_boost.analysis.evaluation import check_settings
+from tfx_boost.analysis.wording import cell
+from tfx_boost.components.baseline import BASELINE_INPUT, read_stored, served
+from tfx_boost.components.events import listener
+from tfx_boost.components.example_gen import READING_FILE
+from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx_boost.config.data import DataSettings
+from tfx_boost.config.evaluation import EvaluationSettings
+from tfx_boost.config.section import Section
+from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.model.storage import load_ensemble
+from tfx_boost.registry.registry import MODEL
+from tfx_boost.serving.constant import constant_margins
+from tfx_boost.serving.export import export_model
+from tfx_boost.serving.layout import ARTIFACT_FOLDER, ENSEMBLE_FILE, TABLE_FILE
+from tfx_boost.serving.served_model import ServedModel
+from tfx_boost.serving.training_rows import TrainingRows
+from tfx_boost.serving.verification import verify_export
+from tfx_boost.tables.examples import read_split
+from tfx_boost.trainer.training import train
+
+CURVE_FILE = "curve.json"
+HYPERPARAMETERS_FILE = "best_hyperparameters.txt"
+TRAINING_INPUTS = {
+    "examples": standard_artifacts.Examples,
+    "transform_graph": standard_artifacts.TransformGraph,
+}
+
+
+class TrainerStepSettings(Section):
+    trainer: TrainerSettings = TrainerSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+
+
+class TrainerExecutor(Executor[TrainerStepSettings]):
+    NAME, SETTINGS = "Trainer", TrainerStepSettings
+
+    def run(self, inputs: Artifacts, outputs: Artifacts, settings: TrainerStepSettings) -> None:
+        trainer = settings.trainer
+        if tuned := inputs.get("hyperparameters"):
+            values = json.loads((tuned / HYPERPARAMETERS_FILE).read_bytes())["values"]
+            trainer = apply_overrides(trainer, values)
+        rows = training_rows(inputs, settings, positions=trainer.early_stopping is not False)
+        serving = served(inputs, MODEL) if rows.plan.extends_serving else None
+        training = train(
+            rows,
+            rows.plan.features,
+            rows.plan.task,
+            trainer,
+            classes=[cell(label) for label in rows.plan.classes],
+            base=load_ensemble(serving / ENSEMBLE_FILE) if serving else None,
+            on_round=listener().progressed,
+        )
+        ensemble = dataclasses.replace(training.ensemble, offset_name=rows.card.exposure)
+        card = rows.card.model_copy(update={"constant": constant_margins(rows.targets(), ensemble)})
+
+        folder = outputs["model"] / ARTIFACT_FOLDER
+        export_model(ensemble, card, rows.plan, rows.graph, folder)
+        (folder / TABLE_FILE).write_text(rows.info.model_dump_json(), "utf-8")
+        (outputs["model"] / CURVE_FILE).write_text(training.curve.model_dump_json(), "utf-8")
+        real_rows = next(read_split(inputs["examples"], "eval"))
+        verify_export(folder, ServedModel(ensemble, card, rows.transform), real_rows)
+
+
+def training_rows(
+    inputs: Artifacts, settings: TrainerStepSettings, positions: bool
+) -> TrainingRows:
+    data = read_stored(DataSettings, inputs["examples"], READING_FILE)
+    rows = TrainingRows(inputs["examples"], inputs["transform_graph"], data, positions)
+    # Better now than after the training.
+    check_settings(settings.evaluation, rows.plan.task, list(rows.info.types))
+    return rows
+
+
+class Trainer(Step):
+    """Trains the trees, exports them with the transform, and checks the export in a new process.
+
+    Settings: optionally `trainer`, and `evaluation` to have it checked before training. Inputs:
+    `examples`, `transform_graph`, and optionally `hyperparameters` and `baseline`. Output: `model`.
+    """
+
+    SPEC_CLASS = make_spec(
+        inputs=TRAINING_INPUTS,
+        optional={"hyperparameters": standard_artifacts.HyperParameters, **BASELINE_INPUT},
+        outputs={"model": standard_artifacts.Model},
+    )
+    EXECUTOR_SPEC = ExecutorClassSpec(TrainerExecutor)

@@ -1,0 +1,63 @@
+"""Feature columns to a TensorFlow Transform graph."""
+
+import functools
+
+from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
+from tfx.types import standard_artifacts
+
+from tfx_boost.components.baseline import BASELINE_INPUT, read_stored, served
+from tfx_boost.components.example_gen import READING_FILE
+from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx_boost.config.data import DataSettings
+from tfx_boost.config.features import FeatureSettings
+from tfx_boost.registry.registry import MODEL
+from tfx_boost.serving.layout import PLAN_FILE
+from tfx_boost.tables.examples import columnar, read_info, read_split
+from tfx_boost.tables.parts import list_parts, read_lists
+from tfx_boost.transform.artifact import write_transform
+from tfx_boost.transform.plan import FeaturePlan, Targets
+from tfx_boost.transform.planning import plan_features
+from tfx_boost.transform.warm_start import extend_plan
+
+
+class TransformSettings(Targets):
+    features: FeatureSettings = FeatureSettings()
+    warm_start: bool = False
+    beam_args: list[str] = []
+
+
+class TransformExecutor(Executor[TransformSettings]):
+    NAME, SETTINGS = "Transform", TransformSettings
+
+    def run(self, inputs: Artifacts, outputs: Artifacts, settings: TransformSettings) -> None:
+        examples = inputs["examples"]
+        reading = read_stored(DataSettings, examples, READING_FILE)
+        previous = read_stored(FeaturePlan, served(inputs, MODEL), PLAN_FILE)
+        plan = plan_features(
+            functools.partial(read_split, examples, "train"),
+            read_info(examples).types,
+            reading.markers if reading else lambda _: [],
+            Targets(**settings.model_dump(include=set(Targets.model_fields))),
+            settings.features,
+            previous,
+        )
+        if settings.warm_start and previous:
+            plan = extend_plan(previous, plan)
+        parts = list(list_parts(columnar(examples), "train").values())
+        write_transform(plan, outputs["transform_graph"], parts, read_lists, settings.beam_args)
+
+
+class Transform(Step):
+    """Infers and fits the feature columns, and decides the objective.
+
+    Settings: `label`, and optionally `objective`, `weight`, `exposure`, `group`, `features`,
+    `warm_start` and `beam_args`. Inputs: `examples`, and optionally `anomalies`, to wait for the
+    gate, and `baseline`. Output: `transform_graph`.
+    """
+
+    SPEC_CLASS = make_spec(
+        inputs={"examples": standard_artifacts.Examples},
+        optional={"anomalies": standard_artifacts.ExampleAnomalies, **BASELINE_INPUT},
+        outputs={"transform_graph": standard_artifacts.TransformGraph},
+    )
+    EXECUTOR_SPEC = ExecutorClassSpec(TransformExecutor)

@@ -1,0 +1,93 @@
+"""The whole config file."""
+
+import re
+from pathlib import Path
+
+from pydantic import field_validator, model_validator
+
+from tfx_boost.config.data import DataSettings, SplitSettings
+from tfx_boost.config.evaluation import EvaluationSettings
+from tfx_boost.config.explain import ExplainSettings
+from tfx_boost.config.features import FeatureSettings
+from tfx_boost.config.retraining import Cron, RetrainingSettings
+from tfx_boost.config.section import Location, Section, is_remote
+from tfx_boost.config.trainer import Objective, TrainerSettings
+from tfx_boost.config.validation import ValidationSettings
+
+_NAME = re.compile(r"\w[\w.-]{0,62}")
+
+
+class Config(Section):
+    """A pipeline. Only `data.path` and `label` are required."""
+
+    name: str
+    """The pipeline's name. By default, that of the config file."""
+    data: DataSettings
+    label: str
+    """The column to predict."""
+    objective: Objective | None = None
+    """The loss. By default it follows from the label."""
+    weight: str | None = None
+    """A column of row weights, for training and for metrics."""
+    exposure: str | None = None
+    """A column, such as years insured, that a poisson or tweedie prediction is multiplied by."""
+    group: str | None = None
+    """A column of query ids. The rows of one query are split, and ranked, together."""
+    split: SplitSettings = SplitSettings()
+    validation: ValidationSettings = ValidationSettings()
+    features: FeatureSettings = FeatureSettings()
+    trainer: TrainerSettings = TrainerSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+    explain: ExplainSettings = ExplainSettings()
+    retraining: RetrainingSettings = RetrainingSettings()
+    schedule: Cron | None = None
+    """When to retrain: five cron fields, such as `"0 3 * * *"`."""
+    output: Location
+    """The folder for everything that runs write. By default, `runs/<name>`."""
+    serving: Location | None = None
+    """The folder that TF Serving watches. By default, `<output>/serving`."""
+    registry: Location | None = None
+    """The record of runs and versions. By default, `<output>/registry`."""
+    beam_args: list[str] = []
+    """Apache Beam's options. With them, statistics and your own analyzers run on that runner."""
+
+    @property
+    def serving_folder(self) -> str:
+        return self.serving or f"{self.output.rstrip('/')}/serving"
+
+    @property
+    def registry_folder(self) -> str:
+        return self.registry or f"{self.output.rstrip('/')}/registry"
+
+    @property
+    def work_folder(self) -> Path:
+        """Where a local run keeps artifacts, logs and ML Metadata, which needs a real disk."""
+        if not is_remote(self.output):
+            return Path(self.output)
+        return Path.home() / ".cache" / "tfx-boost" / re.sub(r"\W+", "-", self.output)
+
+    @property
+    def import_paths(self) -> list[str]:
+        """The user's own functions that any section names."""
+        found: list[str] = []
+        self.model_validate(self.model_dump(exclude_unset=True), context={"import_paths": found})
+        return found
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if not _NAME.fullmatch(name):
+            raise ValueError(f"{name!r} must be up to 63 letters, digits, dots, - or _")
+        return name
+
+    @model_validator(mode="after")
+    def _check_roles(self) -> "Config":
+        for role in ("weight", "exposure", "group"):
+            if getattr(self, role) == self.label:
+                raise ValueError(f"{self.label!r} cannot be both the label and the {role}")
+        return self
+
+
+def pipeline_name(text: str) -> str:
+    """The nearest valid name."""
+    return re.sub(r"[^\w.-]+", "-", text).strip(".-")[:63] or "pipeline"

@@ -1,0 +1,91 @@
+"""What the terminal shows during and after a run. Users' text is never read as markup."""
+
+from pathlib import Path
+from typing import TextIO
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+from rich.text import Text
+
+from tfx_boost.analysis.wording import number
+from tfx_boost.components.events import Listener
+from tfx_boost.registry.outcome import Outcome
+
+MOST_NOTES = 12
+_HEADLINES = {
+    "pushed": ("Pushed.", "green"),
+    "no_new_data": ("No new data.", "green"),
+    "not_blessed": ("Not pushed.", "red"),
+    "invalid_data": ("Stopped before training.", "red"),
+}
+_UNITS = {"Trainer": "tree", "Tuner": "trial"}
+
+
+def plain_console(stream: TextIO | None = None) -> Console:
+    return Console(file=stream, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+class ProgressDisplay(Listener):
+    """A line for each finished component and, on a terminal, a live one for the current one."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._console = plain_console(stream)
+        self._bar = Progress(
+            SpinnerColumn(),
+            TextColumn("{task.description}"),
+            BarColumn(),
+            TextColumn("{task.fields[detail]}"),
+            console=self._console,
+            transient=True,
+            refresh_per_second=5,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            disable=not self._console.is_terminal,
+        )
+        self._task = self._bar.add_task("", total=None, detail="")
+        self._step = self._count = ""
+
+    def __enter__(self) -> "ProgressDisplay":
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.live.stop()
+
+    def started(self, step: str) -> None:
+        self._step, self._count = step, ""
+        self._bar.remove_task(self._task)
+        self._task = self._bar.add_task(step, total=None, detail="")
+
+    def progressed(self, done: int, total: int) -> None:
+        unit = _UNITS[self._step]
+        self._count = f"  {done:,} {unit}{'s' * (done != 1)}"
+        detail = f"{unit} {done:,} of {total:,}"
+        self._bar.update(self._task, completed=done, total=total, detail=detail)
+
+    def finished(self, step: str, seconds: float, passed: bool) -> None:
+        if not passed:
+            self._console.print(f"{step:<14}{seconds:>7.1f} s{self._count}", style="dim")
+
+
+def show_outcome(outcome: Outcome, console: Console) -> None:
+    for note in outcome.notes[:MOST_NOTES]:
+        console.print(Text.assemble(("Note: ", "yellow"), note))
+    if len(outcome.notes) > MOST_NOTES:
+        console.print(f"The report has {len(outcome.notes) - MOST_NOTES} more notes.")
+    if outcome.metrics and outcome.status != "no_new_data":
+        rows = outcome.rows
+        console.print(f"\nTrained on {rows['train']:,} rows, evaluated on {rows['eval']:,}:")
+        for name, value in outcome.metrics.items():
+            console.print(f"  {name:<19}{number(value)}")
+        console.print()
+    headline, colour = _HEADLINES[outcome.status]
+    console.print(Text.assemble((headline, f"bold {colour}"), " ", outcome.reason))
+    for title, location in (("Model", outcome.model), ("Report", outcome.report)):
+        if location:
+            console.print(f"{title + ':':<8}{_short(location)}")
+
+
+def _short(location: str) -> str:
+    path = Path(location)
+    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else location

@@ -1,0 +1,54 @@
+"""One run on this machine, with TFX's LocalDagRunner."""
+
+import logging
+import shutil
+from pathlib import Path
+
+from filelock import FileLock
+
+from tfx_boost.components.events import Listener, listening
+from tfx_boost.config.pipeline import Config
+from tfx_boost.pipeline.imports import importing_quickly
+from tfx_boost.registry.baseline import open_registry, start_run
+from tfx_boost.registry.outcome import Outcome, nothing_new_outcome
+from tfx_boost.serving.fresh_process import FreshProcess
+
+
+def outcome_without_running(config: Config) -> Outcome | None:
+    """The outcome of a run that would find nothing new, known without importing TFX."""
+    start = start_run(config)
+    if start.nothing_new is None:
+        return None
+    return nothing_new_outcome(open_registry(config), start.standing, start.nothing_new)
+
+
+def run_locally(config: Config, listener: Listener) -> Outcome | None:
+    """None if the runner ran nothing, as under `tfx pipeline create`, which only records it."""
+    FreshProcess.start_early()
+    listener.started("Loading TFX")
+    with importing_quickly():
+        from tfx.orchestration.local.local_dag_runner import LocalDagRunner
+
+        from tfx_boost.pipeline.definition import build_pipeline
+
+        pipeline = build_pipeline(config)
+
+    # TFX logs this for every input of every node, and it means nothing.
+    logging.getLogger("absl").addFilter(lambda line: "property_predicate" not in str(line.msg))
+    config.work_folder.mkdir(parents=True, exist_ok=True)
+    listener.started("Waiting for another run")
+    # SQLite does not take two runs at once. The system frees the lock of a killed process.
+    with FileLock(config.work_folder / ".lock"), listening(listener):
+        try:
+            LocalDagRunner().run(pipeline)
+        finally:
+            _prune_artifacts(config.work_folder / "artifacts", config.retraining.keep_artifacts)
+    return listener.outcome
+
+
+def _prune_artifacts(root: Path, keep: int) -> None:
+    """TFX's layout is `<node>/<output>/<execution>`, with scratch folders under `.system`."""
+    for output in (*root.glob("*/[!.]*"), *root.glob("*/.system/*")):
+        executions = [path for path in output.iterdir() if path.name.isdecimal()]
+        for path in sorted(executions, key=lambda path: int(path.name))[:-keep]:
+            shutil.rmtree(path, ignore_errors=True)

@@ -1,0 +1,127 @@
+"""What earlier runs left, copied to one folder, so that no later step needs the registry."""
+
+import hashlib
+import importlib.util
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import BaseModel
+
+import tfx_boost
+from tfx_boost.config.pipeline import Config
+from tfx_boost.errors import DataError
+from tfx_boost.registry.record import Standing
+from tfx_boost.registry.registry import MODEL, Registry
+from tfx_boost.registry.storage import copy_folder
+from tfx_boost.serving.layout import CARD_FILE
+from tfx_boost.tables.location import locate
+from tfx_boost.tables.spans import Selection, select_files
+
+_START_FILE = "start.json"
+_NO_BEARING_ON_THE_MODEL = {
+    **dict.fromkeys(("name", "output", "serving", "registry", "schedule", "kubeflow"), True),
+    "data": {"path", "eval_path"},
+    "validation": {"schema_path"},
+    "trainer": {"n_threads", "workers"},
+    "retraining": {"settle_seconds", "keep_versions", "keep_artifacts"},
+    "beam_args": True,
+}
+
+
+class RunStart(BaseModel, frozen=True):
+    """Where things stand as a run begins."""
+
+    standing: Standing
+    selection: Selection
+    key: str
+    nothing_new: str | None
+    """Why the run need not go on."""
+
+
+def open_registry(config: Config) -> Registry:
+    return Registry(config.registry_folder, config.serving_folder)
+
+
+def start_run(config: Config) -> RunStart:
+    """Choose the files and see whether anything changed. It imports no heavy library."""
+    standing = open_registry(config).standing()
+    own_folders = [config.output, config.registry_folder, config.serving_folder]
+    selection = select_files(config.data, config.retraining, own_folders)
+    key = _run_key(config, selection)
+
+    trained_on = standing.serving.lineage.get("files", {}) if standing.serving else {}
+    nothing_new = None
+    if selection.unfinished and (not selection.files or trained_on.keys() & selection.unfinished):
+        # Going on would train on less than the serving model had.
+        nothing_new = f"{selection.unfinished[0]} is still being written."
+        if standing.version is None:
+            raise DataError(f"{nothing_new} Run again when it is whole.")
+    elif standing.has_seen(key):
+        nothing_new = "The data, settings and code are those of the last push."
+    return RunStart(standing=standing, selection=selection, key=key, nothing_new=nothing_new)
+
+
+def _run_key(config: Config, selection: Selection) -> str:
+    package = Path(tfx_boost.__file__).parent
+    sources = [*sorted(package.rglob("*.py")), *map(_source_of, config.import_paths)]
+    schema = [locate(path) for path in [config.validation.schema_path] if path]
+    parts = [
+        config.model_dump(mode="json", exclude=_NO_BEARING_ON_THE_MODEL),
+        list(selection.files.values()),
+        list(selection.eval_files.values()),
+        [
+            hashlib.sha256(p.read_bytes()).hexdigest()
+            for p in (*sources, *schema)
+            if p and p.exists()
+        ],
+    ]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def _source_of(import_path: str) -> Path | None:
+    """The file of the module that holds a function, found without running any of it."""
+    names = import_path.replace(":", ".").split(".")[:-1]
+    spec = importlib.util.find_spec(names[0])
+    if spec is None or not spec.submodule_search_locations:
+        return Path(spec.origin) if spec and spec.origin else None
+    stem = Path(next(iter(spec.submodule_search_locations)), *names[1:])
+    return stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")
+
+
+def write_baseline(config: Config, folder: Path) -> RunStart:
+    start = start_run(config)
+    (folder / _START_FILE).write_text(start.model_dump_json(), encoding="utf-8")
+    registry, standing = open_registry(config), start.standing
+    if start.nothing_new or standing.version is None:
+        return start
+    if standing.serving:
+        copy_folder(registry.folder(standing.serving.number), folder / "serving")
+        if standing.serving.best not in (None, standing.serving.number):
+            assert standing.serving.best is not None
+            copy_folder(registry.folder(standing.serving.best) / MODEL, folder / "best" / MODEL)
+    else:
+        copy_folder(registry.serving[standing.version], folder / "serving" / MODEL)
+    return start
+
+
+@dataclass(frozen=True)
+class BaselineFolder:
+    """A folder that `write_baseline` wrote."""
+
+    path: Path
+
+    @cached_property
+    def start(self) -> RunStart:
+        return RunStart.model_validate_json((self.path / _START_FILE).read_bytes())
+
+    def serving(self, part: str) -> Path | None:
+        """A part of the serving version's entry, such as its `SCHEMA`, if it has one."""
+        path = self.path / "serving" / part
+        return path if path.exists() else None
+
+    @property
+    def rivals(self) -> dict[str, Path]:
+        models = {name: self.path / name / MODEL for name in ("serving", "best")}
+        return {name: model for name, model in models.items() if (model / CARD_FILE).exists()}

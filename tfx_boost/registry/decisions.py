@@ -1,0 +1,61 @@
+"""What a person decides between runs: to roll back, or to accept."""
+
+from tfx_boost.errors import ModelError
+from tfx_boost.registry.record import Record
+from tfx_boost.registry.registry import MODEL, Registry
+from tfx_boost.serving.layout import GRAPH_FILE
+
+
+def roll_back(registry: Registry, version: int) -> Record:
+    """Serve an older version again under a new number, and hold further pushes."""
+    with registry.changing():
+        pushes = {r.version: r for r in registry.newest_first() if r.version is not None}
+        if version not in pushes:
+            known = ", ".join(map(str, sorted(pushes))) or "none"
+            raise ModelError(f"The registry has no version {version}. It has: {known}.")
+        if version == registry.serving.newest():
+            raise ModelError(f"Version {version} is already being served.")
+        source = registry.folder(pushes[version].number)
+        if not (source / MODEL / GRAPH_FILE).exists():
+            raise ModelError(f"Version {version} was deleted under `retraining.keep_versions`.")
+
+        number, new_version = registry.next_entry()
+        record = Record(
+            number=number,
+            status="rolled_back",
+            reason=f"Version {version} is served again as version {new_version}. "
+            "No run will push until `tfx-boost accept`.",
+            version=new_version,
+            best=number,
+            # The data of the version that was withdrawn is not new.
+            key=pushes[max(pushes)].key,
+            **pushes[version].model_dump(include={"rows", "metrics", "lineage"}),
+        )
+        registry.add(record, source)
+        return record
+
+
+def accept(registry: Registry) -> Record:
+    """Let the next push past what stopped the last run, and past nothing else."""
+    with registry.changing():
+        standing = registry.standing()
+        if standing.latest is None and standing.version is None:
+            raise ModelError(f"There is nothing to accept: {registry.path} records no run yet.")
+        findings = standing.latest.findings if standing.latest else []
+        # Lifting a hold is no reason to skip the comparison, unless the data changed as well.
+        waives_comparison = bool(findings) or not standing.is_held
+        effects = ["pushes are no longer held"] * standing.is_held
+        if findings:
+            columns = ", ".join(dict.fromkeys(repr(column) for column, _ in findings))
+            effects.append(f"the change in {columns} is the new normal")
+        if waives_comparison:
+            effects.append("the next model need not match the serving one")
+        record = Record(
+            number=registry.next_entry()[0],
+            status="accepted",
+            reason=f"Accepted: {'; '.join(effects)}.",
+            findings=findings,
+            waives_comparison=waives_comparison,
+        )
+        registry.add(record)
+        return record

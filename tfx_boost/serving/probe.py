@@ -1,0 +1,42 @@
+"""Scores rows as TF Serving would, in a process that imports nothing of ours, TFX or its libraries.
+
+It imports TensorFlow, then waits for a folder's name on standard input, so that it can be started
+early. It loads the model named in that folder's `request.json` and writes `response.json`.
+"""
+
+import base64
+import gc
+import json
+import os
+import sys
+from pathlib import Path
+
+
+def main() -> None:
+    gc.disable()
+    import tensorflow as tf
+
+    if not (line := sys.stdin.readline()):
+        return
+    folder = Path(json.loads(line))
+    request = json.loads((folder / "request.json").read_bytes())
+    feeds = {
+        "predict": request["columns"],
+        "serving_default": {"examples": [base64.b64decode(row) for row in request["examples"]]},
+    }
+    response = {}
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        signatures = tf.compat.v1.saved_model.load(session, ["serve"], request["model"])
+        for name, feed in feeds.items():
+            signature = signatures.signature_def[name]
+            outputs = session.run(
+                {key: tensor.name for key, tensor in signature.outputs.items()},
+                {signature.inputs[key].name: values for key, values in feed.items()},
+            )
+            response[name] = {key: values.tolist() for key, values in outputs.items()}
+    (folder / "response.json").write_text(json.dumps(response, default=bytes.decode))
+
+
+if __name__ == "__main__":
+    main()
+    os._exit(0)  # TensorFlow's teardown takes most of a second.

@@ -1,0 +1,70 @@
+"""The training split as the engine takes it: transformed by the graph that will be served."""
+
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from tfx_boost.config.data import DataSettings
+from tfx_boost.model.batch import Batch
+from tfx_boost.serving.card import ModelCard
+from tfx_boost.serving.targets import labelled_batch
+from tfx_boost.tables.arrays import read_ahead
+from tfx_boost.tables.examples import read_info, read_split
+from tfx_boost.transform.feature_graph import FeatureGraph, table_transform
+from tfx_boost.transform.plan import read_plan
+
+KEPT_BYTES = 400 << 20
+
+
+class TrainingRows:
+    """Batches that can be iterated again. Only a small table's stay in memory between passes."""
+
+    def __init__(
+        self, examples: Path, transform_graph: Path, data: DataSettings | None, positions: bool
+    ) -> None:
+        self.plan, self.info = read_plan(transform_graph), read_info(examples)
+        self.graph = FeatureGraph(transform_graph)
+        self.transform = table_transform(self.graph, self.plan.inputs)
+        self.card = self._describe(data)
+        self._examples, self._positions = examples, positions
+        self._kept: list[Batch] | None = None
+
+    def __iter__(self) -> Iterator[Batch]:
+        if self._kept is not None:
+            return iter(self._kept)
+        wanted = {*self.plan.inputs, *self.plan.targets.columns.values()}
+        wanted.update(self.info.recipe.columns if self._positions else ())
+        names = [name for name in self.info.types if name in wanted]
+        batches = read_ahead(map(self._batch, read_split(self._examples, "train", names)))
+        if self.info.rows["train"] * len(self.plan.features) * 8 > KEPT_BYTES:
+            return batches
+        self._kept = list(batches)
+        return iter(self._kept)
+
+    def targets(self) -> Iterator[Batch]:
+        """The batches without their features, which is much quicker."""
+        names = list(dict.fromkeys(self.plan.targets.columns.values()))
+        for table in read_split(self._examples, "train", names):
+            yield labelled_batch(np.empty((len(table), 0)), table, self.card)
+
+    def _batch(self, table: pa.Table) -> Batch:
+        batch = labelled_batch(self.transform(table), table, self.card)
+        if not self._positions:
+            return batch
+        return dataclasses.replace(batch, position=self.info.recipe.positions(table))
+
+    def _describe(self, data: DataSettings | None) -> ModelCard:
+        plan = self.plan
+        read = {*plan.inputs, plan.targets.exposure}
+        return ModelCard(
+            inputs={name: kind for name, kind in self.info.types.items() if name in read},
+            sources=plan.sources,
+            label_type=plan.label_type,
+            classes=plan.classes,
+            data=data,
+            missing_shares=plan.missing_shares,
+            **plan.targets.model_dump(exclude={"objective"}),
+        )

@@ -1,0 +1,84 @@
+"""Checks an exported model against its Ensemble, in a fresh process, before it may be pushed."""
+
+import base64
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from tfx_bsl.coders import example_coder
+
+from tfx_boost.errors import ModelError
+from tfx_boost.model.ensemble import LEAF
+from tfx_boost.serving.fresh_process import FreshProcess
+from tfx_boost.serving.served_model import ServedModel
+from tfx_boost.tables.arrays import as_list_batch
+
+REAL_ROWS = 100
+THRESHOLD_ROWS = 150
+TOLERANCE = 1e-6
+
+
+def verify_export(folder: Path, model: ServedModel, real_rows: pa.Table) -> None:
+    """Both signatures must agree with `model` on real rows and on the awkward ones."""
+    rows = _probing_rows(model, real_rows.slice(0, REAL_ROWS).select(list(model.card.inputs)))
+    examples = example_coder.RecordBatchToExamples(as_list_batch(rows))
+    request = {
+        "model": str(folder),
+        "examples": [base64.b64encode(example).decode() for example in examples],
+        "columns": {name: _as_sent(rows[name]) for name in rows.column_names},
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "request.json").write_text(json.dumps(request))
+        process = FreshProcess.take()
+        process.start_scoring(Path(scratch))
+        expected = model.predict(rows)
+        response = process.response(Path(scratch))
+
+    for signature, outputs in response.items():
+        for name in ("margin", "probabilities" if model.card.classes else "prediction"):
+            scale = np.abs(expected[name]).max()
+            if not np.allclose(outputs[name], expected[name], TOLERANCE, TOLERANCE * scale):
+                gap = np.abs(np.array(outputs[name]) - expected[name]).max()
+                raise ModelError(
+                    f"The exported model's {signature!r} signature gives a {name} up to {gap:.3g} "
+                    "away from the trained trees', so it will not be served."
+                )
+
+
+def _as_sent(column: pa.ChunkedArray) -> list[str] | list[float]:
+    if pa.types.is_string(column.type):
+        return column.fill_null("").to_pylist()
+    return column.cast(pa.float64(), safe=False).to_numpy().tolist()
+
+
+def _probing_rows(model: ServedModel, real: pa.Table) -> pa.Table:
+    """`real`, then rows with gaps and unseen text, then rows on and beside split thresholds."""
+    rng, ensemble = np.random.default_rng(0), model.ensemble
+    n_real = len(real)
+    rows = real.take(np.arange(2 * n_real + THRESHOLD_ROWS) % n_real)
+    is_awkward = (np.arange(len(rows)) >= n_real) & (np.arange(len(rows)) < 2 * n_real)
+    feature_of = {feature.name: index for index, feature in enumerate(ensemble.features)}
+
+    columns = {name: rows[name] for name in rows.column_names}
+    for name, kind in model.card.inputs.items():
+        if name == model.card.exposure:
+            continue
+        values = np.array(rows[name].to_pylist(), object)
+        draws = np.where(is_awkward, rng.random(len(rows)), 1)
+        values[draws < 0.3] = None
+        if kind == "text":
+            values[(draws > 0.3) & (draws < 0.6)] = "\x01never seen"
+        thresholds = ensemble.threshold[ensemble.feature == feature_of.get(name, LEAF - 1)]
+        thresholds = thresholds[np.abs(thresholds) < 2.0**53]
+        if kind in ("integer", "float") and len(thresholds):
+            on = rng.choice(thresholds, THRESHOLD_ROWS)
+            steps = rng.integers(-1, 2, THRESHOLD_ROWS)
+            if kind == "integer":
+                values[2 * n_real :] = (np.floor(on).astype(np.int64) + steps).tolist()
+            else:
+                on = on.astype(np.float32)
+                values[2 * n_real :] = (on + steps.astype(np.float32) * np.spacing(on)).tolist()
+        columns[name] = pa.array(values, rows[name].type)
+    return pa.table(columns)

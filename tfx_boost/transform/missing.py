@@ -1,0 +1,61 @@
+"""How a missing value is written in a dense tensor of each type."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tfx_boost.config.data import ColumnType
+
+# TensorFlow Transform narrows float64, so whole numbers and codes travel as int64.
+MISSING_INTEGER = np.iinfo(np.int64).min
+MISSING = {tf.float32: np.float32("nan"), tf.int64: np.int64(MISSING_INTEGER), tf.string: b""}
+DTYPES: dict[ColumnType, tf.DType] = {
+    "integer": tf.int64,
+    "float": tf.float32,
+    "text": tf.string,
+    "date": tf.string,
+}
+
+
+def is_missing(values: tf.Tensor) -> tf.Tensor:
+    if values.dtype.is_floating:
+        return tf.math.is_nan(values)
+    return tf.equal(values, MISSING[values.dtype])
+
+
+def blank(values: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
+    return tf.where(where, MISSING[values.dtype], values)
+
+
+def blank_markers(values: tf.Tensor, markers: Sequence[str]) -> tf.Tensor:
+    """Make missing the values that the user declared to mean missing."""
+    wanted: Sequence[str | float] = [marker for marker in markers if marker]
+    if values.dtype != tf.string:
+        numbers = filter(math.isfinite, map(_number, markers))
+        wanted = [n for n in numbers if values.dtype.is_floating or n.is_integer()]
+    if not wanted:
+        return values
+    constants = np.array(wanted, values.dtype.as_numpy_dtype)
+    return blank(values, tf.reduce_any(tf.equal(values[..., None], constants), axis=-1))
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def to_float64(values: tf.Tensor) -> tf.Tensor:
+    wide = tf.cast(values, tf.float64)
+    if values.dtype == tf.int64:
+        return tf.where(is_missing(values), np.float64("nan"), wide)
+    return wide
+
+
+def to_integer(values: tf.Tensor) -> tf.Tensor:
+    """The nearest whole number. Values beyond int64 take its ends, and so keep their order."""
+    wide = tf.clip_by_value(tf.cast(values, tf.float64), -(2.0**63) + 1024, 2.0**63 - 1024)
+    return blank(tf.cast(tf.math.rint(wide), tf.int64), tf.math.is_nan(values))

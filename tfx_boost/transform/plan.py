@@ -1,0 +1,143 @@
+"""The feature columns of one model, with everything that was learned from the data filled in."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from tfx_boost.config.data import ColumnType
+from tfx_boost.config.features import (
+    AnyColumn,
+    Categorical,
+    Column,
+    Crossed,
+    DateParts,
+    FeatureSettings,
+    Hashed,
+    Indicator,
+    Numeric,
+)
+from tfx_boost.config.section import Section
+from tfx_boost.config.trainer import Objective
+from tfx_boost.errors import ModelError
+from tfx_boost.model.batch import Feature
+from tfx_boost.model.task import Task
+
+PLAN_NAME = "features.json"
+USER_PREFIX = "user:"
+"""Marks the outputs of the transform graph that come from the user's `preprocessing_fn`."""
+
+Label = str | int | float
+
+
+class Targets(Section):
+    """The columns that are never features, and the objective if the user chose one."""
+
+    label: str
+    objective: Objective | None = None
+    weight: str | None = None
+    exposure: str | None = None
+    group: str | None = None
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """From role to column."""
+        return self.model_dump(include={"label", "weight", "exposure", "group"}, exclude_none=True)
+
+
+class UserOutput(BaseModel, frozen=True):
+    """One output of the user's `preprocessing_fn`."""
+
+    name: str
+    sources: list[str]
+    width: int
+    n_categories: int
+
+
+class FeaturePlan(BaseModel, frozen=True):
+    """Enough to rebuild the transform graph, and to say what each of its features is."""
+
+    settings: FeatureSettings
+    targets: Targets
+    objective: Objective
+    label_type: ColumnType
+    classes: list[Label]
+    inputs: dict[str, ColumnType]
+    left_out: list[str]
+    """Row ids and empty columns."""
+    markers: dict[str, list[str]]
+    """By input, the values that mean missing."""
+    columns: list[AnyColumn]
+    """In the order of the feature matrix. The user's outputs follow them."""
+    user_outputs: list[UserOutput] = []
+    extends_serving: bool = False
+    """Whether the serving model's trees fit these features, and training continues from them."""
+    missing_shares: dict[str, float]
+    notes: list[str]
+
+    @property
+    def task(self) -> Task:
+        return Task(self.objective, len(self.classes))
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        seen: Counter[str] = Counter()
+        features = []
+        for feature, _ in self._described():
+            seen[feature.name] += 1
+            repeat = f" #{seen[feature.name]}" if seen[feature.name] > 1 else ""
+            features.append(Feature(feature.name + repeat, feature.n_categories))
+        return features
+
+    @property
+    def sources(self) -> list[list[str]]:
+        return [sources for _, sources in self._described()]
+
+    def _described(self) -> Iterator[tuple[Feature, list[str]]]:
+        for column in self.columns:
+            for feature in _features_of(column):
+                yield feature, column.sources
+        for output in self.user_outputs:
+            for index in range(output.width):
+                name = output.name if output.width == 1 else f"{output.name}[{index}]"
+                yield Feature(name, output.n_categories), output.sources
+
+
+def _features_of(column: Column) -> list[Feature]:
+    name = " x ".join(column.sources)
+    match column:
+        case Numeric():
+            return [Feature(name)]
+        case Categorical():
+            return [Feature(name, max(len(column.vocabulary or []), 1))]
+        case Indicator():
+            return [Feature(f"{name}={value}") for value in column.vocabulary or []]
+        case Hashed() | Crossed():
+            return [Feature(name, column.n_buckets)]
+        case DateParts():
+            return [Feature(f"{name}.{part}") for part in column.parts]
+        case _:
+            return [Feature(f"{name}.bucket")]
+
+
+FLOATS, DERIVED_FLOATS, INTEGERS, CODES, DERIVED_INTEGERS = range(5)
+
+
+def block_of(column: Column, types: dict[str, ColumnType]) -> int:
+    """Columns of one block are adjacent in the matrix, so that one op can serve them all."""
+    if isinstance(column, Numeric):
+        if not column.is_plain:
+            return DERIVED_FLOATS
+        return INTEGERS if types[column.numeric] == "integer" else FLOATS
+    return CODES if isinstance(column, Categorical) else DERIVED_INTEGERS
+
+
+def read_plan(transform_graph: Path) -> FeaturePlan:
+    if not (transform_graph / PLAN_NAME).exists():
+        raise ModelError(
+            f"{transform_graph} was not written by tfx-boost's Transform. Give your "
+            "`preprocessing_fn` to that component, under `features`."
+        )
+    return FeaturePlan.model_validate_json((transform_graph / PLAN_NAME).read_bytes())

@@ -1,0 +1,219 @@
+"""From the user's settings and the training rows to a FeaturePlan."""
+
+from collections.abc import Callable, Collection, Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfx_boost.config.data import ColumnType
+from tfx_boost.config.features import (
+    Bucketized,
+    Categorical,
+    Column,
+    DateParts,
+    FeatureSettings,
+    Indicator,
+    Numeric,
+)
+from tfx_boost.config.section import nearest
+from tfx_boost.errors import ConfigError, DataError
+from tfx_boost.transform.objective import choose_objective
+from tfx_boost.transform.plan import FeaturePlan, Targets, block_of
+from tfx_boost.transform.profile import Profile, profile_rows
+from tfx_boost.transform.screening import is_row_id, leaking_columns
+
+ReadRows = Callable[[list[str]], Iterable[pa.Table]]
+"""Reads the named columns of the training rows."""
+
+_ACCEPTED_TYPES = {
+    "numeric": ("integer", "float"),
+    "bucketized": ("integer", "float"),
+    "date_parts": ("date", "text"),
+}
+
+
+def plan_features(
+    read: ReadRows,
+    types: dict[str, ColumnType],
+    markers: Callable[[str], list[str]],
+    targets: Targets,
+    settings: FeatureSettings,
+    previous: FeaturePlan | None = None,
+) -> FeaturePlan:
+    """Infer the columns that the user did not declare, and fit them all."""
+    _check_columns(types, targets, settings, previous.settings.exclude if previous else [])
+    offered = _offered(types, targets, settings)
+    unused = unused_columns(types, targets, settings)
+    names = [name for name in types if name not in unused]
+    counted = {name for name in offered if types[name] == "text"} | {targets.label}
+    counted |= {c.sources[0] for c in settings.columns if isinstance(c, Categorical | Indicator)}
+    profile = profile_rows(read(names), counted)
+    objective, classes = choose_objective(targets, profile, previous)
+
+    notes = []
+    if classes and not targets.objective and len(classes) > 2 and types[targets.label] != "text":
+        notes.append(
+            f"The {len(classes)} whole numbers in {targets.label!r} are taken as classes. "
+            "If they are amounts, set `objective` to squared or poisson."
+        )
+    inferred: list[Column] = []
+    if not settings.preprocessing_fn:
+        replaced = {column.sources[0] for column in settings.columns if column.kind != "crossed"}
+        for name in offered:
+            if name in replaced:
+                continue
+            if reason := _reason_to_leave_out(name, types[name], profile, settings, previous):
+                notes.append(f"{name!r} is left out: {reason}.")
+            else:
+                inferred.append(_default_column(name, types[name]))
+
+    columns = [_fit(column, profile) for column in (*inferred, *settings.columns)]
+    _check_categories(columns, profile)
+    used = {name for column in columns for name in column.sources}
+    used |= set(offered) if settings.preprocessing_fn else set()
+    if not used:
+        raise DataError(" ".join(["No column is left to predict the label from.", *notes]))
+    inputs = {name: kind for name, kind in types.items() if name in used}
+    notes += [
+        f"{name!r} alone predicts the label almost perfectly. If it is not known at the time of "
+        "prediction, add it to `features.exclude`."
+        for name in leaking_columns(profile.sample, inputs, targets.label, bool(classes))
+    ]
+    return FeaturePlan(
+        settings=settings,
+        targets=targets,
+        objective=objective,
+        label_type=types[targets.label],
+        classes=classes,
+        inputs=inputs,
+        left_out=[name for name in offered if name not in inputs],
+        markers={name: found for name in names if (found := markers(name))},
+        columns=sorted(columns, key=lambda column: block_of(column, types)),
+        missing_shares={name: profile.n_missing[name] / profile.n_rows for name in inputs},
+        notes=notes,
+    )
+
+
+def unused_columns(
+    names: Collection[str],
+    targets: Targets,
+    settings: FeatureSettings,
+    previous: FeaturePlan | None = None,
+) -> set[str]:
+    """Those that cannot matter to the model. The `previous` plan tells which are row ids."""
+    offered = set(_offered(names, targets, settings))
+    if previous is not None and previous.settings == settings:
+        offered.difference_update(previous.left_out)
+    return set(names).difference(offered, settings.declared, targets.columns.values())
+
+
+def _offered(names: Collection[str], targets: Targets, settings: FeatureSettings) -> list[str]:
+    """The columns that features are inferred from."""
+    hidden = {*targets.columns.values(), *settings.exclude}
+    wanted = set(names if settings.include is None else settings.include) - hidden
+    return [name for name in names if name in wanted]
+
+
+def _check_columns(
+    types: dict[str, ColumnType],
+    targets: Targets,
+    settings: FeatureSettings,
+    long_excluded: list[str],
+) -> None:
+    """Refuse settings that name a column which is absent, of the wrong type or off limits."""
+    named = {role: [name] for role, name in targets.columns.items()} | {
+        # An excluded column may leave the data, once a run has shown that its name is no typo.
+        "features.exclude": [name for name in settings.exclude if name not in long_excluded],
+        "features.include": settings.include or [],
+        "features.columns": settings.declared,
+    }
+    for setting, names in named.items():
+        for name in names:
+            if name not in types:
+                raise ConfigError(
+                    f"`{setting}` names {name!r}, but the data has no such column. "
+                    + nearest(name, list(types))
+                )
+    for role, name in targets.columns.items():
+        if name in (*settings.declared, *(settings.include or [])):
+            raise ConfigError(f"{name!r} is the {role}, so it cannot be a feature.")
+        if role in ("weight", "exposure") and types[name] not in ("integer", "float"):
+            raise ConfigError(f"The {role} {name!r} must hold numbers, not {types[name]}.")
+    for column in settings.columns:
+        for name in column.sources:
+            if name in settings.exclude:
+                raise ConfigError(f"{name!r} is in both `features.exclude` and `features.columns`.")
+            if types[name] not in _ACCEPTED_TYPES.get(column.kind, (types[name],)):
+                raise ConfigError(
+                    f"{name!r} is declared as {column.kind}, but its type is {types[name]}. "
+                    "`data.types` sets a column's type."
+                )
+
+
+def _reason_to_leave_out(
+    name: str,
+    kind: ColumnType,
+    profile: Profile,
+    settings: FeatureSettings,
+    previous: FeaturePlan | None,
+) -> str | None:
+    if settings.include is not None or (previous is not None and name in previous.inputs):
+        return None
+    if profile.n_missing[name] == profile.n_rows:
+        return "it is empty"
+    if kind != "date" and is_row_id(name, profile):
+        return "it looks like a row id. To use it, declare it under `features.columns`"
+    return None
+
+
+def _default_column(name: str, kind: ColumnType) -> Column:
+    if kind == "date":
+        return DateParts(date_parts=name)
+    return Categorical(categorical=name) if kind == "text" else Numeric(numeric=name)
+
+
+def _fit(column: Column, profile: Profile) -> Column:
+    name = column.sources[0]
+    match column:
+        case Categorical() | Indicator():
+            learned = column.vocabulary or map(_text, profile.most_frequent(name, column.max_size))
+            return column.model_copy(update={"vocabulary": list(dict.fromkeys(learned))})
+        case Bucketized(boundaries=None):
+            shares = np.arange(1, column.n_buckets) / column.n_buckets
+            quantiles = np.quantile(_finite(profile.sample[name]), shares, method="higher")
+            return column.model_copy(update={"boundaries": np.unique(quantiles).tolist()})
+        case Numeric(z_score=True):
+            values = np.clip(_finite(profile.sample[name]), *(column.clip or (-np.inf, np.inf)))
+            values = np.sign(values) * np.log1p(np.abs(values)) if column.log else values
+            moments = float(values.mean()), float(values.std()) or 1.0
+            return column.model_copy(update={"z_score": moments})
+    return column
+
+
+def _text(value: str | float) -> str:
+    return value if isinstance(value, str) else str(round(float(value)))
+
+
+def _finite(column: pa.ChunkedArray) -> np.ndarray:
+    """The column's finite values, or a single 0 if it has none."""
+    values = column.cast(pa.float64(), safe=False).to_numpy()
+    values = values[np.isfinite(values)]
+    return values if len(values) else np.zeros(1)
+
+
+def _check_categories(columns: list[Column], profile: Profile) -> None:
+    bucketized = {column.sources[0] for column in columns if column.kind == "bucketized"}
+    for column in columns:
+        if column.kind in _ACCEPTED_TYPES:
+            continue
+        for name in column.sources:
+            values = profile.sample[name]
+            if not pa.types.is_floating(values.type):
+                continue
+            is_whole = pc.all(pc.equal(pc.round(values), values), min_count=0).as_py()
+            if not is_whole and not (column.kind == "crossed" and name in bucketized):
+                raise ConfigError(
+                    f"{name!r} holds fractions, so it cannot be {column.kind}. Declare it as "
+                    "bucketized, or read it as text with `data.types`."
+                )

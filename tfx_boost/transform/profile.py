@@ -1,0 +1,68 @@
+"""One streaming pass over the training rows, for all that feature columns learn from them."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+SAMPLE_CELLS = 3_000_000
+MAX_COUNTED_VALUES = 500_000
+
+
+@dataclass(frozen=True)
+class Profile:
+    n_rows: int
+    n_missing: dict[str, int]
+    counts: dict[str, pa.Table]
+    """By counted column, its `values` and their `counts`: most frequent first, then by value."""
+    sample: pa.Table
+    """Rows drawn evenly from the whole table, in random order."""
+
+    def most_frequent(self, column: str, limit: int | None = None) -> list[Any]:
+        return self.counts[column]["values"][:limit].to_pylist()
+
+
+def profile_rows(tables: Iterable[pa.Table], counted: Collection[str]) -> Profile:
+    rng = np.random.default_rng(0)
+    n_rows, rate = 0, 1.0
+    n_missing: Counter[str] = Counter()
+    counts: dict[str, list[pa.Table]] = {name: [] for name in counted}
+    sample: list[tuple[pa.Table, np.ndarray]] = []
+    for table in tables:
+        n_rows += len(table)
+        n_missing.update({name: table[name].null_count for name in table.column_names})
+        for name, parts in counts.items():
+            parts.append(_count(table[name]))
+            if sum(map(len, parts)) > 2 * MAX_COUNTED_VALUES:
+                parts[:] = [_merge(parts)]
+        # A row stays in the sample while its draw is below the rate, which only falls.
+        sample.append((table, rng.random(len(table))))
+        if n_rows * rate * table.num_columns > 2 * SAMPLE_CELLS:
+            rate = SAMPLE_CELLS / (n_rows * table.num_columns)
+        sample = [_thin(part, draws, rate) for part, draws in sample]
+
+    order = np.argsort(np.concatenate([draws for _, draws in sample]))
+    rows = pa.concat_tables([part for part, _ in sample]).take(order)
+    return Profile(n_rows, n_missing, {name: _merge(counts[name]) for name in counts}, rows)
+
+
+def _thin(table: pa.Table, draws: np.ndarray, rate: float) -> tuple[pa.Table, np.ndarray]:
+    kept = np.flatnonzero(draws < rate)
+    return (table, draws) if len(kept) == len(draws) else (table.take(kept), draws[kept])
+
+
+def _count(column: pa.ChunkedArray) -> pa.Table:
+    counted = pc.value_counts(column)
+    table = pa.table({"values": counted.field("values"), "counts": counted.field("counts")})
+    return table.filter(pc.is_valid(table["values"]))
+
+
+def _merge(parts: list[pa.Table]) -> pa.Table:
+    summed = pa.concat_tables(parts).group_by("values").aggregate([("counts", "sum")])
+    table = pa.table({"values": summed["values"], "counts": summed["counts_sum"]})
+    ordered = table.sort_by([("counts", "descending"), ("values", "ascending")])
+    return ordered.slice(0, MAX_COUNTED_VALUES)

@@ -1,0 +1,44 @@
+"""Keeps features as they were, so that trees can be added to an earlier model."""
+
+from tfx_boost.config.features import Categorical, Column
+from tfx_boost.transform.plan import FeaturePlan
+
+
+def extend_plan(base: FeaturePlan, fresh: FeaturePlan) -> FeaturePlan:
+    """`fresh`, changed so that the trees of a model of `base` fit it, or noting why they cannot.
+
+    Every feature keeps its place and meaning: categories keep their codes, and new ones follow.
+    """
+    if obstacle := _obstacle(base, fresh):
+        note = f"Trained from scratch in spite of `warm_start`, because {obstacle}."
+        return fresh.model_copy(update={"notes": [*fresh.notes, note]})
+    learned = {c.categorical: c.vocabulary for c in fresh.columns if isinstance(c, Categorical)}
+    kept = {
+        "columns": [
+            _grown(column, learned.get(column.sources[0]) or []) for column in base.columns
+        ],
+        "classes": base.classes,
+        "objective": base.objective,
+        "extends_serving": True,
+    }
+    return fresh.model_copy(update=kept)
+
+
+def _obstacle(base: FeaturePlan, fresh: FeaturePlan) -> str | None:
+    if base.targets != fresh.targets or bool(base.classes) != bool(fresh.classes):
+        return "the label or the objective changed"
+    if base.settings != fresh.settings or base.inputs != fresh.inputs:
+        return "the features changed"
+    if new := [label for label in fresh.classes if label not in base.classes]:
+        return f"the class {new[0]!r} is new"
+    if base.settings.preprocessing_fn:
+        return "the analyzers of a `preprocessing_fn` give its features new meanings in each run"
+    return None
+
+
+def _grown(column: Column, learned: list[str]) -> Column:
+    if not isinstance(column, Categorical):
+        return column
+    known = column.vocabulary or []
+    merged = list(dict.fromkeys([*known, *learned]))
+    return column.model_copy(update={"vocabulary": merged[: max(column.max_size, len(known))]})

@@ -20,6 +20,7 @@ class BadValueError(Exception):
 
     def __init__(self, values: pa.Array, bad: NDArray[np.bool_], problem: str) -> None:
         self.row, self.problem = int(np.argmax(bad)), problem
+        self.is_whole_column = bad.sum() == len(values) - values.null_count
         examples = values.filter(pa.array(bad)).unique()[:5].to_pylist()
         self.examples = [str(example)[:60] for example in examples]
 
@@ -178,6 +179,8 @@ class Column:
             if ((known == np.rint(known)) & (np.abs(known) < 2.0**63)).all():
                 return values.cast(pa.int64(), safe=False)
             self.kind = "float"
+            if self.settings.types.get(self.name) == "integer":
+                self.remark = "is declared as integer but holds fractions, and is read as float"
         return values.cast(pa.float64(), safe=False)
 
     def _dates(self, texts: pa.Array) -> pa.Array:
@@ -214,7 +217,7 @@ class Column:
     def _remedies(self, first: str) -> str:
         return (
             f"Correct it, or {first}, or read the column as categories with "
-            f"data.types: {{{self.name}: text}}, or name a line that is not data in data.skip_lines."
+            f"data.types: {{{self.name}: text}}. A line that is not data goes in data.skip_lines."
         )
 
 

@@ -80,7 +80,10 @@ def write_examples(
             f"{n_rows['train']} rows for training and {n_rows['eval']} for evaluation."
         )
     unlabelled = sum(piece.unlabelled for piece in stage.pieces)
-    dropped = [f"Dropped {unlabelled:,} rows that have no {label!r}."] if unlabelled else []
+    if label and unlabelled:
+        is_text = stage.types[label] == "text"
+        hint = " If a marker such as NA is a class, add it to data.not_missing." if is_text else ""
+        stage.notes.append(f"Dropped {unlabelled:,} rows that have no {label!r}.{hint}")
     info = TableInfo(
         types=stage.types,
         empty=stage.empty,
@@ -90,7 +93,7 @@ def write_examples(
         files=described,
         spans=spans,
         type_changes=stage.type_changes,
-        notes=stage.notes + dropped,
+        notes=stage.notes,
     )
     (uri / INFO_FILE).write_text(info.model_dump_json(), encoding="utf-8")
     return info

@@ -44,11 +44,11 @@ def list_files(path: str) -> list[Path]:
             raise DataError(f"{path} does not exist.")
         files = []
         for name in glob.glob(pattern, root_dir=root, recursive=True):  # noqa: PTH207
-            if _is_data(Path(name)):
+            if is_data(Path(name)):
                 files += _files_under(root / name) if (root / name).is_dir() else [root / name]
     if not files:
         raise DataError(f"{path} holds no data files.")
-    return sorted(set(files), key=_natural_order)
+    return sorted(set(files), key=natural_order)
 
 
 def compression_of(path: Path) -> str | None:
@@ -74,14 +74,14 @@ def digest_of(path: Path, size: int) -> str:
 
 def _files_under(folder: Path) -> list[Path]:
     return [
-        file for file in folder.rglob("*") if file.is_file() and _is_data(file.relative_to(folder))
+        file for file in folder.rglob("*") if file.is_file() and is_data(file.relative_to(folder))
     ]
 
 
-def _is_data(relative: Path) -> bool:
+def is_data(relative: Path) -> bool:
     hidden = any(part.startswith(_HIDDEN) for part in relative.parts)
     return not hidden and not _NOT_DATA.search(relative.name)
 
 
-def _natural_order(path: Path) -> tuple[str, Path]:
+def natural_order(path: Path) -> tuple[str, Path]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)), path

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -52,9 +52,10 @@ class TableReader:
         types: dict[str, ColumnType],
         columns: Sequence[str] | None,
         label: str | None,
+        verbatim: Collection[str],
     ) -> None:
         self._files, self._settings, self._label = files, settings, label
-        self._given = types
+        self._given, self._verbatim = types, verbatim
         self._wanted = None if columns is None else dict.fromkeys(columns)
         self._columns: dict[str, Column] = {}
         self.notes: dict[str, None] = {}
@@ -64,10 +65,11 @@ class TableReader:
     def types(self) -> dict[str, ColumnType]:
         """The types so far. An inferred `integer` becomes `float` at the first fraction."""
         if not self._columns:
-            next(iter(self))
+            next(self.by_file())
+        found = self.found_types
         return {
-            name: self._given.get(name) or column.kind or "float"
-            for name, column in self._columns.items()
+            name: self._given.get(name) or found.get(name) or "float"
+            for name in self._wanted or found
         }
 
     @property
@@ -76,17 +78,10 @@ class TableReader:
         return {name: column.kind for name, column in self._columns.items()}
 
     def __iter__(self) -> Iterator[pa.Table]:
-        for _, table in self.by_file():
-            if self._wanted is not None:
-                types, present = self.types, set(table.column_names)
-                for name in self._wanted.keys() - present:
-                    kind = types.get(name) or self._given.get(name, "float")
-                    table = table.append_column(name, pa.nulls(len(table), ARROW_TYPES[kind]))
-                table = table.select(list(self._wanted))
-            yield table
+        return (table for _, table in self.by_file())
 
     def by_file(self) -> Iterator[tuple[Path, pa.Table]]:
-        """Each table with its file, and with just the columns that it has there."""
+        """Each table with its file. Unless columns were named, it has those of that file."""
         any_rows = False
         for path in self._files:
             source, n_rows = open_source(path, self._settings), 0
@@ -122,6 +117,9 @@ class TableReader:
                     self._leave_out(source, name, chunks.type)
                     continue
                 column = self._column(name)
+                if name in self._verbatim:
+                    converted[name] = values.cast(pa.string())
+                    continue
                 if name not in started:
                     column.start(source, decimal)
                     started.add(name)
@@ -132,9 +130,17 @@ class TableReader:
             if faults:
                 raise UnreadableValuesError(source, first_row, faults)
             first_row += len(raw)
-            yield pa.table(converted)
+            yield self._assembled(converted, len(raw))
         if first_row:
             self._require(source, list(all_names))
+
+    def _assembled(self, converted: dict[str, pa.Array], n_rows: int) -> pa.Table:
+        """The wanted columns in their order. Rows of JSON may lack some."""
+        if self._wanted is None:
+            return pa.table(converted)
+        for name in self._wanted.keys() - converted.keys():
+            converted[name] = pa.nulls(n_rows, ARROW_TYPES[self._column(name).kind or "float"])
+        return pa.table({name: converted[name] for name in self._wanted})
 
     def _column(self, name: str) -> Column:
         if name not in self._columns:
@@ -198,12 +204,15 @@ def open_table(
     columns: Sequence[str] | None = None,
     *,
     label: str | None = None,
+    verbatim: Collection[str] = (),
 ) -> TableReader:
     """Read `columns`, or all of them. A type is taken from `types`, the settings or the values.
 
     An `integer` column in `types` that turns out to hold fractions arrives as float64.
+    Columns in `verbatim` are text as written, with no missing markers.
     """
-    return TableReader(files, settings, settings.types | (types or {}), columns, label)
+    given = settings.types | (types or {}) | dict.fromkeys(verbatim, "text")
+    return TableReader(files, settings, given, columns, label, verbatim)
 
 
 def _explained(source: Source) -> Iterable[pa.Table]:

@@ -79,8 +79,10 @@ def stage_rows(
         except UnreadableValuesError as failure:
             for fault in failure.faults:
                 name, error = fault.column.name, fault.error
-                is_stored = name in stored and name not in settings.types and name != label
-                if isinstance(error, WrongTypeError) and is_stored:
+                is_stored = name in stored and name not in settings.types
+                # One stray value must not turn a regression into thousands of classes.
+                may_change = name != label or error.is_whole_column
+                if isinstance(error, WrongTypeError) and is_stored and may_change:
                     changes.append(
                         TypeChange(
                             column=name,

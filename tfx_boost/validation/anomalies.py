@@ -17,7 +17,7 @@ from tensorflow_metadata.proto.v0.schema_pb2 import (
 )
 from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
 
-from tfx_boost.validation.findings import Distance, Finding, Kind
+from tfx_boost.validation.findings import Finding, Kind
 from tfx_boost.validation.profile import profiles
 from tfx_boost.validation.statistics import as_list
 
@@ -32,64 +32,40 @@ _TYPES: dict[Kind, int] = {
 }
 
 
-def distances(old: DatasetFeatureStatistics, new: DatasetFeatureStatistics) -> dict[str, Distance]:
-    """By column: Jensen-Shannon for numbers and L-infinity for categories.
-
-    TFDV gives 0 for the measure that does not suit a column, so the type chooses it.
-    """
-    before, schema = profiles(old), Schema()
-    is_text = {}
-    for name, now in profiles(new).items():
-        was = before.get(name)
-        if was and was.present and now.present and was.is_text == now.is_text:
-            is_text[name] = now.is_text
-            kind = BYTES if now.is_text else INT if now.is_integer else FLOAT
-            comparator = schema.feature.add(name=name, type=kind).drift_comparator
-            measure = (
-                comparator.infinity_norm if now.is_text else comparator.jensen_shannon_divergence
-            )
-            measure.threshold = 1
-    found = tfdv.validate_statistics(as_list(new), schema, previous_statistics=as_list(old))
-    return {
-        info.path.step[0]: Distance(
-            measure="l_infinity" if is_text[info.path.step[0]] else "jensen_shannon",
-            value=info.drift_measurements[0].value,
-        )
-        for info in found.drift_skew_info
-        if info.drift_measurements
-    }
-
-
 def broken_constraints(
     statistics: DatasetFeatureStatistics,
     schema: Schema,
     where: str,
     previous: DatasetFeatureStatistics | None,
 ) -> Iterator[Finding]:
-    """The schema's anomalies, apart from new columns and numbers that changed their kind."""
-    schema = Schema.FromString(schema.SerializeToString())
+    """TFDV's anomalies in the columns that both the schema and the data have."""
     columns = profiles(statistics)
+    # TFDV's time grows with the square of the columns, so it gets those that can fail.
+    limited, chosen = Schema(), DatasetFeatureStatistics(num_examples=statistics.num_examples)
+    limited.string_domain.extend(schema.string_domain)
+    limited.default_environment.extend(schema.default_environment)
     for feature in schema.feature:
         column = columns.get(feature.name)
-        if column and not column.is_text and feature.type in (INT, FLOAT):
-            _follow_number_type(feature, column.is_integer)
+        if column and (_is_constrained(feature) or column.is_text != (feature.type == BYTES)):
+            chosen.features.append(column.feature)
+            limited.feature.append(feature)
+            if not column.is_text and feature.type in (INT, FLOAT):
+                _follow_number_type(limited.feature[-1], column.is_integer)
+    if not limited.feature:
+        return
     found = tfdv.validate_statistics(
-        as_list(statistics), schema, previous_statistics=previous and as_list(previous)
+        as_list(chosen), limited, previous_statistics=previous and as_list(previous)
     )
     for _, anomaly in sorted(found.anomaly_info.items()):
-        reasons = [
-            reason for reason in anomaly.reason if reason.type != AnomalyInfo.SCHEMA_NEW_COLUMN
-        ]
-        if reasons:
-            yield Finding(
-                column=anomaly.path.step[0],
-                kind="schema",
-                stops=anomaly.severity == AnomalyInfo.ERROR,
-                where=where,
-                expected="what the schema allows",
-                found="otherwise",
-                remedy=" ".join(reason.description.strip() for reason in reasons),
-            )
+        yield Finding(
+            column=anomaly.path.step[0],
+            kind="schema",
+            stops=anomaly.severity == AnomalyInfo.ERROR,
+            where=where,
+            expected="what the schema allows",
+            found=anomaly.short_description.lower(),
+            remedy=" ".join(reason.description.strip() for reason in anomaly.reason),
+        )
 
 
 def write_anomalies(out_uri: Path, split: str, schema: Schema, findings: Iterable[Finding]) -> None:
@@ -110,6 +86,15 @@ def write_anomalies(out_uri: Path, split: str, schema: Schema, findings: Iterabl
     folder = out_uri / f"Split-{split}"
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "SchemaDiff.pb").write_bytes(anomalies.SerializeToString(deterministic=True))
+
+
+def _is_constrained(feature: Feature) -> bool:
+    """Whether the feature asks for more than `infer_schema` does."""
+    fields = {field.name for field, _ in feature.ListFields()}
+    if feature.HasField("domain") and feature.distribution_constraints.min_domain_mass == 0:
+        fields -= {"domain", "distribution_constraints"}
+    required = feature.presence.min_count or feature.presence.min_fraction
+    return bool(required or fields - {"name", "type", "presence", "value_count"})
 
 
 def _follow_number_type(feature: Feature, is_integer: bool) -> None:

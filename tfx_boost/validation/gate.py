@@ -9,15 +9,16 @@ from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
 from tfx_boost.config.validation import ValidationSettings
 from tfx_boost.tables.examples import read_info
 from tfx_boost.tables.info import TableInfo
-from tfx_boost.validation.anomalies import broken_constraints, distances, write_anomalies
+from tfx_boost.validation.anomalies import broken_constraints, write_anomalies
 from tfx_boost.validation.checks import changes
+from tfx_boost.validation.drift import distances
 from tfx_boost.validation.findings import Distance, Finding, Kind, Validation
 from tfx_boost.validation.profile import profiles
 from tfx_boost.validation.schema import read_schema
 from tfx_boost.validation.statistics import read_span_statistics, read_statistics
-from tfx_boost.validation.structure import structural_findings
+from tfx_boost.validation.structure import absent_from_data, structural_findings
 
-_EVAL_ROWS = "the evaluation rows"
+_TRAINING_ROWS, _EVAL_ROWS = "the training rows", "the evaluation rows"
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,15 @@ def validate(
     info, schema = read_info(examples_uri), read_schema(schema_uri)
     train, evaluation = (read_statistics(statistics_uri, split) for split in ("train", "eval"))
     findings = list(structural_findings(info, baseline and baseline.info, label, settings))
+    if settings.schema_path:
+        findings += absent_from_data(schema, info)
 
-    spans = _new_spans(info, statistics_uri, train) if baseline else {}
-    normal = _normal(baseline, settings) if baseline else None
+    spans = _new_spans(info, statistics_uri) if baseline else {}
+    normal = read_statistics(baseline.statistics_uri) if baseline else None
+    if baseline and spans:
+        _adopt_accepted_changes(normal, baseline, settings)
+    elif baseline:
+        spans = {_TRAINING_ROWS: train}  # Only the settings changed, or the window shrank.
     drift: dict[str, Distance] = {}
     for where, statistics in spans.items():
         findings += _changed(normal, statistics, where, info, settings)
@@ -63,7 +70,7 @@ def validate(
     if info.recipe.training_rows is not None:
         findings += _changed(train, evaluation, _EVAL_ROWS, info, settings)
 
-    for where, statistics in {"the training rows": train, _EVAL_ROWS: evaluation, **spans}.items():
+    for where, statistics in {_TRAINING_ROWS: train, _EVAL_ROWS: evaluation, **spans}.items():
         findings += broken_constraints(statistics, schema, where, normal)
 
     findings = _settled(findings, {*ignore, *settings.ignore}, accepted)
@@ -75,24 +82,21 @@ def validate(
     )
 
 
-def _new_spans(
-    info: TableInfo, statistics_uri: Path, train: DatasetFeatureStatistics
-) -> dict[str, DatasetFeatureStatistics]:
-    """Without spans, as when only settings changed, the training rows are checked as a whole."""
-    spans = {
+def _new_spans(info: TableInfo, statistics_uri: Path) -> dict[str, DatasetFeatureStatistics]:
+    return {
         span.name: statistics
         for index, span in enumerate(info.spans)
         if span.rows and (statistics := read_span_statistics(statistics_uri, index))
     }
-    return spans or {"the training rows": train}
 
 
-def _normal(baseline: Baseline, settings: ValidationSettings) -> DatasetFeatureStatistics:
-    """The serving model's data. Where its newest span broke with the rest, that is the new normal.
+def _adopt_accepted_changes(
+    normal: DatasetFeatureStatistics, baseline: Baseline, settings: ValidationSettings
+) -> None:
+    """Where the serving model's newest span broke with the rest of its data, expect the same.
 
-    Such a span was accepted, and its column would stop every run until the window has moved on.
+    That span was accepted. Its column would otherwise stop every run until the window moved on.
     """
-    normal = read_statistics(baseline.statistics_uri)
     newest = read_span_statistics(baseline.statistics_uri, len(baseline.info.spans) - 1)
     if newest:
         broke = {f.column for f in _changed(normal, newest, "", baseline.info, settings) if f.stops}
@@ -100,7 +104,6 @@ def _normal(baseline: Baseline, settings: ValidationSettings) -> DatasetFeatureS
         for name, profile in profiles(newest).items():
             if name in broke:
                 columns[name].feature.CopyFrom(profile.feature)
-    return normal
 
 
 def _changed(
@@ -132,11 +135,11 @@ def _distant(
     for name, distance in measured.items():
         scarcity = 1 / before[name].present + 1 / now[name].present
         is_categorical = distance.measure == "l_infinity"
-        beyond_noise = distance.value - (1.5 * scarcity**0.5 if is_categorical else 5 * scarcity)
+        beyond_noise = distance.value - (1.5 * scarcity**0.5 if is_categorical else 8 * scarcity)
         if beyond_noise > least and info.types.get(name) != "date":
             stops = limit is not None and beyond_noise > limit
             measure = "an L-infinity distance" if is_categorical else "a Jensen-Shannon divergence"
-            source = "the serving model's data" if kind == "drift" else "the training rows"
+            source = "the serving model's data" if kind == "drift" else _TRAINING_ROWS
             yield Finding(
                 column=name,
                 kind=kind,

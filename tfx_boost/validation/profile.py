@@ -25,7 +25,7 @@ class Profile:
     def is_integer(self) -> bool:
         return bool(self.feature.type == FeatureNameStatistics.INT)
 
-    @property
+    @cached_property
     def present(self) -> int:
         return int(self._common.num_non_missing)
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from tensorflow_metadata.proto.v0.schema_pb2 import DEPRECATED, Schema
+
 from tfx_boost.config.data import ColumnType
 from tfx_boost.config.validation import ValidationSettings
 from tfx_boost.tables.info import TableInfo
@@ -36,27 +38,36 @@ def structural_findings(
         yield from _changed_columns(info, earlier)
 
 
+def absent_from_data(schema: Schema, info: TableInfo) -> Iterator[Finding]:
+    for feature in schema.feature:
+        is_in_use = not feature.deprecated and feature.lifecycle_stage != DEPRECATED
+        if is_in_use and feature.name not in info.types:
+            yield _lost(feature.name, "the data", "the column that the schema names")
+
+
 def _lost_columns(info: TableInfo, earlier: TableInfo | None) -> Iterator[Finding]:
+    """The last file of the serving model's run says what to expect, or else the first of this."""
     known = {file.digest for file in earlier.files} if earlier else set()
-    new_files = [file for file in info.files if file.digest not in known and file.rows]
-    # On a first run, the first file says what to expect: later ones may add columns.
-    expected = earlier or info
-    lacking = {
-        *expected.empty,
-        *(expected.files[-1 if earlier else 0].absent if expected.files else []),
-    }
-    for name in expected.types:
-        if name not in lacking:
-            files = [f for f in new_files if name in f.absent or name not in info.types]
-            if files or name not in info.types:
-                yield Finding(
-                    column=name,
-                    kind="lost_column",
-                    stops=True,
-                    where=Path(files[0].path).name if files else "the data",
-                    expected=f"a column of {_WORDS[expected.types[name]]}",
-                    found="no such column",
-                )
+    new_files = [file for file in info.files if file.digest not in known]
+    source = earlier or info
+    with_rows = [file for file in source.files if file.rows]
+    optional = {*source.empty, *with_rows[-1 if earlier else 0].absent}
+    for name, kind in source.types.items():
+        lacking = [file for file in new_files if name in file.absent or name not in info.types]
+        if name not in optional and (lacking or name not in info.types):
+            where = Path(lacking[0].path).name if lacking else "the data"
+            yield _lost(name, where, f"a column of {_WORDS[kind]}")
+
+
+def _lost(name: str, where: str, expected: str) -> Finding:
+    return Finding(
+        column=name,
+        kind="lost_column",
+        stops=True,
+        where=where,
+        expected=expected,
+        found="no such column",
+    )
 
 
 def _unlabelled(info: TableInfo, label: str, limit: float) -> Iterator[Finding]:

@@ -1,0 +1,196 @@
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow_data_validation as tfdv
+from scipy.spatial.distance import jensenshannon
+from tensorflow_metadata.proto.v0.anomalies_pb2 import Anomalies, AnomalyInfo
+
+from tests.tables.frames import Run
+from tfx_boost.config.validation import ValidationSettings
+from tfx_boost.errors import ConfigError
+from tfx_boost.validation.gate import Baseline, validate
+from tfx_boost.validation.profile import profiles
+from tfx_boost.validation.schema import read_schema, write_schema
+from tfx_boost.validation.statistics import read_statistics, write_statistics
+
+
+def month(number, n_rows=2000):
+    rng = np.random.default_rng(number)
+    days = rng.integers(0, 28, n_rows) + 28 * number
+    return pd.DataFrame(
+        {
+            "month": number,
+            "period": f"2024-{number:02}",
+            "day_count": days,
+            "at": np.datetime64("2024-01-01") + days,
+            "order": [f"{number}/{row}x" for row in range(n_rows)],
+            "miles": rng.lognormal(6, 0.6, n_rows).round(),
+            "delay": (rng.pareto(2, n_rows) * 20 - 8).round(),
+            "celsius": rng.normal(15, 5, n_rows).round(1),
+            "gain": np.where(rng.random(n_rows) < 0.03, rng.integers(500, 9000, n_rows), 0),
+            "carrier": rng.choice(["AA", "B6", "DL", "UA"], n_rows),
+            "plane": [f"N{code}" for code in rng.integers(0, 1500, n_rows)],
+            "y": rng.choice(["late", "early"], n_rows),
+        }
+    )
+
+
+def some(frame, column, share, value):
+    chosen = np.random.default_rng(0).random(len(frame)) < share
+    return frame.assign(**{column: frame[column].where(~chosen, value)})
+
+
+class Gate(Run):
+    def __init__(self, folder, frames, previous=None, evaluation=None, accepted=(), **settings):
+        super().__init__(folder, frames, previous, evaluation)
+        settings = ValidationSettings(**settings)
+        self.statistics, self.schema = self.uri / "statistics", self.uri / "schema"
+        write_statistics(self.uri, self.statistics)
+        write_schema(self.statistics, self.schema, settings)
+        self.verdict = validate(
+            *(self.uri, self.statistics, self.schema, self.uri / "anomalies", settings),
+            label="y",
+            baseline=previous and Baseline(previous.info, previous.statistics),
+            accepted=accepted,
+        )
+        self.found = {(f.column, f.kind) for f in self.verdict.findings}
+        self.stops = {(f.column, f.kind) for f in self.verdict.findings if f.stops}
+        assert self.verdict.stop == bool(self.stops)
+
+
+@pytest.fixture(scope="module")
+def spring(tmp_path_factory):
+    return Gate(tmp_path_factory.mktemp("spring"), {f"{n}.csv": month(n) for n in (1, 2, 3)})
+
+
+def with_april(folder, spring, april, **settings):
+    """The new span is a quarter of the window, or less."""
+    frames = {f"{n}.csv": month(n) for n in (1, 2, 3)} | {"4.csv": april}
+    return Gate(folder, frames, spring, **settings)
+
+
+BROKEN = [
+    ("miles", "lost_column", lambda f: f.drop(columns="miles")),
+    ("miles", "changed_type", lambda f: some(f, "miles", 0.3, "far")),
+    ("at", "changed_type", lambda f: f.assign(at=45000)),
+    ("miles", "missing_values", lambda f: some(f, "miles", 0.4, None)),
+    ("carrier", "missing_values", lambda f: f.assign(carrier=None).head(25)),
+    ("miles", "placeholder", lambda f: some(f, "miles", 0.4, -999)),
+    ("celsius", "placeholder", lambda f: f.assign(celsius=0)),
+    ("delay", "unit_change", lambda f: f.assign(delay=f.delay * 60)),
+    ("miles", "unit_change", lambda f: f.assign(miles=f.miles / 1000).head(40)),
+    ("miles", "unit_change", lambda f: f.assign(miles=f.miles * 1.609)),
+    ("celsius", "unit_change", lambda f: f.assign(celsius=f.celsius * 1.8 + 32)),
+    ("gain", "unit_change", lambda f: f.assign(gain=f.gain * 100)),
+    ("carrier", "unseen_categories", lambda f: some(f, "carrier", 0.5, "aa")),
+    ("plane", "unseen_categories", lambda f: f.assign(plane=f.plane.str.lower())),
+    ("y", "unlabelled", lambda f: some(f, "y", 0.5, None)),
+]
+
+
+@pytest.mark.parametrize(("column", "kind", "damage"), BROKEN)
+def test_a_broken_span_stops_the_run_however_large_the_window(
+    tmp_path, spring, column, kind, damage
+):
+    gate = with_april(tmp_path, spring, damage(month(4)))
+    assert gate.stops == {(column, kind)}
+    assert all(part in gate.verdict.reason for part in (repr(column), "4.csv", "expected", "found"))
+
+
+ORDINARY = [
+    (None, lambda f: f),
+    (None, lambda f: month(12)),
+    (None, lambda f: f.head(3)),
+    (None, lambda f: some(f.head(15), "miles", 0.25, None)),
+    (("celsius", "drift"), lambda f: f.assign(celsius=f.celsius + 12)),
+    (None, lambda f: f.assign(delay=(f.delay + 8) * 2 - 8)),
+    (("carrier", "unseen_categories"), lambda f: some(f, "carrier", 0.05, "WN")),
+    (("carrier", "drift"), lambda f: some(f, "carrier", 0.6, "AA")),
+    (("miles", "missing_values"), lambda f: some(f, "miles", 0.08, None)),
+    (("miles", "widened"), lambda f: f.assign(miles=f.miles + 0.5)),
+    (("extra", "new_column"), lambda f: f.assign(extra=1)),
+]
+
+
+@pytest.mark.parametrize(("reported", "change"), ORDINARY)
+def test_ordinary_life_is_reported_and_passes(tmp_path, spring, reported, change):
+    gate = with_april(tmp_path, spring, change(month(4)))
+    assert gate.stops == set()
+    assert reported is None or reported in gate.found
+
+
+def test_a_random_split_shows_no_skew(spring):
+    assert spring.found == set()
+    assert spring.verdict.skew.keys() >= {"delay", "carrier"}
+
+
+def test_a_stop_gives_example_values_and_is_written_for_tfx(tmp_path, spring):
+    gate = with_april(tmp_path, spring, some(month(4), "carrier", 0.5, "aa"))
+    assert "'aa'" in gate.verdict.reason
+    anomalies = Anomalies.FromString(
+        (gate.uri / "anomalies/Split-train/SchemaDiff.pb").read_bytes()
+    )
+    assert anomalies.anomaly_info["carrier"].severity == AnomalyInfo.ERROR
+
+
+@pytest.mark.parametrize(("column", "kind", "damage"), [BROKEN[i] for i in (0, 1, 3, 7, 12)])
+def test_an_accepted_change_is_the_new_normal(tmp_path, spring, column, kind, damage):
+    accepted = with_april(tmp_path, spring, damage(month(4)), accepted=[(column, kind)])
+    assert accepted.stops == set()
+    frames = {f"{n}.csv": month(n) if n < 4 else damage(month(n)) for n in range(1, 6)}
+    assert Gate(tmp_path, frames, accepted).stops == set()
+
+
+def test_rows_added_to_a_file_are_checked_on_their_own(tmp_path):
+    first = Gate(tmp_path, month(1))
+    added = month(2, 100).assign(miles=lambda f: f.miles * 1000)
+    assert Gate(tmp_path, pd.concat([month(1), added]), first).stops == {("miles", "unit_change")}
+
+
+def test_evaluation_files_are_checked_against_the_training_rows(tmp_path):
+    gate = Gate(tmp_path, month(1), evaluation=month(2).assign(y=lambda f: f.y + "."))
+    assert gate.stops == {("y", "unseen_categories")}
+
+
+def test_drift_has_the_value_of_its_definition_and_can_be_made_to_stop(tmp_path, spring):
+    april = some(month(4), "carrier", 0.6, "AA").assign(celsius=lambda f: f.celsius + 6)
+    gate = with_april(tmp_path, spring, april, max_drift=0.15, ignore=["month", "day_count"])
+    assert gate.stops >= {("carrier", "drift"), ("celsius", "drift")}
+    assert ("month", "drift") in gate.found - gate.stops
+
+    before = spring.frame("train")
+    shares = [frame.carrier.value_counts(normalize=True) for frame in (before, april)]
+    assert gate.verdict.drift["carrier"].value == pytest.approx((shares[0] - shares[1]).abs().max())
+    counts = [np.histogram(frame.celsius, 20, (-5, 45))[0] for frame in (before, april)]
+    expected = jensenshannon(*counts, base=2) ** 2
+    assert gate.verdict.drift["celsius"].value == pytest.approx(expected, abs=0.03)
+
+
+def test_an_edited_schema_is_enforced(tmp_path, spring):
+    schema, path = read_schema(spring.schema), tmp_path / "edited.pbtxt"
+    tfdv.write_schema_text(schema, str(path))
+    april = some(month(4), "carrier", 0.01, "WN").assign(miles=lambda f: f.miles + 0.5)
+    assert with_april(tmp_path, spring, april, schema_path=str(path)).stops == set()
+
+    tfdv.get_feature(schema, "carrier").distribution_constraints.min_domain_mass = 1
+    tfdv.get_feature(schema, "miles").int_domain.max = 1000
+    tfdv.get_feature(schema, "delay").int_domain.min = -100
+    schema.feature.add(name="gate")
+    tfdv.write_schema_text(schema, str(path))
+    gate = with_april(tmp_path, spring, april, schema_path=str(path))
+    assert gate.stops == {("carrier", "schema"), ("miles", "schema"), ("gate", "lost_column")}
+
+    path.write_text("feature {")
+    with pytest.raises(ConfigError, match=r"edited\.pbtxt"):
+        with_april(tmp_path, spring, april, schema_path=str(path))
+
+
+def test_statistics_of_more_rows_than_the_sample_match_numpy(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": np.sort(rng.normal(size=60_000)), "y": 1})
+    frame["code"] = [f"c{code}" for code in rng.integers(0, 20_000, len(frame))]
+    gate = Gate(tmp_path, {f"{n}.csv": frame[n::3] for n in range(3)})
+    train, found = gate.frame("train"), profiles(read_statistics(gate.statistics))
+    assert found["code"].counts == train.code.value_counts().to_dict()
+    ranks = np.searchsorted(np.sort(train.x), found["x"].quantiles) / len(train)
+    assert ranks == pytest.approx(np.linspace(0, 1, 101), abs=0.02)

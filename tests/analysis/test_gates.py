@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from tests.analysis.models import INPUTS, make_model, make_table, pieces, task_case
+from tests.analysis.models import INPUTS, make_model, make_table, pieces, task_case, true_margin
 from tfx_boost.analysis.evaluation import evaluate
 from tfx_boost.config.evaluation import EvaluationSettings
 
@@ -61,6 +61,13 @@ def test_a_worse_model_is_refused_until_it_is_accepted():
     assert accepted.blessed
     assert accepted.clearly_better  # Or the old best would refuse the next run all over again.
     assert judge(worse, serving=serving, settings={"tolerance": 0.2}).blessed
+
+
+def test_a_nearly_perfect_model_is_not_refused_for_being_less_sure():
+    table = with_column(TABLE, "y", np.where(true_margin(TABLE) > 0, "yes", "no"))
+    model, serving = make_model(skill=36), make_model(skill=40)
+    assert judge(model, table, serving=serving).blessed
+    assert not judge(model, table, serving=serving, settings={"tolerance": 0}).blessed
 
 
 def test_a_level_model_is_blessed_but_only_a_better_one_becomes_the_best():

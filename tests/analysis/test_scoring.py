@@ -81,12 +81,13 @@ def test_the_prediction_is_the_label_as_it_was_written(classes, written, tmp_pat
         (["NA", "b"], ["NA", "b"]),
     ],
 )
-def test_kept_columns_are_copied_exactly(ids, in_parquet, tmp_path):
-    text = HEADER + "".join(f"{it},0.5,1,Oslo,5\n" for it in ids)
+@pytest.mark.parametrize("inputs", [{}, {"city": "NA", "x": "0.123456789012"}])
+def test_kept_columns_are_copied_exactly(ids, in_parquet, inputs, tmp_path):
+    text = HEADER + "".join(f"{it},0.123456789012,1,NA,5\n" for it in ids)
     for out in ("out.csv", "out.parquet"):
-        score_text(tmp_path, text, out=out, keep=["id", "city", "x"])
+        score_text(tmp_path, text, out=out, keep=["id", *inputs])
     rows = read_rows(tmp_path / "out.csv")
-    assert [list(row.values())[:3] for row in rows] == [[it, "Oslo", "0.5"] for it in ids]
+    assert [list(row.values())[:-3] for row in rows] == [[it, *inputs.values()] for it in ids]
     assert pq.read_table(tmp_path / "out.parquet")["id"].to_pylist() == in_parquet
 
 

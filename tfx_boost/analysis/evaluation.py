@@ -86,9 +86,11 @@ def evaluate(
         result.scores = _scores(overall, metrics, settings)
         result.comparisons = list(_compare(scored, metrics, overall, loss, result.metric, settings))
         constant, *earlier = result.comparisons
+        if (tolerance := settings.tolerance) is None:
+            tolerance = gates.negligible_change(constant, result.metric)
         result.checks = [
             gates.check_constant(constant, loss, metrics[loss]),
-            *(gates.check_rival(it, result.metric, settings.tolerance, accept) for it in earlier),
+            *(gates.check_rival(it, result.metric, tolerance, accept) for it in earlier),
         ]
         for gate in settings.gates:
             result.checks += gates.check_gate(gate, metrics[gate.metric], scored, slicer, accept)
@@ -147,7 +149,7 @@ def _compare(
         comparison = gates.compare(
             name,
             pairing,
-            ranked if name == "serving" else {key: metrics[key]},
+            ranked if name == "serving" else {it: metrics[it] for it in (key, deciding)},
             overall if same_rows else {},
             settings.confidence,
         )

@@ -19,6 +19,7 @@ RIVAL_NAMES = {
 }
 PLAIN_GAIN = 0.05
 """A loss this much below the constant's beats it, even on rows too few to prove it."""
+NEGLIGIBLE_SHARE = 0.001
 MOST_UNKNOWN_LABELS = 0.1
 _TO_ACCEPT = "If that is intended, run `tfx-boost accept`."
 
@@ -85,6 +86,12 @@ def check_constant(comparison: Comparison, key: str, metric: Metric) -> Check:
     noise = ", which is within sampling noise" if difference.outcome == "level" else ""
     message = f"The model does not beat a constant prediction: {figures} on {rows}{noise}."
     return Check(status="failed", message=message, metric=key)
+
+
+def negligible_change(constant: Comparison, key: str) -> float:
+    """Two nearly perfect models can differ beyond sampling noise, and by nothing that matters."""
+    lead = constant.differences.get(key)
+    return NEGLIGIBLE_SHARE * abs(lead.change.value) if lead else 0.0
 
 
 def check_rival(comparison: Comparison, key: str, tolerance: float, accept: bool) -> Check:

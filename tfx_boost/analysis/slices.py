@@ -52,7 +52,7 @@ def default_slicings(model: ServedModel) -> list[tuple[str, ...]]:
     if model.ensemble.task.objective == "lambdarank":
         return []
     gains = _categorical_gains(model)
-    return [(name,) for name in sorted(gains, key=lambda name: -gains[name])[:3]]
+    return [(name,) for name in sorted(gains, key=lambda name: -gains[name])[:3] if gains[name]]
 
 
 def _categorical_gains(model: ServedModel) -> dict[str, float]:

@@ -14,9 +14,9 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
 
 
-def apart(first: float, second: float) -> tuple[str, str]:
+def apart(first: float, second: float, least: int = 4) -> tuple[str, str]:
     """Two numbers, with as many digits as it takes to tell them apart."""
-    digits = next((n for n in range(4, 12) if number(first, n) != number(second, n)), 4)
+    digits = next((n for n in range(least, 12) if number(first, n) != number(second, n)), least)
     return number(first, digits), number(second, digits)
 
 

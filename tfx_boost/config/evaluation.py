@@ -85,8 +85,9 @@ class EvaluationSettings(Section):
 
     metric: str | None = None
     """The metric on which a model must be no worse than earlier ones. By default, its loss."""
-    tolerance: float = Field(0.0, ge=0)
-    """How much worse than an earlier model it may be on `metric`, beyond sampling noise."""
+    tolerance: float | None = Field(None, ge=0)
+    """How much worse than an earlier model it may be on `metric`, beyond sampling noise.
+    By default, a thousandth of its lead over a constant prediction."""
     confidence: float = Field(0.95, ge=0.5, lt=1)
     """The level of every confidence interval, and so what counts as sampling noise."""
     metrics: tuple[str, ...] = ()

@@ -6,13 +6,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
-import numpy as np
-
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.errors import ConfigError
 from tfx_boost.metrics import classification, ranking, regression
 from tfx_boost.metrics.custom import load_custom_metric
-from tfx_boost.metrics.estimate import UNDEFINED, Estimate, Outcomes
+from tfx_boost.metrics.estimate import UNDEFINED, Estimate, Outcomes, sums
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.task import Task
 
@@ -48,7 +46,7 @@ class Metric:
         estimate = self.function(rows) if len(rows) else UNDEFINED
         if rows.group is None or self.pools_groups or not estimate.is_defined:
             return estimate
-        return replace(estimate, influence=np.bincount(rows.unit, estimate.influence))
+        return replace(estimate, influence=sums(rows.unit, estimate.influence))
 
 
 def loss_metric(ensemble: Ensemble, class_weighted: bool = False) -> str:

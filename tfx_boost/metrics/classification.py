@@ -5,7 +5,7 @@ from functools import wraps
 
 import numpy as np
 
-from tfx_boost.metrics.estimate import UNDEFINED, Estimate, Floats, Outcomes, mean, ratio
+from tfx_boost.metrics.estimate import UNDEFINED, Estimate, Floats, Outcomes, mean, ratio, sums
 
 CALIBRATION_BINS = 10
 
@@ -13,7 +13,7 @@ CALIBRATION_BINS = 10
 def weights_by_rank(rows: Outcomes) -> tuple[Floats, Floats]:
     """The positive and the negative weight at each distinct score, the highest first."""
     positive = rows.weight * rows.label
-    return np.bincount(rows.rank, positive), np.bincount(rows.rank, rows.weight - positive)
+    return sums(rows.rank, positive), sums(rows.rank, rows.weight - positive)
 
 
 def _one_versus_rest(binary: Callable[[Outcomes], Estimate]) -> Callable[[Outcomes], Estimate]:
@@ -86,14 +86,14 @@ def _hit_rate(rows: Outcomes, of_predicted: float) -> Estimate:
         return ratio(
             hit * label, of_predicted * predicted + (1 - of_predicted) * label, rows.weight
         )
-    as_predicted = np.bincount(predicted, rows.weight, n_classes)
-    as_labelled = np.bincount(label, rows.weight, n_classes)
+    as_predicted = sums(predicted, rows.weight, n_classes)
+    as_labelled = sums(label, rows.weight, n_classes)
     n_present = np.count_nonzero(as_predicted + as_labelled)
     if not n_present:
         return UNDEFINED
     below = of_predicted * as_predicted + (1 - of_predicted) * as_labelled
     below[below == 0] = 1  # Such a class has no hits, and scores zero.
-    rates = np.bincount(label, hit * rows.weight, n_classes) / below
+    rates = sums(label, hit * rows.weight, n_classes) / below
     fall = rates / below
     slope = hit / below[label] - of_predicted * fall[predicted] - (1 - of_predicted) * fall[label]
     return Estimate(float(rates.sum() / n_present), slope * rows.weight / n_present, len(rows))
@@ -123,14 +123,14 @@ def calibration_error(rows: Outcomes) -> Estimate:
     probability, happened = forecasts(rows)
     bins = np.minimum(probability * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.intp)
     gap = probability - happened
-    return mean(np.sign(np.bincount(bins, gap * rows.weight))[bins] * gap, rows.weight)
+    return mean(np.sign(sums(bins, gap * rows.weight))[bins] * gap, rows.weight)
 
 
 def confusion_matrix(rows: Outcomes) -> Floats:
     """The weight of each label (down) and predicted class (across)."""
     n_classes = rows.predicted.shape[1]
     cells = rows.label.astype(np.intp) * n_classes + rows.predicted_class
-    return np.bincount(cells, rows.weight, n_classes**2).reshape(n_classes, n_classes)
+    return sums(cells, rows.weight, n_classes**2).reshape(n_classes, n_classes)
 
 
 def best_ams(

@@ -86,6 +86,11 @@ class Outcomes:
         return np.unique(self.group, return_inverse=True)[1]
 
 
+def sums(index: NDArray[np.intp], values: NDArray, size: int = 0) -> Floats:
+    """The sum of the `values` at each `index`."""
+    return np.asarray(np.bincount(index, values, size), float)
+
+
 def ratio(above: NDArray, below: NDArray, weight: Floats) -> Estimate:
     """The weighted sum of `above` over the weighted sum of `below`."""
     above, below = above * weight, below * weight

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfx_boost.metrics.estimate import UNDEFINED, Estimate, Floats, Outcomes, ratio
+from tfx_boost.metrics.estimate import UNDEFINED, Estimate, Floats, Outcomes, ratio, sums
 
 
 def ndcg(rows: Outcomes, at: int) -> Estimate:
@@ -22,7 +22,7 @@ def ndcg(rows: Outcomes, at: int) -> Estimate:
 
 
 def count_queries_without_relevant_rows(rows: Outcomes) -> int:
-    return np.count_nonzero(np.bincount(rows.unit, rows.label > 0) == 0)
+    return np.count_nonzero(sums(rows.unit, rows.label > 0) == 0)
 
 
 def _discounted_gain(rows: Outcomes, score: Floats, at: int) -> Floats:
@@ -31,5 +31,5 @@ def _discounted_gain(rows: Outcomes, score: Floats, at: int) -> Floats:
     place = np.arange(len(rows)) - np.searchsorted(query, query)
     discount = (place < at) / np.log2(place + 2)
     tie = np.cumsum(np.r_[False, (query[1:] != query[:-1]) | (score[1:] != score[:-1])])
-    shared_discount = np.bincount(tie, discount) / np.bincount(tie)
-    return np.bincount(query, (np.exp2(rows.label[order]) - 1) * shared_discount[tie])
+    shared_discount = sums(tie, discount) / np.bincount(tie)
+    return sums(query, (np.exp2(rows.label[order]) - 1) * shared_discount[tie])

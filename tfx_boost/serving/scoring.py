@@ -1,7 +1,7 @@
 """Scores a user's files, batch by batch."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ from tfx_boost.tables.files import format_of, list_files
 from tfx_boost.tables.reader import open_table
 
 N_EXAMPLES = 3
+_NUMBERS = {"integer": pa.int64(), "float": pa.float64()}
 
 
 class ScoringSummary(BaseModel):
@@ -78,29 +79,23 @@ def score_file(
         raise ConfigError(f"{out} is also an input. Write the predictions to another file.")
     model = model_dir if isinstance(model_dir, ServedModel) else ServedModel.load(model_dir)
     settings = _reading_settings(model.card, files, data or {})
-    kept_types = _kept_types(model.card, files, settings, keep, as_text)
-    # Asked for as integers, numbers with fractions are not rounded to float32.
-    exact: dict[str, ColumnType] = {
-        name: "text" if kind == pa.string() else "integer" for name, kind in kept_types.items()
-    }
-    reader = open_table(files, settings, exact | model.card.inputs, [*model.card.inputs, *keep])
     summary = ScoringSummary()
 
     def scored() -> Iterator[pa.Table]:
-        for whole in reader:
-            step = rows_at_once(model)
-            for table in (whole[start : start + step] for start in range(0, len(whole), step)):
+        for whole, kept in _read(model.card, files, settings, keep, as_text, summary.notes):
+            step = rows_at_once(model) if explain else len(whole)
+            for rows in (slice(start, start + step) for start in range(0, len(whole), step)):
+                table = whole[rows]
                 features = model.features(table)
                 _count_surprises(summary, model, table, features)
                 outputs = _outputs(model, features, model.offset(table), explain, as_text)
                 if taken := outputs.keys() & keep:
                     raise ConfigError(f"Cannot keep {taken.pop()!r}: an output has that name.")
-                yield pa.table({it: _cast(table, it, kept_types[it]) for it in keep} | outputs)
+                yield pa.table({name: column[rows] for name, column in kept.items()} | outputs)
         if strict and summary.warnings:
             raise DataError(" ".join([*summary.warnings[:5], "Nothing was written."]))
 
     write_tables(read_ahead(scored()), out)
-    summary.notes = list(reader.notes)
     return summary
 
 
@@ -117,17 +112,31 @@ def _reading_settings(card: ModelCard, files: list[Path], given: Mapping[str, An
         ) from None
 
 
-def _kept_types(
-    card: ModelCard, files: list[Path], settings: DataSettings, keep: list[str], as_text: bool
-) -> dict[str, pa.DataType]:
-    """Numbers stay numbers in Parquet. Anything else is copied as it was written."""
-    found = {}
-    if keep and not as_text:
-        found = open_table(
-            files, settings, {it: card.inputs[it] for it in keep if it in card.inputs}, keep
-        ).types
-    numbers = {"integer": pa.int64(), "float": pa.float64()}
-    return {name: numbers.get(found.get(name, "text"), pa.string()) for name in keep}
+def _read(
+    card: ModelCard,
+    files: list[Path],
+    settings: DataSettings,
+    keep: list[str],
+    as_text: bool,
+    notes: list[str],
+) -> Iterator[tuple[pa.Table, dict[str, pa.ChunkedArray]]]:
+    """Each table of inputs with its kept columns: as written, or for Parquet with their numbers."""
+    found = open_table(files, settings, columns=keep).types if keep and not as_text else {}
+    numbers = {name: _NUMBERS[kind] for name, kind in found.items() if kind in _NUMBERS}
+    texts = [name for name in keep if name not in numbers]
+    # Asked for as integers, numbers with fractions are not rounded to float32.
+    exact: dict[str, ColumnType] = dict.fromkeys(numbers, "integer")
+    pairs: Iterable[tuple[pa.Table, pa.Table]]
+    if card.inputs.keys() & keep:  # The model's copy is rounded and has lost its missing markers.
+        reader = open_table(files, settings, card.inputs, list(card.inputs))
+        pairs = zip(reader, open_table(files, settings, exact, keep, verbatim=texts), strict=True)
+    else:
+        columns = [*card.inputs, *keep]
+        reader = open_table(files, settings, card.inputs | exact, columns, verbatim=texts)
+        pairs = ((table, table) for table in reader)
+    for table, copied in pairs:
+        yield table, {name: _cast(copied, name, numbers.get(name, pa.string())) for name in keep}
+    notes += reader.notes
 
 
 def _cast(table: pa.Table, name: str, kind: pa.DataType) -> pa.ChunkedArray:

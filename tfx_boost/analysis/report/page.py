@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from tfx_boost.analysis.results import Evaluation
     from tfx_boost.serving.card import ModelCard
     from tfx_boost.tables.info import TableInfo
-    from tfx_boost.trainer.curve import LearningCurve
+    from tfx_boost.trainer.curve import Curve
     from tfx_boost.trainer.tuning.result import Tuning
     from tfx_boost.validation.findings import Validation
 
@@ -40,7 +40,7 @@ class ReportContent:
     validation: Validation | None = None
     card: ModelCard | None = None
     tuning: Tuning | None = None
-    curve: LearningCurve | None = None
+    curve: Curve | None = None
     evaluation: Evaluation | None = None
     explanation: Path | None = None
     """The folder that `explain` wrote."""
@@ -60,6 +60,7 @@ def write_report(content: ReportContent, path: Path) -> None:
     )
     environment.filters.update(
         number=wording.number,
+        apart=wording.apart,
         counted=wording.count,
         whole="{:,.0f}".format,
         percent="{:.1%}".format,

@@ -7,22 +7,24 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tfx_boost.analysis.report.charts import Axis, Chart
+from tfx_boost.analysis.report.quality import METRIC_TITLES
 
 if TYPE_CHECKING:
-    from tfx_boost.trainer.curve import LearningCurve
+    from tfx_boost.trainer.curve import Curve
     from tfx_boost.trainer.tuning.result import Profile, Tuning
 
 
-def learning_chart(curve: LearningCurve) -> Chart | None:
-    if not curve.train:
+def learning_chart(curve: Curve) -> Chart | None:
+    n_rounds = max(len(curve.train), len(curve.validation))
+    if not n_rounds:
         return None
-    losses = {"Training rows": curve.train, "Held-out rows": curve.held_out}
-    x = Axis.over([0, len(curve.train)], "Round", whole=True)
-    y = Axis.over([*curve.train, *curve.held_out], "Loss")
+    losses = {"Training rows": curve.train, "Held-out rows": curve.validation}
+    x = Axis.over([0, n_rounds], "Round", whole=True)
+    y = Axis.over([*curve.train, *curve.validation], METRIC_TITLES.get(curve.loss, curve.loss))
     chart = Chart("Learning curve", x, y)
     for (name, loss), style in zip(losses.items(), ("first", "second"), strict=True):
         chart.line(np.arange(1, len(loss) + 1), loss, style, name)
-    if curve.held_out:
+    if curve.validation:
         chart.line([curve.best_round] * 2, [y.low, y.high], "guide", f"Best: {curve.best_round:,}")
     return chart
 

@@ -18,7 +18,7 @@ METRIC_TITLES = {
     "precision": "Precision",
     "recall": "Recall",
     "f1": "F1",
-    "calibration": "Predicted ÷ observed",
+    "calibration": "Calibration",
     "calibration_error": "Calibration error",
     "ams": "AMS",
     "ams_threshold": "AMS threshold",

@@ -99,8 +99,11 @@ def _beeswarm(name: str, raw: pa.ChunkedArray, values: Floats, axis: Axis) -> Ch
     styles[codes == len(distinct) - 1] = "missing"
     spread = swarm(axis.share(values))
     chart.line([0, 0], [-2, 2], "guide")
-    for style in sorted(set(styles)):
-        chart.dots(values[styles == style], spread[styles == style], style)
+    # In layers, or the shade that is drawn last would hide the others.
+    for layer, rows in enumerate(np.array_split(np.arange(len(values)), 4)):
+        for style in sorted(set(styles[rows]), reverse=bool(layer % 2)):
+            chosen = rows[styles[rows] == style]
+            chart.dots(values[chosen], spread[chosen], style)
     return chart
 
 

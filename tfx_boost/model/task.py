@@ -22,6 +22,10 @@ class Task:
     objective: Objective
     n_classes: int = 0
 
+    def __post_init__(self) -> None:
+        if self.objective == "logistic":
+            object.__setattr__(self, "n_classes", 2)
+
     @property
     def is_classifier(self) -> bool:
         return self.objective in ("logistic", "softmax")

@@ -12,6 +12,9 @@ from tfx_boost.trainer.jit import kernel
 from tfx_boost.trainer.summary import Summary, chunk_rows
 
 
+_TILE_ROWS = 64
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
     """How one feature is binned."""
@@ -127,17 +130,23 @@ def _fill_bins(
     out: np.ndarray,
     at: int,
 ) -> None:
-    for column in range(values.shape[1]):
-        bins, column_edges = out[column][at:], edges[column]
-        table = tables[table_start[column] : table_start[column + 1]]
-        for row in range(len(values)):
-            value = values[row, column]
-            if value != value:
-                bins[row] = MISSING_BIN
-            elif len(table):
-                bins[row] = table[np.uint64(value)]
-            else:
-                below = 0
-                for level in range(7, -1, -1):  # A binary search without branches.
-                    below += (column_edges[np.uint64(below + (1 << level) - 1)] < value) << level
-                bins[row] = below + 1
+    for start in range(0, len(values), _TILE_ROWS):
+        tile = values[start : start + _TILE_ROWS]
+        for column in range(values.shape[1]):
+            bins, column_edges = out[column][at + start :], edges[column]
+            table = tables[table_start[column] : table_start[column + 1]]
+            if len(table):
+                for row in range(len(tile)):
+                    value = tile[row, column]
+                    bins[row] = table[np.uint64(value)] if value == value else MISSING_BIN
+                continue
+            # A binary search without branches, for many rows in step so that their loads overlap.
+            for row in range(len(tile)):
+                bins[row] = 1
+            for level in range(7, -1, -1):
+                half = 1 << level
+                middles = column_edges[half - 1 :]
+                for row in range(len(tile) if middles[0] < np.inf else 0):
+                    bins[row] += half * (middles[np.uint8(bins[row] - 1)] < tile[row, column])
+            for row in range(len(tile)):
+                bins[row] *= tile[row, column] == tile[row, column]

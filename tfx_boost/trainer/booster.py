@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.model.threads import run_ranges
-from tfx_boost.trainer.data import TrainingData
+from tfx_boost.trainer.data import TrainingData, monotone_directions
 from tfx_boost.trainer.encoding import ordered_columns
 from tfx_boost.trainer.gradients import Gradients
 from tfx_boost.trainer.grower.grower import Grower, Tree
@@ -69,9 +69,10 @@ class Booster:
         layout = lay_out(self.columns, bins, recipe.n_threads)
         is_per_class = recipe.multiclass == "per_class"
         shape = (1, 1) if is_per_class else (task.n_outputs, len(self._gradients.words))
-        monotone = data.monotone(recipe.settings)
+        monotone = monotone_directions(rows.features, task, recipe.settings)
+        idles = recipe.is_forest or recipe.row_subsample < 1 or not self._weight.all()
         self._growers = [
-            Grower(layout, recipe, shape, self._loss.max_step, monotone, self._cluster)
+            Grower(layout, recipe, shape, self._loss.max_step, monotone, idles, self._cluster)
             for _ in range(task.n_outputs if is_per_class and recipe.growth == "layer" else 1)
         ]
         self._base_trees = 0 if rows.base is None else rows.base.n_trees

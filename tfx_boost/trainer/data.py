@@ -38,17 +38,20 @@ class TrainingData:
         """These rows alone, in the same bins."""
         return TrainingData(self.rows.take(rows), self.goal)
 
-    def monotone(self, settings: TrainerSettings) -> dict[int, int]:
-        """The direction of each constrained feature, by index."""
-        names = [feature.name for feature in self.rows.features]
-        for name, direction in settings.monotone.items():
-            if name not in names:
-                raise ConfigError(f"monotone names {name!r}, no feature. {nearest(name, names)}")
-            if direction and self.rows.features[names.index(name)].n_categories:
-                raise ConfigError(f"monotone names {name!r}, whose categories have no order.")
-            if direction and self.goal.task.n_outputs > 1:
-                raise ConfigError("monotone has no meaning with more than two classes.")
-        return {names.index(name): direction for name, direction in settings.monotone.items()}
+
+def monotone_directions(
+    features: Sequence[Feature], task: Task, settings: TrainerSettings
+) -> dict[int, int]:
+    """The direction of each constrained feature, by index."""
+    names = [feature.name for feature in features]
+    for name, direction in settings.monotone.items():
+        if name not in names:
+            raise ConfigError(f"monotone names {name!r}, no feature. {nearest(name, names)}")
+        if direction and features[names.index(name)].n_categories:
+            raise ConfigError(f"monotone names {name!r}, whose categories have no order.")
+        if direction and task.n_outputs > 1:
+            raise ConfigError("monotone has no meaning with more than two classes.")
+    return {names.index(name): direction for name, direction in settings.monotone.items()}
 
 
 def targets_of(rows: Batch | BinnedRows, cluster: Cluster = ALONE) -> Targets:
@@ -67,7 +70,6 @@ def prepare(
     cluster: Cluster = ALONE,
 ) -> TrainingData:
     """Bin and check the rows. Of `settings`, the bins, class weights and loss are fixed here."""
-    task = replace(task, n_classes=2) if task.objective == "logistic" else task
     base = None if base is None else adapt_base(base, features, task, settings)
     n_threads = thread_count(settings.n_threads)
     rows = bin_rows(batches, features, settings.max_bins, n_threads, base, cluster)

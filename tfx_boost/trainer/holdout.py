@@ -16,6 +16,19 @@ def random_positions(targets: Targets, key: int) -> NDArray[np.float64]:
     return uniform(key, targets.cluster.first_row, len(targets.label))
 
 
+def stratified_positions(label: NDArray[np.float64], seed: int) -> NDArray[np.float64]:
+    """Random places in [0, 1), over which the rows of every class are spread evenly."""
+    shuffled = np.argsort(uniform(key_for(seed, "strata"), 0, len(label)))
+    by_class = shuffled[np.argsort(label[shuffled], kind="stable")]
+    sizes = np.unique(label, return_counts=True)[1]
+    shifts = uniform(key_for(seed, "shifts"), 0, len(sizes))
+    positions = np.empty(len(label))
+    positions[by_class] = np.concatenate(
+        [(np.arange(size) + shift) / size for size, shift in zip(sizes, shifts, strict=True)]
+    )
+    return positions
+
+
 def hold_out(
     targets: Targets, position: NDArray[np.float64] | None, share: float, n_folds: int, seed: int
 ) -> list[NDArray[np.bool_]]:

@@ -141,7 +141,7 @@ _EXP_LIMIT = 60.0
 """Keeps Hessians and their products within the range of float32."""
 _LOG_2 = math.log(2)
 _ROUNDER = 1.5 * 2.0**52
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(7, -1, -1))
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(8))
 
 
 @subroutine
@@ -152,7 +152,7 @@ def exp(x: float) -> float:
     # Adding the rounder leaves the nearest integer in the low bits of the mantissa.
     shifted = x * (1 / _LOG_2) + _ROUNDER
     rest = x - (shifted - _ROUNDER) * _LOG_2
-    series = 0.0
-    for coefficient in _TAYLOR:
-        series = series * rest + coefficient
+    square, c = rest * rest, _TAYLOR  # Estrin's scheme has shorter chains than Horner's.
+    low = c[0] + c[1] * rest + square * (c[2] + c[3] * rest)
+    series = low + square * square * (c[4] + c[5] * rest + square * (c[6] + c[7] * rest))
     return series * float64_from_bits((float64_bits(shifted) + 1023) << 52)

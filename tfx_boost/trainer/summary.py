@@ -12,7 +12,7 @@ from tfx_boost.trainer.jit import kernel
 from tfx_boost.trainer.sampling import key_for, uniform
 
 _SAMPLE_CELLS = 2**22
-_SAMPLE_ROWS = (2**14, 2**17)
+_SAMPLE_ROWS = (2**14, 2**16)
 _CHUNK_CELLS = 2**17
 
 

@@ -15,7 +15,7 @@ from tfx_boost.model.task import Task
 from tfx_boost.trainer.assembly import assemble
 from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.curve import Curve
-from tfx_boost.trainer.data import TrainingData, prepare, targets_of
+from tfx_boost.trainer.data import TrainingData, monotone_directions, prepare, targets_of
 from tfx_boost.trainer.holdout import hold_out
 from tfx_boost.trainer.losses.choice import choose_goal, with_class_weights
 from tfx_boost.trainer.recipe import Recipe, resolve
@@ -95,6 +95,7 @@ def _train_elsewhere(
 ) -> Training:
     from tfx_boost.trainer.engines.fitting import fit_with_engine
 
+    monotone_directions(features, task, settings)
     goal = choose_goal(task, settings, targets_of(rows))
     rows = replace(rows, weight=with_class_weights(task, settings, targets_of(rows), classes))
     recipe = resolve(settings, task, len(rows), len(features))
@@ -104,15 +105,7 @@ def _train_elsewhere(
     if recipe.early_stopping and not folds:
         settings = settings.model_copy(update={"early_stopping": False})
         recipe = resolve(settings, task, len(rows), len(features))
-    settings = recipe.as_settings().model_copy(update=goal.parameters)
     held_out = rows.take(np.flatnonzero(folds[0])) if folds else None
     fitted = rows.take(np.flatnonzero(~folds[0])) if folds else rows
-    result = fit_with_engine(fitted, held_out, features, task, settings, on_round=on_round)
-    losses = result.held_out_loss
-    curve = Curve(
-        loss=goal.over(targets_of(rows)).name,
-        train=result.train_loss,
-        validation=losses,
-        best_round=int(np.argmin(losses)) + 1 if losses else recipe.n_trees,
-    )
-    return Training(result.ensemble, curve, settings)
+    result = fit_with_engine(fitted, held_out, features, goal, recipe, on_round=on_round)
+    return Training(result.ensemble, result.curve, recipe.as_settings())

@@ -17,7 +17,7 @@ from tfx_boost.trainer.grower.histograms import (
     clear,
     subtract_cells,
 )
-from tfx_boost.trainer.grower.partition import assign_children, expand, partition
+from tfx_boost.trainer.grower.partition import assign_children, expand, partition, partition_sample
 from tfx_boost.trainer.grower.planner import plan
 from tfx_boost.trainer.grower.splits import search
 from tfx_boost.trainer.grower.workspace import (
@@ -56,18 +56,27 @@ def span(segments: np.ndarray, node: int, lane: int) -> slice:
 
 
 @subroutine
-def start_lane(space: Workspace, lane: int) -> None:
-    if space.state[0].n_nodes == 1:
-        first = space.segments[0, lane, 0]
-        rows = space.order[0][first : space.segments[0, lane, 1]]
+def start_lane(space: Workspace, words: np.ndarray, lane: int) -> None:
+    """Put a new tree's rows in its root, those outside the sample in an idle lane of their own."""
+    if space.state[0].n_nodes > 1:
+        return
+    rules, root, order = space.rules[0], space.segments[0], space.order[0]
+    start, stop = len(order) * lane // rules.n_lanes, len(order) * (lane + 1) // rules.n_lanes
+    rows, n_sampled = order[start:stop], stop - start
+    if len(root) == rules.n_lanes:
         for index in range(len(rows)):
-            rows[index] = first + index
+            rows[index] = start + index
+    else:
+        n_sampled = partition_sample(words[0][start:stop], start, rows)
+        root[rules.n_lanes + lane, 0], root[rules.n_lanes + lane, 1] = start + n_sampled, stop
+    root[lane, 0], root[lane, 1] = start, start + n_sampled
 
 
 @subroutine
 def partition_lane(space: Workspace, scratch: Scratch, by_column: np.ndarray, task: int) -> None:
     segments = space.segments
-    index, lane = space.parents[task // segments.shape[1]], task % segments.shape[1]
+    lane, place = divmod(task, space.state[0].n_parents)
+    index = space.parents[place]
     node, split = space.nodes[index], space.splits[index]
     start, stop = segments[index, lane, 0], segments[index, lane, 1]
     expand(split.left_bins, scratch.goes_left)
@@ -100,10 +109,11 @@ def build_lane(
     space: Workspace, scratch: Scratch, by_row: np.ndarray, words: np.ndarray, task: int
 ) -> None:
     """Build one lane's part of a histogram, for one channel and block, and merge it in."""
-    n_blocks, n_lanes = len(by_row), space.segments.shape[1]
+    n_blocks, n_jobs = len(by_row), space.state[0].n_jobs
     width = len(space.monotone) // n_blocks
-    lane, block = task % n_lanes, task // n_lanes % n_blocks
-    place, channel = divmod(task // (n_lanes * n_blocks), len(words))
+    # A lane's nodes follow each other, as their rows share cache lines.
+    place, channel = task % n_jobs, task // n_jobs % len(words)
+    lane, block = divmod(task // (n_jobs * len(words)), n_blocks)
     job = space.jobs[place]
     if not job.is_shared:
         return
@@ -116,7 +126,7 @@ def build_lane(
     own, may_pack = scratch.histogram, space.rules[0].is_packed
     clear(own[start:stop])
     count = add_rows(
-        by_row[block], width, bin_start, rows, words[channel], may_pack, scratch.packed, own
+        by_row[block], np.int64(0), bin_start, rows, words[channel], may_pack, scratch.packed, own
     )
     while not atomic_replace(space.counters, LOCKS + place, 0, 1):
         yield_core()
@@ -136,7 +146,7 @@ def search_strip(
     task: int,
 ) -> None:
     """Complete and search a job's histograms in some columns, while they are in the cache."""
-    rules, strips, n_lanes = space.rules[0], space.state[0].strips, space.segments.shape[1]
+    rules, strips = space.rules[0], space.state[0].strips
     width = len(space.monotone) // len(by_row)
     place, strip = divmod(task, len(by_row) * strips)
     block, part = divmod(strip, strips)
@@ -153,18 +163,18 @@ def search_strip(
                 if space.allowed[2 * place, column]:
                     clear(cells[2 * bin_start[column] : 2 * bin_start[column + 1]])
                     added, bins = 0, by_column[column]
-                    for lane in range(n_lanes):
+                    for lane in range(rules.n_lanes):
                         rows = space.order[node.depth & 1][span(space.segments, job.built, lane)]
                         added += add_column(bins, bin_start[column], rows, words[channel], cells)
                     count = max(count, added)
         elif not job.is_shared:
             clear(cells[start:stop])
-            added, bins = 0, by_row[block][first - block * width :]
-            for lane in range(n_lanes):
+            added, quads, quad = 0, by_row[block], (first - block * width) >> 2
+            for lane in range(rules.n_lanes):
                 rows = space.order[node.depth & 1][span(space.segments, job.built, lane)]
                 starts, packs = bin_start[first : last + 1], rules.is_packed
                 added += add_rows(
-                    bins, width, starts, rows, words[channel], packs, scratch.packed, cells
+                    quads, quad, starts, rows, words[channel], packs, scratch.packed, cells
                 )
             count = max(count, added)
         if job.derived != NONE:
@@ -217,7 +227,7 @@ def work(
         elif phase == ASSIGN:
             assign_lane(space, scratch, by_column, task)
         else:
-            start_lane(space, task)
+            start_lane(space, words, task)
         if atomic_add(counters, FINISHED, 1) + 1 < published:
             continue
         if phase == ASSIGN:

@@ -20,7 +20,7 @@ _MOST_NODES = 2**23
 _MOST_SEGMENTS = 2**25
 _BATCH_BYTES, _MOST_BATCH = 2**26, 32
 _KEPT_BYTES, _MOST_KEPT = 2**29, 1024
-_LANE_ROWS = 2**16
+_LANE_ROWS = 100_000
 _LEAST_LANE_ROWS = 2**11
 _LEAST_THREAD_WORK = 50_000
 """Waking a thread is not worth it for a tree with fewer cell updates and bins to search."""
@@ -46,11 +46,12 @@ class Grower:
         shape: tuple[int, int],
         max_step: float,
         monotone: dict[int, int],
+        has_idle_rows: bool,
         cluster: Cluster,
     ) -> None:
         """`shape` is the number of outputs in a leaf, and of channels that they are fitted from."""
         self._layout, self._recipe, self._cluster = layout, recipe, cluster
-        self._space = _allocate(layout, recipe, shape, monotone, cluster)
+        self._space = _allocate(layout, recipe, shape, monotone, has_idle_rows, cluster)
         self._rules, self._state = self._space.rules[0], self._space.state[0]
         self._rules["max_step"] = max_step
         self._scratch = [_scratch(self._space) for _ in range(self._rules["n_threads"])]
@@ -91,7 +92,7 @@ class Grower:
         state["last_fresh"] = first_new = state["n_nodes"]
         state["phase"], state["first_task"] = ws.START, 0
         counters[:] = 0
-        counters[ws.PUBLISHED] = space.segments.shape[1]
+        counters[ws.PUBLISHED] = self._rules["n_lanes"]
 
         def join(thread: int) -> None:
             work(space, self._scratch[thread], layout.by_row, layout.by_column, words)
@@ -119,6 +120,7 @@ def _allocate(
     recipe: Recipe,
     shape: tuple[int, int],
     monotone: dict[int, int],
+    has_idle_rows: bool,
     cluster: Cluster,
 ) -> ws.Workspace:
     (n_outputs, n_channels), settings = shape, recipe.settings
@@ -141,12 +143,11 @@ def _allocate(
 
     effort = n_channels * (2 * n_rows * n_columns + min(n_nodes, n_rows // 4) * bin_start[-1])
     n_threads = int(np.clip(effort // (4 * _LEAST_THREAD_WORK), 1, recipe.n_threads))
-    n_lanes = n_threads * int(np.clip(n_rows // (n_threads * _LANE_ROWS), 1, 4))
+    n_lanes = n_threads * max(n_rows // (n_threads * _LANE_ROWS), 1)
     n_lanes = max(min(n_lanes, n_rows // _LEAST_LANE_ROWS, _MOST_SEGMENTS // n_nodes), 1)
+    # Each layer draws a new sample, so there no row is idle for a whole tree.
+    has_idle_lanes = has_idle_rows and recipe.growth != "layer"
     n_strips = n_blocks * min(math.ceil(n_threads / n_blocks), layout.width // 4)
-    segments = np.empty((n_nodes, n_lanes, 2), np.int64)
-    bounds = np.arange(n_lanes + 1) * n_rows // n_lanes
-    segments[0] = np.stack([bounds[:-1], bounds[1:]], axis=1)
 
     tree_columns = max(round(settings.column_subsample * n_columns), 1)
     rules = np.zeros(1, ws.RULES)
@@ -164,6 +165,7 @@ def _allocate(
         "node_columns": max(round(recipe.node_column_subsample * tree_columns), 1),
         "batch": batch,
         "n_threads": n_threads,
+        "n_lanes": n_lanes,
         "is_monotone": any(monotone.values()),
         "is_distributed": cluster.size > 1,
     }.items():
@@ -178,7 +180,7 @@ def _allocate(
         monotone=per_column([monotone.get(column.feature, 0) for column in layout.columns], 0),
         tree_columns=np.arange(tree_columns),
         order=np.empty((2, n_rows), np.uint32),
-        segments=segments,
+        segments=np.empty((n_nodes, n_lanes * (1 + has_idle_lanes), 2), np.int64),
         leaf_of=np.empty(n_rows, np.uint32),
         nodes=np.zeros(n_nodes, ws.NODE),
         splits=np.zeros(n_nodes, ws.SPLIT),

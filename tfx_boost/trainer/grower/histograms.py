@@ -9,15 +9,15 @@ from tfx_boost.trainer.grower.workspace import (
 )
 from tfx_boost.trainer.jit import add_halves, add_word, prefetch, subroutine
 
-_PREFETCH_ROWS = 16
+_PREFETCH_ROWS = 12
 _MIN_PACKED_ROWS = 768
 """With fewer rows, unpacking the sums costs more than packing them saves."""
 
 
 @subroutine
 def add_rows(
-    bins: np.ndarray,
-    width: int,
+    quads: np.ndarray,
+    first_quad: int,
     bin_start: np.ndarray,
     rows: np.ndarray,
     words: np.ndarray,
@@ -27,47 +27,53 @@ def add_rows(
 ) -> int:
     """Add `rows` to `histogram`, and return how many of them are in the tree's sample.
 
-    Row r's bins start at `bins[r * width]`. `bin_start` spans a multiple of four columns.
-    `packed` is all zero before and after.
+    Row r's bins start at `quads[r, first_quad]`, four to an entry, for the columns that `bin_start`
+    spans. `packed` is all zero before and after.
     """
-    n_columns, n_rows = len(bin_start) - 1, len(rows)
-    packs = may_pack and n_rows >= _MIN_PACKED_ROWS
-    count = 0
+    n_quads, n_rows, count = len(bin_start) >> 2, len(rows), 0
+    if not may_pack or n_rows < _MIN_PACKED_ROWS:
+        for index in range(n_rows):
+            row = _next_row(rows, index, quads, words)
+            word = words[row]
+            if word:
+                count += 1
+                for quad in range(BLOCK_COLUMNS // 4):  # Constant bounds get the loop unrolled.
+                    if quad == n_quads:
+                        break
+                    bins = np.int64(quads[row, np.uint64(first_quad) + np.uint64(quad)])
+                    for byte in range(4):
+                        cell = bin_start[4 * quad + byte] + (bins >> 8 * byte & 255)
+                        add_halves(histogram, 2 * cell, word)
+        return count
+
     for start in range(0, n_rows, PACKED_ROWS):
         for index in range(start, min(start + PACKED_ROWS, n_rows)):
-            ahead = rows[np.uint64(min(index + _PREFETCH_ROWS, n_rows - 1))]
-            prefetch(words, ahead)
-            prefetch(bins, ahead * width)
-            prefetch(bins, ahead * width + n_columns - 1)
-            row = rows[np.uint64(index)]
+            row = _next_row(rows, index, quads, words)
             word = words[row]
-            if word == 0:
-                continue
-            count += 1
-            first = row * width
-            # Constant bounds with an early exit are unrolled, whatever the number of columns.
-            if packs:
+            if word:
+                count += 1
                 for quad in range(BLOCK_COLUMNS // 4):
-                    if 4 * quad >= n_columns:
+                    if quad == n_quads:
                         break
-                    for column in range(4 * quad, 4 * quad + 4):
-                        cell = column * PACKED_STRIDE + bins[np.uint64(first + column)]
+                    bins = np.int64(quads[row, np.uint64(first_quad) + np.uint64(quad)])
+                    for byte in range(4):
+                        cell = (4 * quad + byte) * PACKED_STRIDE + (bins >> 8 * byte & 255)
                         add_word(packed, cell, word)
-            else:
-                for quad in range(BLOCK_COLUMNS // 4):
-                    if 4 * quad >= n_columns:
-                        break
-                    for column in range(4 * quad, 4 * quad + 4):
-                        cell = bin_start[column] + bins[np.uint64(first + column)]
-                        add_halves(histogram, 2 * cell, word)
-        if packs:
-            for column in range(n_columns):
-                first = bin_start[column]
-                for index in range(bin_start[column + 1] - first):
-                    cell = np.uint64(column * PACKED_STRIDE + index)
-                    add_halves(histogram, 2 * (first + index), packed[cell])
-                    packed[cell] = 0
+        for column in range(4 * n_quads):
+            first = bin_start[column]
+            for index in range(bin_start[column + 1] - first):
+                place = np.uint64(column * PACKED_STRIDE + index)
+                add_halves(histogram, 2 * (first + index), packed[place])
+                packed[place] = 0
     return count
+
+
+@subroutine
+def _next_row(rows: np.ndarray, index: int, quads: np.ndarray, words: np.ndarray) -> int:
+    ahead = rows[np.uint64(min(index + _PREFETCH_ROWS, len(rows) - 1))]
+    prefetch(words, ahead)
+    prefetch(quads, ahead * quads.shape[1])
+    return rows[np.uint64(index)]
 
 
 @subroutine

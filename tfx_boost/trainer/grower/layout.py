@@ -14,6 +14,7 @@ from tfx_boost.trainer.jit import kernel
 
 _TRANSPOSED_ROWS = 2**15
 _TILE_ROWS = 256
+_CACHE_LINE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,22 +24,25 @@ class Layout:
     columns: tuple[Column, ...]
     by_column: NDArray[np.uint8]
     """Shape (columns, rows)."""
-    by_row: NDArray[np.uint8]
-    """Shape (blocks, rows * width). The last columns may be padding, which is always in bin 0."""
+    by_row: NDArray[np.uint32]
+    """Shape (blocks, rows, stride), four bins to an entry. No row straddles a cache line."""
     width: int
+    """The columns in a block, a multiple of four. Those beyond the last are always in bin 0."""
 
 
 def lay_out(columns: Sequence[Column], by_column: NDArray[np.uint8], n_threads: int) -> Layout:
     n_columns, n_rows = by_column.shape
     n_blocks = math.ceil(n_columns / BLOCK_COLUMNS)
     width = 4 * math.ceil(n_columns / n_blocks / 4)
-    by_row = np.zeros((n_blocks, n_rows * width), np.uint8)
+    shape = (n_blocks, n_rows, 1 << (width - 1).bit_length())
+    memory = np.zeros(math.prod(shape) + _CACHE_LINE, np.uint8)
+    by_row = memory[-memory.ctypes.data % _CACHE_LINE :][: math.prod(shape)].reshape(shape)
 
     def transpose(start: int, stop: int) -> None:
         _transpose(by_column, width, start, stop, by_row)
 
     run_ranges(transpose, n_rows, _TRANSPOSED_ROWS, n_threads)
-    return Layout(tuple(columns), by_column, by_row, width)
+    return Layout(tuple(columns), by_column, by_row.view(np.uint32), width)
 
 
 @kernel
@@ -46,6 +50,6 @@ def _transpose(by_column: np.ndarray, width: int, start: int, stop: int, out: np
     for first in range(start, stop, _TILE_ROWS):
         for column in range(len(by_column)):
             bins = by_column[column][first : min(first + _TILE_ROWS, stop)]
-            cells = out[column // width][first * width + column % width :]
+            block, place = out[column // width][first:], column % width
             for row in range(len(bins)):
-                cells[np.uint64(row * width)] = bins[row]
+                block[row, place] = bins[row]

@@ -20,8 +20,8 @@ from tfx_boost.trainer.grower.workspace import (
 )
 from tfx_boost.trainer.jit import scramble, subroutine
 
-_SHARED_ROWS = 16384
-"""From this many rows on, it pays for threads to build parts of a histogram and merge them."""
+_SHARED_ROWS = 3000
+"""From this many rows in a lane, it pays to build the lanes apart and merge them."""
 
 
 @subroutine
@@ -96,10 +96,10 @@ def choose_parents(space: Workspace) -> None:
 
 
 @subroutine
-def rows_here(segments: np.ndarray, index: int) -> int:
+def rows_here(segments: np.ndarray, n_lanes: int) -> int:
     count = 0
-    for lane in range(segments.shape[1]):
-        count += segments[index, lane, 1] - segments[index, lane, 0]
+    for lane in range(n_lanes):
+        count += segments[lane, 1] - segments[lane, 0]
     return count
 
 
@@ -114,9 +114,8 @@ def list_jobs(space: Workspace) -> None:
         if rules.is_distributed:
             left_is_smaller = space.splits[index].left_share < 0.5
         else:
-            left_is_smaller = 2 * rows_here(space.segments, parent.left) < rows_here(
-                space.segments, index
-            )
+            n_left = rows_here(space.segments[np.int64(parent.left)], rules.n_lanes)
+            left_is_smaller = 2 * n_left < rows_here(space.segments[index], rules.n_lanes)
         smaller = parent.left + (0 if left_is_smaller else 1)
         larger = 2 * parent.left + 1 - smaller
         # A few rows in a few sampled columns cost less than clearing a whole histogram.
@@ -156,9 +155,9 @@ def prepare_jobs(space: Workspace, n_blocks: int) -> bool:
         job = space.jobs[place]
         state.n_free -= 1
         slot = space.nodes[job.built].slot = space.free_slots[state.n_free]
-        is_large = rows_here(space.segments, job.built) >= _SHARED_ROWS and not job.by_column
-        is_worth_sharing = is_large and rules.n_threads > 1 and n_blocks < 4 * rules.n_threads
-        job.is_shared = rules.is_distributed or is_worth_sharing
+        n_rows = rows_here(space.segments[job.built], rules.n_lanes)
+        is_large = rules.n_lanes > 1 and n_rows >= _SHARED_ROWS * rules.n_lanes
+        job.is_shared = rules.is_distributed or (is_large and not job.by_column)
         if job.is_shared:
             any_shared = True
             for channel in range(space.histograms.shape[1]):
@@ -193,6 +192,6 @@ def plan(space: Workspace, n_blocks: int) -> int:
             return max(state.n_parents, 1) * n_lanes
         if prepare_jobs(space, n_blocks):
             state.phase = BUILD
-            return state.n_jobs * space.histograms.shape[1] * n_blocks * n_lanes
+            return state.n_jobs * space.histograms.shape[1] * n_blocks * space.rules[0].n_lanes
     state.phase = SEARCH
     return state.n_jobs * n_blocks * state.strips

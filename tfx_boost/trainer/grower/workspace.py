@@ -76,6 +76,7 @@ RULES = _record(
     node_columns="i8",
     batch="i8",  # The most nodes that are split in one step.
     n_threads="i8",
+    n_lanes="i8",  # Without the idle ones, which follow them.
     is_monotone="?",
     is_distributed="?",
     # The rest changes from tree to tree.

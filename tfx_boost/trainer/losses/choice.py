@@ -91,7 +91,7 @@ def with_class_weights(
         return targets.weight
     if not task.is_classifier:
         raise ConfigError(f"class_weight is for classifiers, not for {task.objective!r}.")
-    names = list(classes) or [str(index) for index in range(task.n_classes or 2)]
+    names = list(classes) or [str(index) for index in range(task.n_classes)]
     if settings.class_weight == "balanced":
         totals = np.array([targets.total(targets.label == index) for index in range(len(names))])
         factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
@@ -119,7 +119,7 @@ def _check(task: Task, targets: Targets) -> None:
 
     require(np.isfinite(label), label, "Labels must be finite numbers")
     if task.is_classifier:
-        n_classes = task.n_classes or 2
+        n_classes = task.n_classes
         is_class = (label >= 0) & (label < n_classes) & (label == np.floor(label))
         require(is_class, label, f"Labels must be class numbers from 0 to {n_classes - 1}")
     elif task.objective in ("poisson", "tweedie"):

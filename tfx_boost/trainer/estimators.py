@@ -1,0 +1,317 @@
+"""The engine as scikit-learn estimators."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from pydantic import ValidationError
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from tfx_boost.config.section import nearest
+from tfx_boost.config.trainer import Objective, TrainerSettings
+from tfx_boost.errors import ConfigError, DataError
+from tfx_boost.model.batch import Batch
+from tfx_boost.model.importance import gain_importance
+from tfx_boost.model.links import apply_link
+from tfx_boost.model.prediction import predict_margins
+from tfx_boost.model.task import Task
+from tfx_boost.model.tree_shap import tree_shap
+from tfx_boost.trainer.frames import Schema, as_table, column_names
+from tfx_boost.trainer.holdout import stratified_positions
+from tfx_boost.trainer.training import train
+
+_REGRESSION = [name for name in get_args(Objective) if not Task(name).is_classifier]
+
+
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
+class _BoostedTrees(BaseEstimator):
+    """The dataclass writes the `__init__` that scikit-learn reads the parameters from."""
+
+    engine: str = "native"
+    engine_options: Mapping[str, Any] | None = None
+    learner: str = "boosting"
+    n_trees: int | None = None
+    learning_rate: float | None = None
+    growth: str | None = None
+    max_depth: int | None = None
+    max_leaves: int | None = None
+    max_bins: int = 255
+    multiclass: str | None = None
+    center_bias: bool = True
+    l1: float = 0.0
+    l2: float | None = None
+    min_child_weight: float | None = None
+    min_samples_leaf: int | None = None
+    min_samples_split: int = 2
+    min_loss_reduction: float = 0.0
+    pruning: str = "pre"
+    monotone: Mapping[str | int, int] | Sequence[int] | None = None
+    row_subsample: float | None = None
+    column_subsample: float = 1.0
+    node_column_subsample: float | None = None
+    batch_size: int | None = None
+    n_batches_per_layer: int = 1
+    early_stopping: bool | None = None
+    validation_share: float | None = None
+    patience: int | None = None
+    loss: str | Callable[..., Any] | None = None
+    categorical_features: Sequence[str | int] | None = None
+    warm_start: bool = False
+    n_threads: int | None = None
+    seed: int = 0
+
+    def shap_values(self, X: Any) -> NDArray[np.float64]:
+        """Each column's exact TreeSHAP contribution to each row's margin.
+
+        The shape is (rows, columns), or (rows, columns, classes) for more than two classes.
+        A row's values and `expected_value_` add up to its margin.
+        """
+        features = self._features(X)
+        return self._per_output(tree_shap(self.ensemble_, features, self.n_threads)[0])
+
+    @property
+    def expected_value_(self) -> float | NDArray[np.float64]:
+        """The mean margin of the training rows, from which SHAP values start."""
+        check_is_fitted(self)
+        row = np.full((1, self.n_features_in_), np.nan)
+        return self._per_output(tree_shap(self.ensemble_, row)[1][None])[0]
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each column's share of the gain of all splits."""
+        check_is_fitted(self)
+        return gain_importance(self.ensemble_)
+
+    def _fit(self, X: Any, task: Task, classes: Sequence[Any], **per_row: Any) -> None:
+        table = as_table(X)
+        per_row = {name: array for name, array in per_row.items() if array is not None}
+        check_consistent_length(table, *per_row.values())
+        base = self.ensemble_ if self._continues else None
+        if base is None:
+            chosen = () if self.categorical_features is None else self.categorical_features
+            schema = Schema.of(table, chosen)
+        else:
+            schema = self._schema.extend(table := self._in_fitted_order(table))
+        settings = self._settings(schema.names, classes)
+
+        rows = Batch(schema.encode(table), **per_row)
+        if rows.weight is not None and 0 < np.count_nonzero(rows.weight) < len(rows):
+            rows = rows.take(np.flatnonzero(rows.weight))
+        may_hold_out = settings.early_stopping or settings.n_trees is None
+        if may_hold_out and task.is_classifier and rows.group is None:
+            rows = dataclasses.replace(rows, position=stratified_positions(rows.label, self.seed))
+        loss = self.loss if callable(self.loss) else None
+        numbers = [str(index) for index in range(len(classes))]
+        training = train(
+            [rows], schema.features, task, settings, classes=numbers, base=base, loss=loss
+        )
+
+        self.ensemble_, self.curve_ = training.ensemble, training.curve
+        self.settings_, self._schema = training.settings, schema
+        self.n_features_in_ = len(schema.names)
+        if base is None:
+            vars(self).pop("feature_names_in_", None)
+            if names := column_names(table):
+                self.feature_names_in_ = np.array(names, object)
+
+    @property
+    def _continues(self) -> bool:
+        return self.warm_start and hasattr(self, "ensemble_")
+
+    def _settings(self, names: list[str], classes: Sequence[Any]) -> TrainerSettings:
+        given = {
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in vars(self).items()
+            if name in TrainerSettings.model_fields and value is not None and not callable(value)
+        }
+        if "monotone" in given:
+            given["monotone"] = _by_name(given["monotone"], names)
+        if isinstance(given.get("class_weight"), Mapping):
+            given["class_weight"] = _by_class_number(given["class_weight"], list(classes))
+        try:
+            return TrainerSettings(**given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = "".join(f"{name}={given[name]!r}: " for name in first["loc"][:1])
+            raise ConfigError(where + first["msg"].removeprefix("Value error, ")) from None
+
+    def _in_fitted_order(self, table: pd.DataFrame | np.ndarray) -> pd.DataFrame | np.ndarray:
+        """Named columns are matched by name."""
+        names = column_names(table)
+        if names and hasattr(self, "feature_names_in_") and names != self._schema.names:
+            for name in self._schema.names:
+                if name not in names:
+                    raise DataError(f"X lacks the column {name!r}. {nearest(name, names)}")
+            table = table[self._schema.names]
+        if table.shape[1] != self.n_features_in_:
+            raise DataError(
+                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return table
+
+    def _features(self, X: Any) -> NDArray[np.floating]:
+        check_is_fitted(self)
+        return self._schema.encode(self._in_fitted_order(as_table(X)))
+
+    def _margins(self, X: Any, offset: NDArray[np.float64] | None = None) -> NDArray[np.float64]:
+        features = self._features(X)
+        check_consistent_length(features, offset)
+        return predict_margins(self.ensemble_, features, offset, self.n_threads)
+
+    def _per_output(self, values: np.ndarray) -> np.ndarray:
+        """Drops the last axis, unless it tells more than two classes apart."""
+        return values if self.ensemble_.task.n_outputs > 1 else values[..., -1]
+
+    def _more_tags(self) -> dict[str, Any]:
+        return {"allow_nan": True}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
+class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
+    """Boosted trees for two or more classes.
+
+    The parameters are those of the config's `trainer` section. Beside them,
+    `categorical_features` names or numbers the numeric columns that are really categories, and
+    with `warm_start` each `fit` adds trees to those there are.
+
+    >>> model = BoostedTreesClassifier().fit(table, labels)
+    >>> model.predict_proba(table), model.shap_values(table)
+    """
+
+    class_weight: str | Mapping[Any, float] | None = None
+
+    def fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> "BoostedTreesClassifier":
+        y = _vector(y, "y")
+        if pd.isna(y).any():
+            raise DataError(f"y is missing (NaN) in {pd.isna(y).sum():,} rows. Drop them.")
+        codes, seen = pd.factorize(y)
+        seen = np.array(seen.tolist()) if y.dtype == object else seen.astype(y.dtype)
+        check_classification_targets(seen)
+        classes = self.classes_ if self._continues else np.sort(seen)
+        if len(unknown := np.setdiff1d(seen, classes)):
+            raise DataError(f"A warm start cannot add the new class {unknown.tolist()[0]!r}.")
+        if len(classes) < 2:
+            raise DataError(f"y has only one class, {classes.tolist()}. A classifier needs two.")
+        task = Task("logistic" if len(classes) == 2 else "softmax", len(classes))
+        label = np.searchsorted(classes, seen).astype(np.float64)[codes]
+        self._fit(X, task, classes.tolist(), label=label, weight=_weights(sample_weight, y))
+        self.classes_: np.ndarray = classes
+        return self
+
+    def decision_function(self, X: Any) -> NDArray[np.float64]:
+        """The margins: log-odds for two classes, else one per class.
+
+        A forest's are its probabilities, less a half for two classes so that the sign decides.
+        """
+        margins = self._margins(X)
+        is_binary_forest = margins.shape[1] == 2
+        return self._per_output(margins) - 0.5 * is_binary_forest
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        margins = self._margins(X)
+        return apply_link(self.ensemble_.link, margins)
+
+    def predict(self, X: Any) -> np.ndarray:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
+class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):
+    """Boosted trees for amounts, quantiles, counts and rankings.
+
+    The parameters are those of `BoostedTreesClassifier`, and the `objective` with its own.
+
+    >>> model = BoostedTreesRegressor(objective="poisson").fit(table, claims, exposure=years)
+    >>> model.predict(table, exposure=years)
+    """
+
+    objective: str = "squared"
+    quantile: float = 0.5
+    huber_delta: float | None = None
+    tweedie_power: float = 1.5
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        exposure: ArrayLike | None = None,
+        group: ArrayLike | None = None,
+    ) -> "BoostedTreesRegressor":
+        """`group` holds each row's query. Early stopping holds out whole groups."""
+        if self.objective not in _REGRESSION:
+            raise ConfigError(
+                f"objective={self.objective!r}: {nearest(self.objective, _REGRESSION)}"
+            )
+        task, label = Task(self.objective), _vector(y, "y").astype(np.float64)
+        groups = None if group is None else pd.factorize(_vector(group, "group"))[0]
+        offset, weight = _offset(exposure, task), _weights(sample_weight, label)
+        self._fit(X, task, (), label=label, weight=weight, offset=offset, group=groups)
+        if exposure is not None:
+            self.ensemble_ = dataclasses.replace(self.ensemble_, offset_name="exposure")
+        return self
+
+    def predict(self, X: Any, *, exposure: ArrayLike | None = None) -> NDArray[np.float64]:
+        """Without an `exposure`, counts are predicted for an exposure of one."""
+        check_is_fitted(self)
+        margins = self._margins(X, _offset(exposure, self.ensemble_.task))
+        return apply_link(self.ensemble_.link, margins)[:, 0]
+
+
+def _vector(values: Any, name: str) -> np.ndarray:
+    if values is None:
+        raise DataError(f"fit requires {name} to be passed, but the target {name} is None.")
+    return column_or_1d(np.asarray(values), warn=True)
+
+
+def _weights(sample_weight: ArrayLike | None, y: np.ndarray) -> NDArray[np.float64] | None:
+    if sample_weight is None:
+        return None
+    weight = np.array(sample_weight, np.float64)
+    if weight.shape != y.shape:
+        raise DataError(f"sample_weight has the shape {weight.shape}, but y has {y.shape}.")
+    return weight
+
+
+def _offset(exposure: ArrayLike | None, task: Task) -> NDArray[np.float64] | None:
+    if exposure is None:
+        return None
+    if task.link != "log":
+        raise ConfigError(f"exposure is for 'poisson' and 'tweedie', not {task.objective!r}.")
+    exposure = _vector(exposure, "exposure").astype(np.float64)
+    if not (is_valid := (exposure > 0) & (exposure < np.inf)).all():
+        raise DataError(f"Exposures must be above 0, but one is {exposure[~is_valid][0]}.")
+    return np.log(exposure)
+
+
+def _by_name(monotone: Mapping[Any, int] | Sequence[int], names: list[str]) -> dict[str, int]:
+    """From a direction for each column, or a mapping from columns' names or numbers."""
+    if not isinstance(monotone, Mapping):
+        if len(monotone) != len(names):
+            raise ConfigError(f"monotone has {len(monotone)} entries for {len(names)} columns.")
+        monotone = dict(enumerate(np.asarray(monotone).tolist()))
+    name_of: dict[Any, str] = dict(enumerate(names))
+    return {name_of.get(column, column): direction for column, direction in monotone.items()}
+
+
+def _by_class_number(class_weight: Mapping[Any, float], classes: list[Any]) -> dict[str, float]:
+    for label in class_weight:
+        if label not in classes:
+            raise ConfigError(f"class_weight names {label!r}, but the classes are {classes}.")
+    return {str(classes.index(label)): weight for label, weight in class_weight.items()}

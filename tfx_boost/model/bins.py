@@ -32,6 +32,7 @@ def bin_rows(routing: Routing, rows: NDArray) -> NDArray[np.uint32]:
         routing.edge_start,
         routing.edges,
         routing.missing_bin,
+        np.empty(GROUP),
         bins,
     )
     return bins
@@ -45,19 +46,20 @@ def _fill_bins(
     edge_start: NDArray,
     edges: NDArray,
     missing_bin: NDArray,
+    values: NDArray,
     bins: NDArray,
 ) -> None:
-    for slot in range(len(columns)):
-        column, missing = np.uint64(columns[slot]), np.uint32(missing_bin[slot])
-        for group in range(len(bins)):
-            first = np.uint64(group * GROUP)
-            width = np.uint64(min(GROUP, len(rows) - group * GROUP))
-            out = bins[group, slot]
+    for group in range(len(bins)):
+        first, width = group * GROUP, min(GROUP, len(rows) - group * GROUP)
+        for slot in range(len(columns)):
+            column, missing = np.uint64(columns[slot]), np.uint32(missing_bin[slot])
+            for lane in range(width):
+                values[lane] = rows[np.uint64(first + lane), column]
             if n_categories[slot]:
                 for lane in range(width):
-                    value = rows[first + lane, column]
+                    value = values[lane]
                     is_code = 0 <= value < missing and value == np.uint32(value)
-                    out[lane] = np.uint32(value) if is_code else missing
+                    bins[group, slot, lane] = np.uint32(value) if is_code else missing
                 continue
             # A branch-free binary search, with the rows in step so that their loads overlap.
             remaining = edge_start[slot + 1] - edge_start[slot]
@@ -65,10 +67,12 @@ def _fill_bins(
                 half = np.uint32((remaining + 1) // 2)
                 probe = np.uint64(edge_start[slot] + half - 1)
                 for lane in range(width):
-                    out[lane] += half * (edges[probe + out[lane]] < rows[first + lane, column])
+                    rank = bins[group, slot, lane]
+                    bins[group, slot, lane] = rank + half * (edges[probe + rank] < values[lane])
                 remaining -= half
             for lane in range(width):
-                out[lane] = missing if np.isnan(rows[first + lane, column]) else out[lane]
+                if np.isnan(values[lane]):
+                    bins[group, slot, lane] = missing
 
 
 @njit(cache=True, nogil=True)

@@ -32,7 +32,10 @@ def _require(holds: bool | np.bool_, otherwise: str) -> None:
 
 def _check_shapes(ensemble: Ensemble) -> None:
     n_nodes, n_trees = ensemble.feature.size, ensemble.tree_output.size
-    n_outputs = ensemble.task.n_outputs
+    task = ensemble.task
+    # A forest's margins are its probabilities, so even two classes have an output each.
+    is_forest = task.is_classifier and ensemble.link == "identity"
+    n_outputs = task.n_classes if is_forest else task.n_outputs
     is_vector = ensemble.value.shape[1:] == (n_outputs,)
     shapes = dict.fromkeys(_PER_NODE, (n_nodes,)) | {
         "base_margin": (n_outputs,),

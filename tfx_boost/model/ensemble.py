@@ -1,6 +1,6 @@
 """The flat tree model that every engine yields."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import wraps
 from typing import TypeVar
@@ -80,7 +80,7 @@ class Ensemble:
     def __post_init__(self) -> None:
         # One type and layout for each array, so that each kernel is compiled once.
         for name, dtype in ARRAY_TYPES.items():
-            object.__setattr__(self, name, np.require(getattr(self, name), dtype, "CW"))
+            object.__setattr__(self, name, np.require(getattr(self, name), dtype, ["C", "W"]))
 
     @property
     def n_trees(self) -> int:
@@ -89,6 +89,17 @@ class Ensemble:
     @property
     def n_outputs(self) -> int:
         return len(self.base_margin)
+
+    def tree_of_node(self) -> NDArray[np.int64]:
+        return np.repeat(np.arange(self.n_trees), np.diff(self.tree_start))
+
+    def levels(self) -> Iterator[NDArray[np.integer]]:
+        """The nodes at each depth: the left children of the level above, then its right ones."""
+        nodes = self.tree_start[:-1]
+        while len(nodes):
+            yield nodes
+            splits = nodes[self.feature[nodes] != LEAF]
+            nodes = np.concatenate([self.left[splits], self.right[splits]])
 
 
 Derived = TypeVar("Derived")

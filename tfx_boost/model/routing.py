@@ -21,7 +21,7 @@ from tfx_boost.model.ensemble import LEAF, Ensemble, once_per_ensemble
 MAX_TABLE_BYTES = 1 << 27
 """Category sets that do not fit, the least visited ones, are searched instead."""
 
-SLOT, OFFSET, RIGHT, SOURCE = range(4)
+_NODE = np.dtype([(name, np.uint32) for name in ("slot", "offset", "right", "source")])
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,10 @@ class Routing:
     step: int
     """The length of each third of a step function: more than any slot has thresholds."""
 
-    nodes: NDArray[np.uint32]
-    """Shape (nodes, 4): SLOT, OFFSET, RIGHT, and SOURCE, the node's index in the Ensemble.
+    nodes: NDArray
+    """Records of `slot`, `offset`, `right`, and `source`, the node's index in the Ensemble.
 
-    Node `t` is the root of tree `t`, and a row moves on to node `RIGHT + goes_left[...]`. A leaf
+    Node `t` is the root of tree `t`, and a row moves on to node `right + goes_left[...]`. A leaf
     leads back to itself, and so does a split whose set must be searched.
     """
     goes_left: NDArray[np.uint8]
@@ -51,6 +51,10 @@ class Routing:
     """The Ensemble's nodes whose sets are not in the table."""
     depth: NDArray[np.int64]
     """Each tree's longest path."""
+
+    def last_left_bin(self, offset: NDArray[np.integer]) -> NDArray[np.int64]:
+        """The rank of the threshold of numeric splits with these offsets."""
+        return self.step - 1 - offset.astype(np.int64) % self.step
 
 
 @once_per_ensemble
@@ -78,13 +82,13 @@ def route(ensemble: Ensemble) -> Routing:
     position = np.empty_like(source)
     position[source] = np.arange(len(source))
 
-    nodes = np.zeros((len(source), 4), np.uint32)
-    nodes[:, OFFSET], nodes[:, RIGHT], nodes[:, SOURCE] = 6 * step, np.arange(len(source)), source
-    nodes[position[inner], SLOT] = slot
-    nodes[position[numeric], OFFSET] = step - 1 - rank + 3 * step * ensemble.missing_left[numeric]
-    nodes[position[tabled], OFFSET] = set_offset
+    nodes = np.zeros(len(source), _NODE)
+    nodes["offset"], nodes["right"], nodes["source"] = 6 * step, np.arange(len(source)), source
+    nodes["slot"][position[inner]] = slot
+    nodes["offset"][position[numeric]] = step - 1 - rank + 3 * step * ensemble.missing_left[numeric]
+    nodes["offset"][position[tabled]] = set_offset
     looked_up = np.concatenate([numeric, tabled])
-    nodes[position[looked_up], RIGHT] = position[ensemble.right[looked_up]]
+    nodes["right"][position[looked_up]] = position[ensemble.right[looked_up]]
 
     return Routing(
         columns=columns,
@@ -132,10 +136,7 @@ def _tabulate_sets(
 
 
 def _depths(ensemble: Ensemble) -> NDArray[np.int64]:
-    depth = np.zeros(ensemble.n_trees, np.int64)
-    nodes, trees = ensemble.tree_start[:-1], np.arange(ensemble.n_trees)
-    while (is_inner := ensemble.feature[nodes] != LEAF).any():
-        nodes, trees = nodes[is_inner], np.tile(trees[is_inner], 2)
-        depth[trees] += 1
-        nodes = np.concatenate([ensemble.left[nodes], ensemble.right[nodes]])
+    depth, tree_of_node = np.zeros(ensemble.n_trees, np.int64), ensemble.tree_of_node()
+    for level, nodes in enumerate(ensemble.levels()):
+        depth[tree_of_node[nodes]] = level
     return depth

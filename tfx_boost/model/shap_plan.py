@@ -7,7 +7,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from tfx_boost.model.ensemble import LEAF, Ensemble, once_per_ensemble
-from tfx_boost.model.routing import OFFSET, SLOT, route
+from tfx_boost.model.routing import route
 
 LEFT, RIGHT = 0, 1
 
@@ -73,7 +73,7 @@ def plan_shap(ensemble: Ensemble) -> ShapPlan:
 
     arrival[inner] = 0
     base = ensemble.base_margin.copy()
-    node_output = np.repeat(ensemble.tree_output, np.diff(ensemble.tree_start))
+    node_output = ensemble.tree_output[ensemble.tree_of_node()]
     for index, values in enumerate(ensemble.value.T):
         base += np.bincount(node_output + index, arrival * values, ensemble.n_outputs)
     return ShapPlan(splits, tour[: tour_start[-1]], tour_start, (n_distinct + 1) // 2, base)
@@ -82,7 +82,7 @@ def plan_shap(ensemble: Ensemble) -> ShapPlan:
 def _describe_splits(ensemble: Ensemble, inner: NDArray[np.int64]) -> NDArray:
     """The fields that do not depend on the path to a split."""
     routing = route(ensemble)
-    slot, offset = routing.nodes[routing.position[inner]].T[[SLOT, OFFSET]]
+    slot, offset = (routing.nodes[name][routing.position[inner]] for name in ("slot", "offset"))
     left, right = ensemble.left[inner], ensemble.right[inner]
     cover = ensemble.cover[left] + ensemble.cover[right]
     is_searched = np.isin(inner, routing.searched)
@@ -94,7 +94,7 @@ def _describe_splits(ensemble: Ensemble, inner: NDArray[np.int64]) -> NDArray:
     splits["start"] = np.where(is_searched, ensemble.category_start[inner], offset)
     splits["stop"] = ensemble.category_start[inner + 1]
     splits["slot"], splits["left"], splits["right"] = slot, left, right
-    splits["last_left_bin"] = routing.step - 1 - offset % routing.step
+    splits["last_left_bin"] = routing.last_left_bin(offset)
     splits["missing_bin"] = routing.missing_bin[slot]
     splits["missing_left"] = ensemble.missing_left[inner]
     splits["is_numeric"] = routing.n_categories[slot] == 0

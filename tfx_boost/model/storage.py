@@ -1,12 +1,11 @@
 """An Ensemble as one file: a NumPy archive of its arrays, with a JSON header."""
 
-import zlib
 from os import PathLike
 from pathlib import Path
-from zipfile import BadZipFile
+from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
-from numpy.lib.npyio import NpzFile
 from pydantic import BaseModel
 
 from tfx_boost.errors import ModelError
@@ -38,15 +37,19 @@ def save_ensemble(ensemble: Ensemble, path: str | PathLike[str]) -> None:
 def load_ensemble(path: str | PathLike[str]) -> Ensemble:
     """Read and check a file that `save_ensemble` wrote."""
     try:
-        with Path(path).open("rb") as file, NpzFile(file, allow_pickle=False) as archive:
-            if (version := archive["version"].item()) != FORMAT_VERSION:
+        with ZipFile(path) as archive:
+
+            def read(name: str) -> Any:
+                return np.lib.format.read_array(archive.open(f"{name}.npy"), allow_pickle=False)
+
+            if (version := read("version").item()) != FORMAT_VERSION:
                 raise ModelError(
                     f"It has format version {version}, and this release reads version "
                     f"{FORMAT_VERSION}. Upgrade tfx-boost."
                 )
-            header = _Header.model_validate_json(archive["header"].item())
-            ensemble = Ensemble(**dict(header), **{name: archive[name] for name in ARRAY_TYPES})
+            header = _Header.model_validate_json(read("header").item())
+            ensemble = Ensemble(**dict(header) | {name: read(name) for name in ARRAY_TYPES})
         check_ensemble(ensemble)
-    except (OSError, EOFError, KeyError, ValueError, BadZipFile, zlib.error) as error:
+    except (OSError, EOFError, KeyError, ValueError, BadZipFile) as error:
         raise ModelError(f"Cannot read the ensemble {path}: {error}") from error
     return ensemble

@@ -24,7 +24,7 @@ from numpy.typing import ArrayLike, NDArray
 from tfx_boost.model.bins import GROUP, as_rows, bin_rows, holds
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.routing import route
-from tfx_boost.model.shap_plan import LEFT, RIGHT, plan_shap
+from tfx_boost.model.shap_plan import plan_shap
 from tfx_boost.model.threads import run_ranges
 
 _NODE_VISITS_PER_TASK = 1 << 21
@@ -43,26 +43,33 @@ def tree_shap(
     n_levels = 2 * int(routing.depth.max(initial=0)) + 2
 
     def explain(start: int, stop: int) -> None:
-        credit = np.empty((len(routing.columns), ensemble.n_outputs, GROUP))
-        passed = np.ones((n_levels, GROUP))
-        pull = np.empty((n_levels, GROUP))
-        reach = np.ones((n_levels, len(points), GROUP))
-        expected = np.empty((n_levels, ensemble.value.shape[1], len(points), GROUP))
-        for first, bins in zip(
-            range(start, stop, GROUP), bin_rows(routing, rows[start:stop]), strict=True
-        ):
+        lanes = min(GROUP, stop - start)
+        passed, pull = _scratch(n_levels, lanes), _scratch(n_levels, lanes)
+        reach = _scratch(n_levels * len(points), lanes)
+        expected = _scratch(n_levels * len(points) * ensemble.value.shape[1], lanes)
+        credit = _scratch(len(routing.columns) * ensemble.n_outputs, lanes)
+        by_row = credit.T.reshape(lanes, len(routing.columns), ensemble.n_outputs)
+        for group, bins in enumerate(bin_rows(routing, rows[start:stop])):
+            first = start + group * GROUP
             width = min(GROUP, stop - first)
             credit.fill(0)
             _explain_group(
-                bins, width, plan.splits, plan.tour, plan.tour_start, plan.n_points, points, weights,
+                bins, None if len(rows) == 1 else width, ensemble.n_outputs,
+                plan.splits, plan.tour, plan.tour_start, plan.n_points, points, weights,
                 routing.goes_left, ensemble.categories, ensemble.value, ensemble.tree_output,
-                passed, pull, reach, expected, credit,
+                passed, pull, reach, expected, np.empty((n_levels, len(points), 2)), credit,
             )  # fmt: skip
-            values[first : first + width, routing.columns] = credit[..., :width].transpose(2, 0, 1)
+            values[first : first + width, routing.columns] = by_row[:width]
 
-    n_groups = np.clip(_NODE_VISITS_PER_TASK // (GROUP * len(plan.tour) + 1), 1, 16)
-    run_ranges(explain, len(rows), GROUP * int(n_groups), n_threads)
+    n_groups = min(max(_NODE_VISITS_PER_TASK // (GROUP * len(plan.tour) + 1), 1), 16)
+    run_ranges(explain, len(rows), GROUP * n_groups, n_threads)
     return values, plan.base.copy()
+
+
+def _scratch(length: int, lanes: int) -> NDArray[np.float64]:
+    """Ones that begin on a cache line, so that no vector straddles two."""
+    memory = np.ones(length * lanes + 8)
+    return memory[-memory.ctypes.data % 64 // 8 :][: length * lanes].reshape(length, lanes)
 
 
 @cache
@@ -78,7 +85,8 @@ def _quadratures(most: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
 @njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
 def _explain_group(
     bins: NDArray,
-    width: int,
+    n_rows: int | None,
+    n_outputs: int,
     splits: NDArray,
     tour: NDArray,
     tour_start: NDArray,
@@ -93,79 +101,94 @@ def _explain_group(
     pull: NDArray,
     reach: NDArray,
     expected: NDArray,
+    factors: NDArray,
     credit: NDArray,
 ) -> None:
-    """Add to `credit`, shape (slots, outputs, GROUP), the SHAP values of `width` rows."""
+    """Add to `credit`, shape (slots * outputs, rows), the SHAP values of `n_rows` rows.
+
+    None stands for one row, which is compiled apart, without the loops over rows. `passed` and
+    `pull` are by level, `reach` by level and point, and `expected` by value, level and point.
+    """
+    width = 1 if n_rows is None else n_rows
     for tree in range(len(n_points)):
-        rule = np.uint64(n_points[tree] - 1)
-        for stop in range(tour_start[tree], tour_start[tree + 1]):
+        count, rule = np.uint64(n_points[tree]), np.uint64(n_points[tree] - 1)
+        for stop in range(np.uint64(tour_start[tree]), np.uint64(tour_start[tree + 1])):
             entering = tour[stop] >= 0
             split = splits[np.uint64(tour[stop] if entering else ~tour[stop])]
-            here, slot, share, kept = split.level, split.slot, split.share, split.kept
-            left, right = np.uint32(split.below + LEFT), np.uint32(split.below + RIGHT)
+            level, slot, share, kept = split.level, split.slot, split.share, split.kept
+            here, left = level * count, split.below * count
+            right = left + count
             is_last = split.left_is_leaf and split.right_is_leaf
 
             if entering:
-                if split.is_searched:
-                    for row in range(width):
-                        code = bins[slot, row]
-                        if code == split.missing_bin:
-                            pull[here, row] = split.missing_left
-                        else:
-                            pull[here, row] = holds(categories, split.start, split.stop, code)
-                elif split.is_numeric:
+                if split.is_numeric:
                     # The table's step function, spelt out so that it is vectorized.
                     last = np.int32(split.last_left_bin)
                     also = np.int32(split.missing_bin if split.missing_left else 0)
                     for row in range(width):
                         rank = np.int32(bins[slot, row])
-                        pull[here, row] = 1.0 if (rank <= last) | (rank == also) else 0.0
+                        pull[level, row] = 1.0 if (rank <= last) | (rank == also) else 0.0
+                elif split.is_searched:
+                    for row in range(width):
+                        code = bins[slot, row]
+                        if code == split.missing_bin:
+                            pull[level, row] = split.missing_left
+                        else:
+                            pull[level, row] = holds(categories, split.start, split.stop, code)
                 else:
                     offset = np.uint64(split.start)
                     for row in range(width):
-                        pull[here, row] = goes_left[offset + bins[slot, row]]
-                earlier = split.earlier
+                        pull[level, row] = goes_left[offset + bins[slot, row]]
+                for point in range(count):
+                    t = points[rule, point]
+                    inverse = 1 / (t + kept * (1 - t))
+                    factors[level, point, 0] = t * inverse
+                    factors[level, point, 1] = weights[rule, point] * kept * inverse * inverse
+
+                earlier, below = split.earlier, np.uint64(split.below)
                 if is_last:
                     for row in range(width):
-                        pull[here, row] = passed[earlier, row] * (pull[here, row] - share)
+                        pull[level, row] = passed[earlier, row] * (pull[level, row] - share)
                 else:
                     for row in range(width):
-                        through, is_left = passed[earlier, row], pull[here, row]
-                        passed[left, row] = through * is_left
-                        passed[right, row] = through - through * is_left
-                        pull[here, row] = through * (is_left - share)
-                    for point in range(n_points[tree]):
-                        t = points[rule, point]
-                        slope = t / (t + kept * (1 - t))
+                        through, is_left = passed[earlier, row], pull[level, row]
+                        passed[below, row] = through * is_left
+                        passed[below + np.uint64(1), row] = through - through * is_left
+                        pull[level, row] = through * (is_left - share)
+                    for point in range(count):
+                        slope = factors[level, point, 0]
                         for row in range(width):
-                            whole = reach[here, point, row]
-                            part = whole * (share + slope * pull[here, row])
-                            reach[left, point, row], reach[right, point, row] = part, whole - part
+                            whole = reach[here + point, row]
+                            part = whole * (share + slope * pull[level, row])
+                            reach[left + point, row], reach[right + point, row] = part, whole - part
                     continue
 
-            for point in range(n_points[tree]):
-                t = points[rule, point]
-                inverse = 1 / (t + kept * (1 - t))
-                slope, scale = t * inverse, weights[rule, point] * kept * inverse * inverse
-                for index in range(value.shape[1]):
-                    output = np.uint64(tree_output[tree] + index)
-                    on_left, on_right = value[split.left, index], value[split.right, index]
-                    if is_last:
-                        gap = on_left - on_right
-                        middle, swing, worth = on_right + share * gap, slope * gap, scale * gap
-                        for row in range(width):
-                            pulled = pull[here, row]
-                            credit[slot, output, row] += worth * pulled * reach[here, point, row]
-                            expected[here, index, point, row] = middle + swing * pulled
-                        continue
-                    if split.left_is_leaf or split.right_is_leaf:
-                        leaf, constant = (
-                            (left, on_left) if split.left_is_leaf else (right, on_right)
+            for index in range(value.shape[1]):
+                output = np.uint64(slot * n_outputs + tree_output[tree] + index)
+                base = np.uint64(index * len(reach))
+                on_left, on_right = value[split.left, index], value[split.right, index]
+                if is_last:
+                    gap = on_left - on_right
+                    middle = on_right + share * gap
+                    for point in range(count):
+                        swing, worth = (
+                            gap * factors[level, point, 0],
+                            gap * factors[level, point, 1],
                         )
                         for row in range(width):
-                            expected[leaf, index, point, row] = constant
+                            pulled = pull[level, row]
+                            credit[output, row] += worth * pulled * reach[here + point, row]
+                            expected[base + here + point, row] = middle + swing * pulled
+                    continue
+                if split.left_is_leaf or split.right_is_leaf:
+                    leaf, constant = (left, on_left) if split.left_is_leaf else (right, on_right)
+                    for point in range(count):
+                        for row in range(width):
+                            expected[base + leaf + point, row] = constant
+                for point in range(count):
+                    slope, scale = factors[level, point, 0], factors[level, point, 1]
                     for row in range(width):
-                        pulled, low = pull[here, row], expected[right, index, point, row]
-                        gap = expected[left, index, point, row] - low
-                        credit[slot, output, row] += scale * gap * pulled * reach[here, point, row]
-                        expected[here, index, point, row] = low + gap * (share + slope * pulled)
+                        pulled, low = pull[level, row], expected[base + right + point, row]
+                        gap = expected[base + left + point, row] - low
+                        credit[output, row] += scale * gap * pulled * reach[here + point, row]
+                        expected[base + here + point, row] = low + gap * (share + slope * pulled)

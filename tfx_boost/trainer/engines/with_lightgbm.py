@@ -1,0 +1,129 @@
+"""Trains with LightGBM."""
+
+from typing import Any
+
+import lightgbm
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.errors import ConfigError
+from tfx_boost.model.batch import Batch
+from tfx_boost.model.task import Link
+from tfx_boost.trainer.engines.from_lightgbm import from_lightgbm
+from tfx_boost.trainer.engines.job import Converted, Job
+
+_OBJECTIVES = {
+    "squared": "regression",
+    "absolute": "regression_l1",
+    "logistic": "binary",
+    "softmax": "multiclass",
+}
+"""The others have our names."""
+_LOSS_PARAMETERS = {
+    "huber_delta": "alpha",
+    "quantile": "alpha",
+    "tweedie_power": "tweedie_variance_power",
+}
+_REFUSED = {
+    *("objective", "num_class", "alpha", "num_iterations", "early_stopping_round", "metric"),
+    *("boosting", "linear_tree", "zero_as_missing", "sigmoid", "reg_sqrt", "categorical_feature"),
+}
+_MOST_LEAVES = 4096
+"""With depth growth. LightGBM sets aside a histogram for each leaf that a tree may have."""
+
+
+def fit(job: Job) -> Converted:
+    task, options = job.goal.task, job.recipe.settings.engine_options
+    # LightGBM prefers a parameter's main name, so an alias would silently lose to our value.
+    aliases = lightgbm.basic._ConfigAliases._get_all_param_aliases()
+    main = {alias: name for name, others in aliases.items() for alias in others}
+    job.check_options(options, main, {alias for alias in main if main[alias] in _REFUSED})
+    parameters = _parameters(job) | {main[name]: value for name, value in options.items()}
+
+    # Given offsets, LightGBM fits no intercept.
+    start = np.zeros(task.n_outputs) if job.rows.offset is None else job.constant()
+    try:
+        train = _dataset(job, job.rows, start, parameters)
+        booster = lightgbm.Booster(parameters, train)
+        for index, rows in enumerate(job.watched):
+            booster.add_valid(_dataset(job, rows, start, parameters, train), str(index))
+        for _ in range(job.recipe.n_trees):
+            is_stuck = booster.update()
+            if is_stuck and booster.current_iteration() == len(job.losses[0]):
+                continue
+            if job.record(_watched_margins(booster, task.link)):
+                break
+    except lightgbm.basic.LightGBMError as error:
+        raise ConfigError(f"LightGBM refused: {str(error).strip()}") from error
+
+    def own_margins(rows: NDArray) -> NDArray:
+        threads = job.recipe.n_threads
+        return start + booster.predict(rows, 0, job.best_round, raw_score=True, num_threads=threads)
+
+    text = booster.model_to_string(job.best_round)
+    return Converted(from_lightgbm(text, job.features, task, start), own_margins)
+
+
+def _parameters(job: Job) -> dict[str, Any]:
+    recipe, settings, task = job.recipe, job.recipe.settings, job.goal.task
+    parameters = {
+        "objective": _OBJECTIVES.get(task.objective, task.objective),
+        "num_class": task.n_outputs,
+        "learning_rate": recipe.learning_rate,
+        "max_depth": recipe.max_depth,
+        "num_leaves": recipe.max_leaves or min(2**recipe.max_depth, _MOST_LEAVES),
+        "max_bin": settings.max_bins,
+        "lambda_l1": settings.l1,
+        "lambda_l2": recipe.l2,
+        "min_gain_to_split": settings.min_loss_reduction,
+        "min_sum_hessian_in_leaf": recipe.min_child_weight,
+        "min_data_in_leaf": recipe.min_samples_leaf,
+        "bagging_fraction": recipe.row_subsample,
+        "bagging_freq": int(recipe.row_subsample < 1),
+        "feature_fraction": settings.column_subsample,
+        "feature_fraction_bynode": recipe.node_column_subsample,
+        "boost_from_average": settings.center_bias,
+        "seed": settings.seed % 2**31,
+        "num_threads": recipe.n_threads,
+        "deterministic": True,
+        "force_col_wise": not settings.engine_options.get("force_row_wise"),
+        "metric": "None",
+        "verbosity": -1,
+        **{_LOSS_PARAMETERS[name]: value for name, value in job.goal.parameters.items()},
+    }
+    return parameters | ({"monotone_constraints": job.monotone()} if any(job.monotone()) else {})
+
+
+def _dataset(
+    job: Job,
+    rows: Batch,
+    start: NDArray,
+    parameters: dict[str, Any],
+    reference: lightgbm.Dataset | None = None,
+) -> lightgbm.Dataset:
+    return lightgbm.Dataset(
+        rows.features,
+        rows.label,
+        reference=reference,
+        params=parameters,
+        weight=rows.weight,
+        group=None if rows.group is None else np.unique(rows.group, return_counts=True)[1],
+        init_score=None if rows.offset is None else np.squeeze(rows.offset[:, None] + start),
+        categorical_feature=[i for i, feature in enumerate(job.features) if feature.n_categories],
+    )
+
+
+def _watched_margins(booster: lightgbm.Booster, link: Link) -> list[NDArray]:
+    """LightGBM keeps these up to date, but shows them only to a metric, and after the link."""
+    margins = []
+
+    def metric(predictions: NDArray, _: lightgbm.Dataset) -> tuple[str, float, bool]:
+        if link == "identity":
+            margins.append(predictions.copy())
+        else:
+            rest = (1 - predictions).clip(1e-16) if link == "logit" else 1
+            margins.append(np.log(predictions.clip(1e-300) / rest))
+        return "unused", 0.0, False
+
+    booster.eval_valid(metric)
+    return margins

@@ -13,6 +13,7 @@ from tfx_boost.analysis.results import Evaluation
 from tfx_boost.components.baseline import read_stored
 from tfx_boost.components.step import Artifacts
 from tfx_boost.components.trainer import CURVE_FILE
+from tfx_boost.components.tuner import TUNING_FILE
 from tfx_boost.config.pipeline import Config
 from tfx_boost.registry import registry as entry
 from tfx_boost.registry.baseline import BaselineFolder, RunStart, open_registry
@@ -22,6 +23,7 @@ from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import ARTIFACT_FOLDER, CARD_FILE
 from tfx_boost.tables.examples import read_info
 from tfx_boost.trainer.curve import Curve
+from tfx_boost.trainer.tuning.result import Tuning
 from tfx_boost.transform.plan import PLAN_NAME, FeaturePlan
 from tfx_boost.validation.findings import Validation
 
@@ -82,6 +84,7 @@ def conclude(
             *content.table.notes,
             *(finding.message for finding in content.validation.findings if not finding.stops),
             *content.notes,
+            *(content.tuning.notes if content.tuning else ()),
             *(evaluation.notes if evaluation else ()),
         ],
     )
@@ -121,6 +124,7 @@ def _report_content(config: Config, inputs: Artifacts, start: RunStart) -> Repor
         table=read_info(inputs["examples"]),
         validation=read_stored(Validation, inputs["anomalies"], entry.VALIDATION),
         card=read_stored(ModelCard, inputs["model"] / ARTIFACT_FOLDER, CARD_FILE),
+        tuning=read_stored(Tuning, inputs.get("hyperparameters"), TUNING_FILE),
         curve=read_stored(Curve, inputs["model"], CURVE_FILE),
         evaluation=read_stored(Evaluation, inputs["evaluation"], entry.EVALUATION),
         explanation=None if inputs.is_stopped("explanations") else inputs["explanations"],

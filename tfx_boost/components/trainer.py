@@ -26,6 +26,7 @@ from tfx_boost.serving.training_rows import TrainingRows
 from tfx_boost.serving.verification import verify_export
 from tfx_boost.tables.examples import read_split
 from tfx_boost.trainer.training import train
+from tfx_boost.trainer.tuning.result import apply_overrides
 
 CURVE_FILE = "curve.json"
 HYPERPARAMETERS_FILE = "best_hyperparameters.txt"

@@ -1,0 +1,69 @@
+"""Examples and a transform graph to the best trainer settings."""
+
+import json
+
+from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
+from tfx.types import standard_artifacts
+
+from tfx_boost.analysis.wording import cell
+from tfx_boost.components.baseline import BASELINE_INPUT, read_stored, served
+from tfx_boost.components.events import listener
+from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx_boost.components.trainer import (
+    HYPERPARAMETERS_FILE,
+    TRAINING_INPUTS,
+    TrainerStepSettings,
+    training_rows,
+)
+from tfx_boost.config.tuner import TunerSettings
+from tfx_boost.registry.registry import TUNING
+from tfx_boost.trainer.tuning.result import Tuning
+
+TUNING_FILE = "tuning.json"
+_JOURNAL_FILE = "journal.json"
+
+
+class TunerStepSettings(TrainerStepSettings):
+    tuner: TunerSettings = TunerSettings()
+
+
+class TunerExecutor(Executor[TunerStepSettings]):
+    NAME, SETTINGS = "Tuner", TunerStepSettings
+
+    def run(self, inputs: Artifacts, outputs: Artifacts, settings: TunerStepSettings) -> None:
+        # Only a run that tunes should pay for importing the Gaussian process.
+        from tfx_boost.trainer.tuning.search import tune
+
+        rows, folder = training_rows(inputs, settings, positions=True), outputs["hyperparameters"]
+        # Beside the artifacts of all this node's runs, where the next run finds it.
+        journal = folder.parent / _JOURNAL_FILE
+        tuning = tune(
+            rows,
+            rows.plan.features,
+            rows.plan.task,
+            settings.trainer,
+            settings.tuner,
+            classes=[cell(label) for label in rows.plan.classes],
+            by_time=rows.info.recipe.method == "time",
+            previous=read_stored(Tuning, served(inputs, TUNING), TUNING_FILE),
+            journal=journal,
+            on_trial=listener().progressed,
+        )
+        (folder / TUNING_FILE).write_text(tuning.model_dump_json(), "utf-8")
+        (folder / HYPERPARAMETERS_FILE).write_text(json.dumps(tuning.hyperparameters()), "utf-8")
+        journal.unlink(missing_ok=True)
+
+
+class Tuner(Step):
+    """Searches for the Trainer's settings by cross-validation on the training split.
+
+    Settings: optionally `tuner`, and the Trainer's `trainer` and `evaluation`. Inputs: `examples`,
+    `transform_graph`, and optionally `baseline`. Output: `hyperparameters`.
+    """
+
+    SPEC_CLASS = make_spec(
+        inputs=TRAINING_INPUTS,
+        optional=BASELINE_INPUT,
+        outputs={"hyperparameters": standard_artifacts.HyperParameters},
+    )
+    EXECUTOR_SPEC = ExecutorClassSpec(TunerExecutor)

@@ -1,0 +1,105 @@
+"""Scores settings on folds of rows that are prepared once."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.model.batch import Batch, Feature
+from tfx_boost.model.task import Task
+from tfx_boost.model.threads import run_tasks, thread_count
+from tfx_boost.trainer.curve import Curve
+from tfx_boost.trainer.data import prepare
+from tfx_boost.trainer.engines.fitting import fit_with_engine
+from tfx_boost.trainer.rows import join_batches
+from tfx_boost.trainer.training import fit, recipe_for, validate
+from tfx_boost.trainer.tuning.folds import Fold, make_folds
+
+
+class CrossValidation:
+    def __init__(
+        self,
+        batches: Iterable[Batch],
+        features: Sequence[Feature],
+        task: Task,
+        settings: TrainerSettings,
+        n_folds: int,
+        classes: Sequence[str] = (),
+        by_time: bool = False,
+    ) -> None:
+        self._batches, self._by_time = batches, by_time
+        self._data = data = prepare(batches, features, task, settings, classes=classes)
+        self._folds = make_folds(
+            data.targets,
+            data.rows.position,
+            n_folds,
+            stratified=task.is_classifier,
+            by_time=by_time,
+        )
+        self._weights = [data.targets.total(fold.held_out) for fold in self._folds]
+        self.metric = data.goal.over(data.targets).name
+
+    def digest(self) -> str:
+        """Changes if the rows do."""
+        rows, digest = self._data.rows, hashlib.sha256()
+        held_out = (fold.held_out for fold in self._folds)
+        for array in (
+            rows.bins,
+            *rows.codes.values(),
+            rows.label,
+            rows.weight,
+            rows.offset,
+            *held_out,
+        ):
+            digest.update(b"" if array is None else np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+    def as_trained(self, settings: TrainerSettings) -> TrainerSettings:
+        """`settings` with any values that the Trainer would find by a search of its own."""
+        if settings.engine == "native" and settings.learner == "boosting" and not settings.n_trees:
+            return fit(self._data, settings).settings
+        return settings
+
+    def filled(self, settings: TrainerSettings) -> TrainerSettings:
+        """`settings` with the values that `score` takes for the blanks."""
+        return recipe_for(self._data, settings).as_settings()
+
+    def score(self, settings: TrainerSettings) -> tuple[float, list[float], int]:
+        """The held-out loss, each fold's, and the number of rounds at which they were reached."""
+        n_threads, curves = thread_count(settings.n_threads), {}
+        each = settings.model_copy(update={"n_threads": max(1, n_threads // len(self._folds))})
+
+        def run(index: int) -> None:
+            curves[index] = self._curve(each, self._folds[index]).validation
+
+        run_tasks(run, len(self._folds), n_threads)
+        # One number of rounds must serve all folds. A fold that stopped stays at its last loss.
+        length = max(map(len, curves.values()))
+        losses = np.array(
+            [np.pad(c, (0, length - len(c)), "edge") for _, c in sorted(curves.items())]
+        )
+        mean = np.average(losses, axis=0, weights=self._weights)
+        stops = recipe_for(self._data, settings).early_stopping
+        best = int(np.nan_to_num(mean, nan=np.inf).argmin()) if stops else length - 1
+        return float(mean[best]), losses[:, best].tolist(), best + 1
+
+    def _curve(self, settings: TrainerSettings, fold: Fold) -> Curve:
+        data = self._data
+        if settings.engine != "native":
+            fitted, held_out = (
+                self._rows.take(np.flatnonzero(m)) for m in (fold.fitted, fold.held_out)
+            )
+            recipe = recipe_for(data, settings)
+            return fit_with_engine(fitted, held_out, data.rows.features, data.goal, recipe).curve
+        if not self._by_time:
+            return validate(data, settings, fold.held_out)
+        so_far = np.flatnonzero(fold.fitted | fold.held_out)
+        return validate(data.take(so_far), settings, fold.held_out[so_far])
+
+    @cached_property
+    def _rows(self) -> Batch:
+        """Other engines make their own bins."""
+        return replace(join_batches(self._batches), weight=self._data.rows.weight)

@@ -1,0 +1,31 @@
+"""Keeps a search's trials on disk, so that an interrupted search goes on where it stopped."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.trainer.tuning.result import Trial
+
+
+class Journal(BaseModel):
+    key: str
+    """A digest of the rows and of the settings."""
+    start: TrainerSettings
+    """The settings of the first trial."""
+    trials: list[Trial] = []
+
+    def write(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f"{path.name}.partial")
+        partial.write_text(self.model_dump_json(), "utf-8")
+        partial.replace(path)
+
+
+def read_journal(path: Path, key: str) -> Journal | None:
+    """None unless the file is whole and is about the same search."""
+    try:
+        journal = Journal.model_validate_json(path.read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return None
+    return journal if journal.key == key else None

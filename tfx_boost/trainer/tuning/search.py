@@ -1,0 +1,138 @@
+"""Searches for the trainer settings with the lowest cross-validated loss."""
+
+import hashlib
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.config.tuner import TunerSettings
+from tfx_boost.errors import ConfigError
+from tfx_boost.model.batch import Batch, Feature
+from tfx_boost.model.task import Task
+from tfx_boost.trainer.tuning.cross_validation import CrossValidation
+from tfx_boost.trainer.tuning.journal import Journal, read_journal
+from tfx_boost.trainer.tuning.learners import Candidate, candidates
+from tfx_boost.trainer.tuning.proposals import propose, trials_of
+from tfx_boost.trainer.tuning.result import Profile, Trial, Tuning
+from tfx_boost.trainer.tuning.space import Values
+from tfx_boost.trainer.tuning.surrogate import Surrogate
+
+_OF_THE_MACHINE = {"n_threads", "workers"}
+
+
+def tune(
+    batches: Iterable[Batch],
+    features: Sequence[Feature],
+    task: Task,
+    trainer: TrainerSettings,
+    tuner: TunerSettings,
+    *,
+    classes: Sequence[str] = (),
+    by_time: bool = False,
+    previous: Tuning | None = None,
+    journal: Path | None = None,
+    on_trial: Callable[[int, int], None] | None = None,
+) -> Tuning:
+    """Search on the training rows, whose positions are times if `by_time`.
+
+    `previous` is the serving model's result, which `tuner.every` may reuse. A `journal` file lets
+    an interrupted search resume.
+    """
+    setting = (task, [feature.name for feature in features], _portable(trainer), by_time)
+    question = _digest(setting, tuner.model_dump(exclude={"every"}))
+    if previous and previous.question == question and previous.n_reuses + 1 < tuner.every:
+        note = "The tuner did not search: the settings are the best of its last search."
+        return previous.model_copy(update={"n_reuses": previous.n_reuses + 1, "notes": [note]})
+
+    kinds, started = candidates(trainer, tuner), time.perf_counter()
+    folds = CrossValidation(batches, features, task, trainer, tuner.folds, classes, by_time)
+    key = _digest(setting, tuner.model_dump(exclude={"every", "trials", "minutes"}), folds.digest())
+    log = (journal and read_journal(journal, key)) or Journal(
+        key=key, start=folds.as_trained(trainer)
+    )
+    trials = log.trials = log.trials[: tuner.trials]
+    notes = [f"The search resumed after trial {len(trials)}."] if trials else []
+
+    def settings_of(index: int, values: Values) -> TrainerSettings:
+        if index == 0:
+            return log.start.model_copy(update=trainer.model_dump(include=_OF_THE_MACHINE))
+        return next(kind for kind in kinds if kind.owns(values)).settings(values)
+
+    while len(trials) < tuner.trials:
+        if trials and sum(trial.seconds for trial in trials) >= 60 * (tuner.minutes or math.inf):
+            notes.append(f"The tuner's time ran out after trial {len(trials)}.")
+            break
+        values = propose(kinds, trials, tuner) if trials else _first_values(kinds, folds, log.start)
+        if values is None:
+            notes.append(f"The tuner had tried every setting of its space by trial {len(trials)}.")
+            break
+        trial = _run_trial(folds, values, lambda values: settings_of(len(trials), values))
+        trial.seconds, started = time.perf_counter() - started, time.perf_counter()
+        trials.append(trial)
+        if journal:
+            log.write(journal)
+        if on_trial:
+            on_trial(len(trials), tuner.trials)
+
+    scores = [math.inf if trial.score is None else trial.score for trial in trials]
+    best = scores.index(min(scores))
+    if trials[best].score is None:
+        raise ConfigError(f"Every trial of the tuner failed. The first: {trials[0].error}")
+    if failed := [trial for trial in trials if trial.error]:
+        notes.append(f"{len(failed)} of the tuner's trials failed. The first: {failed[0].error}")
+    final = _pinned(folds, settings_of(best, trials[best].settings))
+    rounds = {"n_trees": trials[best].n_trees, "early_stopping": False}
+    given = _portable(trainer)
+    return Tuning(
+        metric=folds.metric,
+        trials=trials,
+        best=best,
+        best_settings={name: v for name, v in _portable(final).items() if v != given[name]}
+        | rounds,
+        surrogate=_profiles(kinds, trials, trials[best]),
+        notes=notes,
+        question=question,
+    )
+
+
+def _pinned(folds: CrossValidation, settings: TrainerSettings) -> TrainerSettings:
+    """No blanks: for a set number of trees, the Trainer might choose other values."""
+    return folds.filled(settings) if settings.engine == "native" else settings
+
+
+def _first_values(kinds: list[Candidate], folds: CrossValidation, start: TrainerSettings) -> Values:
+    """Where the `trainer` section lies among the settings that are searched."""
+    label = {name: getattr(start, name) for name in kinds[0].label}
+    own = (kind.values_of(folds.filled(start)) for kind in kinds if kind.owns(label))
+    return next(own, label)
+
+
+def _run_trial(
+    folds: CrossValidation, values: Values, settings_of: Callable[[Values], TrainerSettings]
+) -> Trial:
+    try:
+        score, fold_scores, n_trees = folds.score(settings_of(values))
+    except (ValueError, ArithmeticError, MemoryError) as error:
+        return Trial(settings=values, error=str(error) or type(error).__name__)
+    if not math.isfinite(score):
+        return Trial(settings=values, error=f"The loss was {score}.")
+    return Trial(settings=values, score=score, fold_scores=fold_scores, n_trees=n_trees)
+
+
+def _profiles(kinds: list[Candidate], trials: list[Trial], best: Trial) -> list[Profile]:
+    for kind in kinds:
+        own = trials_of(kind, trials)
+        if best in own and len(own) > 2:
+            return Surrogate(kind.cube, own).profiles(best)
+    return []
+
+
+def _portable(settings: TrainerSettings) -> dict[str, Any]:
+    return settings.model_dump(mode="json", exclude=_OF_THE_MACHINE)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()

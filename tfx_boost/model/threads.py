@@ -33,6 +33,8 @@ def run_tasks(task: Callable[[int], object], n_tasks: int, n_threads: int | None
             task(index)
 
     n_helpers = min(thread_count(n_threads), n_tasks) - 1 if n_tasks > 1 else 0
+    if not n_helpers:
+        return drain()
     helpers = [_pool().submit(drain) for _ in range(n_helpers)]
     try:
         drain()
@@ -43,6 +45,7 @@ def run_tasks(task: Callable[[int], object], n_tasks: int, n_threads: int | None
         wait(started)
     for helper in started:
         helper.result()
+    return None
 
 
 def run_ranges(

@@ -10,6 +10,7 @@ from tfx_boost.trainer.binning import Column
 from tfx_boost.trainer.booster import Booster
 from tfx_boost.trainer.continuation import append_trees
 from tfx_boost.trainer.data import TrainingData
+from tfx_boost.trainer.grower.grower import join_trees
 from tfx_boost.trainer.grower.workspace import MAX_BINS, MISSING_BIN
 
 _SET_CELLS = 2**22
@@ -23,13 +24,10 @@ def assemble(booster: Booster, n_rounds: int, data: TrainingData) -> Ensemble:
     grown = [tree for trees in booster.rounds[:n_rounds] for tree in trees]
     sizes = [len(one.covers) for one in grown]
     first_nodes = np.cumsum([0, *sizes])
-    is_split, depth, left = (
-        np.concatenate([one.tree.nodes[name] for one in grown])
-        for name in ("is_split", "depth", "left")
-    )
-    left = left + np.repeat(first_nodes[:-1], sizes)
+    joined = join_trees([one.tree for one in grown])
+    is_split, depth, value = joined.nodes["is_split"], joined.nodes["depth"], joined.values
+    left = joined.nodes["left"] + np.repeat(first_nodes[:-1], sizes)
     cover = rows.cluster.reduce(np.concatenate([one.covers for one in grown]))
-    value = np.concatenate([one.tree.values for one in grown])
 
     for level in range(depth.max() - 1, -1, -1):
         nodes = np.flatnonzero(is_split & (depth == level))
@@ -41,7 +39,7 @@ def assemble(booster: Booster, n_rounds: int, data: TrainingData) -> Ensemble:
     is_kept = depth == 0
     is_kept[left[is_split]] = is_kept[left[is_split] + 1] = True
     renumbered = np.append(0, np.cumsum(is_kept))
-    splits = np.concatenate([one.tree.splits[one.tree.nodes["is_split"]] for one in grown])
+    splits = joined.splits.compress(is_split)
     feature, threshold, missing_left = _tests(splits, booster.columns)
     is_swapped, set_sizes, categories = _category_sets(splits, booster.columns)
 

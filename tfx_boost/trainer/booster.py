@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.model.threads import run_ranges
+from tfx_boost.model.threads import run_ranges, run_tasks
 from tfx_boost.trainer.data import TrainingData, monotone_directions
 from tfx_boost.trainer.encoding import ordered_columns
 from tfx_boost.trainer.gradients import Gradients
@@ -19,6 +19,7 @@ from tfx_boost.trainer.recipe import Recipe
 from tfx_boost.trainer.sampling import key_for
 
 _PART_ROWS = 2**17
+_MOST_SPREAD_ROWS = 2**17
 _COVER_BITS = 30
 
 
@@ -71,9 +72,16 @@ class Booster:
         shape = (1, 1) if is_per_class else (task.n_outputs, len(self._gradients.words))
         monotone = monotone_directions(rows.features, task, recipe.settings)
         idles = recipe.is_forest or recipe.row_subsample < 1 or not self._weight.all()
+        # Where a round has several small trees, it is better for each thread to grow its own.
+        is_spread = self._cluster.size == 1 and len(rows) <= _MOST_SPREAD_ROWS
+        n_trees = task.n_outputs if is_per_class else 1
+        n_growers = recipe.n_threads if is_spread and n_trees >= 2 * recipe.n_threads else 1
+        grower_recipe = replace(recipe, n_threads=recipe.n_threads // n_growers)
+        if recipe.growth == "layer":
+            n_growers, grower_recipe = n_trees, recipe
         self._growers = [
-            Grower(layout, recipe, shape, self._loss.max_step, monotone, idles, self._cluster)
-            for _ in range(task.n_outputs if is_per_class and recipe.growth == "layer" else 1)
+            Grower(layout, grower_recipe, shape, self._loss.max_step, monotone, idles, rows.cluster)
+            for _ in range(n_growers)
         ]
         self._base_trees = 0 if rows.base is None else rows.base.n_trees
         self.rounds: list[list[GrownTree]] = []
@@ -84,11 +92,13 @@ class Booster:
         self.rounds.append(grow(key))
 
     def _grow_whole(self, key: int) -> list[GrownTree]:
-        (grower,), grown = self._growers, []
         scales = self._gradients.update(self._fitted_margins, key)
-        for output, (scale, noise) in enumerate(scales):
+        idle, grown = list(self._growers), {}
+
+        def grow(output: int) -> None:
+            grower = idle.pop()
             grower.plant(key_for(key, output))
-            grower.grow(self._words(output), scale, noise)
+            grower.grow(self._words(output), *scales[output])
             tree = grower.tree
             if self.recipe.settings.pruning == "post":
                 heir = prune(tree, self.recipe.settings.min_loss_reduction)
@@ -96,8 +106,11 @@ class Booster:
             if self._loss.leaf_quantile is not None:
                 tree.values[:] = self._quantile_values(grower, 0.0)
             covers = self._add_steps(grower, tree.values, output)
-            grown.append(GrownTree(tree.copy(), output, covers))
-        return grown
+            grown[output] = GrownTree(tree.copy(), output, covers)
+            idle.append(grower)
+
+        run_tasks(grow, len(scales), len(self._growers))
+        return [grown[output] for output in range(len(scales))]
 
     def _grow_by_layers(self, key: int) -> list[GrownTree]:
         growing = dict(enumerate(self._growers))

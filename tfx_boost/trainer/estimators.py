@@ -200,7 +200,7 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
             raise DataError(f"y is missing (NaN) in {pd.isna(y).sum():,} rows. Drop them.")
         codes, seen = pd.factorize(y)
         seen = np.array(seen.tolist()) if y.dtype == object else seen.astype(y.dtype)
-        check_classification_targets(seen)
+        check_classification_targets(y if y.dtype != object else seen[codes])
         classes = self.classes_ if self._continues else np.sort(seen)
         if len(unknown := np.setdiff1d(seen, classes)):
             raise DataError(f"A warm start cannot add the new class {unknown.tolist()[0]!r}.")

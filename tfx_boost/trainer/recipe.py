@@ -44,6 +44,10 @@ class Recipe:
 
     def as_settings(self) -> TrainerSettings:
         chosen = {name: value for name, value in vars(self).items() if name != "settings"}
+        if self.is_forest:
+            del chosen["learning_rate"]
+        if self.settings.batch_size:
+            del chosen["row_subsample"]
         return self.settings.model_copy(update=chosen)
 
 

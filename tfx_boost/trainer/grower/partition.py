@@ -6,13 +6,15 @@ from tfx_boost.trainer.grower.workspace import MAX_BINS
 from tfx_boost.trainer.jit import subroutine
 
 
+_BYTE_OF_BIT = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").view(np.int64)
+
+
 @subroutine
 def expand(left_bins: np.ndarray, goes_left: np.ndarray) -> None:
-    """Turn a bit set into a table, which is quicker to look up."""
-    for part in range(MAX_BINS // 64):
-        bits = left_bins[part]
-        for bit in range(64):
-            goes_left[64 * part + bit] = (bits >> bit) & 1
+    """Turn a bit set into a table of bytes, which is quicker to look up, eight at a time."""
+    table = goes_left.view(np.int64)
+    for part in range(MAX_BINS // 8):
+        table[part] = _BYTE_OF_BIT[left_bins[part >> 3] >> 8 * (part & 7) & 255]
 
 
 @subroutine

@@ -266,6 +266,6 @@ def describe(
     split.last_left_bin = last
     for part in range(len(left_bins)):
         n_bits = max(last + 1 - 64 * part, 0)
-        left_bins[part] = -1 if n_bits >= 64 else (1 << n_bits) - 1
+        left_bins[part] = -1 if n_bits >= 64 else ~(-1 << n_bits)
     if not others_left:
         left_bins[0] ^= 1 << MISSING_BIN

@@ -10,7 +10,7 @@ from tfx_boost.trainer.losses.loss import Loss, Targets
 _LEAST_SHARE = 1e-9
 """Stands in for the share of a class that has no training row."""
 _LEAST_HESSIAN = 1e-16
-_TILE_ROWS = 256
+_TILE_ROWS = 120
 
 
 def _log_shares(targets: Targets, n_classes: int) -> NDArray[np.float64]:
@@ -96,10 +96,12 @@ def _softmax(
             share = shares[output]
             for row in range(n_rows):
                 work[row] += share[row]
+        for row in range(n_rows):
+            work[row] = 1 / work[row]
         for output in range(n_classes):
             out, share, labels = pairs[output][2 * first :], shares[output], label[first:]
             for row in range(n_rows):
-                share[row] /= work[row]
+                share[row] *= work[row]
                 hessian = share[row] * (1 - share[row])
                 out[2 * row + HESSIAN] = hessian if hessian > _LEAST_HESSIAN else _LEAST_HESSIAN
                 out[2 * row + GRADIENT] = share[row] - (labels[row] == output)

@@ -22,14 +22,16 @@ def test_values_come_back_from_the_examples(tmp_path):
 
 
 def test_types_take_in_rows_far_down_the_file(tmp_path):
-    n_rows = 450_000  # More than one block of the parser.
-    lines = [f"{row},{row},{row},,{row % 2}" for row in range(n_rows)] + ["0,0.5,007,late,1"]
-    frame = pd.DataFrame([line.split(",") for line in lines], columns=["id", "a", "b", "c", "y"])
+    rows = np.arange(70_000)  # More than one batch, and more than one block of the parser.
+    frame = pd.DataFrame({"a": rows.astype(str), "b": rows.astype(str), "c": "", "y": rows % 2})
+    frame.loc[len(rows)] = ["0.5", "007", "late", 1]
+    frame["padding"] = "x" * 44
+    frame.loc[len(rows) - 3000 : len(rows) - 1, "padding"] = "x" * 1500
     run = Run(tmp_path, frame)
-    assert run.info.types == dict(id="integer", a="float", b="text", c="text", y="integer")
-    rows = pd.concat([run.frame("train"), run.frame("eval")])
-    assert len(rows) == n_rows + 1
-    assert rows[rows.c == "late"].to_numpy().tolist() == [[0, 0.5, "007", "late", 1]]
+    assert [run.info.types[name] for name in "abc"] == ["float", "text", "text"]
+    found = pd.concat([run.frame("train"), run.frame("eval")])
+    assert len(found) == len(frame)
+    assert found.loc[found.c == "late", ["a", "b"]].to_numpy().tolist() == [[0.5, "007"]]
 
 
 def test_stored_types_replace_guessing_except_for_a_column_that_was_empty(tmp_path):

@@ -205,7 +205,7 @@ def test_columns_are_matched_by_name_and_take_the_stored_types(tmp_path):
     path = write(tmp_path, "Extra,ZIP,Net Age\nx,10001,1.5\n")
     values, _ = read(path, {"net_age": "integer", "zip": "text"}, ["net_age", "zip"])
     assert list(values.items()) == [("net_age", [1.5]), ("zip", ["10001"])]
-    with pytest.raises(DataError, match="no column 'extras'. Did you mean 'Extra'"):
+    with pytest.raises(DataError, match=r"no column 'extras'\. Did you mean 'Extra'"):
         read(path, wanted=["extras"])
 
 

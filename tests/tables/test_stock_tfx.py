@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from tfx import v1 as tfx
 from tfx.types.standard_artifacts import Examples
 
@@ -40,7 +41,10 @@ def stock(tmp_path_factory):
         metadata_connection_config=tfx.orchestration.metadata.sqlite_metadata_connection_config(
             str(folder / "metadata.db")
         ),
-        beam_pipeline_args=["--runner=FnApiRunner", "--sdk_container_image=unused"],
+        beam_pipeline_args=[
+            f"--runner={FnApiRunner.__module__}.FnApiRunner",
+            "--sdk_container_image=unused",
+        ],
     )
     tfx.orchestration.LocalDagRunner().run(pipeline)
 

@@ -11,7 +11,7 @@ from tfx_boost.errors import ConfigError
 from tfx_boost.validation.gate import Baseline, validate
 from tfx_boost.validation.profile import profiles
 from tfx_boost.validation.schema import read_schema, write_schema
-from tfx_boost.validation.statistics import read_statistics, write_statistics
+from tfx_boost.validation.statistics import as_list, read_statistics, write_statistics
 
 
 def month(number, n_rows=2000):
@@ -29,7 +29,7 @@ def month(number, n_rows=2000):
             "celsius": rng.normal(15, 5, n_rows).round(1),
             "gain": np.where(rng.random(n_rows) < 0.03, rng.integers(500, 9000, n_rows), 0),
             "carrier": rng.choice(["AA", "B6", "DL", "UA"], n_rows),
-            "plane": [f"N{code}" for code in rng.integers(0, 1500, n_rows)],
+            "plane": [f"N{code}" for code in rng.integers(0, 300, n_rows)],
             "y": rng.choice(["late", "early"], n_rows),
         }
     )
@@ -41,11 +41,13 @@ def some(frame, column, share, value):
 
 
 class Gate(Run):
-    def __init__(self, folder, frames, previous=None, evaluation=None, accepted=(), **settings):
+    def __init__(
+        self, folder, frames, previous=None, evaluation=None, accepted=(), beam_args=(), **settings
+    ):
         super().__init__(folder, frames, previous, evaluation)
         settings = ValidationSettings(**settings)
         self.statistics, self.schema = self.uri / "statistics", self.uri / "schema"
-        write_statistics(self.uri, self.statistics)
+        write_statistics(self.uri, self.statistics, beam_args)
         write_schema(self.statistics, self.schema, settings)
         self.verdict = validate(
             *(self.uri, self.statistics, self.schema, self.uri / "anomalies", settings),
@@ -183,6 +185,39 @@ def test_an_edited_schema_is_enforced(tmp_path, spring):
     path.write_text("feature {")
     with pytest.raises(ConfigError, match=r"edited\.pbtxt"):
         with_april(tmp_path, spring, april, schema_path=str(path))
+
+
+def test_a_stock_schema_stops_the_run_only_once_it_is_edited(tmp_path):
+    gate = Gate(tmp_path, month(1), evaluation=some(month(2), "carrier", 0.01, "WN"))
+    schema = tfdv.infer_schema(as_list(read_statistics(gate.statistics)))
+
+    def stops():
+        tfdv.write_schema_text(schema, str(gate.schema / "schema.pbtxt"))
+        uris = (gate.uri, gate.statistics, gate.schema, tmp_path / "anomalies")
+        return validate(*uris, ValidationSettings(), label="y").stop
+
+    assert not stops()
+    tfdv.get_domain(schema, "carrier").value.append("F9")
+    assert stops()
+
+
+def test_beam_workers_give_the_same_statistics_schema_and_verdict(tmp_path, spring):
+    april = month(4).assign(delay=lambda f: f.delay * 60)
+    beam_args = [
+        "--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner",
+        "--sdk_container_image=unused",
+        "--direct_running_mode=multi_processing",
+        "--direct_num_workers=2",
+    ]
+    ours, beam = (with_april(tmp_path, spring, april, beam_args=args) for args in ([], beam_args))
+    assert beam.stops == ours.stops == {("delay", "unit_change")}
+    schemas = [read_schema(gate.schema) for gate in (ours, beam)]
+    for part in ("feature", "string_domain"):
+        first, second = ({item.name: item for item in getattr(s, part)} for s in schemas)
+        assert first == second
+    expected, found = (profiles(read_statistics(gate.statistics)) for gate in (ours, beam))
+    assert found["plane"].counts == expected["plane"].counts
+    assert found["celsius"].quantiles == pytest.approx(expected["celsius"].quantiles, abs=1.5)
 
 
 def test_statistics_of_more_rows_than_the_sample_match_numpy(tmp_path):

@@ -17,7 +17,7 @@ class StatisticsGenExecutor(Executor[StatisticsGenSettings]):
     NAME, SETTINGS = "StatisticsGen", StatisticsGenSettings
 
     def run(self, inputs: Artifacts, outputs: Artifacts, settings: StatisticsGenSettings) -> None:
-        write_statistics(inputs["examples"], outputs["statistics"])
+        write_statistics(inputs["examples"], outputs["statistics"], settings.beam_args)
         outputs.by_key["statistics"].split_names = artifact_utils.encode_split_names(list(SPLITS))
 
 

@@ -48,7 +48,7 @@ class Column:
             with suppress(ValueError):
                 if not np.isnan(number := float(marker)):
                     self._numeric_markers.append(number)
-        self._date_formats = (
+        self._date_formats: list[tuple[str, ...]] = (
             [dates.declared_formats(settings.date_format)]
             if settings.date_format
             else [dates.DAY_FIRST, dates.MONTH_FIRST]

@@ -140,7 +140,8 @@ def _check_stage(
     stage: Stage, data: DataSettings, label: str | None, stored: Collection[str]
 ) -> None:
     by_column = data.missing if isinstance(data.missing, dict) else {}
-    for setting, names in {"types": data.types, "units": data.units, "missing": by_column}.items():
+    named = {"types": [*data.types], "units": [*data.units], "missing": [*by_column]}
+    for setting, names in named.items():
         for name in names:
             if name not in stage.types and name not in stored:
                 raise ConfigError(

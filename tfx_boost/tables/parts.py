@@ -67,12 +67,18 @@ def list_parts(uri: Path, split: str) -> dict[int, Path]:
     return {int(file.stem.removeprefix("part-")): file for file in files}
 
 
-def read_lists(path: Path, columns: Collection[str] | None = None) -> Iterator[pa.RecordBatch]:
+def count_row_groups(path: Path) -> int:
+    return int(pq.read_metadata(path).num_row_groups)
+
+
+def read_lists(
+    path: Path, columns: Collection[str] | None = None, groups: Sequence[int] | None = None
+) -> Iterator[pa.RecordBatch]:
     file = pq.ParquetFile(path)
     # By index, because Arrow takes a dot in a name for a path into a struct.
     names = file.schema_arrow.names
     chosen = [index for index, name in enumerate(names) if columns is None or name in columns]
-    for group in range(file.num_row_groups):
+    for group in groups or range(file.num_row_groups):
         yield from file.reader.read_row_group(group, chosen).to_batches()
 
 

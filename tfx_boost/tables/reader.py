@@ -211,7 +211,8 @@ def open_table(
     An `integer` column in `types` that turns out to hold fractions arrives as float64.
     Columns in `verbatim` are text as written, with no missing markers.
     """
-    given = settings.types | (types or {}) | dict.fromkeys(verbatim, "text")
+    given = settings.types | (types or {})
+    given.update(dict.fromkeys(verbatim, "text"))
     return TableReader(files, settings, given, columns, label, verbatim)
 
 

@@ -19,6 +19,7 @@ from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
 
 from tfx_boost.validation.findings import Finding, Kind
 from tfx_boost.validation.profile import profiles
+from tfx_boost.validation.schema import is_constrained
 from tfx_boost.validation.statistics import as_list
 
 _TYPES: dict[Kind, int] = {
@@ -46,7 +47,7 @@ def broken_constraints(
     limited.default_environment.extend(schema.default_environment)
     for feature in schema.feature:
         column = columns.get(feature.name)
-        if column and (_is_constrained(feature) or column.is_text != (feature.type == BYTES)):
+        if column and (is_constrained(feature) or column.is_text != (feature.type == BYTES)):
             chosen.features.append(column.feature)
             limited.feature.append(feature)
             if not column.is_text and feature.type in (INT, FLOAT):
@@ -86,15 +87,6 @@ def write_anomalies(out_uri: Path, split: str, schema: Schema, findings: Iterabl
     folder = out_uri / f"Split-{split}"
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "SchemaDiff.pb").write_bytes(anomalies.SerializeToString(deterministic=True))
-
-
-def _is_constrained(feature: Feature) -> bool:
-    """Whether the feature asks for more than `infer_schema` does."""
-    fields = {field.name for field, _ in feature.ListFields()}
-    if feature.HasField("domain") and feature.distribution_constraints.min_domain_mass == 0:
-        fields -= {"domain", "distribution_constraints"}
-    required = feature.presence.min_count or feature.presence.min_fraction
-    return bool(required or fields - {"name", "type", "presence", "value_count"})
 
 
 def _follow_number_type(feature: Feature, is_integer: bool) -> None:

@@ -14,7 +14,7 @@ from tfx_boost.validation.checks import changes
 from tfx_boost.validation.drift import distances
 from tfx_boost.validation.findings import Distance, Finding, Kind, Validation
 from tfx_boost.validation.profile import profiles
-from tfx_boost.validation.schema import read_schema
+from tfx_boost.validation.schema import is_edited, read_schema
 from tfx_boost.validation.statistics import read_span_statistics, read_statistics
 from tfx_boost.validation.structure import absent_from_data, structural_findings
 
@@ -47,7 +47,8 @@ def validate(
     """
     info, schema = read_info(examples_uri), read_schema(schema_uri)
     train, evaluation = (read_statistics(statistics_uri, split) for split in ("train", "eval"))
-    findings = list(structural_findings(info, baseline and baseline.info, label, settings))
+    earlier = baseline.info if baseline else None
+    findings = list(structural_findings(info, earlier, label, settings))
     if settings.schema_path:
         findings += absent_from_data(schema, info)
 
@@ -70,8 +71,9 @@ def validate(
     if info.recipe.training_rows is not None:
         findings += _changed(train, evaluation, _EVAL_ROWS, info, settings)
 
-    for where, statistics in {_TRAINING_ROWS: train, _EVAL_ROWS: evaluation, **spans}.items():
-        findings += broken_constraints(statistics, schema, where, normal)
+    if settings.schema_path or is_edited(schema, train):
+        for where, statistics in {_TRAINING_ROWS: train, _EVAL_ROWS: evaluation, **spans}.items():
+            findings += broken_constraints(statistics, schema, where, normal)
 
     findings = _settled(findings, {*ignore, *settings.ignore}, accepted)
     write_anomalies(out_uri, "train", schema, (f for f in findings if f.where != _EVAL_ROWS))
@@ -168,8 +170,8 @@ def _settled(
 def _reason(findings: list[Finding]) -> str:
     stops = [finding.message for finding in findings if finding.stops]
     if stops:
-        more = [f"And {len(stops) - 5} more."] if len(stops) > 5 else []
-        return "\n".join(stops[:5] + more)
+        rest = [f"And {len(stops) - 5} more."] if len(stops) > 5 else []
+        return "\n".join(stops[:5] + rest)
     columns = list(dict.fromkeys(finding.column for finding in findings))
     if not columns:
         return "The data is as expected."

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tensorflow_metadata.proto.v0.statistics_pb2 import Histogram, NumericStatistics
 
 _SAMPLE_SIZE = 8192
-_QUANTILES = 100
+N_QUANTILES = 100
 
 
 class NumberSample:
@@ -39,14 +39,14 @@ class NumberSample:
         if not len(self._values):
             return
         values = np.sort(self._values).astype(np.float64)
-        edges = values[np.rint(np.linspace(0, len(values) - 1, _QUANTILES + 1)).astype(int)]
+        edges = values[np.rint(np.linspace(0, len(values) - 1, N_QUANTILES + 1)).astype(int)]
         edges[[0, -1]] = self._low, self._high
-        statistics.median = edges[_QUANTILES // 2]
+        statistics.median = edges[N_QUANTILES // 2]
 
         even = np.linspace(edges[0], edges[-1], 11 if edges[0] < edges[-1] else 2)
         counts = np.diff([0, *np.searchsorted(values, even[1:-1]), len(values)])
         _add_histogram(statistics, Histogram.STANDARD, even, counts * self._count / len(values))
-        shares = np.full(_QUANTILES, self._count / _QUANTILES)
+        shares = np.full(N_QUANTILES, self._count / N_QUANTILES)
         _add_histogram(statistics, Histogram.QUANTILES, edges, shares)
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import tensorflow_data_validation as tfdv
 from google.protobuf import text_format
-from tensorflow_metadata.proto.v0.schema_pb2 import Schema
+from tensorflow_metadata.proto.v0.schema_pb2 import Feature, Schema
 from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
 
 from tfx_boost.config.validation import ValidationSettings
@@ -43,6 +43,23 @@ def infer_schema(statistics: DatasetFeatureStatistics) -> Schema:
         else:
             feature.ClearField("domain_info")
     return schema
+
+
+def is_constrained(feature: Feature) -> bool:
+    """Whether the feature asks for more than `infer_schema` does."""
+    fields = {field.name for field, _ in feature.ListFields()}
+    if feature.HasField("domain") and feature.distribution_constraints.min_domain_mass == 0:
+        fields -= {"domain", "distribution_constraints"}
+    required = feature.presence.min_count or feature.presence.min_fraction
+    return bool(required or fields - {"name", "type", "presence", "value_count"})
+
+
+def is_edited(schema: Schema, train: DatasetFeatureStatistics) -> bool:
+    """Whether someone chose its constraints. A stock SchemaGen's merely describe `train`."""
+    return any(map(is_constrained, schema.feature)) and all(
+        schema != tfdv.infer_schema(as_list(train), infer_feature_shape=shaped)
+        for shaped in (True, False)
+    )
 
 
 def _parse(path: Path) -> Schema:

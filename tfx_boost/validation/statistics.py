@@ -1,7 +1,8 @@
 """TFDV's statistics of each split and each new span, in StatisticsGen's layout."""
 
+import shutil
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from tfx_boost.tables.arrays import read_ahead
 from tfx_boost.tables.examples import columnar, read_info
 from tfx_boost.tables.info import SPLITS
 from tfx_boost.tables.parts import list_parts, read_lists
+from tfx_boost.validation.beam_statistics import write_on_beam
 from tfx_boost.validation.histograms import NumberSample
 
 MAX_CATEGORIES = 60_000
@@ -31,20 +33,31 @@ _FILE = "FeatureStats.pb"
 _NO_HISTOGRAMS = PerFeatureStatsConfig([], PerFeatureStatsConfig.INCLUDE)
 
 
-def write_statistics(examples_uri: Path, out_uri: Path) -> None:
+def write_statistics(examples_uri: Path, out_uri: Path, beam_args: Sequence[str] = ()) -> None:
+    """With `beam_args`, TFDV's own pipeline does the work on that runner."""
     examples = columnar(examples_uri)
-    parts = {split: list_parts(examples, split) for split in SPLITS}
-    for split in SPLITS:
-        _write(out_uri / f"Split-{split}", _statistics(parts[split].values()))
     info = read_info(examples)
+    parts = {split: list_parts(examples, split) for split in SPLITS}
+    jobs = {out_uri / f"Split-{split}": list(parts[split].values()) for split in SPLITS}
     is_random = info.recipe.method != "time" and info.recipe.training_rows is None
+    like_train = []
     for index, span in enumerate(info.spans):
         paths = [files[part] for files in parts.values() for part in span.parts if part in files]
         if is_random and len(paths) == sum(map(len, parts.values())):
-            statistics = read_statistics(out_uri)  # All is new, and this is a fair part of it.
-        else:
-            statistics = _statistics(paths)
-        _write(out_uri / f"Span-{index}", statistics)
+            like_train.append(out_uri / f"Span-{index}")  # All is new, and train is a fair sample.
+        elif paths:
+            jobs[out_uri / f"Span-{index}"] = paths
+
+    for folder in jobs:
+        folder.mkdir(parents=True, exist_ok=True)
+    if beam_args:
+        write_on_beam({folder / _FILE: jobs[folder] for folder in jobs}, MAX_CATEGORIES, beam_args)
+    else:
+        for folder, paths in jobs.items():
+            statistics = as_list(_statistics(paths))
+            (folder / _FILE).write_bytes(statistics.SerializeToString(deterministic=True))
+    for folder in like_train:
+        shutil.copytree(out_uri / "Split-train", folder, dirs_exist_ok=True)
 
 
 def read_statistics(uri: Path, split: str = "train") -> DatasetFeatureStatistics:
@@ -52,7 +65,7 @@ def read_statistics(uri: Path, split: str = "train") -> DatasetFeatureStatistics
 
 
 def read_span_statistics(uri: Path, index: int) -> DatasetFeatureStatistics | None:
-    """None if a stock StatisticsGen wrote the artifact, as that knows no spans."""
+    """None for a span without rows, or from a stock StatisticsGen, which knows no spans."""
     folder = Path(uri) / f"Span-{index}"
     return _read(folder) if folder.exists() else None
 
@@ -66,7 +79,7 @@ def _statistics(paths: Iterable[Path]) -> DatasetFeatureStatistics:
     generators = [
         BasicStatsGenerator(feature_config=_NO_HISTOGRAMS),
         _counter(MAX_CATEGORIES),
-        _counter(100),
+        _counter(200),  # Over 100, or TFDV would take the list for a domain.
     ]
     states = [generator.create_accumulator() for generator in generators]
     samples: defaultdict[str, NumberSample] = defaultdict(NumberSample)
@@ -84,8 +97,7 @@ def _statistics(paths: Iterable[Path]) -> DatasetFeatureStatistics:
                 samples[name].add(column, random)
         inputs = [batch, pa.RecordBatch.from_pydict(categories), pa.RecordBatch.from_pydict(ids)]
         states = [g.add_input(*given) for g, *given in zip(generators, states, inputs, strict=True)]
-    datasets = stats_impl.extract_statistics_output(states, generators).datasets
-    statistics = datasets[0] if datasets else DatasetFeatureStatistics()
+    (statistics,) = stats_impl.extract_statistics_output(states, generators).datasets
     for feature in statistics.features:
         if sample := samples.get(feature.path.step[0]):
             sample.describe(feature.num_stats)
@@ -104,12 +116,7 @@ def _counter(n_categories: int) -> TopKUniquesSketchStatsGenerator:
 
 def _repeats(values: pa.Array) -> bool:
     """False for ids and timestamps, whose values are not worth listing."""
-    return len(values) < 10_000 or len(values.unique()) < 0.98 * len(values)
-
-
-def _write(folder: Path, statistics: DatasetFeatureStatistics) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / _FILE).write_bytes(as_list(statistics).SerializeToString(deterministic=True))
+    return len(values) < 1_000 or len(values.unique()) < 0.98 * len(values)
 
 
 def _read(folder: Path) -> DatasetFeatureStatistics:

@@ -6,6 +6,8 @@ PYTHON_1.21 := 3.13
 
 VENV ?= .venv
 CONFIG ?= pipeline/census.yaml
+KUBEFLOW_CONFIG ?= pipeline/census-kubeflow.yaml
+IMAGE ?= tfx-boost:dev
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 UV ?= $(or $(shell command -v uv),$(VENV)-uv/bin/uv)
@@ -14,7 +16,7 @@ SOURCES := tfx_boost tests benchmarks pipeline
 # uv looks for interpreters on PATH before it downloads one; pyenv keeps its own off PATH.
 PYENV_BINS := $(shell ls -d "$$(pyenv root 2>/dev/null)"/versions/$(PYTHON_$(TFX)).*/bin 2>/dev/null | tr '\n' ':')
 
-.PHONY: run test lint bench lock clean
+.PHONY: run test lint bench compile image deploy lock clean
 
 run: $(READY)
 	$(BIN)/tfx-boost run $(CONFIG)
@@ -30,6 +32,16 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+compile: $(READY)
+	$(BIN)/tfx-boost kubeflow compile $(KUBEFLOW_CONFIG) --set kubeflow.image=$(IMAGE) --out dist/pipeline.yaml
+
+image:
+	docker build --file kubeflow/Dockerfile --tag $(IMAGE) .
+
+deploy: $(READY)
+	$(if $(HOST),,$(error Give the Kubeflow Pipelines URL: make deploy HOST=URL IMAGE=NAME))
+	$(BIN)/tfx-boost kubeflow deploy $(KUBEFLOW_CONFIG) --set kubeflow.image=$(IMAGE) --host $(HOST)
 
 LOCK := $(UV) pip compile --quiet pyproject.toml --all-extras --group dev --no-header --no-annotate
 lock: | $(UV)

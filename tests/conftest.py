@@ -1,9 +1,26 @@
 import os
+import uuid
 
+import pytest
 from hypothesis import settings
+
+from tests.support.s3 import s3_server
 
 # No library may look for a cloud host.
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", TF_CPP_MIN_LOG_LEVEL="2")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with s3_server() as file_system:
+        yield file_system
+
+
+@pytest.fixture
+def bucket(s3):
+    name = uuid.uuid4().hex
+    s3.mkdir(name)
+    return f"s3://{name}"

@@ -7,25 +7,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tfx_boost.cli import kubeflow
+from tfx_boost.cli.options import AsJson, ConfigFile, Overrides
+
 if TYPE_CHECKING:
     from tfx_boost.registry.registry import Registry
 
 app = typer.Typer(
-    help="Boosted trees in production with TFX: from a table to a validated, explained, served model.",
+    help="Boosted trees with TFX: from a table to a validated, explained and served model.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The pipeline's YAML file.")]
-Overrides = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--set", metavar="KEY=VALUE", help="Change a setting, such as trainer.n_trees=200."
-    ),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON on standard output.")]
+app.add_typer(kubeflow.app, name="kubeflow")
 
 
 @app.command()

@@ -58,7 +58,6 @@ class EvaluatorExecutor(Executor[EvaluatorSettings]):
         blessing, model = outputs.by_key["blessing"], inputs.by_key["model"]
         blessing.set_int_custom_property("blessed", int(evaluation.blessed))
         blessing.set_int_custom_property("current_model_id", model.id)
-        blessing.set_string_custom_property("current_model", model.uri)
 
 
 class Evaluator(Step):

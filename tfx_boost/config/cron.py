@@ -30,8 +30,8 @@ def expand_cron(line: str) -> dict[str, list[int]]:
             'weekday, as in "0 3 * * *"'
         )
     allowed = {
-        name: sorted({value for part in field.split(",") for value in _expand(part, name, *rest)})
-        for field, (name, *rest) in zip(fields, _FIELDS, strict=True)
+        kind[0]: sorted({value for part in field.split(",") for value in _expand(part, *kind)})
+        for field, kind in zip(fields, _FIELDS, strict=True)
     }
     allowed["weekday"] = sorted({day % 7 for day in allowed["weekday"]})
     return allowed
@@ -53,4 +53,6 @@ def _expand(part: str, field: str, low: int, high: int, names: tuple[str, ...]) 
         end = int(last or (high if step or not first else first))
         if low <= start <= end <= high:
             return range(start, end + 1, int(step or 1))
-    raise ValueError(f"{part!r} is not a {field}: use {low} to {high}, a range, a list or a step")
+    raise ValueError(
+        f"{part!r} is no valid {field}: use {low} to {high}, a range, a list or a step"
+    )

@@ -9,9 +9,11 @@ from tfx_boost.config.data import DataSettings, SplitSettings
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.explain import ExplainSettings
 from tfx_boost.config.features import FeatureSettings
+from tfx_boost.config.kubeflow import KubeflowSettings
 from tfx_boost.config.retraining import Cron, RetrainingSettings
 from tfx_boost.config.section import Location, Section, is_remote
 from tfx_boost.config.trainer import Objective, TrainerSettings
+from tfx_boost.config.tuner import TunerSettings
 from tfx_boost.config.validation import ValidationSettings
 
 _NAME = re.compile(r"\w[\w.-]{0,62}")
@@ -37,11 +39,14 @@ class Config(Section):
     validation: ValidationSettings = ValidationSettings()
     features: FeatureSettings = FeatureSettings()
     trainer: TrainerSettings = TrainerSettings()
+    tuner: TunerSettings | None = None
+    """Adds a Tuner, whose best settings take the place of the `trainer` section's."""
     evaluation: EvaluationSettings = EvaluationSettings()
     explain: ExplainSettings = ExplainSettings()
     retraining: RetrainingSettings = RetrainingSettings()
     schedule: Cron | None = None
     """When to retrain: five cron fields, such as `"0 3 * * *"`."""
+    kubeflow: KubeflowSettings = KubeflowSettings()
     output: Location
     """The folder for everything that runs write. By default, `runs/<name>`."""
     serving: Location | None = None
@@ -85,6 +90,12 @@ class Config(Section):
         for role in ("weight", "exposure", "group"):
             if getattr(self, role) == self.label:
                 raise ValueError(f"{self.label!r} cannot be both the label and the {role}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_tuner(self) -> "Config":
+        if self.tuner and self.retraining.warm_start:
+            raise ValueError("the tuner scores models that start afresh, so it excludes warm_start")
         return self
 
 

@@ -40,6 +40,8 @@ def build_pipeline(config: Config) -> Pipeline:
         warm_start=config.retraining.warm_start,
         beam_args=config.beam_args,
     )
+    if config.tuner:
+        add(components.Tuner, **training, tuner=config.tuner)
     add(components.Trainer, **training)
     class_weighted = config.trainer.class_weight is not None
     add(components.Evaluator, evaluation=config.evaluation, class_weighted=class_weighted)

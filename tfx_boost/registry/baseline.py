@@ -6,6 +6,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -20,7 +21,7 @@ from tfx_boost.tables.location import locate
 from tfx_boost.tables.spans import Selection, select_files
 
 _START_FILE = "start.json"
-_NO_BEARING_ON_THE_MODEL = {
+_NO_BEARING_ON_THE_MODEL: dict[str, Any] = {
     **dict.fromkeys(("name", "output", "serving", "registry", "schedule", "kubeflow"), True),
     "data": {"path", "eval_path"},
     "validation": {"schema_path"},

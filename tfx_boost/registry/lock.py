@@ -58,7 +58,8 @@ def _acquire(folder: UPath) -> UPath:
     while True:
         with contextlib.suppress(FileExistsError, FileNotFoundError):  # Another was quicker.
             number = max(numbered_folders(folder), default=0)
-            content = (folder / str(number)).read_bytes() if number else _RELEASED
+            # In one request: a file object makes two, between which a renewal may land.
+            content = folder.fs.cat_file((folder / str(number)).path) if number else _RELEASED
             if (number, content) != last_seen:
                 last_seen, unchanged_since = (number, content), time.monotonic()
             if content == _RELEASED or time.monotonic() - unchanged_since > LEASE_SECONDS:

@@ -108,7 +108,8 @@ def _parse_examples(examples: tf.Tensor, inputs: dict[str, ColumnType]) -> dict[
         ragged_split_types=[tf.int64] * len(dtypes),
         dense_shapes=[],
     )
-    names, columns = list(inputs), {}
+    names = list(inputs)
+    columns: dict[str, tf.Tensor] = {}
     for dtype in dict.fromkeys(dtypes):
         chosen = [index for index, other in enumerate(dtypes) if other == dtype]
         # The columns' values follow one missing value, which rows without a value point at.

@@ -6,19 +6,16 @@ early. It loads the model named in that folder's `request.json` and writes `resp
 
 import base64
 import gc
+import importlib
 import json
 import os
 import sys
 from pathlib import Path
 
 
-def main() -> None:
-    gc.disable()
+def answer_request(folder: Path) -> None:
     import tensorflow as tf
 
-    if not (line := sys.stdin.readline()):
-        return
-    folder = Path(json.loads(line))
     request = json.loads((folder / "request.json").read_bytes())
     feeds = {
         "predict": request["columns"],
@@ -38,5 +35,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    gc.disable()
+    importlib.import_module("tensorflow")
+    if line := sys.stdin.readline():
+        answer_request(Path(json.loads(line)))
     os._exit(0)  # TensorFlow's teardown takes most of a second.

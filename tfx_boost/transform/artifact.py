@@ -18,10 +18,10 @@ from tfx_bsl.tfxio import tensor_adapter, tensor_representation_util
 from tfx_boost.transform.missing import DTYPES, MISSING
 from tfx_boost.transform.plan import PLAN_NAME, FeaturePlan
 from tfx_boost.transform.preprocessing import preprocess
-from tfx_boost.transform.user_function import describe_outputs, user_features
+from tfx_boost.transform.user_function import describe_outputs, trace_sources, user_features
 
 # Beam's default runner would download a binary.
-LOCAL_BEAM_ARGS = ("--runner=FnApiRunner", "--sdk_container_image=unused")
+LOCAL_BEAM_ARGS = ("--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner",)
 
 _LIST_TYPES = {
     tf.float32: pa.large_list(pa.float32()),
@@ -41,6 +41,9 @@ def write_transform(
 
     Beam runs only for the user's own analyzers, over the `parts` of the training Examples.
     """
+    sources: dict[str, list[str]] = {}
+    if plan.settings.preprocessing_fn:
+        plan, sources = trace_sources(plan)
     dtypes = {name: DTYPES[kind] for name, kind in plan.inputs.items()}
     specs = {name: tf.io.FixedLenFeature([], dtype) for name, dtype in dtypes.items()}
     metadata = tft.DatasetMetadata.from_feature_spec(specs)
@@ -63,7 +66,7 @@ def write_transform(
             rows = pipeline | beam.Create(parts) | beam.FlatMap(read_part, schema.names)
             graph = (rows, adapter) | tft_beam.AnalyzeDataset(preprocessing_fn)
             _ = graph | tft_beam.WriteTransformFn(str(folder))
-        plan = plan.model_copy(update={"user_outputs": describe_outputs(plan, folder)})
+        plan = plan.model_copy(update={"user_outputs": describe_outputs(folder, sources)})
     (folder / PLAN_NAME).write_text(plan.model_dump_json(), encoding="utf-8")
     return plan
 

@@ -65,8 +65,8 @@ class FeaturePlan(BaseModel, frozen=True):
     label_type: ColumnType
     classes: list[Label]
     inputs: dict[str, ColumnType]
-    left_out: list[str]
-    """Row ids and empty columns."""
+    left_out: dict[str, ColumnType]
+    """Row ids, empty columns, and those that the user's `preprocessing_fn` makes nothing of."""
     markers: dict[str, list[str]]
     """By input, the values that mean missing."""
     columns: list[AnyColumn]

@@ -87,7 +87,7 @@ def plan_features(
         label_type=types[targets.label],
         classes=classes,
         inputs=inputs,
-        left_out=[name for name in offered if name not in inputs],
+        left_out={name: types[name] for name in offered if name not in inputs},
         markers={name: found for name in names if (found := markers(name))},
         columns=sorted(columns, key=lambda column: block_of(column, types)),
         missing_shares={name: profile.n_missing[name] / profile.n_rows for name in inputs},

@@ -1,14 +1,16 @@
 """The user's own `preprocessing_fn`: what it is given, and what its outputs mean."""
 
+import functools
+import itertools
 from pathlib import Path
 
 import tensorflow as tf
 import tensorflow_transform as tft
-from tensorflow_transform import inspect_preprocessing_fn
+from tensorflow_transform import graph_tools, impl_helper, inspect_preprocessing_fn
 
 from tfx_boost.config.section import import_function
 from tfx_boost.errors import ConfigError
-from tfx_boost.transform.missing import DTYPES, blank_markers, to_float64
+from tfx_boost.transform.missing import DTYPES, MISSING, blank_markers, to_float64
 from tfx_boost.transform.plan import USER_PREFIX, FeaturePlan, UserOutput
 
 
@@ -17,8 +19,11 @@ def user_features(plan: FeaturePlan, inputs: dict[str, tf.Tensor]) -> dict[str, 
     path = plan.settings.preprocessing_fn
     if path is None:
         return {}
+    # The function may look up a column that it then makes nothing of.
+    shape = tf.shape(next(iter(inputs.values())))
+    unread = {name: tf.fill(shape, MISSING[DTYPES[kind]]) for name, kind in plan.left_out.items()}
     columns = {}
-    for name, values in inputs.items():
+    for name, values in (inputs | unread).items():
         values = blank_markers(values[:, None], plan.markers.get(name, []))
         is_text = values.dtype == tf.string
         columns[name] = values if is_text else tf.cast(to_float64(values), tf.float32)
@@ -38,21 +43,36 @@ def user_features(plan: FeaturePlan, inputs: dict[str, tf.Tensor]) -> dict[str, 
     return {USER_PREFIX + name: values for name, values in outputs.items()}
 
 
-def describe_outputs(plan: FeaturePlan, graph_folder: Path) -> list[UserOutput]:
-    """Each output's width and categories, by the analyzed graph, and the columns that it reads."""
-    specs = {name: tf.io.FixedLenFeature([], DTYPES[kind]) for name, kind in plan.inputs.items()}
+def trace_sources(plan: FeaturePlan) -> tuple[FeaturePlan, dict[str, list[str]]]:
+    """The plan without the inputs that nothing reads, and the inputs of each of the outputs."""
+    function = functools.partial(user_features, plan)
+    specs = {name: tf.TensorSpec([None], DTYPES[kind]) for name, kind in plan.inputs.items()}
+    graph, inputs, outputs = impl_helper.trace_preprocessing_function(function, specs, False)
+    # A function's outputs are identities that wait for all of its stateful ops, whatever they read.
+    sources = {
+        key: list(graph_tools.get_dependent_inputs(graph, inputs, {key: output.op.inputs[0]}))
+        for key, output in outputs.items()
+    }
+    needed = {
+        *plan.settings.declared,
+        *itertools.chain(*sources.values()),
+        *inspect_preprocessing_fn.get_analyze_input_columns(function, specs),
+    }
+    narrowed = {
+        "inputs": {name: kind for name, kind in plan.inputs.items() if name in needed},
+        "left_out": {name: kind for name, kind in plan.inputs.items() if name not in needed},
+        "missing_shares": {name: plan.missing_shares[name] for name in sorted(needed)},
+    }
+    return plan.model_copy(update=narrowed), sources
 
-    def sources(key: str) -> list[str]:
-        read = inspect_preprocessing_fn.get_transform_input_columns(
-            lambda inputs: {key: user_features(plan, inputs)[key]}, specs
-        )
-        return [name for name in plan.inputs if name in read]
 
+def describe_outputs(graph_folder: Path, sources: dict[str, list[str]]) -> list[UserOutput]:
+    """Each output's width and categories, which are known only once the analyzers have run."""
     schema = tft.TFTransformOutput(str(graph_folder)).transformed_metadata.schema
     return [
         UserOutput(
             name=feature.name.removeprefix(USER_PREFIX),
-            sources=sources(feature.name),
+            sources=sorted(sources[feature.name]),
             width=tf.TensorShape([dim.size for dim in feature.shape.dim]).num_elements(),
             n_categories=feature.int_domain.max + 1 if feature.int_domain.is_categorical else 0,
         )

@@ -1,0 +1,172 @@
+"""Runs a compiled spec as open-source Kubeflow Pipelines 2 does, with folders for the bucket.
+
+It reads nothing but the YAML file, and has the real driver's and launcher's strictness and quirks.
+"""
+
+import graphlib
+import itertools
+import json
+import multiprocessing
+import os
+import re
+import runpy
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import yaml
+from google.protobuf import json_format
+from kfp.pipeline_spec import pipeline_spec_pb2
+
+from tests.support.commands import command
+
+ROOT = "minio://mlpipeline/v2/artifacts"
+OLDEST_KUBERNETES_FIELDS = {
+    "pvcMount": {"constant", "mountPath"},
+    "secretAsEnv": {"secretName", "keyToEnv"},
+    "secretAsVolume": {"secretName", "mountPath"},
+}
+
+
+class Cluster:
+    def __init__(self, spec_file, bucket):
+        self.spec, *platforms = yaml.safe_load_all(Path(spec_file).read_text())
+        self.bucket, self.ids, self.cache = Path(bucket), itertools.count(1), {}
+        self.executors = self.spec["deploymentSpec"]["executors"]
+        json_format.ParseDict(self.spec, pipeline_spec_pb2.PipelineSpec())
+        json_format.ParseDict(
+            self.spec["deploymentSpec"], pipeline_spec_pb2.PipelineDeploymentConfig()
+        )
+        assert self.spec["schemaVersion"] == "2.1.0"
+        assert all(list(executor) == ["container"] for executor in self.executors.values())
+        for platform in platforms:
+            json_format.ParseDict(platform, pipeline_spec_pb2.PlatformSpec())
+            for extras in platform["platforms"]["kubernetes"]["deploymentSpec"][
+                "executors"
+            ].values():
+                for field, entries in extras.items():
+                    assert all(set(entry) == OLDEST_KUBERNETES_FIELDS[field] for entry in entries)
+
+    def run(self, start=None, **parameters):
+        """By task, its output artifacts. `start` runs a command line in a new process."""
+        declared = self.spec["root"]["inputDefinitions"]["parameters"]
+        assert parameters.keys() <= declared.keys()
+        parameters = {name: declared[name]["defaultValue"] for name in declared} | parameters
+        tasks = self.spec["root"]["dag"]["tasks"]
+        run_root, outputs = f"{ROOT}/{self.spec['pipelineInfo']['name']}/run-{next(self.ids)}", {}
+        waits = {name: task.get("dependentTasks", []) for name, task in tasks.items()}
+        for name in graphlib.TopologicalSorter(waits).static_order():
+            assert re.fullmatch(r"[a-z][a-z0-9-]*", name)
+            wiring = tasks[name]["inputs"]
+            values = {
+                key: _as_double(parameters[source["componentInputParameter"]])
+                for key, source in wiring["parameters"].items()
+            }
+            inputs = {}
+            for key, source in wiring.get("artifacts", {}).items():
+                origin = source["taskOutputArtifact"]
+                assert origin["producerTask"] in waits[name]
+                inputs[key] = outputs[origin["producerTask"]][origin["outputArtifactKey"]]
+            key = json.dumps([name, values, [artifact["name"] for artifact in inputs.values()]])
+            if not (tasks[name].get("cachingOptions", {}).get("enableCache") and key in self.cache):
+                component = self.spec["components"][tasks[name]["componentRef"]["name"]]
+                self.cache[key] = self._launch(
+                    component, values, inputs, f"{run_root}/{name}", start or execute
+                )
+            outputs[name] = self.cache[key]
+        return outputs
+
+    def stored(self, artifact):
+        return self.bucket / artifact["uri"].removeprefix("minio://")
+
+    def _launch(self, component, values, inputs, task_root, start):
+        types = {
+            key: output["artifactType"]
+            for key, output in component["outputDefinitions"]["artifacts"].items()
+        } | {"executor-logs": {"schemaTitle": "system.Artifact"}}
+        outputs = {key: {"type": kind, "uri": f"{task_root}/{key}"} for key, kind in types.items()}
+        with tempfile.TemporaryDirectory() as pod:
+
+            def local(artifact):
+                return Path(pod, "minio", artifact["uri"].removeprefix("minio://"))
+
+            output_file = Path(pod, "tmp", "kfp_outputs", "output_metadata.json")
+            request = {
+                "inputs": {"parameterValues": values}
+                | ({"artifacts": _listed(inputs)} if inputs else {}),
+                "outputs": {"artifacts": _listed(outputs), "outputFile": str(output_file)},
+            }
+            placeholders = {"{{$}}": json.dumps(request)}
+            for side, artifacts in {"inputs": inputs, "outputs": outputs}.items():
+                for key, artifact in artifacts.items():
+                    placeholders[f"{{{{$.{side}.artifacts['{key}'].path}}}}"] = str(local(artifact))
+                    local(artifact).parent.mkdir(parents=True, exist_ok=True)
+            for artifact in inputs.values():
+                assert _copy_files(self.stored(artifact), local(artifact)), "Nothing to download."
+
+            container = self.executors[component["executorLabel"]]["container"]
+            line = [*container["command"], *container["args"]]
+            assert all(word in placeholders or not re.search(r"\{\{|\$\(", word) for word in line)
+            line = [placeholders.get(word, word) for word in line]
+            assert max(len(word.encode()) for word in line) < 128 * 1024
+            start(line, pod)
+
+            reply = json.loads(output_file.read_text())
+            json_format.ParseDict(reply, pipeline_spec_pb2.ExecutorOutput())
+            assert pod not in json.dumps(reply)
+            for key, artifact in outputs.items():
+                (said, *_) = reply["artifacts"].get(key, {"artifacts": [{}]})["artifacts"]
+                assert said.get("uri", artifact["uri"]).startswith(task_root)
+                _copy_files(local(artifact), self.stored(artifact))
+                metadata = {name: _as_metadata(v) for name, v in said.get("metadata", {}).items()}
+                artifact["metadata"] = metadata | {"display_name": key, "store_session_info": "{}"}
+                artifact |= {"name": str(next(self.ids)), "type": {"instanceSchema": ""}}
+        return outputs
+
+
+def execute(line, pod):
+    ran = command(*line, cwd=pod)
+    assert ran.returncode == 0, ran.stderr[-3000:]
+
+
+def fork(line, pod):
+    """Like `execute`, from a process that has imported TFX already, which saves most of the time."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tfx.orchestration.local.local_dag_runner"])
+    process = context.Process(target=_run_module, args=(line, pod))
+    process.start()
+    process.join()
+    assert process.exitcode == 0
+
+
+def _run_module(line, pod):
+    assert line[:2] == ["python", "-m"]
+    os.chdir(pod)
+    sys.argv = line[2:]
+    runpy.run_module(line[2], run_name="__main__")
+
+
+def _listed(artifacts):
+    return {key: {"artifacts": [artifact]} for key, artifact in artifacts.items()}
+
+
+def _as_double(value):
+    return float(value) if isinstance(value, int) else value
+
+
+def _as_metadata(value):
+    assert value is not None
+    if isinstance(value, list | dict):
+        return {"list" if isinstance(value, list) else "struct": value}
+    return _as_double(value)
+
+
+def _copy_files(source, target):
+    """As an object store holds them: files only, so an empty folder is lost."""
+    files = [source] if source.is_file() else [path for path in source.rglob("*") if path.is_file()]
+    for file in files:
+        copy = target / file.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+    return files

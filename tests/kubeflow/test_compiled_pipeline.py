@@ -1,0 +1,78 @@
+import pytest
+import yaml
+
+from tests.kubeflow.launcher import Cluster, fork
+from tests.support.commands import tfx_boost
+from tests.support.tables import customers, run, save, write_config
+from tfx_boost.config.loading import load_config
+from tfx_boost.errors import ConfigError
+from tfx_boost.kubeflow.contract import check_paths_outlive_pods, decode_config, encode_config
+from tfx_boost.serving.layout import ENSEMBLE_FILE, complete_versions
+
+pytestmark = pytest.mark.xdist_group("kubeflow")
+
+
+def cluster_config(volume, **settings):
+    kubeflow = {
+        "image": "tfx-boost@sha256:0",
+        "volumes": [{"claim": "shared", "mount": str(volume)}],
+        "secrets": [{"name": "s3", "env": {"AWS_ACCESS_KEY_ID": "id"}, "mount": "/secrets"}],
+        "resources": {"default": {"cpu": "500m", "memory": "2G"}, "Trainer": {"cpu": 4}},
+    }
+    return write_config(volume, kubeflow=kubeflow, **settings)
+
+
+@pytest.fixture(scope="module")
+def compiled(tmp_path_factory):
+    volume = tmp_path_factory.mktemp("volume")
+    config, spec = cluster_config(volume, name="Churn_2.0"), volume / "pipeline.yaml"
+    ran = tfx_boost("kubeflow", "compile", config, "--out", spec)
+    assert ran.returncode == 0, ran.stderr
+    return config, spec
+
+
+def test_every_step_has_its_resources_volumes_and_secrets(compiled):
+    spec, platform = yaml.safe_load_all(compiled[1].read_text())
+    executors = spec["deploymentSpec"]["executors"]
+    resources = {name: executor["container"]["resources"] for name, executor in executors.items()}
+    # The numeric fields, which are all that backends before 2.4 read.
+    assert (resources["exec-trainer"]["cpuLimit"], resources["exec-gate"]["cpuRequest"]) == (4, 0.5)
+    assert resources["exec-trainer"]["memoryLimit"] == 2
+    extras = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"]
+    assert extras.keys() == executors.keys()
+    assert all(len(fields) == 3 for fields in extras.values())
+
+
+def test_first_run_no_new_data_new_data_and_a_refused_model(compiled, tmp_path):
+    config, spec = compiled
+    volume, cluster = config.parent, Cluster(spec, tmp_path / "bucket")
+    serving = volume / "out" / "serving"
+
+    def status(outputs):
+        return outputs["pusher"]["report_page"]["metadata"]["status"], complete_versions(serving)
+
+    save(customers(), volume / "data" / "1.csv")
+    first = cluster.run()
+    assert status(first) == ("pushed", [1])
+    assert "<html" in cluster.stored(first["pusher"]["report_page"]).read_text()
+    local = run(config, f"output={tmp_path / 'local'}")
+    assert first["pusher"]["metrics"]["metadata"]["auc"] == local.metrics["auc"]
+    ensembles = [tmp_path / "local/serving/1" / ENSEMBLE_FILE, serving / "1" / ENSEMBLE_FILE]
+    assert ensembles[0].read_bytes() == ensembles[1].read_bytes()
+
+    assert status(cluster.run(fork)) == ("no_new_data", [1])
+    save(customers(seed=1), volume / "data" / "2.csv")
+    assert status(cluster.run(fork)) == ("pushed", [1, 2])
+    refused = cluster.run(fork, n_trees=1, settings=["trainer.max_depth=1"])
+    assert status(refused) == ("not_blessed", [1, 2])
+    assert refused["pusher"]["metrics"]["metadata"]["refused"] == 1
+
+
+@pytest.mark.parametrize("setting", ["output", "serving", "registry", "data.path"])
+def test_a_path_that_would_vanish_with_the_pod_is_refused(tmp_path, setting):
+    config = cluster_config(tmp_path)
+    check_paths_outlive_pods(load_config(config, [f"{setting}=gs://bucket/x"]))
+    with pytest.raises(ConfigError, match=f"`{setting}` leads to"):
+        check_paths_outlive_pods(load_config(config, [f"{setting}={tmp_path}-beside"]))
+    with pytest.raises(ConfigError, match="vanish"):
+        decode_config(encode_config(load_config(config)), {"settings": [f"{setting}=/tmp/x"]})

@@ -1,0 +1,85 @@
+"""`tfx-boost kubeflow compile` and `deploy`."""
+
+import importlib.util
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tfx_boost.cli.options import ConfigFile, Overrides
+from tfx_boost.errors import ConfigError, TfxBoostError
+
+if TYPE_CHECKING:
+    from tfx_boost.config.pipeline import Config
+
+app = typer.Typer(help="Run on Kubeflow Pipelines or Vertex AI.", no_args_is_help=True)
+
+
+@app.command("compile")
+def compile_spec(
+    config_file: ConfigFile,
+    out: Annotated[Path, typer.Option(help="The YAML file to write.")],
+    overrides: Overrides = None,
+) -> None:
+    """Write the pipeline as a Kubeflow Pipelines v2 spec."""
+    if out.suffix not in (".yaml", ".yml"):
+        raise typer.BadParameter("--out must end in .yaml.")
+    if out.resolve() == config_file.resolve():
+        raise typer.BadParameter("--out would overwrite the config.")
+    _compile(config_file, overrides, out)
+    print(f"Wrote {out}.")
+
+
+@app.command()
+def deploy(
+    config_file: ConfigFile,
+    host: Annotated[str, typer.Option(help="The URL of the Kubeflow Pipelines API.")],
+    once: Annotated[
+        bool, typer.Option("--once", help="Start a single run, and leave the schedule alone.")
+    ] = False,
+    token: Annotated[
+        str | None, typer.Option(envvar="KFP_TOKEN", help="A bearer token for the API.")
+    ] = None,
+    overrides: Overrides = None,
+) -> None:
+    """Upload the pipeline and put it on the config's schedule or, without one, run it once."""
+    if not host.startswith(("http://", "https://")):
+        raise typer.BadParameter("--host must be a URL, such as http://localhost:8080.")
+    with tempfile.TemporaryDirectory() as scratch:
+        spec = Path(scratch, "pipeline.yaml")
+        config = _compile(config_file, overrides, spec)
+
+        import kfp
+        from kfp_server_api import ApiException
+        from urllib3.exceptions import HTTPError
+
+        from tfx_boost.kubeflow import deployment
+
+        try:
+            client = kfp.Client(host=host, existing_token=token)
+            for sentence in deployment.deploy(client, config, spec, once):
+                print(sentence)
+        except ApiException as error:
+            raise TfxBoostError(f"{host} answered {error.status}: {error.body}") from error
+        except HTTPError as error:
+            raise TfxBoostError(f"Kubeflow Pipelines does not answer at {host}: {error}") from error
+
+
+def _compile(config_file: Path, overrides: list[str] | None, out: Path) -> "Config":
+    from tfx_boost.config.loading import load_config
+    from tfx_boost.kubeflow.contract import check_paths_outlive_pods
+    from tfx_boost.pipeline.chatter import chatter_to
+    from tfx_boost.pipeline.imports import importing_quickly
+
+    config = load_config(config_file, overrides or [])
+    if config.kubeflow.image is None:
+        raise ConfigError(f"{config_file}: `kubeflow.image` is required. `make image` builds one.")
+    check_paths_outlive_pods(config)
+    if importlib.util.find_spec("kfp") is None:
+        raise ConfigError("This command needs kfp: install tfx-boost with its `kubeflow` extra.")
+    with tempfile.TemporaryDirectory() as scratch, chatter_to(Path(scratch, "log")):
+        with importing_quickly():
+            from tfx_boost.kubeflow.compiler import compile_pipeline
+        compile_pipeline(config, out)
+    return config

@@ -1,0 +1,118 @@
+"""The TFX pipeline as a Kubeflow Pipelines v2 spec, with one container step for each node.
+
+TFX's own KubeflowV2DagRunner emits steps that open-source Kubeflow cannot run.
+"""
+
+import inspect
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from kfp import compiler, dsl
+
+from tfx_boost.config.kubeflow import KubeflowSettings, Resources
+from tfx_boost.config.pipeline import Config
+from tfx_boost.kubeflow.contract import (
+    METRICS_OUTPUT,
+    PAGE_OUTPUT,
+    encode_config,
+    kubernetes_name,
+    run_parameters,
+)
+from tfx_boost.pipeline.definition import build_pipeline
+
+COMMAND = ["python", "-m", "tfx_boost.kubeflow.step"]
+_UI_TYPES = {"examples": dsl.Dataset, "model": dsl.Model, "pushed_model": dsl.Model}
+
+
+def compile_pipeline(config: Config, out: Path) -> None:
+    defaults = run_parameters(config)
+    nodes = build_pipeline(config).components
+
+    def assemble(*values: Any) -> None:
+        parameters = dict(zip(defaults, values, strict=True))
+        tasks: dict[str, Any] = {}
+        for node in nodes:
+            inputs = {
+                key: tasks[channel.producer_component_id].outputs[channel.output_key]
+                for key, channel in node.inputs.items()
+            }
+            tasks[node.id] = _component(node, config, defaults)(**inputs, **parameters)
+            _configure(tasks[node.id], node.id, config.kubeflow)
+
+    types = {name: type(default) for name, default in defaults.items()}
+    pipeline = dsl.pipeline(
+        _declared(assemble, "pipeline", types, defaults),
+        name=kubernetes_name(config.name),
+        description="Validates the data, then trains, explains and pushes boosted trees.",
+    )
+    out.parent.mkdir(parents=True, exist_ok=True)
+    compiler.Compiler().compile(pipeline, str(out))
+
+
+def _component(node: Any, config: Config, defaults: dict[str, Any]) -> Any:
+    inputs = {key: dsl.Input[_UI_TYPES.get(key, dsl.Artifact)] for key in node.inputs}
+    outputs = {key: dsl.Output[_UI_TYPES.get(key, dsl.Artifact)] for key in node.outputs}
+    if "report" in outputs:
+        outputs |= {METRICS_OUTPUT: dsl.Output[dsl.Metrics], PAGE_OUTPUT: dsl.Output[dsl.HTML]}
+    annotations = inputs | outputs | {name: type(value) for name, value in defaults.items()}
+
+    def container(*placeholders: Any) -> dsl.ContainerSpec:
+        given = dict(zip(annotations, placeholders, strict=True))
+        # The launcher downloads each input to its `path`, and uploads each output from there.
+        paths = [argument for key in inputs | outputs for argument in (key, given[key].path)]
+        arguments = [node.id, encode_config(config), "{{$}}", *paths]
+        return dsl.ContainerSpec(str(config.kubeflow.image), COMMAND, arguments)
+
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", node.id).lower()
+    return dsl.container_component(_declared(container, name, annotations, {}))
+
+
+def _declared(
+    function: Callable[..., Any], name: str, annotations: dict[str, Any], defaults: dict[str, Any]
+) -> Callable[..., Any]:
+    """kfp learns a component's name and interface from the signature of a function."""
+    kind, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
+    parameters = [
+        inspect.Parameter(key, kind, annotation=annotation, default=defaults.get(key, empty))
+        for key, annotation in annotations.items()
+    ]
+    function.__name__ = name
+    function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return function
+
+
+def _configure(task: dsl.PipelineTask, step: str, settings: KubeflowSettings) -> None:
+    # Kubeflow's cache does not look into files, so a cached step would serve old data for ever.
+    task.set_caching_options(False).set_display_name(step)
+    by_step: dict[Any, Resources] = settings.resources
+    own, default = (by_step.get(name, Resources()) for name in (step, "default"))
+    if cpu := own.cpu or default.cpu:
+        task.set_cpu_request(cpu).set_cpu_limit(cpu)
+    if memory := own.memory or default.memory:
+        task.set_memory_request(memory).set_memory_limit(memory)
+    for variable, value in settings.env.items():
+        task.set_env_variable(variable, value)
+
+    # Only fields that every backend since 2.0 reads: the oldest refuse kfp-kubernetes's new ones.
+    kubernetes = {
+        "pvcMount": [{"constant": v.claim, "mountPath": v.mount} for v in settings.volumes],
+        "secretAsEnv": [
+            {
+                "secretName": secret.name,
+                "keyToEnv": [
+                    {"secretKey": key, "envVar": name} for name, key in secret.env.items()
+                ],
+            }
+            for secret in settings.secrets
+            if secret.env
+        ],
+        "secretAsVolume": [
+            {"secretName": secret.name, "mountPath": secret.mount}
+            for secret in settings.secrets
+            if secret.mount
+        ],
+    }
+    if used := {field: entries for field, entries in kubernetes.items() if entries}:
+        task.platform_config["kubernetes"] = used

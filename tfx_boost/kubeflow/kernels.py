@@ -1,0 +1,43 @@
+"""Fills Numba's cache while the image is built, so that no pod has to compile a kernel."""
+
+from typing import Any
+
+import numpy as np
+
+from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.model.batch import Batch, Feature
+from tfx_boost.model.contributions import directional_contributions
+from tfx_boost.model.prediction import predict_margins
+from tfx_boost.model.task import Task
+from tfx_boost.model.tree_shap import tree_shap
+from tfx_boost.trainer.training import train
+
+_CASES: list[tuple[Task, dict[str, Any]]] = [
+    (Task("logistic", 2), {}),
+    (Task("squared"), {"max_leaves": 40, "row_subsample": 0.8, "monotone": {"x0": 1}}),
+    (Task("softmax", 3), {"growth": "layer", "multiclass": "full"}),
+    (Task("softmax", 3), {"learner": "random_forest"}),
+    (Task("quantile"), {"max_depth": 6, "pruning": "post"}),
+    (Task("lambdarank"), {"early_stopping": True}),
+]
+
+
+def compile_kernels(n_rows: int = 3000) -> None:
+    """Train, predict and explain in each of the ways that have kernels of their own."""
+    rng = np.random.default_rng(0)
+    rows = np.column_stack([rng.normal(size=(n_rows, 3)), rng.integers(0, 300, (n_rows, 2))])
+    rows[:, 3] %= 5
+    features = [*(Feature(f"x{i}") for i in range(3)), Feature("few", 5), Feature("many", 300)]
+    for task, settings in _CASES:
+        label = np.floor(rows[:, 0] + rows[:, 3] + rows[:, 4] // 100) % (task.n_classes or 4)
+        group = np.arange(n_rows) // 10 if task.objective == "lambdarank" else None
+        batches = [Batch(rows, label, group=group)]
+        model = train(batches, features, task, TrainerSettings(n_trees=5, **settings)).ensemble
+        for some in (rows, rows[:1]):
+            predict_margins(model, some)
+            tree_shap(model, some)
+            directional_contributions(model, some)
+
+
+if __name__ == "__main__":
+    compile_kernels()

@@ -1,0 +1,98 @@
+"""The entry point of every Kubeflow step: it runs one node's executor on the launcher's folders.
+
+Arguments: the node's id, the encoded config, Kubeflow's executor input, then pairs of an artifact's
+key and its local path.
+"""
+
+import html
+import json
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from tfx_boost.components.events import Listener, listening
+from tfx_boost.errors import TfxBoostError
+from tfx_boost.kubeflow.contract import METRICS_OUTPUT, PAGE_OUTPUT, decode_config
+from tfx_boost.pipeline.display import plain_console, show_outcome
+from tfx_boost.pipeline.imports import importing_quickly
+from tfx_boost.registry.outcome import Outcome
+from tfx_boost.registry.registry import REPORT
+from tfx_boost.serving.fresh_process import FreshProcess
+
+# Kubeflow carries only an artifact's metadata between steps, and changes the types of its values.
+# So the TFX artifact's properties travel as one string.
+_PROPERTIES = "tfx_properties"
+
+
+def run_step(step: str, encoded_config: str, executor_input: str, *pairs: str) -> None:
+    request, paths = json.loads(executor_input), dict(zip(pairs[::2], pairs[1::2], strict=True))
+    given = request.get("inputs", {})
+    config = decode_config(encoded_config, given.get("parameterValues", {}))
+    if step == "Trainer":
+        FreshProcess.start_early()
+    with importing_quickly():
+        from google.protobuf import json_format
+
+        from tfx_boost.pipeline.definition import build_pipeline
+
+        nodes = {node.id: node for node in build_pipeline(config).components}
+    node = nodes.get(step)
+    if node is None or node.inputs.keys() != given.get("artifacts", {}).keys():
+        raise TfxBoostError(
+            "The run's `settings` add or remove a step. Compile the change instead."
+        )
+
+    inputs = {key: channel.type() for key, channel in node.inputs.items()}
+    outputs = {key: channel.type() for key, channel in node.outputs.items()}
+    for key, artifact in inputs.items():
+        (received,) = given["artifacts"][key]["artifacts"]
+        json_format.Parse(received["metadata"][_PROPERTIES], artifact.mlmd_artifact)
+        # Its name is its id in the cluster's ML Metadata, on Vertex AI at the end of a path.
+        number = received["name"].rpartition("/")[2]
+        artifact.id = int(number) % 2**63 if number.isdecimal() else 0
+    for key, artifact in (inputs | outputs).items():
+        artifact.uri = paths[key]
+
+    listener = Listener()
+    with listening(listener):
+        node.executor_spec.executor_class().Do(
+            {key: [artifact] for key, artifact in inputs.items()},
+            {key: [artifact] for key, artifact in outputs.items()},
+            node.exec_properties,
+        )
+
+    metadata: dict[str, dict[str, Any]] = {}
+    for key, artifact in outputs.items():
+        artifact.mlmd_artifact.ClearField("uri")  # This pod's path means nothing to the next.
+        metadata[key] = {
+            _PROPERTIES: json_format.MessageToJson(artifact.mlmd_artifact, indent=None)
+        }
+    if listener.outcome is not None:
+        show_outcome(listener.outcome, plain_console())
+        metadata |= _for_the_ui(listener.outcome, paths)
+    reply = {key: {"artifacts": [{"metadata": fields}]} for key, fields in metadata.items()}
+    output_file = Path(request["outputs"]["outputFile"])
+    output_file.parent.mkdir(parents=True, exist_ok=True)
+    output_file.write_text(json.dumps({"artifacts": reply}), "utf-8")
+
+
+def _for_the_ui(outcome: Outcome, paths: dict[str, str]) -> dict[str, dict[str, Any]]:
+    report, page = Path(paths["report"], REPORT), Path(paths[PAGE_OUTPUT])
+    page.parent.mkdir(parents=True, exist_ok=True)
+    if report.exists():
+        shutil.copyfile(report, page)
+    else:
+        page.write_text(f"<p>No new data. {html.escape(outcome.reason)}</p>", "utf-8")
+    flags = {"pushed": int(outcome.status == "pushed"), "refused": int(outcome.exit_code != 0)}
+    return {
+        METRICS_OUTPUT: outcome.metrics | flags,
+        PAGE_OUTPUT: outcome.model_dump(include={"status", "reason"}),
+    }
+
+
+if __name__ == "__main__":
+    try:
+        run_step(*sys.argv[1:])
+    except TfxBoostError as error:
+        sys.exit(f"Error: {error}")

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import logging
 import threading
 
 import flask
@@ -76,6 +77,7 @@ class Api:
 def api_server():
     api, app = Api(), flask.Flask(__name__)
     app.route("/apis/v2beta1/<path:path>", methods=["GET", "POST", "DELETE"])(api.respond)
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = make_server("127.0.0.1", 0, app)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     try:

@@ -131,7 +131,7 @@ def execute(line, pod):
 
 
 def fork(line, pod):
-    """Like `execute`, from a process that has imported TFX already, which saves most of the time."""
+    """Like `execute`, from a process that has already imported TFX, which is much quicker."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["tfx.orchestration.local.local_dag_runner"])
     process = context.Process(target=_run_module, args=(line, pod))

@@ -12,13 +12,15 @@ from numpy.typing import NDArray
 
 from tfx_boost.model.task import Task
 from tfx_boost.trainer.binning import Column, quantile_edges
+from tfx_boost.trainer.cluster import ALONE
 from tfx_boost.trainer.grower.workspace import MISSING_BIN
 from tfx_boost.trainer.rows import BinnedRows
 from tfx_boost.trainer.sampling import key_for, uniform
 
 _FOLDS = 8
-_PRIOR_ROWS = 10
-_BINS = 32
+_PRIOR_ROWS = (0.5, 100)
+"""A mean is shrunk as if by more rows: the fewer, the more the categories truly differ."""
+_BINS = 64
 _MOST_CLASSES = 8
 _BITS = 24
 """Of each row's part in a sum. Few enough for `np.bincount` to add them exactly in float64."""
@@ -35,7 +37,7 @@ def ordered_columns(
     folds = (uniform(key_for(0, "folds"), cluster.first_row, len(rows)) * _FOLDS).astype(np.intp)
     folds[weight == 0] = _FOLDS  # An empty fold, so that the others add up to all rows.
     mass = weight if rows.offset is None else weight * np.exp(rows.offset)
-    prior = _PRIOR_ROWS * cluster.total(mass) / cluster.count(np.count_nonzero(weight))
+    mass_squares, all_mass = cluster.total(mass**2), cluster.total(mass)
 
     def other_folds(cells: NDArray[np.intp], values: np.ndarray, n_codes: int) -> np.ndarray:
         unit = (cluster.maximum(np.abs(values)) or 1.0) / 2**_BITS
@@ -44,12 +46,17 @@ def ordered_columns(
         return (sums.sum(axis=1, keepdims=True) - sums) * unit
 
     for target in _targets(rows, task):
-        excess = weight * target - mass * (cluster.total(weight * target) / cluster.total(mass))
+        excess = weight * target - mass * (cluster.total(weight * target) / all_mass)
+        excess_squares = cluster.total(excess**2)
         for feature, codes in rows.codes.items():
             n_codes = rows.features[feature].n_categories + 1
             cells = (codes + 1).astype(np.intp) * (_FOLDS + 1) + folds
-            seen = other_folds(cells, mass, n_codes)
-            means = other_folds(cells, excess, n_codes) / (seen + prior)
+            seen, sums = other_folds(cells, mass, n_codes), other_folds(cells, excess, n_codes)
+            # The variance between categories is the covariance of two rows that share one.
+            pairs = ALONE.total(seen[:, -1] ** 2) - mass_squares
+            between = (ALONE.total(sums[:, -1] ** 2) - excess_squares) / max(pairs, 1e-300)
+            ratio = excess_squares / mass_squares / between - 1 if between > 0 else np.inf
+            means = sums / (seen + np.clip(ratio, *_PRIOR_ROWS) * mass_squares / all_mass)
             overall = means[1:, -1]
             extremes = np.array([overall.min(), overall.max()])
             edges = quantile_edges(overall, seen[1:, -1], extremes, _BINS)

@@ -1,23 +1,22 @@
 """The Tuner on Census, with every fifth row kept for the test.
 
-`speed` sets it beside bayesian-optimization round XGBoost's `cross_val_score`, with the same trials,
-folds and ranges; there the number of trees is searched too, as `cross_val_score` cannot stop early.
+`speed` sets it beside bayesian-optimization round XGBoost's `cross_val_score`, with the same trials
+and folds. That cannot stop early, so it searches the number of trees too, and lower rates.
 `search` sets its Bayesian search beside random search, seed by seed.
 """
 
 import argparse
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import xgboost
 from bayes_opt import BayesianOptimization
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from benchmarks.datasets import BINARY, Dataset
+from benchmarks.real_tables import census
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.config.tuner import TunerSettings
 from tfx_boost.trainer.tuning.result import Tuning, apply_overrides
@@ -26,11 +25,6 @@ from tfx_boost.trainer.tuning.search import tune
 TRIALS, FOLDS = 25, 4
 START = TrainerSettings(n_trees=100, max_depth=6, learning_rate=0.1)
 Scorer = Callable[[Dataset], np.ndarray]
-
-
-def census() -> Dataset:
-    frame = pd.read_csv(Path(__file__).parents[1] / "data" / "census.csv", na_values="?")
-    return Dataset.of(frame.drop(columns="income"), frame["income"] == ">50K", BINARY)
 
 
 def search(data: Dataset, start: TrainerSettings, **settings: object) -> Tuning:
@@ -62,8 +56,8 @@ def with_xgboost(data: Dataset) -> Scorer:
         return cross_val_score(classifier(**values), X, y, cv=folds, scoring="neg_log_loss").mean()
 
     X, y = data.rows.features, data.rows.label
-    bounds = {"trees": (50, 500), "depth": (2, 10), "rows": (0.5, 1), "columns": (0.1, 1)}
-    logs = {"rate": (0.04, 0.3), "l2": (0.1, 100), "weight": (0.001, 20)}
+    bounds = {"trees": (50, 500), "depth": (3, 10), "rows": (0.5, 1), "columns": (0.1, 1)}
+    logs = {"rate": (0.04, 0.4), "l2": (0.1, 100), "weight": (0.001, 20)}
     bounds |= {name: tuple(np.log(ends)) for name, ends in logs.items()}
     optimizer = BayesianOptimization(score, bounds, random_state=0, verbose=0)
     optimizer.maximize(init_points=8, n_iter=TRIALS - 8)
@@ -89,7 +83,7 @@ def compare_speed(train: Dataset, test: Dataset, sides: list[str]) -> None:
 
 def compare_searches(train: Dataset, test: Dataset, seeds: list[int]) -> None:
     print(
-        "| Seed | Bayesian, CV | Random, CV | Bayesian, test | Random, test |\n|---|---|---|---|---|"
+        "| Seed | Bayesian, CV | Random, CV | Bayesian, test | Random, test |\n" + "|---" * 5 + "|"
     )
     table = []
     for seed in seeds:
@@ -112,7 +106,7 @@ def main() -> None:
     parser.add_argument("--sides", nargs="+", choices=["ours", "peer"], default=["ours", "peer"])
     parser.add_argument("--seeds", nargs="+", type=int, default=list(range(10)))
     arguments = parser.parse_args()
-    train, test = census().every_fifth()
+    train, test = Dataset.of(*census(), BINARY).every_fifth()
     if "speed" in arguments.parts:
         compare_speed(train, test, arguments.sides)
     if "search" in arguments.parts:

@@ -10,8 +10,11 @@ from tfx_boost.model.ensemble import LEAF, Ensemble
 from tfx_boost.model.routing import route
 from tfx_boost.model.threads import run_ranges
 
-Index = np.uint64
-"""Numba tests a signed index for wrap-around at each use."""
+_SWEPT_LEVELS = 3
+"""Down to here, testing every row at every split costs less than following each row."""
+
+Node = np.uint32
+"""Unsigned, as Numba tests a signed index for wrap-around at each use."""
 
 
 def predict_margins(
@@ -46,7 +49,10 @@ def find_leaves(ensemble: Ensemble, rows: NDArray) -> NDArray[np.uint32]:
     routing = route(ensemble)
     bins = bin_rows(routing, rows)
     leaves = np.empty((ensemble.n_trees, -(-len(rows) // 8) * 8), np.uint32)
-    _walk(bins.ravel(), bins.shape[1], routing.nodes, routing.goes_left, routing.depth, leaves)
+    swept = np.minimum(routing.numeric_depth, _SWEPT_LEVELS)
+    _sweep(bins, routing.nodes, routing.step, swept, leaves)
+    left_over = routing.depth - swept
+    _walk(bins.ravel(), bins.shape[1], routing.nodes, routing.goes_left, left_over, leaves)
     if len(routing.searched):
         _finish_by_search(
             bins,
@@ -65,23 +71,56 @@ def find_leaves(ensemble: Ensemble, rows: NDArray) -> NDArray[np.uint32]:
 
 
 @njit(cache=True, nogil=True)
-def _step(nodes: NDArray, goes_left: NDArray, bins: NDArray, node: Index, lane: Index) -> Index:
+def _sweep(bins: NDArray, nodes: NDArray, step: int, n_levels: NDArray, at: NDArray) -> None:
+    """Set `at` to each row's node after each tree's first `n_levels`, in vector operations."""
+    for tree in range(len(at)):
+        for row in range(at.shape[1]):
+            at[tree, row] = tree
+        for level in range(n_levels[tree]):
+            for turns in range(1 << level):
+                index = np.uint32(tree)
+                for turn in range(level):
+                    below = nodes[index].right
+                    index = np.uint32(below + (below != index) * (turns >> turn & 1))
+                node = nodes[index]
+                if node.right == index:
+                    continue
+                # The table's step function, spelt out.
+                last = np.int32(step - 1 - node.offset % step)
+                also = np.int32(2 * step if node.offset >= 3 * step else 0)
+                slot, jump = node.slot, np.uint32(node.right - index)
+                for group in range(len(bins)):
+                    first = np.uint64(group * GROUP)
+                    for lane in range(np.uint64(min(GROUP, at.shape[1] - group * GROUP))):
+                        rank, now = np.int32(bins[group, slot, lane]), at[tree, first + lane]
+                        step_down = np.uint32(jump + ((rank <= last) | (rank == also)))
+                        # Written as a choice of nodes, this would be a slow masked store.
+                        at[tree, first + lane] = now + step_down * (now == index)
+
+
+@njit(cache=True, nogil=True)
+def _step(nodes: NDArray, goes_left: NDArray, bins: NDArray, node: Node, lane: np.uint64) -> Node:
     """The node after `node`, for the row whose first bin is at `lane` of the flat `bins`."""
     record = nodes[node]
     entry = np.uint64(record.offset) + bins[lane + record.slot * np.uint64(GROUP)]
-    return np.uint64(record.right) + goes_left[entry]
+    return np.uint32(record.right + goes_left[entry])
 
 
 @njit(cache=True, nogil=True)
 def _walk(
     bins: NDArray, n_slots: int, nodes: NDArray, goes_left: NDArray, depth: NDArray, leaves: NDArray
 ) -> None:
-    """Take eight rows down a tree in step, as each step waits on three loads in a row."""
+    """Take the rows from their nodes in `leaves` down `depth` more levels, to their leaves.
+
+    Eight go in step, as each step waits on three loads in a row.
+    """
     for tree in range(len(depth)):
-        for row in range(0, leaves.shape[1], 8):
+        at = leaves[tree]
+        for row in range(0, len(at), 8):
             lane = np.uint64(row // GROUP * GROUP * n_slots + row % GROUP)
-            a = b = c = d = e = f = g = h = np.uint64(tree)
-            before = np.uint64(0)
+            a, b, c, d = at[row], at[row + 1], at[row + 2], at[row + 3]
+            e, f, g, h = at[row + 4], at[row + 5], at[row + 6], at[row + 7]
+            before = np.uint32(0)
             for level in range(depth[tree]):
                 a = _step(nodes, goes_left, bins, a, lane)
                 b = _step(nodes, goes_left, bins, b, lane + np.uint64(1))
@@ -91,14 +130,14 @@ def _walk(
                 f = _step(nodes, goes_left, bins, f, lane + np.uint64(5))
                 g = _step(nodes, goes_left, bins, g, lane + np.uint64(6))
                 h = _step(nodes, goes_left, bins, h, lane + np.uint64(7))
-                if level >= 8:
-                    # Children have higher numbers, so an unchanged sum means that all are done.
-                    after = a + b + c + d + e + f + g + h
+                if level >= 6:
+                    # A step never lowers a node's number, so if the sum stays, all are done.
+                    after = np.uint32(a + b + c + d + e + f + g + h)
                     if after == before:
                         break
                     before = after
             for index, node in enumerate((a, b, c, d, e, f, g, h)):
-                leaves[tree, np.uint64(row + index)] = nodes[node].source
+                at[np.uint64(row + index)] = nodes[node].source
 
 
 @njit(cache=True, nogil=True)

@@ -51,6 +51,8 @@ class Routing:
     """The Ensemble's nodes whose sets are not in the table."""
     depth: NDArray[np.int64]
     """Each tree's longest path."""
+    numeric_depth: NDArray[np.int64]
+    """How many of each tree's first levels have no categorical split."""
 
     def last_left_bin(self, offset: NDArray[np.integer]) -> NDArray[np.int64]:
         """The rank of the threshold of numeric splits with these offsets."""
@@ -90,6 +92,7 @@ def route(ensemble: Ensemble) -> Routing:
     looked_up = np.concatenate([numeric, tabled])
     nodes["right"][position[looked_up]] = position[ensemble.right[looked_up]]
 
+    depth, numeric_depth = _depths(ensemble, categorical)
     return Routing(
         columns=columns,
         n_categories=n_categories,
@@ -101,7 +104,8 @@ def route(ensemble: Ensemble) -> Routing:
         goes_left=table,
         position=position,
         searched=np.setdiff1d(categorical, tabled),
-        depth=_depths(ensemble),
+        depth=depth,
+        numeric_depth=numeric_depth,
     )
 
 
@@ -135,8 +139,11 @@ def _tabulate_sets(
     return tabled, offsets, table
 
 
-def _depths(ensemble: Ensemble) -> NDArray[np.int64]:
-    depth, tree_of_node = np.zeros(ensemble.n_trees, np.int64), ensemble.tree_of_node()
+def _depths(ensemble: Ensemble, categorical: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
+    level_of_node = np.empty(len(ensemble.feature), np.int64)
     for level, nodes in enumerate(ensemble.levels()):
-        depth[tree_of_node[nodes]] = level
-    return depth
+        level_of_node[nodes] = level
+    depth = np.maximum.reduceat(level_of_node, ensemble.tree_start[:-1])
+    numeric_depth = depth.copy()
+    np.minimum.at(numeric_depth, ensemble.tree_of_node()[categorical], level_of_node[categorical])
+    return depth, numeric_depth

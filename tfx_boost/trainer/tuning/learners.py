@@ -10,8 +10,9 @@ from tfx_boost.trainer.tuning.result import apply_overrides
 from tfx_boost.trainer.tuning.space import Cube, Values
 
 _BOOSTING = {
-    "learning_rate": Range(low=0.04, high=0.3, log=True),
-    "max_depth": Range(low=2, high=10),
+    # A lower rate is nearly always a little better and much slower, so a search would dwell there.
+    "learning_rate": Range(low=0.08, high=0.4, log=True),
+    "max_depth": Range(low=3, high=10),
     "max_leaves": Range(low=4, high=255, log=True),
     "l2": Range(low=0.1, high=100, log=True),
     "min_samples_leaf": Range(low=1, high=100, log=True),

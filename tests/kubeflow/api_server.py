@@ -36,7 +36,8 @@ class Api:
             rows = [row for row in rows if row[test["key"]] == wanted]
         start = int(arguments.get("page_token") or 0)
         more = {"next_page_token": str(start + PAGE)} if start + PAGE < len(rows) else {}
-        return ({f"{table}s": rows[start : start + PAGE]} if rows else {}) | more
+        key = "recurringRuns" if table == "recurring_run" else f"{table}s"
+        return ({key: rows[start : start + PAGE]} if rows else {}) | more
 
     def respond(self, path):
         request = flask.request

@@ -57,18 +57,18 @@ def six_field_cron(line: str) -> str:
 def _replace_schedule(client: Any, run: dict[str, Any], line: str | None) -> Iterator[str]:
     """Kubeflow cannot update a recurring run, and deleting one kills its run in progress."""
     experiment = {"experiment_id": run["experiment_id"]}
-    # The digest goes in the name, because kfp's client drops a description.
-    prefix = f"{run['job_name']}-schedule-"
-    name = prefix + _digest(json.dumps([run, line]))
+    mark = f"tfx-boost {_digest(json.dumps([run, line]))}"
     ours = [
         found
         for found in _all(client.list_recurring_runs, "recurring_runs", **experiment)
-        if found.display_name.startswith(prefix)
+        if found.display_name == run["job_name"]
+        and (found.description or "").startswith("tfx-boost ")
     ]
-    wanted = next((found for found in ours if found.display_name == name), None)
+    wanted = next((found for found in ours if found.description == mark), None)
     if wanted is None and line is not None:
         wanted = client.create_recurring_run(
-            **run | {"job_name": name},
+            **run,
+            description=mark,
             cron_expression=six_field_cron(line),
             no_catchup=True,
             max_concurrency=1,

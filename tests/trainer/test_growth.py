@@ -119,7 +119,7 @@ def test_a_vector_leaf_is_the_newton_step_of_its_rows(multiclass):
     shares = np.bincount(rows.label.astype(int)) / len(rows)
     hessian = np.diag(shares) - np.outer(shares, shares)
     hessian = hessian if multiclass == "full" else np.diag(np.diag(hessian))
-    leaves = find_leaves(ensemble, rows.features)[0]
+    leaves = find_leaves(ensemble, rows.features)[0, : len(rows)]
     for leaf in np.unique(leaves):
         counts = np.bincount(rows.label[leaves == leaf].astype(int), minlength=3)
         step = np.linalg.solve(
@@ -171,6 +171,6 @@ def test_the_ensemble_routes_the_training_rows_as_the_grower_did(settings):
     training = fit(rows, features=MIXED[:4], n_trees=6, **settings)
     ensemble, errors = training.ensemble, np.square(margins(training, rows) - rows.label)
     assert training.curve.train[-1] == pytest.approx(np.average(errors, weights=rows.weight))
-    leaves = find_leaves(ensemble, rows.features).ravel()
+    leaves = find_leaves(ensemble, rows.features)[:, : len(rows)].ravel()
     reached = np.bincount(leaves, np.tile(rows.weight, 6), len(ensemble.cover))
     assert_allclose(np.where(ensemble.feature == LEAF, ensemble.cover, 0), reached, rtol=1e-6)

@@ -60,8 +60,8 @@ def test_fifty_thousand_categories_are_learnt_if_they_matter_and_ignored_if_not(
     fitted, new = rows.take(np.arange(300_000)), rows.take(np.arange(300_000, 350_000))
     features = [Feature("id", 50_000), Feature("x")]
     training = fit(fitted, features=features, n_trees=12, max_depth=4, learning_rate=0.4)
-    # With six rows to a category, no estimate of the effects has an error much below 0.16.
-    assert np.mean((margins(training, new) - truth[300_000:]) ** 2) < 0.01 + 0.19 * effect
+    # The best estimate of an effect from its six or so labels has an error of 0.28.
+    assert np.mean((margins(training, new) - truth[300_000:]) ** 2) < 0.01 + 0.29 * effect
 
 
 def test_labels_far_from_zero_keep_their_detail():

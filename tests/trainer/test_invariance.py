@@ -31,7 +31,10 @@ from tfx_boost.trainer.training import train
 
 CASES = {
     "depth": (LOGISTIC, {}),
-    "sampled": (SQUARED, {"row_subsample": 0.6, "node_column_subsample": 0.4, "max_depth": 9}),
+    "sampled": (
+        SQUARED,
+        {"row_subsample": 0.6, "node_column_subsample": 0.4, "threshold_subsample": 0.2},
+    ),
     "leaf": (Task("poisson"), {"max_leaves": 20, "column_subsample": 0.7}),
     "layer": (SQUARED, {"growth": "layer", "batch_size": 2000, "n_batches_per_layer": 2}),
     "stopped": (Task("quantile"), {"early_stopping": True, "quantile": 0.8}),

@@ -22,7 +22,8 @@ from tfx_boost.errors import ModelError
 from tfx_boost.model.batch import Feature
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.trainer.data import prepare
-from tfx_boost.trainer.training import train, validate
+from tfx_boost.trainer.rounds import run_rounds
+from tfx_boost.trainer.training import recipe_for, train, validate
 
 STOPPING = {"n_trees": 300, "early_stopping": True, "learning_rate": 0.3, "patience": 7}
 
@@ -58,10 +59,9 @@ def test_held_out_labels_teach_nothing_even_through_many_categories():
     rows, settings = mixed_rows(3000), TrainerSettings(n_trees=5)
     held_out = np.arange(3000) % 3 == 0
     spoilt = replace(rows, label=np.where(held_out, 99, rows.label))
-    one, other = (
-        validate(prepare([given], MIXED, SQUARED, settings), settings, held_out)
-        for given in (rows, spoilt)
-    )
+    datas = [prepare([given], MIXED, SQUARED, settings) for given in (rows, spoilt)]
+    one, other = (run_rounds(d, recipe_for(d, settings), [held_out])[1] for d in datas)
+    assert validate(datas[0], settings, held_out).validation == one.validation
     assert one.train == other.train
     assert one.validation[-1] < one.validation[0] < other.validation[0]
 

@@ -72,6 +72,9 @@ class TrainerSettings(Section):
     """The share of features that each tree sees."""
     node_column_subsample: float | None = Field(None, gt=0, le=1)
     """The share of the tree's features that each node chooses among."""
+    threshold_subsample: float | None = Field(None, gt=0, le=1)
+    """The share of a numeric feature's thresholds that each node tries: a random run of them.
+    A small share gives smoother models on small tables."""
     batch_size: int | None = Field(None, ge=1)
     """With `layer` growth, the rows in a batch. Null: every layer sees all rows."""
     n_batches_per_layer: int = Field(1, ge=1)

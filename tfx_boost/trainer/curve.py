@@ -13,4 +13,6 @@ class Curve(BaseModel):
     validation: list[float] = []
     """On the rows that early stopping held out. Empty if there were none."""
     best_round: int
-    """How many rounds the model keeps."""
+    """The round at which the model was cut: the best if there was early stopping, else the last."""
+    refitted_rounds: int | None = None
+    """If the curve is that of a search for settings, the rounds then trained on all rows."""

@@ -55,6 +55,7 @@ class _BoostedTrees(BaseEstimator):
     row_subsample: float | None = None
     column_subsample: float = 1.0
     node_column_subsample: float | None = None
+    threshold_subsample: float | None = None
     batch_size: int | None = None
     n_batches_per_layer: int = 1
     early_stopping: bool | None = None

@@ -27,6 +27,11 @@ def subroutine(function: Callable[..., Any]) -> Any:
     return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
+def inlined(function: Callable[..., Any]) -> Any:
+    """Like `subroutine`, for a few lines that would be compiled anew for each constant argument."""
+    return njit(inline="always", **_OPTIONS)(function)
+
+
 yield_core = types.ExternalFunction("sched_yield", types.int32())
 
 

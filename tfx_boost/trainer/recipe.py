@@ -31,6 +31,7 @@ class Recipe:
     min_samples_leaf: int
     row_subsample: float
     node_column_subsample: float
+    threshold_subsample: float
     early_stopping: bool
     validation_share: float
     patience: int
@@ -77,6 +78,7 @@ def resolve(settings: TrainerSettings, task: Task, n_rows: int, n_features: int)
         min_samples_leaf=_given(settings.min_samples_leaf, 1),
         row_subsample=row_subsample,
         node_column_subsample=_given(settings.node_column_subsample, node_columns),
+        threshold_subsample=_given(settings.threshold_subsample, 1.0),
         early_stopping=stops,
         validation_share=_given(settings.validation_share, 0.1 if n_rows > 20_000 else 0.2),
         patience=_given(settings.patience, max(round(2 / learning_rate), 10)),

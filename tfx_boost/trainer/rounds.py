@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.errors import ConfigError
 from tfx_boost.trainer.booster import Booster
+from tfx_boost.trainer.checkpoints import Checkpoints
 from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.data import TrainingData
 from tfx_boost.trainer.monitor import Monitor
@@ -14,15 +15,18 @@ from tfx_boost.trainer.recipe import Recipe
 
 Progress = Callable[[int, int], None]
 
-_NEGLIGIBLE = 1e-5
-"""A smaller fall, as a share of the fall so far, does not renew the patience."""
+_NEGLIGIBLE = 5e-5
+"""A smaller fall, as a share of the loss, does not renew the patience."""
 
 
 def run_rounds(
     data: TrainingData,
     recipe: Recipe,
     folds: Sequence[NDArray[np.bool_]] = (),
+    *,
     on_round: Progress | None = None,
+    checkpoints: Checkpoints | None = None,
+    traces_training: bool = True,
 ) -> tuple[list[Booster], Curve]:
     """Train one booster for each held-out fold, all in step, or else one on all rows."""
     task = data.goal.task
@@ -31,33 +35,46 @@ def run_rounds(
     boosters = [Booster(data, recipe, fold) for fold in folds] or [Booster(data, recipe)]
     judges = [Monitor(b, data, fold) for b, fold in zip(boosters, folds, strict=False)]
     is_fitted = ~folds[0] if folds else np.ones(len(data), np.bool_)
-    sample = Monitor.of_sample(boosters[0], data, is_fitted)
+    samples = [Monitor.of_sample(boosters[0], data, is_fitted)] if traces_training else []
+    curve = Curve(loss=[*samples, *judges][0].name, train=[], best_round=0)
+    traces = [
+        (m, losses) for m, losses in ((samples, curve.train), (judges, curve.validation)) if m
+    ]
+    start = [_mean_loss(monitors) for monitors, _ in traces][-1]
 
-    def held_out_loss() -> float:
-        total = sum(judge.measure() * judge.weight for judge in judges)
-        return total / sum(judge.weight for judge in judges)
-
+    saver = checkpoints.of_run(data, recipe, boosters, curve) if checkpoints else None
+    resumes = saver is not None and saver.restore()
+    # A custom loss is known only by its changes, so it is taken up where it was left.
+    shifts = [losses[-1] - _mean_loss(monitors) if resumes else 0 for monitors, losses in traces]
     stops = bool(folds) and recipe.early_stopping
-    start = held_out_loss() if folds else 0.0
-    if data.goal.custom:
-        sample.measure()  # A custom loss is known only as a change from its first measurement.
-    train: list[float] = []
-    validation: list[float] = []
-    record, record_round = np.inf, 0
-    for done in range(1, recipe.n_trees + 1):
+    while len(boosters[0].rounds) < recipe.n_trees:
+        if stops and _has_stalled(curve, start, recipe.patience):
+            break
         for booster in boosters:
             booster.add_round()
-        train.append(sample.measure())
-        if folds:
-            validation.append(loss := held_out_loss())
-            if loss < record - _NEGLIGIBLE * abs(start - loss):
-                record, record_round = loss, done
+        for (monitors, losses), shift in zip(traces, shifts, strict=True):
+            losses.append(_mean_loss(monitors) + shift)
+        if saver:
+            saver.save_if_due()
         if on_round:
-            on_round(done, recipe.n_trees)
-        if stops and done - record_round >= recipe.patience:
-            break
+            on_round(len(boosters[0].rounds), recipe.n_trees)
 
-    best = int(np.nanargmin(validation)) + 1 if stops else len(train)
-    if stops and data.rows.base is not None and start <= validation[best - 1]:
-        best = 0
-    return boosters, Curve(loss=sample.name, train=train, validation=validation, best_round=best)
+    curve.best_round = int(np.nanargmin(curve.validation)) + 1 if stops else recipe.n_trees
+    if stops and data.rows.base is not None and start <= min(curve.validation):
+        curve.best_round = 0
+    return boosters, curve
+
+
+def _mean_loss(monitors: Sequence[Monitor]) -> float:
+    total = sum(monitor.measure() * monitor.weight for monitor in monitors)
+    return total / sum(monitor.weight for monitor in monitors)
+
+
+def _has_stalled(curve: Curve, start: float, patience: int) -> bool:
+    losses = curve.validation
+    if len(losses) <= patience:
+        return False
+    earlier, recent = min(losses[:-patience]), min(losses[-patience:])
+    # Separable classes let the loss fall by a steady share for ever, to no purpose.
+    scale = start if curve.loss == "log_loss" else max(abs(earlier), _NEGLIGIBLE * abs(start))
+    return not recent < earlier - _NEGLIGIBLE * scale

@@ -13,14 +13,17 @@ from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.task import Task
 from tfx_boost.trainer.assembly import assemble
+from tfx_boost.trainer.automatic import choose_settings, is_automatic
+from tfx_boost.trainer.checkpoints import Checkpoints
 from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.data import TrainingData, monotone_directions, prepare, targets_of
 from tfx_boost.trainer.holdout import hold_out
 from tfx_boost.trainer.losses.choice import choose_goal, with_class_weights
+from tfx_boost.trainer.losses.loss import Targets
 from tfx_boost.trainer.recipe import Recipe, resolve
 from tfx_boost.trainer.rounds import Progress, run_rounds
-from tfx_boost.trainer.rows import join_batches
+from tfx_boost.trainer.rows import BinnedRows, join_batches
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ def train(
     on_round: Progress | None = None,
     loss: Callable[..., Any] | None = None,
     cluster: Cluster = ALONE,
+    checkpoints: Checkpoints | None = None,
 ) -> Training:
     """Train on `batches`, which are read once or twice.
 
@@ -56,33 +60,60 @@ def train(
     data = prepare(
         batches, features, task, settings, classes=classes, base=base, loss=loss, cluster=cluster
     )
-    return fit(data, settings, on_round=on_round)
+    return fit(data, settings, on_round=on_round, checkpoints=checkpoints)
 
 
 def fit(
-    data: TrainingData, settings: TrainerSettings, *, on_round: Progress | None = None
+    data: TrainingData,
+    settings: TrainerSettings,
+    *,
+    on_round: Progress | None = None,
+    checkpoints: Checkpoints | None = None,
 ) -> Training:
     """Train the native engine on rows that are already binned."""
-    recipe = recipe_for(data, settings)
-    folds = []
-    if recipe.early_stopping:
-        folds = hold_out(
-            data.targets, data.rows.position, recipe.validation_share, 1, settings.seed
+    searched = None
+    if is_automatic(settings):
+        settings, searched = choose_settings(data, settings, checkpoints)
+    recipe, folds = _with_hold_out(settings, data.goal.task, data.targets, data.rows)
+    if searched and searched.best_round == 0:
+        assert data.rows.base is not None
+        training = Training(data.rows.base, searched, recipe.as_settings())
+    else:
+        (booster,), curve = run_rounds(
+            data, recipe, folds, on_round=on_round, checkpoints=checkpoints
         )
-    if recipe.early_stopping and not folds:
-        recipe = recipe_for(data, settings.model_copy(update={"early_stopping": False}))
-    (booster,), curve = run_rounds(data, recipe, folds, on_round)
-    return Training(assemble(booster, curve.best_round, data), curve, recipe.as_settings())
+        ensemble = assemble(booster, curve.best_round, data)
+        if searched:
+            curve = searched.model_copy(update={"refitted_rounds": curve.best_round})
+        training = Training(ensemble, curve, recipe.as_settings())
+    if checkpoints:
+        checkpoints.clear()
+    return training
 
 
 def validate(data: TrainingData, settings: TrainerSettings, held_out: NDArray[np.bool_]) -> Curve:
-    """The curve of a model that is fitted to all rows but the `held_out`, and scored on those."""
-    return run_rounds(data, recipe_for(data, settings), [held_out])[1]
+    """The `held_out` rows' curve, for a model that is fitted to all the others."""
+    return run_rounds(data, recipe_for(data, settings), [held_out], traces_training=False)[1]
 
 
 def recipe_for(data: TrainingData, settings: TrainerSettings) -> Recipe:
     n_rows = data.rows.cluster.count(len(data))
     return resolve(settings, data.goal.task, n_rows, len(data.rows.features))
+
+
+def _with_hold_out(
+    settings: TrainerSettings, task: Task, targets: Targets, rows: Batch | BinnedRows
+) -> tuple[Recipe, list[NDArray[np.bool_]]]:
+    """The recipe, and the rows that it holds out. A tiny table gets no early stopping."""
+    n_features = rows.features.shape[1] if isinstance(rows, Batch) else len(rows.features)
+    n_rows = targets.cluster.count(len(rows))
+    recipe = resolve(settings, task, n_rows, n_features)
+    if not recipe.early_stopping:
+        return recipe, []
+    if folds := hold_out(targets, rows.position, recipe.validation_share, 1, settings.seed):
+        return recipe, folds
+    settings = settings.model_copy(update={"early_stopping": False})
+    return resolve(settings, task, n_rows, n_features), []
 
 
 def _train_elsewhere(
@@ -98,13 +129,7 @@ def _train_elsewhere(
     monotone_directions(features, task, settings)
     goal = choose_goal(task, settings, targets_of(rows))
     rows = replace(rows, weight=with_class_weights(task, settings, targets_of(rows), classes))
-    recipe = resolve(settings, task, len(rows), len(features))
-    folds = []
-    if recipe.early_stopping:
-        folds = hold_out(targets_of(rows), rows.position, recipe.validation_share, 1, settings.seed)
-    if recipe.early_stopping and not folds:
-        settings = settings.model_copy(update={"early_stopping": False})
-        recipe = resolve(settings, task, len(rows), len(features))
+    recipe, folds = _with_hold_out(settings, task, targets_of(rows), rows)
     held_out = rows.take(np.flatnonzero(folds[0])) if folds else None
     fitted = rows.take(np.flatnonzero(~folds[0])) if folds else rows
     result = fit_with_engine(fitted, held_out, features, goal, recipe, on_round=on_round)

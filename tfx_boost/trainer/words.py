@@ -36,12 +36,12 @@ class Scale:
 @kernel
 def weigh(pairs: np.ndarray, weight: np.ndarray, sizes: np.ndarray) -> None:
     """Multiply one channel's pairs by `weight`, if there is one, and note their `sizes` (3, 2)."""
-    if len(weight):
-        for row in range(len(weight)):
-            factor = np.float32(weight[row])
-            for half in range(2):
-                value = pairs[2 * row + half] * factor
-                pairs[2 * row + half] = value if factor else np.float32(0)
+    for row in range(len(weight)):
+        factor = np.float32(weight[row])
+        hessian, gradient = pairs[2 * row + HESSIAN] * factor, pairs[2 * row + GRADIENT] * factor
+        # A row without weight counts for nothing, even if its gradient is infinite.
+        pairs[2 * row + HESSIAN] = hessian if factor > 0 else factor
+        pairs[2 * row + GRADIENT] = gradient if factor > 0 else factor
     top_hessian = top_gradient = np.int32(0)
     hessian_exponents = gradient_exponents = n_hessians = n_gradients = np.int32(0)
     for row in range(len(pairs) // 2):

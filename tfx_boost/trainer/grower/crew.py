@@ -43,6 +43,7 @@ from tfx_boost.trainer.jit import (
     atomic_load,
     atomic_replace,
     kernel,
+    scramble,
     subroutine,
     yield_core,
 )
@@ -195,6 +196,7 @@ def search_strip(
             (first, last),
             rules,
             node,
+            scramble(~rules.key, index),
             n_rows,
             space.values[index],
             scratch,

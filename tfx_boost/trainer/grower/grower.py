@@ -177,6 +177,8 @@ def _allocate(
         "l2": max(recipe.l2, 1e-100),  # A class may have no Hessian at all in a leaf.
         "learning_rate": recipe.learning_rate,
         "node_columns": max(round(recipe.node_column_subsample * tree_columns), 1),
+        "threshold_share": recipe.threshold_subsample,
+        "retries": recipe.is_forest and recipe.node_column_subsample < 1,
         "batch": batch,
         "n_threads": n_threads,
         "n_lanes": n_lanes,
@@ -201,6 +203,7 @@ def _allocate(
         values=np.zeros((n_nodes, n_outputs)),
         open_nodes=np.empty(n_nodes, np.int64),
         parents=np.empty(batch, np.int64),
+        retried=np.empty(2 * batch, np.int64),
         jobs=np.zeros(2 * batch, ws.JOB),
         allowed=np.zeros((4 * batch, padded), np.bool_),
         proposals=np.zeros((4 * batch, n_strips), ws.SPLIT),

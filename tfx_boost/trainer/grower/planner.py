@@ -18,7 +18,7 @@ from tfx_boost.trainer.grower.workspace import (
     SEARCH,
     Workspace,
 )
-from tfx_boost.trainer.jit import scramble, subroutine
+from tfx_boost.trainer.jit import inlined, scramble, subroutine
 
 _SHARED_ROWS = 3000
 """From this many rows in a lane, it pays to build the lanes apart and merge them."""
@@ -36,10 +36,15 @@ def accept_proposals(space: Workspace, n_blocks: int) -> None:
         if index == NONE:
             continue
         node, proposals, best = nodes[index], space.proposals[seat], NONE
+        may_retry = rules.retries and not job.is_retry and node.rows >= rules.min_samples_split
         for strip in range(n_blocks * state.strips):
+            may_retry = may_retry and not proposals[strip].has_candidates
             is_found = proposals[strip].column != NONE
             if is_found and (best == NONE or proposals[strip].merit > proposals[best].merit):
                 best = strip
+        if may_retry:
+            space.retried[state.n_retried] = index
+            state.n_retried += 1
         is_open = best != NONE and state.n_nodes + 2 <= len(nodes)
         if is_open:
             space.splits[index] = proposals[best]
@@ -103,6 +108,13 @@ def rows_here(segments: np.ndarray, n_lanes: int) -> int:
     return count
 
 
+@inlined
+def add_job(jobs: np.ndarray, count: int, built: int, derived: int, by_column: bool) -> int:
+    job = jobs[count]
+    job.built, job.derived, job.by_column, job.is_retry = built, derived, by_column, False
+    return count + 1
+
+
 @subroutine
 def list_jobs(space: Workspace) -> None:
     """List the nodes to search: the children of this step's parents, or else fresh nodes."""
@@ -126,23 +138,20 @@ def list_jobs(space: Workspace) -> None:
             state.n_kept -= 1
             if not by_column:
                 nodes[larger].slot = parent.slot
-                job = jobs[count]
-                job.built, job.derived, job.by_column = smaller, larger, False
-                job.parent_rows = parent.rows
-                count += 1
+                jobs[count].parent_rows = parent.rows
+                count = add_job(jobs, count, smaller, larger, False)
                 continue
             space.free_slots[state.n_free] = parent.slot
             state.n_free += 1
         for side in range(2):
-            job = jobs[count]
-            job.built, job.derived, job.by_column = parent.left + side, NONE, by_column
-            count += 1
-    state.n_parents = 0
+            count = add_job(jobs, count, parent.left + side, NONE, by_column)
+    for place in range(state.n_retried):
+        count = add_job(jobs, count, space.retried[place], NONE, False)
+        jobs[place].is_retry, nodes[jobs[place].built].rows = True, 0
+    state.n_parents = state.n_retried = 0
     while state.next_fresh < state.last_fresh and count < len(jobs):
-        job = jobs[count]
-        job.built, job.derived, job.by_column = state.next_fresh, NONE, False
+        count = add_job(jobs, count, state.next_fresh, NONE, False)
         state.next_fresh += 1
-        count += 1
     state.n_jobs = count
 
 
@@ -168,9 +177,10 @@ def prepare_jobs(space: Workspace, n_blocks: int) -> bool:
                 allowed[column] = False
             # Floyd's algorithm draws a subset without shuffling.
             key = scramble(rules.key, job.derived if side else job.built)
-            for top in range(len(columns) - rules.node_columns, len(columns)):
+            n_skipped = 0 if job.is_retry else len(columns) - rules.node_columns
+            for top in range(n_skipped, len(columns)):
                 pick = top
-                if rules.node_columns < len(columns):
+                if n_skipped:
                     pick = ((scramble(key, top) >> 22) * (top + 1)) >> 31
                 allowed[columns[top if allowed[columns[np.uint64(pick)]] else pick]] = True
     is_plenty = state.n_jobs * n_blocks >= 2 * rules.n_threads

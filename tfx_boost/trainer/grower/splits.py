@@ -19,7 +19,13 @@ from tfx_boost.trainer.grower.workspace import (
     NONE,
     Scratch,
 )
-from tfx_boost.trainer.jit import float32_bits, float64_bits, float64_from_bits, subroutine
+from tfx_boost.trainer.jit import (
+    float32_bits,
+    float64_bits,
+    float64_from_bits,
+    scramble,
+    subroutine,
+)
 
 TOTAL, UNRANKED, LEFT, RIGHT = range(4)
 
@@ -127,6 +133,7 @@ def search(
     columns: tuple[int, int],
     rules: Any,
     node: Any,
+    key: int,
     n_rows: int,
     value: np.ndarray,
     scratch: Scratch,
@@ -140,7 +147,7 @@ def search(
     total, unranked, step = sums[TOTAL], sums[UNRANKED], matrix[n_outputs]
     is_layered = rules.growth == BY_LAYER
     origin = value[0] if is_layered else 0.0
-    best.column = NONE
+    best.column, best.has_candidates = NONE, False
     best_merit, own_score, all_hessians = -np.inf, 0.0, 0.0
 
     for column in range(columns[0], columns[1]):
@@ -198,6 +205,11 @@ def search(
             if first == last:
                 continue
 
+            best.has_candidates = True
+            if rules.threshold_share < 1 and not is_categorical[column]:
+                width = max(int((last - first) * rules.threshold_share), 1)
+                first += scramble(key, column) % (last - first - width + 1)
+                last = first + width
             valid = scores[first:last]
             for cut in range(len(valid)):
                 valid[cut] = 0.0

@@ -41,7 +41,8 @@ SPLIT = _record(
     left_share="f8",  # Of the Hessian.
     left_bins=("i8", MAX_BINS // 64),  # A bit set.
     column="i4",
-    last_left_bin="i4",
+    last_left_bin="i2",
+    has_candidates="?",  # Whether any cut was allowed, even if none gained enough.
 )
 NODE = _record(
     rows="i8",  # Those that the tree's sample holds, on all workers.
@@ -59,6 +60,7 @@ JOB = _record(
     derived="i8",  # Its sibling, whose histogram is the parent's minus that one, or NONE.
     parent_rows="i8",
     is_shared="?",  # Whether threads share the building, in a phase of its own.
+    is_retry="?",
     by_column="?",  # Whether only the node's sampled columns are built.
 )
 RULES = _record(
@@ -74,11 +76,13 @@ RULES = _record(
     learning_rate="f8",
     max_step="f8",
     node_columns="i8",
+    threshold_share="f8",
     batch="i8",  # The most nodes that are split in one step.
     n_threads="i8",
     n_lanes="i8",  # Without the idle ones, which follow them.
     is_monotone="?",
     is_distributed="?",
+    retries="?",  # Whether a node whose sampled columns are all constant tries all the others.
     # The rest changes from tree to tree.
     is_packed="?",
     key="i8",
@@ -94,6 +98,7 @@ STATE = _record(
     last_fresh="i8",
     n_open="i8",
     n_parents="i8",
+    n_retried="i8",
     n_jobs="i8",
     n_free="i8",
     n_kept="i8",
@@ -130,6 +135,8 @@ class Workspace(NamedTuple):
     """Nodes with a split that is proposed and not yet made."""
     parents: np.ndarray
     """Nodes that were split in this step."""
+    retried: np.ndarray
+    """Nodes to search again, in all columns."""
     jobs: np.ndarray
     allowed: np.ndarray
     """(2 * jobs, columns). The columns sampled for each job's built and derived node."""

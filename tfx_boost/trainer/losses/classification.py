@@ -30,9 +30,9 @@ class Logistic(Loss):
         _logistic(label, margins[0, start:stop], pairs[0, 2 * start : 2 * stop])
 
     def values(self, margins: np.ndarray) -> NDArray[np.float64]:
-        margin = margins[0]
-        softplus = np.maximum(margin, 0) + np.log1p(np.exp(-np.abs(margin)))
-        return softplus - self.targets.label * margin
+        values = np.empty(margins.shape[1])
+        _log_loss(self.targets.label, np.ascontiguousarray(margins[0]), values)
+        return values
 
 
 class Softmax(Loss):
@@ -65,6 +65,17 @@ def _logistic(label: np.ndarray, margin: np.ndarray, pairs: np.ndarray) -> None:
         hessian = probability * probability * odds_against
         pairs[2 * row + HESSIAN] = hessian if hessian > _LEAST_HESSIAN else _LEAST_HESSIAN
         pairs[2 * row + GRADIENT] = probability - label[row]
+
+
+@kernel
+def _log_loss(label: np.ndarray, margin: np.ndarray, values: np.ndarray) -> None:
+    for row in range(len(label)):
+        odds = exp(-abs(margin[row]))
+        # log(1 + odds) is twice the inverse hyperbolic tangent of this, whose series is vectorised.
+        ratio, series = odds / (2 + odds), 0.0
+        for power in range(19, 0, -2):
+            series = series * (ratio * ratio) + 2 / power
+        values[row] = series * ratio + ((margin[row] > 0) - label[row]) * margin[row]
 
 
 @kernel

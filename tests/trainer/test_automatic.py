@@ -1,0 +1,51 @@
+"""What training does when it is given no number of trees."""
+
+import lightgbm
+import numpy as np
+import pytest
+
+from tests.trainer.samples import assert_same_model, fit, grid_rows, margins
+from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.model.batch import Batch
+
+
+def error(predicted, rows):
+    return np.mean((predicted - rows.label) ** 2)
+
+
+def test_the_defaults_beat_those_of_lightgbm_on_a_small_table():
+    rows, new = grid_rows(300), grid_rows(3000, seed=1)
+    theirs = lightgbm.LGBMRegressor(n_jobs=1, verbose=-1).fit(rows.features, rows.label)
+    assert error(margins(fit(rows), new), new) < error(theirs.predict(new.features), new)
+
+
+def test_the_chosen_settings_give_the_same_model_from_all_rows():
+    rows = grid_rows(200)
+    training = fit(rows)
+    assert training.ensemble.cover[0] == 200
+    assert training.ensemble.n_trees == training.curve.refitted_rounds == training.settings.n_trees
+    assert_same_model(fit(rows, **training.settings.model_dump()).ensemble, training.ensemble)
+
+
+def test_noise_gets_a_nearly_constant_model_and_an_interaction_deep_trees():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (1200, 5)) * 1.0
+    noise = Batch(X, rng.normal(size=1200))
+    assert margins(fit(noise), noise).std() < 0.08
+    assert fit(Batch(X, X.sum(axis=1) % 2), learning_rate=0.5).settings.max_depth > 3
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"max_depth": 2, "row_subsample": 1.0},
+        {"max_leaves": 3, "min_samples_leaf": 1},
+        {"growth": "layer", "batch_size": 50},
+    ],
+)
+def test_what_the_user_sets_stays(given):
+    given = {"learning_rate": 0.5, **given}
+    settings = fit(grid_rows(100), **given).settings
+    assert {name: getattr(settings, name) for name in given} == given
+    assert settings.growth == given.get("growth", "leaf" if "max_leaves" in given else "depth")
+    assert TrainerSettings(**settings.model_dump()) == settings

@@ -1,0 +1,114 @@
+"""Chooses the settings when `n_trees` and `early_stopping` are both left open.
+
+A few kinds of tree are tried at a high learning rate, each stopped early on held-out rows. The best
+is then trained on all rows, in more and smaller steps. Whatever the user has set stays as it is.
+"""
+
+import math
+from typing import Any
+
+from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.model.threads import run_tasks, thread_count
+from tfx_boost.trainer.checkpoints import Checkpoints
+from tfx_boost.trainer.curve import Curve
+from tfx_boost.trainer.data import TrainingData
+from tfx_boost.trainer.holdout import hold_out
+from tfx_boost.trainer.recipe import resolve
+from tfx_boost.trainer.rounds import run_rounds
+
+Kind = dict[str, Any]
+
+_SAMPLED = {"row_subsample": 0.7, "node_column_subsample": 0.4, "min_samples_leaf": 5}
+_SMOOTH: Kind = _SAMPLED | {"max_depth": 3, "threshold_subsample": 0.125, "learning_rate": 0.15}
+_SHARP: Kind = _SAMPLED | {"max_depth": 6, "learning_rate": 0.1}
+_BUSHY: Kind = {
+    "max_leaves": 64,
+    "max_depth": 10,
+    "row_subsample": 0.8,
+    "node_column_subsample": 0.5,
+    "threshold_subsample": 0.25,
+    "min_samples_leaf": 3,
+    "learning_rate": 0.1,
+}
+_SHALLOW: Kind = _SAMPLED | {"max_depth": 4, "min_samples_leaf": 20, "learning_rate": 0.2}
+_LARGE: Kind = _BUSHY | {"max_leaves": 128, "threshold_subsample": 1.0, "min_samples_leaf": 10}
+
+_TINY_ROWS = 40
+"""With fewer rows, held-out rows would only choose at random."""
+_SMALL_ROWS = 20_000
+_HUGE_ROWS = 500_000
+"""With more rows, one kind is trained once: the held-out rows would add little."""
+_JUDGING_ROWS, _MOST_FOLDS = 2000, 5
+_SEARCH_ROUNDS, _HUGE_ROUNDS = 1000, 2000
+_FINAL_TREES, _LEAST_FINAL_ROUNDS, _MOST_SLOWDOWN = 700, 300, 4
+
+
+def is_automatic(settings: TrainerSettings) -> bool:
+    is_open = settings.n_trees is None and settings.early_stopping is None
+    return is_open and settings.learner == "boosting"
+
+
+def choose_settings(
+    data: TrainingData, settings: TrainerSettings, checkpoints: Checkpoints | None
+) -> tuple[TrainerSettings, Curve | None]:
+    """Settings with a number of trees, and the curve of the search if there was one."""
+    task, cluster = data.goal.task, data.rows.cluster
+    n_rows = cluster.count(len(data))
+    if n_rows > _HUGE_ROWS:
+        stopping = {"n_trees": _HUGE_ROUNDS, "early_stopping": True, "validation_share": 0.04}
+        return _filled(settings, _LARGE | stopping), None
+
+    share = settings.validation_share or (0.2 if n_rows < 100_000 else 0.1)
+    n_folds = min(math.ceil(_JUDGING_ROWS / (share * n_rows)), _MOST_FOLDS, int(1 / share))
+    folds = hold_out(data.targets, data.rows.position, share, n_folds, settings.seed)
+    if n_rows < _TINY_ROWS or not folds:
+        return _filled(settings, {"early_stopping": False, "max_depth": 3}), None
+
+    kinds = (_SMOOTH, _SHARP, _BUSHY) if n_rows < _SMALL_ROWS else (_SHALLOW, _SHARP, _LARGE)
+    tried: list[TrainerSettings] = []
+    for kind in kinds:
+        if (filled := _filled(settings, kind)) not in tried:
+            tried.append(filled)
+    n_threads = thread_count(settings.n_threads)
+    at_once = min(n_threads, len(tried)) if n_rows < _SMALL_ROWS and cluster.size == 1 else 1
+    curves: dict[int, Curve] = {}
+
+    def search(index: int) -> None:
+        rate = tried[index].learning_rate or 1.0
+        trial = {
+            "n_trees": max(_SEARCH_ROUNDS, math.ceil(_SEARCH_ROUNDS / 10 / rate)),
+            "early_stopping": True,
+            "n_threads": n_threads // at_once,
+        }
+        recipe = resolve(
+            tried[index].model_copy(update=trial), task, n_rows, len(data.rows.features)
+        )
+        curves[index] = run_rounds(data, recipe, folds, checkpoints=checkpoints)[1]
+
+    run_tasks(search, len(tried), at_once)
+    best = min(range(len(tried)), key=lambda index: min(curves[index].validation))
+    chosen, curve = tried[best], curves[best]
+
+    # More rows bear a few more rounds.
+    n_rounds = max(curve.best_round, 1) * (1 + share / 2)
+    affordable = max(_FINAL_TREES / task.n_outputs, _LEAST_FINAL_ROUNDS)
+    slowdown = 1 if settings.learning_rate else min(max(affordable / n_rounds, 1), _MOST_SLOWDOWN)
+    final = {
+        "n_trees": round(n_rounds * slowdown),
+        "learning_rate": (chosen.learning_rate or 1.0) / slowdown,
+        "early_stopping": False,
+    }
+    return chosen.model_copy(update=final), curve
+
+
+def _filled(settings: TrainerSettings, kind: Kind) -> TrainerSettings:
+    """`settings`, with their blanks taken from `kind` where that does not contradict them."""
+    excluded = set()
+    if settings.growth in ("depth", "layer") or (settings.max_depth and not settings.growth):
+        excluded.add("max_leaves")
+    if settings.growth == "leaf" or settings.max_leaves:
+        excluded.add("max_depth")
+    if settings.batch_size:
+        excluded.add("row_subsample")
+    blanks = {name for name in kind if getattr(settings, name) is None} - excluded
+    return settings.model_copy(update={name: kind[name] for name in blanks})

@@ -1,0 +1,141 @@
+"""Saves training now and then, so that a run that was killed ends with the same model.
+
+Each worker saves its own trees and margins. A file's name holds a digest of the rows, the settings
+and the engine's code, so a checkpoint is never taken up by a run that would have gone another way.
+"""
+
+import hashlib
+import inspect
+import os
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tfx_boost.config.section import import_function
+from tfx_boost.trainer.booster import Booster, GrownTree
+from tfx_boost.trainer.curve import Curve
+from tfx_boost.trainer.data import TrainingData
+from tfx_boost.trainer.grower.grower import Tree, join_trees
+from tfx_boost.trainer.recipe import Recipe
+
+_PER_ROW = ("bins", "label", "weight", "offset", "group", "position", "base_margins")
+_PER_NODE = ("nodes", "splits", "values", "covers")
+_NAME = "checkpoint"
+_KEPT = 2
+"""A worker may die just after the others have saved. All of them still have the one before."""
+
+
+@dataclass
+class Checkpoints:
+    """A folder that outlives the process."""
+
+    folder: Path
+    seconds: float = 60.0
+    """The time between two checkpoints."""
+
+    def of_run(
+        self, data: TrainingData, recipe: Recipe, boosters: Sequence[Booster], curve: Curve
+    ) -> "Saver":
+        return Saver(self, data, recipe, boosters, curve)
+
+    def clear(self) -> None:
+        """Remove all checkpoints, those of abandoned runs too, once a model is complete."""
+        for path in self.folder.glob(f"{_NAME}-*"):
+            path.unlink(missing_ok=True)
+
+
+class Saver:
+    """The checkpoints of one run of rounds."""
+
+    def __init__(
+        self,
+        checkpoints: Checkpoints,
+        data: TrainingData,
+        recipe: Recipe,
+        boosters: Sequence[Booster],
+        curve: Curve,
+    ) -> None:
+        self._checkpoints, self._data, self._recipe = checkpoints, data, recipe
+        self._boosters, self._curve, self._cluster = boosters, curve, data.rows.cluster
+        self._prefix = ""
+        self._due = time.monotonic() + checkpoints.seconds
+
+    def restore(self) -> bool:
+        """Put the boosters and the curve in the last state that every worker has, if there is one."""
+        has_any = any(self._checkpoints.folder.glob(f"{_NAME}-*"))
+        saved = np.zeros(_KEPT + 1, np.int64)
+        if self._cluster.count(has_any) == self._cluster.size:
+            rounds = self._saved_rounds()[-len(saved) :]
+            saved[: len(rounds)] = rounds
+        common = max(
+            set.intersection(*(set(row) for row in self._cluster.gather(saved).tolist())), default=0
+        )
+        if not common:
+            return False
+        with np.load(self._path(common)) as file:
+            self._curve.train[:] = file["train"].tolist()
+            self._curve.validation[:] = file["validation"].tolist()
+            for index, booster in enumerate(self._boosters):
+                booster.margins[:] = file[f"margins{index}"]
+                outputs, ends = file[f"outputs{index}"].tolist(), file[f"ends{index}"][:-1]
+                parts = (np.split(file[f"{name}{index}"], ends) for name in _PER_NODE)
+                trees = [
+                    GrownTree(Tree(nodes, splits, values), output, covers)
+                    for output, nodes, splits, values, covers in zip(outputs, *parts, strict=True)
+                ]
+                size = len(trees) // common
+                booster.rounds[:] = [trees[at : at + size] for at in range(0, len(trees), size)]
+        return True
+
+    def save_if_due(self) -> None:
+        if not self._cluster.count(time.monotonic() >= self._due):
+            return
+        arrays = {"train": self._curve.train, "validation": self._curve.validation}
+        for index, booster in enumerate(self._boosters):
+            grown = [one for trees in booster.rounds for one in trees]
+            own = vars(join_trees([one.tree for one in grown])) | {
+                "covers": np.concatenate([one.covers for one in grown]),
+                "outputs": [one.output for one in grown],
+                "ends": np.cumsum([len(one.covers) for one in grown]),
+                "margins": booster.margins,
+            }
+            arrays |= {f"{name}{index}": array for name, array in own.items()}
+        done = len(self._boosters[0].rounds)
+        self._checkpoints.folder.mkdir(parents=True, exist_ok=True)
+        partial = self._path(0).with_suffix(".partial")
+        with partial.open("wb") as file:
+            np.savez(file, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(self._path(done))
+        for old in [number for number in self._saved_rounds() if number <= done][:-_KEPT]:
+            self._path(old).unlink()
+        self._due = time.monotonic() + self._checkpoints.seconds
+
+    def _saved_rounds(self) -> list[int]:
+        paths = self._checkpoints.folder.glob(self._path("*").name)
+        return sorted(int(path.stem.rpartition("-")[2]) for path in paths)
+
+    def _path(self, n_rounds: int | str) -> Path:
+        self._prefix = self._prefix or self._digest()
+        return self._checkpoints.folder / f"{self._prefix}-{n_rounds}.npz"
+
+    def _digest(self) -> str:
+        """Asked for only when there is something to save or restore, and then by all workers."""
+        rows, digest = self._data.rows, hashlib.sha256()
+        per_row = [getattr(rows, name) for name in _PER_ROW]
+        bins = [array for column in rows.columns for array in (column.edges, column.category_bins)]
+        for array in (*per_row, *rows.codes.values(), *bins):
+            digest.update(b"-" if array is None else np.ascontiguousarray(array).data)
+        for path in sorted(Path(__file__).parent.rglob("*.py")):
+            digest.update(path.read_bytes())
+        if loss := self._recipe.settings.loss:
+            digest.update(inspect.getsource(sys.modules[import_function(loss).__module__]).encode())
+        settings = self._recipe.as_settings().model_dump_json(exclude={"n_threads"})
+        digest.update(f"{settings} {self._data.goal.task} {len(self._boosters)}".encode())
+        everyone = self._cluster.gather(np.frombuffer(digest.digest(), np.int64))
+        return f"{_NAME}-{hashlib.sha256(everyone.data).hexdigest()[:32]}-{self._cluster.rank}"

@@ -72,6 +72,7 @@ SAME_TABLE = {
     "spaces before quotes": CLEAN.replace(",", ", ").replace("1234.5", '"1,234.5"'),
     "quotes": "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.splitlines()),
     "title": "Sales, by city\nExported today\n\n" + CLEAN,
+    "details": "a,b,c,d,e,f,g\nBy,me,on,Monday\n\n" + CLEAN,
     "padded title": "Sales,,,,\n,,,,\n" + CLEAN,
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
@@ -161,6 +162,11 @@ def test_an_ambiguous_spelling_needs_its_setting(tmp_path, texts, setting, value
     assert read_column(tmp_path, texts, **{setting: value})[0] == expected
 
 
+def test_columns_aligned_with_spaces(tmp_path):
+    path = write(tmp_path, "  a   b\n  1  20\n100   3\n")
+    assert read(path, separator=" ")[0] == {"a": [1, 100], "b": [20, 3]}
+
+
 def test_other_columns_show_what_a_point_means(tmp_path):
     assert read(write(tmp_path, "a;b\n1.250;0,5\n"))[0] == {"a": [1250], "b": [0.5]}
     assert read(write(tmp_path, "a;b\n1.250;0.5\n"))[0] == {"a": [1.25], "b": [0.5]}
@@ -237,8 +243,10 @@ def test_every_format_gives_the_same_table(tmp_path):
 def test_parquet_timestamps_structs_and_lists(tmp_path):
     moment = datetime(2024, 1, 1, 12, 0, 0, 5, timezone(timedelta(hours=2)))
     table = pa.table({"at": [moment], "s": [{"on": True}], "several": [[1, 2]], "one": [[3]]})
+    table = table.append_column("hash", pa.array([2**63], pa.uint64()))
     pq.write_table(table, tmp_path / "t.parquet")
     values, _ = read(tmp_path / "t.parquet")
+    assert values.pop("hash") == [str(2**63)]
     assert values == {"at": ["2024-01-01T10:00:00"], "s.on": ["true"], "one": [3]}
 
 
@@ -253,6 +261,7 @@ def test_libsvm_with_a_file_of_query_sizes(tmp_path):
     ("name", "content", "message"),
     [
         ("t.jsonl", '{"a": 1}\n{"a": \n', "line 2"),
+        ("t.jsonl", 'null\n{"a": 1}\n', "line 1"),
         ("t.json", '[\n{"a": 1}\n]', "one whole object on each line"),
         ("t.parquet", "a,b\n1,2\n", "cannot be read"),
         ("t.csv.gz", gzip.compress(CLEAN.encode() * 50)[:-30], "cannot be read"),

@@ -108,6 +108,16 @@ def test_no_change_of_rule_scores_a_model_on_its_training_rows(tmp_path, earlier
     assert len(comparable) > 20
 
 
+@pytest.mark.parametrize("markers", [([], ["Oslo", "30"]), (["Oslo", "30"], [])])
+def test_rows_that_other_missing_markers_move_are_not_compared(tmp_path, markers):
+    first = Run(tmp_path, people(2000), data={"missing": markers[0]})
+    second = Run(tmp_path, people(2000), first, data={"missing": markers[1]})
+    assert second.ids("eval") & first.ids("train")
+    comparable = set(second.frame("eval").id[never_trained_on(second.uri, first.info)])
+    assert len(comparable) > 200
+    assert comparable <= first.ids("eval")
+
+
 def test_no_row_is_vouched_for_once_a_pinned_column_is_gone(tmp_path):
     first = Run(tmp_path, people(500))
     second = Run(tmp_path, people(500).drop(columns="income"), first)

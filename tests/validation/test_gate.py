@@ -103,6 +103,7 @@ ORDINARY = [
     (None, lambda f: f),
     (None, lambda f: month(12)),
     (None, lambda f: f.head(3)),
+    (("miles", "drift"), lambda f: f.assign(miles=f.miles * 2)),
     (None, lambda f: some(f.head(15), "miles", 0.25, None)),
     (("celsius", "drift"), lambda f: f.assign(celsius=f.celsius + 12)),
     (None, lambda f: f.assign(delay=(f.delay + 8) * 2 - 8)),
@@ -152,6 +153,17 @@ def test_rows_added_to_a_file_are_checked_on_their_own(tmp_path):
 def test_evaluation_files_are_checked_against_the_training_rows(tmp_path):
     gate = Gate(tmp_path, month(1), evaluation=month(2).assign(y=lambda f: f.y + "."))
     assert gate.stops == {("y", "unseen_categories")}
+
+
+def test_row_numbers_may_start_again_in_the_evaluation_file(tmp_path):
+    frames = [month(1, n_rows).assign(row=range(n_rows)) for n_rows in (2000, 200)]
+    assert Gate(tmp_path, frames[0], evaluation=frames[1]).stops == set()
+
+
+def test_later_months_are_no_change_of_unit(tmp_path):
+    first = Gate(tmp_path, pd.concat([month(n, 200) for n in (1, 1, 2)])[["month", "miles", "y"]])
+    later = pd.concat([month(n, 200) for n in range(7, 13)])[["month", "miles", "y"]]
+    assert Gate(tmp_path, {"later.csv": later}, first).stops == set()
 
 
 def test_drift_has_the_value_of_its_definition_and_can_be_made_to_stop(tmp_path, spring):

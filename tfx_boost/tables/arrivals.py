@@ -55,13 +55,13 @@ def span_names(files: Sequence[FileInfo], earlier: Sequence[FileInfo]) -> dict[s
     known_folders = {Path(path).parent.name for path in known_paths}
     known_digests = {file.digest for file in earlier}
     new = [file for file in files if file.digest not in known_digests]
-    rewritten = [file for file in new if file.path in known_paths and not file.known_rows]
+    rewritten = {file.path for file in new if file.path in known_paths and not file.known_rows}
     names = {}
     for file in new:
         path = Path(file.path)
         if file.known_rows:
             names[file.path] = f"the new rows of {path.name}"
-        elif file in rewritten and len(rewritten) > 1:
+        elif file.path in rewritten and len(rewritten) > 1:
             names[file.path] = "the changed files"
         elif path.parent.name not in known_folders and len(new) > 1:
             names[file.path] = f"{path.parent.name}/"

@@ -84,6 +84,19 @@ class Column:
             values = without(values, pc.is_nan(values))
         return self._from_text(values.cast(pa.string()))
 
+    def without_markers(self, values: pa.Array) -> pa.Array:
+        """Texts or numbers, with null for each that means missing."""
+        if pa.types.is_string(values.type):
+            return without(values, pc.is_in(values, pa.array(self._markers)))
+        if pa.types.is_floating(values.type):
+            values = without(values, pc.is_nan(values))
+        for marker in self._numeric_markers:
+            if pa.types.is_floating(values.type):
+                values = without(values, pc.equal(values, pa.scalar(marker, values.type)))
+            elif marker.is_integer() and abs(marker) < 2**63:
+                values = without(values, pc.equal(values, int(marker)))
+        return values
+
     def _from_text(self, texts: pa.Array) -> pa.Array:
         maybe_numbers = self.kind in ("integer", "float") or not (self.kind or self._typed)
         if maybe_numbers and self._is_plain and (parsed := self._plain_numbers(texts)) is not None:
@@ -93,7 +106,7 @@ class Column:
         texts = pc.utf8_trim_whitespace(texts)
         if unit := self.settings.units.get(self.name):
             texts = pc.utf8_trim_whitespace(pc.replace_substring(texts, unit, ""))
-        texts = without(texts, pc.is_in(texts, pa.array(self._markers)))
+        texts = self.without_markers(texts)
         if self.kind is None:
             guess = guess_type(texts, self._date_formats, self._typed)
             self.remark = guess.remark
@@ -161,13 +174,7 @@ class Column:
 
     def _typed_numbers(self, values: pa.Array, has_point: bool) -> pa.Array:
         """Whole numbers are integers, also as `12.0`, but a label keeps its point."""
-        if pa.types.is_floating(values.type):
-            values = without(values, pc.is_nan(values))
-        for marker in self._numeric_markers:
-            if pa.types.is_floating(values.type):
-                values = without(values, pc.equal(values, pa.scalar(marker, values.type)))
-            elif marker.is_integer() and abs(marker) < 2**63:
-                values = without(values, pc.equal(values, int(marker)))
+        values = self.without_markers(values)
         if values.null_count == len(values):
             return pa.nulls(len(values), ARROW_TYPES[self.kind or "float"])
         if self.kind is None:
@@ -255,6 +262,8 @@ def plain_values(column: pa.ChunkedArray) -> pa.Array | None:
         return pa.array(values.to_numpy(zero_copy_only=False).astype(np.float32))
     if pa.types.is_decimal(kind):
         return values.cast(pa.float64())
+    if kind == pa.uint64() and (pc.max(values).as_py() or 0) >= 2**63:
+        return values.cast(pa.string())
     if pa.types.is_duration(kind):
         return pa.array(values.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
     if pa.types.is_primitive(kind) or pa.types.is_null(kind) or kind == pa.string():

@@ -51,7 +51,7 @@ class DelimitedSource(Source):
 
         named = [index for index, name in enumerate(dialect.names) if name]
         quotes_checked, n_rows, last = False, 0, None
-        for table in self._padded_tables() if dialect.padded_quotes else self._arrow_tables():
+        for table in self._padded_tables() if dialect.is_padded else self._arrow_tables():
             # A quote left open swallows the next lines, and can leave a row of the right width.
             if not quotes_checked and any(holds(whole(texts), "\n") for texts in table.columns):
                 self._check_quotes()
@@ -132,7 +132,7 @@ class DelimitedSource(Source):
             raise
 
     def _padded_tables(self) -> Iterator[pa.Table]:
-        """Arrow takes a quote after a space as part of the value, so `csv` reads such files."""
+        """Arrow cannot skip the spaces before a value, so `csv` reads such files."""
         rows, width = self._full_rows(), len(self._dialect.names)
         while some := list(islice(rows, batch_rows(width))):
             columns = [pa.array(values, pa.string()) for values in zip(*some, strict=True)]
@@ -159,7 +159,7 @@ class DelimitedSource(Source):
         reader = csv.reader(
             islice(self._lines(), dialect.lines_above, None),
             delimiter=dialect.separator,
-            skipinitialspace=dialect.padded_quotes,
+            skipinitialspace=dialect.is_padded,
             strict=True,
         )
         lines_read = 0

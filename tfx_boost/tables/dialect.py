@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from tfx_boost.config.data import DataSettings
@@ -26,15 +27,15 @@ class Dialect:
     """The lines before the first row, the header among them."""
     title: list[str]
     """The lines that were taken for a title."""
-    padded_quotes: bool
-    """Whether a space stands between separators and quotes."""
+    is_padded: bool
+    """Whether spaces stand before quotes, or runs of spaces separate the values."""
 
 
 def records(
     lines: Iterable[str], separator: str, skip_lines: list[str], above: int = 0
 ) -> Iterator[Record]:
     """The records that hold data, after the first `above` lines."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     for values in reader:
         if reader.line_num > above and is_row(separator.join(values), separator, skip_lines):
             yield reader.line_num, values
@@ -79,7 +80,7 @@ def find_dialect(path: Path, head: list[str], settings: DataSettings) -> Dialect
         _names(path, header, below, settings),
         above,
         [separator.join(values).strip(separator) for _, values in title],
-        separator != " " and any(map(quoted.search, head)),
+        separator == " " or any(map(quoted.search, head)),
     )
 
 
@@ -104,16 +105,27 @@ def _count_title(rows: list[Record], width: int, settings: DataSettings) -> int:
     for count, (_, values) in enumerate(rows):
         filled = _filled(values)
         if settings.columns:
-            is_title = len(values) < min(width, 3)
+            is_title = len(values) < min(width, 3) and not _NUMBER.fullmatch(values[0].strip())
         else:
             # pandas and R leave the name of their index column blank.
             after_index = filled == list(range(1, used))
             is_title = not after_index and (
                 len(filled) <= used // 2 or len(filled) <= min(2, used - 2)
             )
+            # Other lines are a title if they do not fit the table and stand apart from it.
+            is_title |= _stands_apart(rows[count:], width, used)
         if not is_title:
             return count
     return 0
+
+
+def _stands_apart(rows: list[Record], width: int, used: int) -> bool:
+    for (line, values), (next_line, _) in pairwise(rows):
+        if len(values) == width or len(_filled(values)) == used:
+            return False
+        if next_line > line + 1:
+            return True
+    return False
 
 
 def _is_header(values: list[str], names: list[str]) -> bool:

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from tfx_boost.config.data import DataSettings, SplitSettings
 from tfx_boost.config.section import nearest
 from tfx_boost.errors import ConfigError, DataError
-from tfx_boost.tables.arrays import read_ahead
+from tfx_boost.tables.arrays import flags, read_ahead, whole
 from tfx_boost.tables.arrivals import describe_files, span_names
+from tfx_boost.tables.column import Column
 from tfx_boost.tables.files import list_files
 from tfx_boost.tables.hashing import Hashes, value_bits
 from tfx_boost.tables.info import SPLITS, Span, TableInfo
@@ -84,12 +85,15 @@ def write_examples(
         is_text = stage.types[label] == "text"
         hint = " If a marker such as NA is a class, add it to data.not_missing." if is_text else ""
         stage.notes.append(f"Dropped {unlabelled:,} rows that have no {label!r}.{hint}")
+    keys = {*stage.counters, *split.key, group}
     info = TableInfo(
         types=stage.types,
         empty=stage.empty,
+        identifiers=[name for name in stage.types if name in keys and name != label],
         rows=n_rows,
         unlabelled=unlabelled,
         recipe=recipe,
+        data=data,
         files=described,
         spans=spans,
         type_changes=stage.type_changes,
@@ -116,8 +120,13 @@ def never_trained_on(uri: Path, earlier: TableInfo) -> NDArray[np.bool_]:
         return np.ones(info.rows["eval"], bool)
     if not earlier.recipe.fits(info.types):
         return np.zeros(info.rows["eval"], bool)
-    tables = read_split(uri, "eval", earlier.recipe.columns or list(info.types)[:1])
-    return np.concatenate([earlier.recipe.kept_from_training(t, info.recipe) for t in tables])
+    return np.concatenate(
+        [
+            earlier.recipe.kept_from_training(table, info.recipe)
+            & _read_alike(table, earlier, info)
+            for table in read_split(uri, "eval", earlier.recipe.columns or list(info.types)[:1])
+        ]
+    )
 
 
 def columnar(uri: Path) -> Path:
@@ -134,6 +143,18 @@ def _converted(uri: Path) -> "TemporaryDirectory[str]":
     copy = TemporaryDirectory()
     write_examples(Path(copy.name), data, SplitSettings(), label=None)
     return copy
+
+
+def _read_alike(table: pa.Table, earlier: TableInfo, info: TableInfo) -> NDArray[np.bool_]:
+    """False for rows whose hash a change of the missing markers may have changed."""
+    alike = np.ones(len(table), bool)
+    if earlier.data and info.data:
+        for name in earlier.recipe.columns:
+            then, now = set(earlier.data.markers(name)), set(info.data.markers(name))
+            if then != now:
+                as_then = Column(name, info.types[name], earlier.data, is_label=False)
+                alike &= flags(as_then.without_markers(whole(table[name])).is_valid())
+    return alike
 
 
 def _check_stage(

@@ -57,8 +57,16 @@ class JsonLinesSource(Source):
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES), ""), 1):
                 if len(line) >= MAX_LINE_BYTES:
                     raise self.line_too_long(number)
-                if not line.isspace():
+                if line.lstrip().startswith("{"):
                     yield number, line
+                elif not line.isspace():  # Arrow crashes on a line that is just `null`.
+                    raise self._not_an_object(number, line)
+
+    def _not_an_object(self, number: int, line: str) -> DataError:
+        return DataError(
+            f"{self.path}, line {number}: {line.strip()[:60]!r} is not a JSON object. "
+            "JSON Lines has one whole object on each line."
+        )
 
     def _as_text(self, lines: list[tuple[int, str]]) -> pa.Table:
         """Arrow refuses a key whose values differ in type, such as numbers with an "NA"."""
@@ -67,12 +75,7 @@ class JsonLinesSource(Source):
             try:
                 row = json.loads(line, parse_int=str, parse_float=str, parse_constant=str)
             except json.JSONDecodeError:
-                row = None
-            if not isinstance(row, dict):
-                raise DataError(
-                    f"{self.path}, line {number}: {line.strip()[:60]!r} is not a JSON object. "
-                    "JSON Lines has one whole object on each line."
-                )
+                raise self._not_an_object(number, line) from None
             rows.append(dict(_leaves(row)))
         names = dict.fromkeys(name for row in rows for name in row)
         return pa.table({name: [row.get(name) for row in rows] for name in names})

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from tfx_boost.config.data import ColumnType
+from tfx_boost.config.data import ColumnType, DataSettings
 from tfx_boost.tables.recipe import SplitRecipe
 
 SPLITS = ("train", "eval")
@@ -47,11 +47,15 @@ class TableInfo(BaseModel):
     types: dict[str, ColumnType]
     empty: list[str] = []
     """Columns that have never held a value. Their type is a placeholder."""
+    identifiers: list[str] = []
+    """Row numbers, keys and groups: columns whose values are expected to be new."""
     rows: dict[str, int]
     """By split."""
     unlabelled: int = 0
     """Rows dropped for having no label."""
     recipe: SplitRecipe
+    data: DataSettings | None = None
+    """How the files were read."""
     files: list[FileInfo] = []
     spans: list[Span] = []
     type_changes: list[TypeChange] = []

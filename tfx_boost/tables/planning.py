@@ -109,11 +109,12 @@ def _rare_tickets(rows: Iterable[tuple[Hashes, Hashes]]) -> tuple[set[int], list
 def _telling_columns(sample: pa.Table, names: list[str]) -> tuple[list[str], Hashes]:
     """A few varied columns that tell rows apart as well as all do, and the rows' hashes.
 
-    The fewer columns are pinned, the fewer corrections to the data can move a row.
+    The fewer columns are pinned, the fewer corrections to the data can move a row. Columns
+    with gaps come last, as a later export may fill them.
     """
     head = sample.slice(0, 2000) if len(names) > _MIN_COLUMNS else sample
     variety = {name: len(head[name].unique()) for name in names}
-    ranked = sorted(names, key=lambda name: (-variety[name], name))
+    ranked = sorted(names, key=lambda name: (sample[name].null_count > 0, -variety[name], name))
     ranked = [name for name in ranked if sample[name].null_count < len(sample)]
 
     hashes, attainable = np.zeros(len(sample), np.uint64), None

@@ -185,6 +185,7 @@ class TableReader:
             unclaimed = [name for name in names if name not in (self._wanted or [])] or names
             no_header = any(re.fullmatch(r"-?[\d.]+", name) for name in names)
             hint = " If the file has no header, set data.columns." if no_header else ""
+            hint += " If that is several columns, set data.separator." if len(names) == 1 else ""
             raise DataError(
                 f"{source.path} has no {role} {absent[0]!r}{more}. "
                 f"{nearest(absent[0], unclaimed)}{hint}"

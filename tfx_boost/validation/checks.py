@@ -18,13 +18,9 @@ _MIN_VALUES = 10
 # Changes that are too small to tell from drift by size alone, as (name, factor, shift).
 _CONVERSIONS = (
     ("miles and kilometres", 1.609344, 0),
-    ("nautical miles and kilometres", 1.852, 0),
     ("kilograms and pounds", 2.204623, 0),
     ("inches and centimetres", 2.54, 0),
     ("metres and feet", 3.28084, 0),
-    ("metres per second and kilometres per hour", 3.6, 0),
-    ("gallons and litres", 3.785412, 0),
-    ("kilocalories and kilojoules", 4.184, 0),
     ("Celsius and Fahrenheit", 1.8, 32),
     ("Celsius and Kelvin", 1, 273.15),
 )
@@ -49,12 +45,12 @@ class Change:
 
 
 def changes(
-    old: Profile, new: Profile, is_date: bool, settings: ValidationSettings
+    old: Profile, new: Profile, moves_on: bool, settings: ValidationSettings
 ) -> Iterator[Change]:
     if not old.present or not new.rows:
         return
     found = [_missing_values(old, new, settings.max_missing_increase)]
-    if new.present and old.is_text == new.is_text and not is_date:
+    if new.present and old.is_text == new.is_text and not moves_on:
         if new.is_text:
             found.append(_unseen_categories(old, new, settings.max_unseen))
         elif min(old.present, new.present) >= _MIN_VALUES and len(old.quantiles) > 1:
@@ -98,11 +94,11 @@ def _unseen_categories(old: Profile, new: Profile, limit: float) -> Change | Non
     n_unseen = new.present - sum(n for value, n in new.counts.items() if value in old.counts)
     n_unseen = max(n_unseen, 0)
     share = n_unseen / new.present
-    moves_on = all(map(_PERIOD.fullmatch, [*old.counts, *unseen]))
+    are_periods = all(map(_PERIOD.fullmatch, [*old.counts, *unseen]))
     beyond_noise = least_share(n_unseen, new.present) - usual > limit / 2
     return Change(
         "unseen_categories",
-        share - usual > limit and beyond_noise and len(old.counts) > 1 and not moves_on,
+        share - usual > limit and beyond_noise and len(old.counts) > 1 and not are_periods,
         f"known categories ({', '.join(map(repr, list(old.counts)[:3]))}"
         f"{', ...' if len(old.counts) > 3 else ''})",
         f"{len(unseen):,} new in {share:.1%} of its values",
@@ -142,9 +138,11 @@ def _unit_change(old: Profile, new: Profile, limit: float) -> Change | None:
     before, now = old.quantiles, new.quantiles
     if len(now) < 2 or before[0] == before[-1] or now[0] == now[-1]:
         return None
-    step = now[0] - before[-1]
-    if old.is_integer and new.is_integer and 0 < step <= 1 + 0.02 * np.ptp(before):
-        return None  # A count of days or rows that goes on from where it was.
+    if old.is_integer and new.is_integer:
+        goes_on = 0 < now[0] - before[-1] <= 1 + 0.02 * np.ptp(before)
+        is_calendar = max(before[-1], now[-1]) <= 53 and all(1 in np.diff(q) for q in (before, now))
+        if goes_on or is_calendar:
+            return None  # A count of days or rows, or the number of a month or a week.
 
     noise = 2 * np.sqrt(1 / old.present + 1 / new.present) + 0.02
     cause = _rescaling(old, new, limit) or _conversion(before, now, noise)
@@ -192,15 +190,17 @@ def _conversion(before: Quantiles, now: Quantiles, noise: float) -> str | None:
     before, now = before[before != 0], now[now != 0]
     if min(len(set(before)), len(set(now))) < 20:
         return None
-    apart = _distance(before, now)
-    if apart < 0.1 + noise:
+    if _distance(before, now) < 0.1 + noise:
         return None
-    left, name = min(
-        (_distance(converted, now), name)
+    ranks = np.linspace(0.1, 0.9, 17)
+    before, now = np.quantile(before, ranks), np.quantile(now, ranks)
+    error, name = min(
+        (np.abs(converted - now).mean(), name)
         for name, factor, shift in _CONVERSIONS
         for converted in (before * factor + shift, (before - shift) / factor)
     )
-    return f"as between {name}" if left < min(apart / 3, 0.04 + noise) else None
+    fits = error <= min(0.04 * np.abs(now).mean(), 0.1 * np.ptp(now))
+    return f"as between {name}" if fits else None
 
 
 def _distance(first: Quantiles, second: Quantiles) -> float:

@@ -118,8 +118,13 @@ def _changed(
     before = profiles(old)
     for name, now in profiles(new).items():
         if name in before:
-            for change in changes(before[name], now, info.types.get(name) == "date", settings):
+            for change in changes(before[name], now, _moves_on(name, info), settings):
                 yield Finding(column=name, where=where, **asdict(change))
+
+
+def _moves_on(name: str, info: TableInfo) -> bool:
+    """Whether a column takes new values all the time, so that only its presence matters."""
+    return info.types.get(name) == "date" or name in info.identifiers
 
 
 def _distant(
@@ -138,7 +143,7 @@ def _distant(
         scarcity = 1 / before[name].present + 1 / now[name].present
         is_categorical = distance.measure == "l_infinity"
         beyond_noise = distance.value - (1.5 * scarcity**0.5 if is_categorical else 8 * scarcity)
-        if beyond_noise > least and info.types.get(name) != "date":
+        if beyond_noise > least and not _moves_on(name, info):
             stops = limit is not None and beyond_noise > limit
             measure = "an L-infinity distance" if is_categorical else "a Jensen-Shannon divergence"
             source = "the serving model's data" if kind == "drift" else _TRAINING_ROWS

@@ -117,9 +117,17 @@ def test_ams_matches_a_search_of_every_threshold(seed, weighted, ties):
         b = 411_000 * background[rows.value >= threshold].sum() / background.sum()
         return np.sqrt(2 * ((s + b + 10) * np.log(1 + s / (b + 10)) - s))
 
-    estimate, threshold = best_ams(rows, 692, 411_000, 10)
-    assert estimate.value == pytest.approx(max(map(ams, rows.value)))
-    assert ams(threshold) == pytest.approx(estimate.value)
+    for fewest in (0, 10):
+        estimate, threshold = best_ams(rows, 692, 411_000, 10, fewest)
+        allowed = [it for it in rows.value if np.sum(rows.value[rows.label == 0] >= it) >= fewest]
+        assert estimate.value == pytest.approx(max(map(ams, allowed)))
+        assert ams(threshold) == pytest.approx(estimate.value)
+
+
+def test_ams_on_a_small_sample_is_not_set_by_a_run_of_signal_at_the_top():
+    truth = best_ams(outcomes("binary", 200_000, seed=99), 692, 411_000, 10)[0].value
+    found = [best_ams(outcomes("binary", 1000, seed), 692, 411_000, 10)[0] for seed in range(30)]
+    assert max(it.value for it in found) < 1.5 * truth
 
 
 @pytest.mark.filterwarnings("error")

@@ -53,6 +53,8 @@ class AmsSettings(Section):
     """The background's total weight, likewise."""
     regularization: float = Field(10.0, gt=0)
     """The constant that is added to the background."""
+    min_background_rows: int = Field(10, ge=0)
+    """Only thresholds that select this many background rows count. Fewer cannot measure it."""
 
 
 class Gate(Section):

@@ -95,6 +95,7 @@ def ams_with_threshold(rows: Outcomes, settings: EvaluationSettings) -> tuple[Es
         settings.ams.signal_weight or signal,
         settings.ams.background_weight or rows.weight.sum() - signal,
         settings.ams.regularization,
+        settings.ams.min_background_rows,
     )
 
 

@@ -134,11 +134,17 @@ def confusion_matrix(rows: Outcomes) -> Floats:
 
 
 def best_ams(
-    rows: Outcomes, signal_weight: float, background_weight: float, regularization: float
+    rows: Outcomes,
+    signal_weight: float,
+    background_weight: float,
+    regularization: float,
+    min_background_rows: int = 10,
 ) -> tuple[Estimate, float]:
     """The highest approximate median significance, and the lowest probability that it selects.
 
     AMS depends on the scale of the weights, so each class is rescaled to its full-set total.
+    A threshold must let `min_background_rows` through: in a sample, the top scores can hold no
+    background by chance, which would make the best AMS several times too high.
     """
     positive, negative = weights_by_rank(rows)
     if not (positive.any() and negative.any()):
@@ -147,7 +153,9 @@ def best_ams(
     background = negative.cumsum() * background_weight / negative.sum() + regularization
     log_ratio = np.log1p(signal / background)
     half_square = (signal + background) * log_ratio - signal
-    best = half_square.argmax()
+    n_background = sums(rows.rank, (rows.label == 0) & (rows.weight > 0)).cumsum()
+    first = np.searchsorted(n_background, min(min_background_rows, n_background[-1]))
+    best = first + half_square[first:].argmax()
     value, selected = np.sqrt(2 * half_square[best]), rows.rank <= best
 
     by_signal = log_ratio[best] / value

@@ -26,6 +26,11 @@ def learning_chart(curve: Curve) -> Chart | None:
         chart.line(np.arange(1, len(loss) + 1), loss, style, name)
     if curve.validation:
         chart.line([curve.best_round] * 2, [y.low, y.high], "guide", f"Best: {curve.best_round:,}")
+    if curve.refitted_rounds:
+        chart.caption = (
+            "This is the search for settings. The model was then trained on all rows, at a lower "
+            f"rate, for {curve.refitted_rounds:,} rounds."
+        )
     return chart
 
 

@@ -22,7 +22,7 @@ from tfx_boost.serving.attribution import Attribution, telling_output
 N_DOTS, N_SWARMS, N_DEPENDENCES, N_CLASSES, N_REASONS = 1000, 15, 6, 3, 6
 N_CATEGORIES, N_SHADES = 12, 7
 SWARM_WIDTH, SWARM_HEIGHT = 700, 34
-UNITS = {"logit": "log-odds", "softmax": "log-odds", "log": "log of the prediction"}
+UNITS = {"logit": "log-odds", "softmax": "margin", "log": "log of the prediction"}
 
 
 @dataclass(frozen=True)
@@ -111,8 +111,14 @@ def _dependence(name: str, raw: pa.ChunkedArray, values: Floats) -> Chart:
     effect = Axis.over(np.r_[values, 0], "SHAP value")
     if is_numeric(raw) and raw.null_count < len(raw):
         x = raw.cast(pa.float64(), safe=False).to_numpy()
-        axis = Axis.over(np.nanquantile(x, [0.005, 0.995]), "", whole=pa.types.is_integer(raw.type))
+        axis = Axis.over(
+            np.nanquantile(x, [0.005, 0.995], method="nearest"),
+            "",
+            whole=pa.types.is_integer(raw.type),
+        )
         chart = Chart(name, axis, effect).line([axis.low, axis.high], [0, 0], "guide")
+        if ((x < axis.low) | (x > axis.high)).any():
+            chart.caption = "The most extreme values lie on the edge."
         gaps = values[np.isnan(x)]
         return chart.dots(x, values).dots(np.full(len(gaps), axis.low), gaps, "missing", MISSING)
 
@@ -157,7 +163,9 @@ def _explained_rows(
         prediction = number(predicted[row, -1])
         if summary.classes:
             index = output if several else 1
-            prediction = f"{predicted[row, index]:.1%} for {summary.classes[index]}"
+            prediction = (
+                f"{number(100 * predicted[row, index], 3)}% for class {summary.classes[index]}"
+            )
         label = cell(rows[summary.label][row].as_py())
         base, margin = attribution.base[row, output], margins[row, output]
         explained.append(ExplainedRow(title, prediction, label, base, margin, reasons))

@@ -21,8 +21,9 @@ def random_ensemble(
     n_classes=0,
     vector_leaves=False,
     empty_chance=0.0,
+    zero_chance=0.0,
 ):
-    """`n_categories` has an entry for each feature; `empty_chance` is that of a zero cover."""
+    """`n_categories` is by feature. The last chances are of zero covers and values."""
     rng = np.random.default_rng(seed)
     task = Task({0: "squared", 2: "logistic"}.get(n_classes, "softmax"), n_classes)
     thresholds = np.concatenate([rng.normal(size=30), rng.choice(AWKWARD, 4)])
@@ -64,7 +65,7 @@ def random_ensemble(
         right=right,
         cover=cover,
         gain=rng.random(n_nodes) * (np.array(feature) != LEAF),
-        value=rng.normal(size=(n_nodes, width)),
+        value=rng.normal(size=(n_nodes, width)) * (rng.random((n_nodes, width)) >= zero_chance),
         category_start=np.cumsum([0, *map(len, sets)]),
         categories=np.concatenate([[], *sets]),
     )
@@ -100,4 +101,5 @@ def ensembles(max_features=6, max_depth=9):
         n_classes=st.sampled_from([0, 2, 3]),
         vector_leaves=st.booleans(),
         empty_chance=st.sampled_from([0.0, 0.4]),
+        zero_chance=st.sampled_from([0.0, 0.7]),
     )

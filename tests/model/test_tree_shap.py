@@ -7,6 +7,7 @@ from tests.model.ensembles import ensembles, probing_rows, random_ensemble
 from tests.model.reference import brute_force_shap, expected_margin
 from tfx_boost.model import routing
 from tfx_boost.model.prediction import predict_margins
+from tfx_boost.model.shap_plan import plan_shap
 from tfx_boost.model.tree_shap import tree_shap
 
 
@@ -53,3 +54,11 @@ def test_a_rows_values_do_not_depend_on_threads_or_on_the_other_rows():
 def test_no_rows_give_no_values():
     values, base = tree_shap(random_ensemble(n_classes=3), np.empty((0, 4)))
     assert (values.shape, base.shape) == ((0, 4, 3), (3,))
+
+
+def test_shallow_trees_leave_nothing_behind_for_the_deep_trees_after_them():
+    ensemble = random_ensemble(n_categories=[0] * 12, n_trees=60, max_depth=12, split_chance=0.55)
+    assert {1, 2, 5} <= set(plan_shap(ensemble).n_points)
+    rows = probing_rows(ensemble, 70)
+    values, base = tree_shap(ensemble, rows)
+    assert_allclose(base + values.sum(axis=1), predict_margins(ensemble, rows), atol=1e-10)

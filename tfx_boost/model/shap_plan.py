@@ -29,8 +29,7 @@ _SPLIT = np.dtype(
         ("missing_left", np.bool_),
         ("is_numeric", np.bool_),
         ("is_searched", np.bool_),
-        ("left_is_leaf", np.bool_),
-        ("right_is_leaf", np.bool_),
+        ("is_last", np.bool_),  # Both children are leaves.
     ],
     align=True,
 )
@@ -45,6 +44,9 @@ class ShapPlan:
     tour_start: NDArray[np.int64]
     n_points: NDArray[np.int64]
     """How many quadrature points each tree needs."""
+    constant: NDArray[np.float64]
+    """By node, the value that all leaves below it share, or NaN. Where a forest's subtree lacks a
+    class, nothing need be done for that class."""
     base: NDArray[np.float64]
     """The expected margin when no feature is known."""
 
@@ -76,7 +78,19 @@ def plan_shap(ensemble: Ensemble) -> ShapPlan:
     node_output = ensemble.tree_output[ensemble.tree_of_node()]
     for index, values in enumerate(ensemble.value.T):
         base += np.bincount(node_output + index, arrival * values, ensemble.n_outputs)
-    return ShapPlan(splits, tour[: tour_start[-1]], tour_start, (n_distinct + 1) // 2, base)
+    n_points = (n_distinct + 1) // 2
+    return ShapPlan(
+        splits, tour[: tour_start[-1]], tour_start, n_points, _constants(ensemble), base
+    )
+
+
+def _constants(ensemble: Ensemble) -> NDArray[np.float64]:
+    constant = ensemble.value.copy()
+    for level in reversed(list(ensemble.levels())):
+        nodes = level[ensemble.feature[level] != LEAF]
+        left, right = constant[ensemble.left[nodes]], constant[ensemble.right[nodes]]
+        constant[nodes] = np.where(left == right, left, np.nan)
+    return constant
 
 
 def _describe_splits(ensemble: Ensemble, inner: NDArray[np.int64]) -> NDArray:
@@ -99,8 +113,7 @@ def _describe_splits(ensemble: Ensemble, inner: NDArray[np.int64]) -> NDArray:
     splits["missing_left"] = ensemble.missing_left[inner]
     splits["is_numeric"] = routing.n_categories[slot] == 0
     splits["is_searched"] = is_searched
-    splits["left_is_leaf"] = ensemble.feature[left] == LEAF
-    splits["right_is_leaf"] = ensemble.feature[right] == LEAF
+    splits["is_last"] = (ensemble.feature[left] == LEAF) & (ensemble.feature[right] == LEAF)
     return splits
 
 
@@ -143,8 +156,7 @@ def _tour_trees(
                 continue
             while depth and path[depth - 1, 1] == RIGHT:
                 depth -= 1
-                split = splits[path[depth, 0]]
-                if not (split.left_is_leaf and split.right_is_leaf):
+                if not splits[path[depth, 0]].is_last:
                     tour[length] = ~path[depth, 0]
                     length += 1
             if not depth:

@@ -47,6 +47,7 @@ def tree_shap(
         passed, pull = _scratch(n_levels, lanes), _scratch(n_levels, lanes)
         reach = _scratch(n_levels * len(points), lanes)
         expected = _scratch(n_levels * len(points) * ensemble.value.shape[1], lanes)
+        passed[0] = reach[: len(points)] = 1
         credit = _scratch(len(routing.columns) * ensemble.n_outputs, lanes)
         by_row = credit.T.reshape(lanes, len(routing.columns), ensemble.n_outputs)
         for group, bins in enumerate(bin_rows(routing, rows[start:stop])):
@@ -56,7 +57,7 @@ def tree_shap(
             _explain_group(
                 bins, None if len(rows) == 1 else width, ensemble.n_outputs,
                 plan.splits, plan.tour, plan.tour_start, plan.n_points, points, weights,
-                routing.goes_left, ensemble.categories, ensemble.value, ensemble.tree_output,
+                routing.goes_left, ensemble.categories, plan.constant, ensemble.tree_output,
                 passed, pull, reach, expected, np.empty((n_levels, len(points), 2)), credit,
             )  # fmt: skip
             values[first : first + width, routing.columns] = by_row[:width]
@@ -67,8 +68,8 @@ def tree_shap(
 
 
 def _scratch(length: int, lanes: int) -> NDArray[np.float64]:
-    """Ones that begin on a cache line, so that no vector straddles two."""
-    memory = np.ones(length * lanes + 8)
+    """An array that begins on a cache line, so that no vector straddles two."""
+    memory = np.empty(length * lanes + 8)
     return memory[-memory.ctypes.data % 64 // 8 :][: length * lanes].reshape(length, lanes)
 
 
@@ -95,7 +96,7 @@ def _explain_group(
     weights: NDArray,
     goes_left: NDArray,
     categories: NDArray,
-    value: NDArray,
+    constant: NDArray,
     tree_output: NDArray,
     passed: NDArray,
     pull: NDArray,
@@ -109,16 +110,15 @@ def _explain_group(
     None stands for one row, which is compiled apart, without the loops over rows. `passed` and
     `pull` are by level, `reach` by level and point, and `expected` by value, level and point.
     """
-    width = 1 if n_rows is None else n_rows
+    width, stride = 1 if n_rows is None else n_rows, np.uint64(len(points))
     for tree in range(len(n_points)):
         count, rule = np.uint64(n_points[tree]), np.uint64(n_points[tree] - 1)
         for stop in range(np.uint64(tour_start[tree]), np.uint64(tour_start[tree + 1])):
             entering = tour[stop] >= 0
             split = splits[np.uint64(tour[stop] if entering else ~tour[stop])]
             level, slot, share, kept = split.level, split.slot, split.share, split.kept
-            here, left = level * count, split.below * count
-            right = left + count
-            is_last = split.left_is_leaf and split.right_is_leaf
+            here, left = level * stride, split.below * stride
+            right = left + stride
 
             if entering:
                 if split.is_numeric:
@@ -146,7 +146,7 @@ def _explain_group(
                     factors[level, point, 1] = weights[rule, point] * kept * inverse * inverse
 
                 earlier, below = split.earlier, np.uint64(split.below)
-                if is_last:
+                if split.is_last:
                     for row in range(width):
                         pull[level, row] = passed[earlier, row] * (pull[level, row] - share)
                 else:
@@ -163,28 +163,28 @@ def _explain_group(
                             reach[left + point, row], reach[right + point, row] = part, whole - part
                     continue
 
-            for index in range(value.shape[1]):
+            for index in range(constant.shape[1]):
                 output = np.uint64(slot * n_outputs + tree_output[tree] + index)
                 base = np.uint64(index * len(reach))
-                on_left, on_right = value[split.left, index], value[split.right, index]
-                if is_last:
+                on_left, on_right = constant[split.left, index], constant[split.right, index]
+                if on_left == on_right:
+                    continue
+                if not (np.isnan(on_left) or np.isnan(on_right)):
                     gap = on_left - on_right
                     middle = on_right + share * gap
                     for point in range(count):
-                        swing, worth = (
-                            gap * factors[level, point, 0],
-                            gap * factors[level, point, 1],
-                        )
+                        swing = gap * factors[level, point, 0]
+                        worth = gap * factors[level, point, 1]
                         for row in range(width):
                             pulled = pull[level, row]
                             credit[output, row] += worth * pulled * reach[here + point, row]
                             expected[base + here + point, row] = middle + swing * pulled
                     continue
-                if split.left_is_leaf or split.right_is_leaf:
-                    leaf, constant = (left, on_left) if split.left_is_leaf else (right, on_right)
+                if not (np.isnan(on_left) and np.isnan(on_right)):
+                    side, value = (right, on_right) if np.isnan(on_left) else (left, on_left)
                     for point in range(count):
                         for row in range(width):
-                            expected[base + leaf + point, row] = constant
+                            expected[base + side + point, row] = value
                 for point in range(count):
                     slope, scale = factors[level, point, 0], factors[level, point, 1]
                     for row in range(width):

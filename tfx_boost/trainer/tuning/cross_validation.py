@@ -72,8 +72,10 @@ class CrossValidation:
         n_threads, curves = thread_count(settings.n_threads), {}
         each = settings.model_copy(update={"n_threads": max(1, n_threads // len(self._folds))})
 
+        rows = None if settings.engine == "native" else self._rows
+
         def run(index: int) -> None:
-            curves[index] = self._curve(each, self._folds[index]).validation
+            curves[index] = self._curve(each, self._folds[index], rows).validation
 
         run_tasks(run, len(self._folds), n_threads)
         # One number of rounds must serve all folds. A fold that stopped stays at its last loss.
@@ -86,12 +88,10 @@ class CrossValidation:
         best = int(np.nan_to_num(mean, nan=np.inf).argmin()) if stops else length - 1
         return float(mean[best]), losses[:, best].tolist(), best + 1
 
-    def _curve(self, settings: TrainerSettings, fold: Fold) -> Curve:
+    def _curve(self, settings: TrainerSettings, fold: Fold, rows: Batch | None) -> Curve:
         data = self._data
-        if settings.engine != "native":
-            fitted, held_out = (
-                self._rows.take(np.flatnonzero(m)) for m in (fold.fitted, fold.held_out)
-            )
+        if rows is not None:
+            fitted, held_out = (rows.take(np.flatnonzero(m)) for m in (fold.fitted, fold.held_out))
             recipe = recipe_for(data, settings)
             return fit_with_engine(fitted, held_out, data.rows.features, data.goal, recipe).curve
         if not self._by_time:

@@ -59,9 +59,13 @@ class _RawColumns:
     plan: FeaturePlan
     inputs: dict[str, tf.Tensor]
 
-    def stacked(self, names: Sequence[str], as_text: bool = False) -> tf.Tensor:
+    def stacked(
+        self, names: Sequence[str], as_text: bool = False, keep_text_markers: bool = False
+    ) -> tf.Tensor:
         def treatment(name: str) -> tuple[tf.DType, list[str]]:
-            return self.inputs[name].dtype, self.plan.markers.get(name, [])
+            dtype = self.inputs[name].dtype
+            kept = keep_text_markers and dtype == tf.string
+            return dtype, [] if kept else self.plan.markers.get(name, [])
 
         runs = []
         for (_, markers), run in itertools.groupby(names, treatment):
@@ -85,15 +89,17 @@ def _as_text(values: tf.Tensor) -> tf.Tensor:
 
 def _codes(raw: _RawColumns, columns: Sequence[Categorical | Indicator]) -> tf.Tensor:
     """Each value's place in its column's vocabulary. Two tables serve any number of columns."""
+    names = [column.sources[0] for column in columns]
     vocabularies = [column.vocabulary or [] for column in columns]
     words = {word: i for i, word in enumerate(dict.fromkeys(itertools.chain(*vocabularies)))}
     codes = {
         words[word] * len(columns) + index: code
         for index, vocabulary in enumerate(vocabularies)
         for code, word in enumerate(vocabulary)
-        if word
+        if word and word not in raw.plan.markers.get(names[index], [])
     }
-    text = raw.stacked([column.sources[0] for column in columns], as_text=True)
+    # A marker has no code, which makes it missing. Comparing text with each is far slower.
+    text = raw.stacked(names, as_text=True, keep_text_markers=True)
     if not codes:
         return tf.fill(tf.shape(text), np.int64(MISSING_INTEGER))
     word_ids = _look_up(text, _other_spellings(words) | words, absent=-1)

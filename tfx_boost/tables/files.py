@@ -1,8 +1,10 @@
 """Which files a path names, and what kind each is."""
 
+import functools
 import glob
 import hashlib
 import re
+import time
 from pathlib import Path
 
 from tfx_boost.config.data import FileFormat
@@ -63,7 +65,15 @@ def format_of(path: Path) -> FileFormat:
 
 
 def digest_of(path: Path, size: int) -> str:
-    """The SHA-256 of the file's first `size` bytes."""
+    """The SHA-256 of the file's first `size` bytes. A run asks several times, and reads once."""
+    status = path.stat()
+    # Unlike the modification time, `ctime` cannot be set. But its clock ticks coarsely.
+    is_settled = time.time() - status.st_ctime > 1
+    return _digest(path, size, (status.st_ino, status.st_ctime_ns) if is_settled else object())
+
+
+@functools.lru_cache(maxsize=10_000)
+def _digest(path: Path, size: int, state: object) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as stream:
         while block := stream.read(min(size, 1 << 22)):

@@ -1,13 +1,30 @@
 """The `tfx-boost` command."""
 
+import atexit
+import os
 import sys
 
-from tfx_boost.cli.commands import app
 from tfx_boost.errors import TfxBoostError
 
 
 def main() -> None:
+    ending = [1]
+    # Registered first, so it runs after every other handler. It skips only the freeing of modules,
+    # which takes TensorFlow a second.
+    atexit.register(lambda: _exit_at_once(ending[0]))
+
+    from tfx_boost.cli.commands import app
+
     try:
         app(prog_name="tfx-boost")
+    except SystemExit as request:
+        ending[0] = int(request.code or 0)
+        raise
     except (TfxBoostError, OSError) as error:
         sys.exit(f"Error: {error}")
+
+
+def _exit_at_once(code: int) -> None:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)

@@ -15,9 +15,7 @@ from tfx_boost.errors import ConfigError
 class Section(BaseModel):
     """A frozen group of settings. A field's docstring is its entry on the reference page."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", use_attribute_docstrings=True, coerce_numbers_to_str=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     @model_validator(mode="before")
     @classmethod

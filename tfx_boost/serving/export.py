@@ -1,6 +1,7 @@
 """A model as a SavedModel of standard TensorFlow ops, with its transform inside."""
 
 import copy
+import functools
 from collections.abc import Callable
 from pathlib import Path
 
@@ -65,7 +66,13 @@ def export_model(
 
 
 def load_transform(folder: Path) -> Callable[[pa.Table], NDArray[np.float64]]:
-    """The transform inside an exported model."""
+    """The transform inside an exported model. The steps of a local run load it once."""
+    status = (folder / GRAPH_FILE).stat()
+    return _load_transform(folder.resolve(), (status.st_ino, status.st_ctime_ns))
+
+
+@functools.lru_cache(maxsize=3)
+def _load_transform(folder: Path, state: object) -> Callable[[pa.Table], NDArray[np.float64]]:
     plan = FeaturePlan.model_validate_json((folder / PLAN_FILE).read_bytes())
     return table_transform(tf.saved_model.load(str(folder)).features, plan.inputs)
 

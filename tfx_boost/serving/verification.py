@@ -21,7 +21,7 @@ TOLERANCE = 1e-6
 
 
 def verify_export(folder: Path, model: ServedModel, real_rows: pa.Table) -> None:
-    """Both signatures must agree with `model` on real rows and on the awkward ones."""
+    """Both signatures, and the stored Ensemble, must agree with `model` on awkward rows too."""
     rows = _probing_rows(model, real_rows.slice(0, REAL_ROWS).select(list(model.card.inputs)))
     examples = example_coder.RecordBatchToExamples(as_list_batch(rows))
     request = {
@@ -34,15 +34,16 @@ def verify_export(folder: Path, model: ServedModel, real_rows: pa.Table) -> None
         process = FreshProcess.take()
         process.start_scoring(Path(scratch))
         expected = model.predict(rows)
-        response = process.response(Path(scratch))
+        reopened = ServedModel.load(folder).predict(rows)
+        response = process.response(Path(scratch)) | {"assets.extra": reopened}
 
-    for signature, outputs in response.items():
+    for route, outputs in response.items():
         for name in ("margin", "probabilities" if model.card.classes else "prediction"):
             scale = np.abs(expected[name]).max()
             if not np.allclose(outputs[name], expected[name], TOLERANCE, TOLERANCE * scale):
                 gap = np.abs(np.array(outputs[name]) - expected[name]).max()
                 raise ModelError(
-                    f"The exported model's {signature!r} signature gives a {name} up to {gap:.3g} "
+                    f"Through {route!r}, the exported model gives a {name} up to {gap:.3g} "
                     "away from the trained trees', so it will not be served."
                 )
 

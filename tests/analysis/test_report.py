@@ -180,7 +180,7 @@ def test_a_run_stopped_at_the_gate_reports_the_anomaly_and_the_drift(tmp_path):
 def test_an_axis_holds_its_values_and_its_ticks_differ(values, whole):
     axis = Axis.over(values, whole=whole)
     assert all(axis.low < value < axis.high for value in values if np.isfinite(value))
-    assert len({text for _, text in axis.ticks}) == len(axis.ticks) <= 7
+    assert len({text for _, text in axis.ticks}) == len(axis.ticks) <= 8
 
 
 # The report forbids scripts of its own, so a page round it does the measuring.

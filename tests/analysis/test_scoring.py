@@ -102,6 +102,13 @@ def test_unseen_categories_and_newly_missing_values_are_counted(tmp_path):
     assert rows[2] == rows[3] != rows[4]
 
 
+def test_a_column_that_was_sometimes_missing_is_reported_when_it_is_far_more_often(tmp_path):
+    assert score_text(tmp_path, HEADER + "1,0,,Lima,5\n" * 2).warnings == []
+    assert score_text(tmp_path, HEADER + "1,0,,Lima,5\n" * 40).warnings == [
+        "Column 'gap' is missing in 40 of 40 rows, against 30% of the training rows."
+    ]
+
+
 def test_files_are_read_with_the_training_settings_unless_others_are_given(tmp_path):
     model = make_model(data=DataSettings(path="gone.txt", format="csv", missing=["?", -999]))
     score_text(tmp_path, HEADER + "1,0,-999,?,5\n2,0,,,5\n", model)

@@ -1,5 +1,6 @@
 """Scores a user's files, batch by batch."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -28,6 +29,7 @@ from tfx_boost.tables.files import format_of, list_files
 from tfx_boost.tables.reader import open_table
 
 N_EXAMPLES = 3
+MISSING_RISE = 0.1
 _NUMBERS = {"integer": pa.int64(), "float": pa.float64()}
 
 
@@ -36,10 +38,26 @@ class ScoringSummary(BaseModel):
     unseen: Counter[str] = Counter()
     """By column, the rows with a category that the model does not know and takes as missing."""
     unseen_examples: dict[str, list[str]] = {}
-    newly_missing: Counter[str] = Counter()
-    """By column that no training row lacked, the rows that lack it."""
+    missing: Counter[str] = Counter()
+    """By column, the rows that lack it."""
+    missing_shares: dict[str, float] = {}
+    """By column, the share of training rows that lacked it."""
     notes: list[str] = []
     """How the files were read."""
+
+    @property
+    def newly_missing(self) -> dict[str, int]:
+        """The counts of the columns that training rows never lacked, or far more rarely."""
+
+        def most_expected(share: float) -> float:
+            noise = 5 * math.sqrt(self.rows * share * (1 - share))
+            return share and self.rows * share + max(noise, self.rows * MISSING_RISE)
+
+        return {
+            name: count
+            for name, count in self.missing.items()
+            if count > most_expected(self.missing_shares.get(name, 1))
+        }
 
     @property
     def warnings(self) -> list[str]:
@@ -50,7 +68,8 @@ class ScoringSummary(BaseModel):
             f"such as {', '.join(map(repr, self.unseen_examples[name]))}."
             for name, count in self.unseen.items()
         ] + [
-            f"Column {name!r} is missing in {count:,} {of_all}, but was in no training row."
+            f"Column {name!r} is missing in {count:,} {of_all}, "
+            f"against {100 * self.missing_shares[name]:.2g}% of the training rows."
             for name, count in self.newly_missing.items()
         ]
 
@@ -79,7 +98,7 @@ def score_file(
         raise ConfigError(f"{out} is also an input. Write the predictions to another file.")
     model = model_dir if isinstance(model_dir, ServedModel) else ServedModel.load(model_dir)
     settings = _reading_settings(model.card, files, data or {})
-    summary = ScoringSummary()
+    summary = ScoringSummary(missing_shares=model.card.missing_shares)
 
     def scored() -> Iterator[pa.Table]:
         for whole, kept in _read(model.card, files, settings, keep, as_text, summary.notes):
@@ -175,8 +194,7 @@ def _count_surprises(
     card = model.card
     summary.rows += len(table)
     for name in card.inputs:
-        if card.missing_shares.get(name) == 0 and table[name].null_count:
-            summary.newly_missing[name] += table[name].null_count
+        summary.missing[name] += table[name].null_count
 
     unknown: dict[str, np.ndarray] = {}
     for index, (feature, sources) in enumerate(

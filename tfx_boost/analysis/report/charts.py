@@ -34,12 +34,12 @@ class Axis:
         if high - low <= 1e-12 * abs(high):
             low, high = low - (abs(low) / 10 or 1), high + (abs(high) / 10 or 1)
         low, high = low - (high - low) * 0.03, high + (high - low) * 0.03
-        rough = max((high - low) / 6, whole)
+        rough = max((high - low) / 7, whole)
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(power * multiple for multiple in (1, 2, 5, 10) if power * multiple >= rough)
         places = np.arange(math.ceil(low / step), math.floor(high / step) + 1) * step
         ticks = [(place, _tick(place, step)) for place in places]
-        crowded = max((len(text) for _, text in ticks), default=0) > 7
+        crowded = max((len(text) for _, text in ticks), default=0) * len(ticks) > 40
         return cls(low, high, ticks[:: 1 + crowded], title)
 
     @classmethod

@@ -136,3 +136,17 @@ def test_expected_counts_grow_with_exposure(tmp_path):
     assert long * years[0] == pytest.approx(model.predict(table)["prediction"][0])
     with pytest.raises(tf.errors.InvalidArgumentError, match="exposure"):
         predict(np.nan, 1)
+
+
+def test_a_python_call_of_predict_never_prints_its_tensors(tmp_path, monkeypatch):
+    names = ["Zone", "education.num", "2nd try?", "unknown", "args", "cond", "_id", "examples"]
+    columns = {name: rng.normal(size=N) + SIGNAL for name in names}
+    table = as_table(columns | {"y": SIGNAL})
+    folder, model = exported(table, tmp_path)
+    loaded, raw, printed = tf.saved_model.load(str(folder)), raw_columns(table, model), []
+    monkeypatch.setattr(type(raw["Zone"]), "__repr__", lambda _: printed.append(1) or "")
+    margins = loaded.signatures["predict"](**raw)["margin"]
+    assert not printed
+    assert_allclose(margins, model.predict(table)["margin"], atol=1e-6)
+    signatures = saved_model_utils.get_meta_graph_def(str(folder), "serve").signature_def
+    assert set(signatures["predict"].inputs) == set(names)

@@ -2,6 +2,8 @@
 
 import copy
 import functools
+import keyword
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -31,8 +33,8 @@ def export_model(
     names = list(card.inputs)
     # Column names may hold what TensorFlow allows in no op's name. They are put back below.
     specs = [
-        tf.TensorSpec([None], raw_dtype(kind), name=f"in{index}")
-        for index, kind in enumerate(card.inputs.values())
+        tf.TensorSpec([None], raw_dtype(kind), name=name)
+        for name, kind in zip(_parameter_names(names), card.inputs.values(), strict=True)
     ]
     margins_of = margin_graph(ensemble)
 
@@ -75,6 +77,19 @@ def load_transform(folder: Path) -> Callable[[pa.Table], NDArray[np.float64]]:
 def _load_transform(folder: Path, state: object) -> Callable[[pa.Table], NDArray[np.float64]]:
     plan = FeaturePlan.model_validate_json((folder / PLAN_FILE).read_bytes())
     return table_transform(tf.saved_model.load(str(folder)).features, plan.inputs)
+
+
+def _parameter_names(columns: list[str]) -> list[str]:
+    """What TensorFlow's Python API turns the columns' names into, if those will do for ops.
+
+    Under other names, each Python call of the signature first prints its tensors into an error
+    message that is thrown away, which can take a tenth of a second.
+    """
+    names = [re.sub(r"\W", "_", name if name[:1].isalpha() else f"arg_{name}") for name in columns]
+    are_plain = all(n.isascii() and n != "self" and not keyword.iskeyword(n) for n in names)
+    if are_plain and len({name.lower() for name in names}) == len(names):
+        return names
+    return [f"in{index}" for index in range(len(names))]
 
 
 def _log_exposure(exposure: tf.Tensor, name: str) -> tf.Tensor:

@@ -102,8 +102,18 @@ class TrainerSettings(Section):
 
     n_threads: int | None = Field(None, ge=1)
     """The threads to train on. Null: one for each core. The model does not depend on it."""
+    workers: int = Field(1, ge=1, le=256)
+    """The local processes that share the rows, each with `n_threads`. The model does not depend
+    on it. For several hosts, set TF_CONFIG instead."""
+    checkpoint_seconds: float = Field(60, ge=0)
+    """The time between checkpoints, from which a run that was killed resumes."""
     seed: int = Field(0, ge=0, lt=2**63)
     """Decides which rows and columns are sampled."""
+
+    @property
+    def may_hold_out(self) -> bool:
+        is_open = self.n_trees is None and self.learner == "boosting"
+        return is_open if self.early_stopping is None else self.early_stopping
 
     @model_validator(mode="after")
     def _refuse_settings_without_effect(self) -> "TrainerSettings":

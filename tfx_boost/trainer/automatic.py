@@ -40,12 +40,11 @@ _HUGE_ROWS = 500_000
 """With more rows, one kind is trained once: the held-out rows would add little."""
 _JUDGING_ROWS, _MOST_FOLDS = 2000, 5
 _SEARCH_ROUNDS, _HUGE_ROUNDS = 1000, 2000
-_FINAL_TREES, _LEAST_FINAL_ROUNDS, _MOST_SLOWDOWN = 700, 300, 4
+_FINAL_TREES, _LEAST_FINAL_ROUNDS, _MOST_SLOWDOWN = 1000, 300, 4
 
 
 def is_automatic(settings: TrainerSettings) -> bool:
-    is_open = settings.n_trees is None and settings.early_stopping is None
-    return is_open and settings.learner == "boosting"
+    return settings.early_stopping is None and settings.may_hold_out
 
 
 def choose_settings(
@@ -89,8 +88,7 @@ def choose_settings(
     best = min(range(len(tried)), key=lambda index: min(curves[index].validation))
     chosen, curve = tried[best], curves[best]
 
-    # More rows bear a few more rounds.
-    n_rounds = max(curve.best_round, 1) * (1 + share / 2)
+    n_rounds = max(curve.best_round, 1) * (1 + share)  # More rows bear more rounds.
     affordable = max(_FINAL_TREES / task.n_outputs, _LEAST_FINAL_ROUNDS)
     slowdown = 1 if settings.learning_rate else min(max(affordable / n_rounds, 1), _MOST_SLOWDOWN)
     final = {

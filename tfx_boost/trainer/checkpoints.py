@@ -135,7 +135,9 @@ class Saver:
             digest.update(path.read_bytes())
         if loss := self._recipe.settings.loss:
             digest.update(inspect.getsource(sys.modules[import_function(loss).__module__]).encode())
-        settings = self._recipe.as_settings().model_dump_json(exclude={"n_threads"})
+        settings = self._recipe.as_settings().model_dump_json(
+            exclude={"n_threads", "checkpoint_seconds"}
+        )
         digest.update(f"{settings} {self._data.goal.task} {len(self._boosters)}".encode())
         everyone = self._cluster.gather(np.frombuffer(digest.digest(), np.int64))
         return f"{_NAME}-{hashlib.sha256(everyone.data).hexdigest()[:32]}-{self._cluster.rank}"

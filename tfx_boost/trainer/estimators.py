@@ -104,8 +104,7 @@ class _BoostedTrees(BaseEstimator):
         rows = Batch(schema.encode(table), **per_row)
         if rows.weight is not None and 0 < np.count_nonzero(rows.weight) < len(rows):
             rows = rows.take(np.flatnonzero(rows.weight))
-        may_hold_out = settings.early_stopping or settings.n_trees is None
-        if may_hold_out and task.is_classifier and rows.group is None:
+        if settings.may_hold_out and task.is_classifier and rows.group is None:
             rows = dataclasses.replace(rows, position=stratified_positions(rows.label, self.seed))
         loss = self.loss if callable(self.loss) else None
         numbers = [str(index) for index in range(len(classes))]

@@ -56,7 +56,7 @@ def resolve(settings: TrainerSettings, task: Task, n_rows: int, n_features: int)
     """Fill the blanks with plain values: no sampling, and trees of depth 6 at a rate of 0.1."""
     is_forest = settings.learner == "random_forest"
     growth = settings.growth or ("leaf" if settings.max_leaves else "depth")
-    stops = _given(settings.early_stopping, settings.n_trees is None and not is_forest)
+    stops = settings.may_hold_out
     learning_rate = _given(settings.learning_rate, 1.0 if is_forest else 0.1)
 
     row_subsample = _given(settings.row_subsample, 1.0)
@@ -81,7 +81,7 @@ def resolve(settings: TrainerSettings, task: Task, n_rows: int, n_features: int)
         threshold_subsample=_given(settings.threshold_subsample, 1.0),
         early_stopping=stops,
         validation_share=_given(settings.validation_share, 0.1 if n_rows > 20_000 else 0.2),
-        patience=_given(settings.patience, max(round(2 / learning_rate), 10)),
+        patience=_given(settings.patience, max(round(3 / learning_rate), 10)),
         n_threads=thread_count(settings.n_threads),
         settings=settings,
     )

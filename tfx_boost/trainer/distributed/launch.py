@@ -1,0 +1,92 @@
+"""Runs a job alone, on local worker processes, or on the hosts of TF_CONFIG."""
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.errors import ConfigError
+from tfx_boost.model.threads import thread_count
+from tfx_boost.trainer.cluster import ALONE, Cluster
+from tfx_boost.trainer.distributed.hosts import Hosts
+from tfx_boost.trainer.distributed.job import Job, Shard, announce, serve
+from tfx_boost.trainer.distributed.processes import Child
+from tfx_boost.trainer.rounds import Progress
+from tfx_boost.trainer.training import Training
+
+_joined: list[Cluster] = []
+
+
+@contextlib.contextmanager
+def joining_hosts() -> Iterator[bool]:
+    """Join the hosts of TF_CONFIG, if it names any, and yield whether this one leads.
+
+    The leader's jobs within the block run on all hosts. Any other host does its part of them before
+    the block, which it enters once the leader has left its own.
+    """
+    hosts = Hosts.from_environment()
+    if hosts is None:
+        yield True
+        return
+    cluster = Cluster(hosts.reduce, hosts.rank, hosts.size)
+    with contextlib.closing(hosts):
+        if hosts.rank:
+            serve(cluster)
+            hosts.leave()
+            yield False
+            return
+        _joined.append(cluster)
+        try:
+            yield True
+        finally:
+            _joined.pop()
+        announce(cluster, None)
+        hosts.leave()
+
+
+def run_job(job: Job, all_rows: Shard | None = None, on_round: Progress | None = None) -> Training:
+    """Train on as many workers as there are. `all_rows` saves opening them again if there is one."""
+    n_workers = job.settings.workers
+    if not _joined and n_workers == 1:
+        return job.run(ALONE, all_rows, on_round)
+    if job.settings.engine != "native":
+        raise ConfigError(f"Engine {job.settings.engine!r} cannot train on several workers.")
+    if job.task.objective == "lambdarank":
+        raise ConfigError("'lambdarank' cannot train on several workers: they would split queries.")
+    if _joined:
+        if n_workers > 1:
+            raise ConfigError("trainer.workers starts local processes, but TF_CONFIG names hosts.")
+        announce(_joined[0], job)
+        return job.run(_joined[0], on_round=on_round)
+
+    n_threads = job.settings.n_threads or max(thread_count() // n_workers, 1)
+    settings = job.settings.model_copy(update={"n_threads": n_threads})
+    job = job.model_copy(update={"settings": settings})
+    with local_workers(n_workers) as cluster:
+        announce(cluster, job)
+        return job.run(cluster, on_round=on_round)
+
+
+@contextlib.contextmanager
+def local_workers(size: int) -> Iterator[Cluster]:
+    """This process and `size - 1` children.
+
+    They do not use tf.distribute, whose servers take requests from anyone who can reach them.
+    """
+    module = "tfx_boost.trainer.distributed.helper"
+    with contextlib.ExitStack() as stack:
+        children = []
+        for rank in range(1, size):
+            child = Child(f"worker {rank}", module, rank, size, environment={})
+            children.append(stack.enter_context(contextlib.closing(child)))
+
+        def reduce(values: NDArray[np.int64]) -> NDArray[np.int64]:
+            total = values.astype(np.int64)
+            for child in children:
+                total += child.receive().reshape(values.shape)
+            for child in children:
+                child.send(total)
+            return total
+
+        yield Cluster(reduce, 0, size)

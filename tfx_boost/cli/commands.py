@@ -1,6 +1,8 @@
 """The commands and their options. Each imports what it needs, so that `--help` is instant."""
 
+import contextlib
 import json
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -55,7 +57,10 @@ def run(
         config = load_config(config_file, overrides)
     else:
         config = quick_config(str(data), str(label), overrides)
-    outcome = outcome_without_running(config) or run_on_display(config)
+    with _joining_hosts() as leads:
+        if not leads:
+            return
+        outcome = outcome_without_running(config) or run_on_display(config)
     assert outcome is not None
     if config_file is None:
         saved = save_quick_config(config)
@@ -152,3 +157,12 @@ def _registry(config_file: Path, overrides: list[str] | None) -> "Registry":
     from tfx_boost.registry.baseline import open_registry
 
     return open_registry(load_config(config_file, overrides or []))
+
+
+def _joining_hosts() -> contextlib.AbstractContextManager[bool]:
+    """Only a cluster's hosts wait for the engine to be imported before they look at the data."""
+    if "TF_CONFIG" not in os.environ:
+        return contextlib.nullcontext(True)
+    from tfx_boost.trainer.distributed.launch import joining_hosts
+
+    return joining_hosts()

@@ -16,18 +16,20 @@ from tfx_boost.config.data import DataSettings
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.section import Section
 from tfx_boost.config.trainer import TrainerSettings
-from tfx_boost.model.storage import load_ensemble
 from tfx_boost.registry.registry import MODEL
 from tfx_boost.serving.constant import constant_margins
 from tfx_boost.serving.export import export_model
 from tfx_boost.serving.layout import ARTIFACT_FOLDER, ENSEMBLE_FILE, TABLE_FILE
 from tfx_boost.serving.served_model import ServedModel
-from tfx_boost.serving.training_rows import TrainingRows
+from tfx_boost.serving.training_rows import TrainingRows, open_shard
 from tfx_boost.serving.verification import verify_export
 from tfx_boost.tables.examples import read_split
-from tfx_boost.trainer.training import train
+from tfx_boost.trainer.distributed.job import Job
+from tfx_boost.trainer.distributed.launch import run_job
 from tfx_boost.trainer.tuning.result import apply_overrides
 
+CHECKPOINT_FOLDER = "checkpoints"
+"""It lies beside the numbered model artifacts, where the next run finds it."""
 CURVE_FILE = "curve.json"
 HYPERPARAMETERS_FILE = "best_hyperparameters.txt"
 TRAINING_INPUTS = {
@@ -49,17 +51,20 @@ class TrainerExecutor(Executor[TrainerStepSettings]):
         if tuned := inputs.get("hyperparameters"):
             values = json.loads((tuned / HYPERPARAMETERS_FILE).read_bytes())["values"]
             trainer = apply_overrides(trainer, values)
-        rows = training_rows(inputs, settings, positions=trainer.early_stopping is not False)
+        positions = trainer.may_hold_out
+        rows = training_rows(inputs, settings, positions)
         serving = served(inputs, MODEL) if rows.plan.extends_serving else None
-        training = train(
-            rows,
-            rows.plan.features,
-            rows.plan.task,
-            trainer,
+        job = Job(
+            open_shard=f"{open_shard.__module__}:{open_shard.__name__}",
+            arguments={"positions": positions} | {key: str(inputs[key]) for key in TRAINING_INPUTS},
+            features=list(rows.plan.features),
+            task=rows.plan.task,
+            settings=trainer,
             classes=[cell(label) for label in rows.plan.classes],
-            base=load_ensemble(serving / ENSEMBLE_FILE) if serving else None,
-            on_round=listener().progressed,
+            base=serving / ENSEMBLE_FILE if serving else None,
+            checkpoints=outputs["model"].parent / CHECKPOINT_FOLDER,
         )
+        training = run_job(job, rows, listener().progressed)
         ensemble = dataclasses.replace(training.ensemble, offset_name=rows.card.exposure)
         card = rows.card.model_copy(update={"constant": constant_margins(rows.targets(), ensemble)})
 

@@ -25,7 +25,7 @@ _NO_BEARING_ON_THE_MODEL: dict[str, Any] = {
     **dict.fromkeys(("name", "output", "serving", "registry", "schedule", "kubeflow"), True),
     "data": {"path", "eval_path"},
     "validation": {"schema_path"},
-    "trainer": {"n_threads", "workers"},
+    "trainer": {"n_threads", "workers", "checkpoint_seconds"},
     "retraining": {"settle_seconds", "keep_versions", "keep_artifacts"},
     "beam_args": True,
 }

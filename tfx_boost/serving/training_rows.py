@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.targets import labelled_batch
 from tfx_boost.tables.arrays import read_ahead
 from tfx_boost.tables.examples import read_info, read_split
+from tfx_boost.tables.shards import read_shard
 from tfx_boost.transform.feature_graph import FeatureGraph, table_transform
 from tfx_boost.transform.plan import read_plan
 
@@ -23,14 +25,23 @@ class TrainingRows:
     """Batches that can be iterated again. Only a small table's stay in memory between passes."""
 
     def __init__(
-        self, examples: Path, transform_graph: Path, data: DataSettings | None, positions: bool
+        self,
+        examples: Path,
+        transform_graph: Path,
+        data: DataSettings | None,
+        positions: bool,
+        shard: tuple[int, int] = (0, 1),
     ) -> None:
+        """`shard` is a worker's rank and the number of workers, who share the rows evenly."""
         self.plan, self.info = read_plan(transform_graph), read_info(examples)
         self.graph = FeatureGraph(transform_graph)
         self.transform = table_transform(self.graph, self.plan.inputs)
         self.card = self._describe(data)
         self._examples, self._positions = examples, positions
         self._kept: list[Batch] | None = None
+        (rank, size), n_rows = shard, self.info.rows["train"]
+        self.first_row = n_rows * rank // size
+        self._rows = range(self.first_row, n_rows * (rank + 1) // size)
 
     def __iter__(self) -> Iterator[Batch]:
         if self._kept is not None:
@@ -38,8 +49,9 @@ class TrainingRows:
         wanted = {*self.plan.inputs, *self.plan.targets.columns.values()}
         wanted.update(self.info.recipe.columns if self._positions else ())
         names = [name for name in self.info.types if name in wanted]
-        batches = read_ahead(map(self._batch, read_split(self._examples, "train", names)))
-        if self.info.rows["train"] * len(self.plan.features) * 8 > KEPT_BYTES:
+        tables = read_shard(self._examples, "train", names, self._rows)
+        batches = read_ahead(starmap(self._batch, read_ahead(tables)))
+        if len(self._rows) * len(self.plan.features) * 8 > KEPT_BYTES:
             return batches
         self._kept = list(batches)
         return iter(self._kept)
@@ -50,11 +62,13 @@ class TrainingRows:
         for table in read_split(self._examples, "train", names):
             yield labelled_batch(np.empty((len(table), 0)), table, self.card)
 
-    def _batch(self, table: pa.Table) -> Batch:
-        batch = labelled_batch(self.transform(table), table, self.card)
+    def _batch(self, table: pa.Table, part: slice) -> Batch:
+        own = table[part]
+        batch = labelled_batch(self.transform(own), own, self.card)
         if not self._positions:
             return batch
-        return dataclasses.replace(batch, position=self.info.recipe.positions(table))
+        # From the whole table, as the positions of much-repeated rows go by their place in it.
+        return dataclasses.replace(batch, position=self.info.recipe.positions(table)[part])
 
     def _describe(self, data: DataSettings | None) -> ModelCard:
         plan = self.plan
@@ -68,3 +82,10 @@ class TrainingRows:
             missing_shares=plan.missing_shares,
             **plan.targets.model_dump(exclude={"objective"}),
         )
+
+
+def open_shard(
+    rank: int, size: int, examples: str, transform_graph: str, positions: bool
+) -> TrainingRows:
+    """What a training job calls on each worker."""
+    return TrainingRows(Path(examples), Path(transform_graph), None, positions, (rank, size))

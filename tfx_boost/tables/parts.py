@@ -82,8 +82,10 @@ def read_lists(
         yield from file.reader.read_row_group(group, chosen).to_batches()
 
 
-def read_plain(path: Path, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-    for batch in read_lists(path, None if columns is None else set(columns)):
+def read_plain(
+    path: Path, columns: Sequence[str] | None = None, groups: Sequence[int] | None = None
+) -> Iterator[pa.Table]:
+    for batch in read_lists(path, None if columns is None else set(columns), groups):
         plain = {}
         for name, lists in zip(batch.schema.names, batch.columns, strict=True):
             values = from_lists(lists)

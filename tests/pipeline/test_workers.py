@@ -1,0 +1,46 @@
+"""The Trainer on several workers, each of which reads its own rows of the Examples."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.commands import tfx_boost
+from tests.support.tables import QUICK, customers, run, save, write_config
+from tests.trainer.samples import assert_same_model
+from tests.trainer.test_distributed import free_address
+from tfx_boost.serving.served_model import ServedModel
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    """A config, and the model that one process makes of it."""
+    folder = tmp_path_factory.mktemp("workers")
+    save(customers(), folder / "data" / "1.csv")
+    config = write_config(folder, trainer=QUICK | {"early_stopping": True, "row_subsample": 0.7})
+    return config, ServedModel.load(run(config).model).ensemble
+
+
+def test_local_workers_push_the_same_model(alone, tmp_path):
+    config, expected = alone
+    outcome = run(config, "trainer.workers=2", f"output={tmp_path}")
+    assert_same_model(ServedModel.load(outcome.model).ensemble, expected)
+
+
+def test_hosts_run_the_same_command_and_all_end_even_if_nothing_is_trained(alone, tmp_path):
+    config, expected = alone
+
+    def run_on_both():
+        cluster = {"worker": [free_address(), free_address()]}
+
+        def host(index):
+            place = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
+            return tfx_boost("run", config, "--json", "--output", tmp_path, TF_CONFIG=place)
+
+        with ThreadPoolExecutor(2) as pool:
+            leader, helper = pool.map(host, range(2))
+        assert (leader.returncode, helper.returncode) == (0, 0), leader.stderr + helper.stderr
+        return json.loads(leader.stdout)
+
+    assert_same_model(ServedModel.load(run_on_both()["model"]).ensemble, expected)
+    assert run_on_both()["status"] == "no_new_data"

@@ -4,7 +4,6 @@ python -m benchmarks.gate flights.csv.gz
 """
 
 import argparse
-import os
 import tempfile
 from pathlib import Path
 
@@ -17,8 +16,6 @@ from tfx_boost.tables.examples import write_examples
 from tfx_boost.validation.gate import Baseline, validate
 from tfx_boost.validation.schema import write_schema
 from tfx_boost.validation.statistics import write_statistics
-
-os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true")
 
 LABEL = "arr_delay"
 

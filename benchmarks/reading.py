@@ -6,32 +6,15 @@ Both executors' work is timed after the imports: reading, splitting and writing.
 """
 
 import argparse
-import os
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from pyarrow import csv
-
-from benchmarks.tables import mixed_table
+from benchmarks import BEAM_ARGS
+from benchmarks.tables import write_csv
 from tfx_boost.config.data import DataSettings, SplitSettings
 from tfx_boost.tables.examples import write_examples
-
-os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", TF_CPP_MIN_LOG_LEVEL="2")
-
-BEAM_ARGS = [
-    "--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner",
-    "--sdk_container_image=unused",
-]
-
-
-def write_csv(n_rows: int, path: Path) -> None:
-    table = mixed_table(n_rows)
-    with path.open("wb") as file:
-        # CsvExampleGen would keep the quotes that Arrow puts round the names.
-        file.write((",".join(table.column_names) + "\n").encode())
-        csv.write_csv(table, file, csv.WriteOptions(include_header=False))
 
 
 def stock_example_gen(folder: Path, out: Path) -> Callable[[], object]:

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from tfx import v1 as tfx
 from tfx.types.standard_artifacts import Examples
 
+from benchmarks import BEAM_ARGS
 from tests.tables.frames import Run, people
 from tfx_boost.tables.examples import never_trained_on, read_info, read_split
 from tfx_boost.validation.profile import profiles
@@ -41,10 +41,7 @@ def stock(tmp_path_factory):
         metadata_connection_config=tfx.orchestration.metadata.sqlite_metadata_connection_config(
             str(folder / "metadata.db")
         ),
-        beam_pipeline_args=[
-            f"--runner={FnApiRunner.__module__}.FnApiRunner",
-            "--sdk_container_image=unused",
-        ],
+        beam_pipeline_args=BEAM_ARGS,
     )
     tfx.orchestration.LocalDagRunner().run(pipeline)
 

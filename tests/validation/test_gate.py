@@ -5,6 +5,7 @@ import tensorflow_data_validation as tfdv
 from scipy.spatial.distance import jensenshannon
 from tensorflow_metadata.proto.v0.anomalies_pb2 import Anomalies, AnomalyInfo
 
+from benchmarks import BEAM_ARGS
 from tests.tables.frames import Run
 from tfx_boost.config.validation import ValidationSettings
 from tfx_boost.errors import ConfigError
@@ -102,7 +103,7 @@ def test_a_broken_span_stops_the_run_however_large_the_window(
 ORDINARY = [
     (None, lambda f: f),
     (None, lambda f: month(12)),
-    (None, lambda f: f.head(3)),
+    (None, lambda f: f.head(3).assign(y=["late", None, "early"])),
     (("miles", "drift"), lambda f: f.assign(miles=f.miles * 2)),
     (None, lambda f: some(f.head(15), "miles", 0.25, None)),
     (("celsius", "drift"), lambda f: f.assign(celsius=f.celsius + 12)),
@@ -215,12 +216,7 @@ def test_a_stock_schema_stops_the_run_only_once_it_is_edited(tmp_path):
 
 def test_beam_workers_give_the_same_statistics_schema_and_verdict(tmp_path, spring):
     april = month(4).assign(delay=lambda f: f.delay * 60)
-    beam_args = [
-        "--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner",
-        "--sdk_container_image=unused",
-        "--direct_running_mode=multi_processing",
-        "--direct_num_workers=2",
-    ]
+    beam_args = [*BEAM_ARGS, "--direct_running_mode=multi_processing", "--direct_num_workers=2"]
     ours, beam = (with_april(tmp_path, spring, april, beam_args=args) for args in ([], beam_args))
     assert beam.stops == ours.stops == {("delay", "unit_change")}
     schemas = [read_schema(gate.schema) for gate in (ours, beam)]

@@ -108,6 +108,8 @@ class Column:
             texts = pc.utf8_trim_whitespace(pc.replace_substring(texts, unit, ""))
         texts = self.without_markers(texts)
         if self.kind is None:
+            if maybe_numbers and (parsed := self._plain_numbers(texts)) is not None:
+                return self._spelt_numbers(texts, parsed)
             guess = guess_type(texts, self._date_formats, self._typed)
             self.remark = guess.remark
             if guess.kind is None:

@@ -9,6 +9,7 @@ from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
 
 from tfx_boost.config.validation import ValidationSettings
 from tfx_boost.errors import ConfigError
+from tfx_boost.tables.location import locate
 from tfx_boost.validation.statistics import as_list, read_statistics
 
 SCHEMA_FILE = "schema.pbtxt"
@@ -16,7 +17,7 @@ SCHEMA_FILE = "schema.pbtxt"
 
 def write_schema(statistics_uri: Path, out_uri: Path, settings: ValidationSettings) -> Schema:
     if settings.schema_path:
-        schema = _parse(Path(settings.schema_path))
+        schema = _parse(settings.schema_path)
     else:
         schema = infer_schema(read_statistics(statistics_uri))
     out_uri.mkdir(parents=True, exist_ok=True)
@@ -25,7 +26,7 @@ def write_schema(statistics_uri: Path, out_uri: Path, settings: ValidationSettin
 
 
 def read_schema(uri: Path) -> Schema:
-    return _parse(Path(uri) / SCHEMA_FILE)
+    return _parse(str(Path(uri) / SCHEMA_FILE))
 
 
 def infer_schema(statistics: DatasetFeatureStatistics) -> Schema:
@@ -62,8 +63,8 @@ def is_edited(schema: Schema, train: DatasetFeatureStatistics) -> bool:
     )
 
 
-def _parse(path: Path) -> Schema:
+def _parse(path: str) -> Schema:
     try:
-        return text_format.Parse(path.read_text(encoding="utf-8-sig"), Schema())
+        return text_format.Parse(locate(path).read_text(encoding="utf-8-sig"), Schema())
     except (OSError, UnicodeError, text_format.ParseError) as error:
         raise ConfigError(f"The schema {path} cannot be read: {error}") from None

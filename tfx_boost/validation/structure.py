@@ -8,6 +8,7 @@ from tensorflow_metadata.proto.v0.schema_pb2 import DEPRECATED, Schema
 from tfx_boost.config.data import ColumnType
 from tfx_boost.config.validation import ValidationSettings
 from tfx_boost.tables.info import TableInfo
+from tfx_boost.validation.checks import least_share
 from tfx_boost.validation.findings import Finding
 
 _WORDS: dict[ColumnType, str] = {
@@ -71,7 +72,11 @@ def _lost(name: str, where: str, expected: str) -> Finding:
 
 
 def _unlabelled(info: TableInfo, label: str, limit: float) -> Iterator[Finding]:
-    counts = [(span.name, span.unlabelled, span.rows) for span in info.spans]
+    counts = [
+        (span.name, span.unlabelled, span.rows)
+        for span in info.spans
+        if least_share(span.unlabelled, span.unlabelled + span.rows) > limit / 2
+    ]
     for where, dropped, kept in [*counts, ("the data", info.unlabelled, sum(info.rows.values()))]:
         if dropped > limit * (dropped + kept):
             yield Finding(

@@ -118,12 +118,19 @@ def test_the_stock_evaluator_finds_our_numbers_overall_and_by_slice(ours, stock)
     expected = tfma.load_eval_result(str(next(stock.glob("Evaluator/evaluation/*"))))
     assert sorted(found.get_slice_names()) == sorted(expected.get_slice_names())
     assert len(found.get_slice_names()) == 4
+    probabilities = ServedModel.load(ours.model).predict(ours.table)["probabilities"]
+    frame = ours.table.to_pandas().assign(p=probabilities[:, 1])
     for key in found.get_slice_names():
         scores = found.get_metrics_for_slice(key)
         value = {name: scores[name]["boundedValue"]["value"] for name in [*METRICS, "pr_auc"]}
         scores = expected.get_metrics_for_slice(key, class_id=1)
         theirs = {name: score["doubleValue"] for name, score in scores.items()}
-        assert theirs["minoring"] - 1e-3 <= value["pr_auc"] <= theirs["majoring"] + 1e-3
+        # Its sums leave out the curve's first step, where precision starts from 0 / 0.
+        rows = frame[frame.city == key[0][1]] if key else frame
+        positive = rows.weight * rows.y
+        first_step = positive[rows.p > rows.p.max() - 1e-4].sum() / positive.sum()
+        assert value["pr_auc"] - theirs["minoring"] >= -1e-3
+        assert value["pr_auc"] - theirs["majoring"] <= first_step + 1e-3
         for name in METRICS:
             tolerance = 1e-3 if name == "auc" else 1e-5  # TFMA bins the scores for its areas.
             assert value[name] == pytest.approx(theirs[name], abs=tolerance), (key, name)

@@ -50,7 +50,7 @@ def compare(title: str, table: pa.Table, batch_sizes: list[int]) -> None:
                 table.column_names, table[:size].columns, is_text, strict=False
             )
         }
-        ours = best_seconds(lambda columns=columns: model.signatures["predict"](**columns))
+        ours = best_seconds(lambda columns=columns: model.signatures["predict"](**columns), 1.5)
         theirs = best_seconds(lambda size=size: booster.inplace_predict(X[:size]))
         costs = f"{ours / size * 1e6:,.2f} | {theirs / size * 1e6:,.2f} | {ours / theirs:.1f}x"
         print(f"| {title} | {size:,} | {costs} |", flush=True)

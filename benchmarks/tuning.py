@@ -2,7 +2,7 @@
 
 `speed` sets it beside bayesian-optimization round XGBoost's `cross_val_score`, with the same trials
 and folds. That cannot stop early, so it searches the number of trees too, and lower rates.
-`search` sets its Bayesian search beside random search, seed by seed.
+`search` sets its Bayesian search beside random search, seed by seed, on fewer rows.
 """
 
 import argparse
@@ -105,13 +105,14 @@ def main() -> None:
     )
     parser.add_argument("--sides", nargs="+", choices=["ours", "peer"], default=["ours", "peer"])
     parser.add_argument("--seeds", nargs="+", type=int, default=list(range(10)))
+    parser.add_argument("--search-rows", type=int, default=8000)
     arguments = parser.parse_args()
     train, test = Dataset.of(*census(), BINARY).every_fifth()
     if "speed" in arguments.parts:
         compare_speed(train, test, arguments.sides)
     if "search" in arguments.parts:
         print()
-        compare_searches(train, test, arguments.seeds)
+        compare_searches(train.take(np.arange(arguments.search_rows)), test, arguments.seeds)
 
 
 if __name__ == "__main__":

@@ -42,8 +42,8 @@ def test_the_ops_equal_the_plain_predictor(strategy, ensemble):
 )
 def test_a_traced_graph_takes_any_number_of_rows(strategy, shape):
     ensemble = random_ensemble(**shape)
-    graph, rows = traced(ensemble), probing_rows(ensemble, 5001)
-    for n_rows in (5001, 128, 1, 0):
+    graph, rows = traced(ensemble), probing_rows(ensemble, 7001)
+    for n_rows in (7001, 128, 1, 0):
         assert_allclose(graph(rows[:n_rows]), predict_margins(ensemble, rows[:n_rows]), atol=1e-12)
 
 

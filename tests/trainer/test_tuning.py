@@ -302,3 +302,18 @@ def test_too_few_rows_for_the_folds_are_refused():
 def test_a_faulty_space_is_refused_with_its_cause(space, message):
     with pytest.raises(ValidationError, match=message):
         TunerSettings(space=space)
+
+
+def test_with_no_settings_the_first_trial_is_what_the_trainer_would_choose():
+    trainer = TrainerSettings(n_threads=1)
+    best = apply_overrides(trainer, tuned(trainer, trials=1).best_settings)
+    models = [train([table()], FEATURES, TASK, settings).ensemble for settings in (trainer, best)]
+    assert_allclose(*(predict_margins(model, table().features) for model in models))
+
+
+def test_the_last_trial_of_the_usual_space_repeats_the_best_more_slowly():
+    *searched, last = tuned(trials=10, method="random").trials[1:]
+    best = min(searched, key=lambda trial: trial.score).settings
+    assert last.settings == pytest.approx(
+        best | {"learning_rate": best["learning_rate"] / 3}, abs=1e-4
+    )

@@ -23,7 +23,7 @@ TUNABLE = (
     *WHOLE,
     *("learning_rate", "growth", "multiclass", "center_bias", "pruning"),
     *("l1", "l2", "min_child_weight", "min_loss_reduction"),
-    *("row_subsample", "column_subsample", "node_column_subsample"),
+    *("row_subsample", "column_subsample", "node_column_subsample", "threshold_subsample"),
 )
 """The other settings fix the bins or the loss, which all trials share."""
 

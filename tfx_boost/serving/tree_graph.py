@@ -13,7 +13,7 @@ from tfx_boost.serving.tree_walk import TreeWalk
 
 TensorFunction = Callable[[tf.Tensor], tf.Tensor]
 
-_VALUES_PER_CHUNK = 1 << 17
+_VALUES_PER_CHUNK = 1 << 18
 """Larger batches are cut up, so that what one op writes is still in the cache for the next."""
 
 

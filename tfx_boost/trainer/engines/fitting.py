@@ -21,7 +21,7 @@ from tfx_boost.trainer.rounds import Progress
 
 _SAMPLE_ROWS = 2000
 
-_NATIVE_ONLY = ("loss", "batch_size", "pruning")
+_NATIVE_ONLY = ("loss", "batch_size", "pruning", "threshold_subsample")
 UNSUPPORTED = {
     "xgboost": (*_NATIVE_ONLY, "learner", "min_samples_leaf", "min_samples_split"),
     "lightgbm": (*_NATIVE_ONLY, "learner", "min_samples_split"),

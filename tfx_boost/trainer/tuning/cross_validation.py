@@ -11,11 +11,12 @@ from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.task import Task
 from tfx_boost.model.threads import run_tasks, thread_count
+from tfx_boost.trainer.automatic import choose_settings, is_automatic
 from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.data import prepare
 from tfx_boost.trainer.engines.fitting import fit_with_engine
 from tfx_boost.trainer.rows import join_batches
-from tfx_boost.trainer.training import fit, recipe_for, validate
+from tfx_boost.trainer.training import recipe_for, validate
 from tfx_boost.trainer.tuning.folds import Fold, make_folds
 
 
@@ -59,8 +60,8 @@ class CrossValidation:
 
     def as_trained(self, settings: TrainerSettings) -> TrainerSettings:
         """`settings` with any values that the Trainer would find by a search of its own."""
-        if settings.engine == "native" and settings.learner == "boosting" and not settings.n_trees:
-            return fit(self._data, settings).settings
+        if settings.engine == "native" and is_automatic(settings):
+            return choose_settings(self._data, settings, None)[0]
         return settings
 
     def filled(self, settings: TrainerSettings) -> TrainerSettings:

@@ -11,7 +11,8 @@ from tfx_boost.trainer.tuning.space import Cube, Values
 
 _BOOSTING = {
     # A lower rate is nearly always a little better and much slower, so a search would dwell there.
-    "learning_rate": Range(low=0.08, high=0.4, log=True),
+    # It is left to the last trial.
+    "learning_rate": Range(low=0.15, high=0.4, log=True),
     "max_depth": Range(low=3, high=10),
     "max_leaves": Range(low=4, high=255, log=True),
     "l2": Range(low=0.1, high=100, log=True),
@@ -36,6 +37,7 @@ class Candidate:
     cube: Cube
     label: Values
     """What tells its trials from those of the other candidates."""
+    has_usual_space: bool
 
     def settings(self, values: Values) -> TrainerSettings:
         stops = self.base.learner == "boosting" and "n_trees" not in self.cube.axes
@@ -75,8 +77,9 @@ def candidates(trainer: TrainerSettings, tuner: TunerSettings) -> list[Candidate
     found = []
     for learner, kind in zip(learners, kinds, strict=True):
         base = trainer if kind == own else apply_overrides(TrainerSettings(), shared | kind)
-        space = learner.space or (tuner.space if kind == own else {}) or _usual_space(base)
-        found.append(Candidate(base, Cube(space), {name: kind[name] for name in varying}))
+        space = learner.space or (tuner.space if kind == own else {})
+        label = {name: kind[name] for name in varying}
+        found.append(Candidate(base, Cube(space or _usual_space(base)), label, not space))
     return found
 
 

@@ -14,12 +14,16 @@ from tfx_boost.trainer.tuning.space import Values
 from tfx_boost.trainer.tuning.surrogate import Surrogate
 
 _POINTS = 400
+_SLOWDOWN, _LEAST_TRIALS_TO_SLOW = 3, 10
 
 
 def propose(
     candidates: Sequence[Candidate], trials: Sequence[Trial], tuner: TunerSettings
 ) -> Values | None:
     """Settings that have not been tried, or None if there are no more."""
+    is_last = len(trials) + 1 == tuner.trials >= _LEAST_TRIALS_TO_SLOW
+    if is_last and (slower := _best_but_slower(candidates, trials)):
+        return slower
     rng = np.random.default_rng([tuner.seed, len(trials)])
     best_score = min((trial.score for trial in trials if trial.score is not None), default=np.inf)
     offers = []
@@ -27,9 +31,9 @@ def propose(
     for candidate in sorted(candidates, key=lambda it: len(trials_of(it, trials))):
         own, width = trials_of(candidate, trials), candidate.cube.width
         n_first = max(3, min(width + 2, tuner.trials // (3 * len(candidates))))
-        scored = [trial for trial in own if trial.score is not None]
+        best = best_of(own)
         points = rng.random((_POINTS, width))
-        if tuner.method == "random" or len(own) < n_first or len(scored) < 2:
+        if tuner.method == "random" or len(own) < n_first or best is None:
             if tuner.method == "bayesian":
                 spread = qmc.LatinHypercube(width, seed=tuner.seed).random(n_first)
                 points = np.vstack([spread[len(own) :], points])
@@ -39,7 +43,7 @@ def propose(
 
         # Only settings that can really be tried are rated, so rounding never leads to a repeat.
         surrogate = Surrogate(candidate.cube, own)
-        centre = candidate.cube.point(min(scored, key=lambda trial: trial.score or 0).settings)
+        centre = candidate.cube.point(best.settings)
         for reach in (0.25, 0.1):
             points = np.vstack(
                 [points, (centre + rng.normal(0, reach, (_POINTS, width))).clip(0, 1)]
@@ -57,6 +61,21 @@ def trials_of(candidate: Candidate, trials: Sequence[Trial]) -> list[Trial]:
     """Those that lie in the candidate's space, which the first trial need not."""
     own = [trial for trial in trials if candidate.owns(trial.settings)]
     return [trial for trial in own if candidate.cube.holds(trial.settings)]
+
+
+def best_of(trials: Sequence[Trial]) -> Trial | None:
+    scored = [trial for trial in trials if trial.score is not None]
+    return min(scored, key=lambda trial: trial.score or 0, default=None)
+
+
+def _best_but_slower(candidates: Sequence[Candidate], trials: Sequence[Trial]) -> Values | None:
+    """The best trial of the usual boosting space, at a rate too slow to search at."""
+    usual = [it for it in candidates if it.has_usual_space and it.base.learner == "boosting"]
+    if best := best_of([trial for it in usual for trial in trials_of(it, trials)]):
+        rate = round(best.settings["learning_rate"] / _SLOWDOWN, 4)
+        slower = best.settings | {"learning_rate": rate}
+        return None if any(trial.settings == slower for trial in trials) else slower
+    return None
 
 
 def _untried(candidate: Candidate, trials: Sequence[Trial], points: NDArray) -> list[Values]:

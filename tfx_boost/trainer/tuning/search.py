@@ -15,12 +15,12 @@ from tfx_boost.model.task import Task
 from tfx_boost.trainer.tuning.cross_validation import CrossValidation
 from tfx_boost.trainer.tuning.journal import Journal, read_journal
 from tfx_boost.trainer.tuning.learners import Candidate, candidates
-from tfx_boost.trainer.tuning.proposals import propose, trials_of
+from tfx_boost.trainer.tuning.proposals import best_of, propose, trials_of
 from tfx_boost.trainer.tuning.result import Profile, Trial, Tuning
 from tfx_boost.trainer.tuning.space import Values
 from tfx_boost.trainer.tuning.surrogate import Surrogate
 
-_OF_THE_MACHINE = {"n_threads", "workers"}
+_OF_THE_MACHINE = {"n_threads", "workers", "checkpoint_seconds"}
 
 
 def tune(
@@ -123,10 +123,11 @@ def _run_trial(
 
 
 def _profiles(kinds: list[Candidate], trials: list[Trial], best: Trial) -> list[Profile]:
+    """Round the best of the trials that lie in the winning candidate's space."""
     for kind in kinds:
         own = trials_of(kind, trials)
-        if best in own and len(own) > 2:
-            return Surrogate(kind.cube, own).profiles(best)
+        if kind.owns(best.settings) and len(own) > 2 and (centre := best_of(own)):
+            return Surrogate(kind.cube, own).profiles(centre)
     return []
 
 

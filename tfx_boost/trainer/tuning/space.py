@@ -49,8 +49,8 @@ class Scale:
 
     @property
     def _digits(self) -> int:
-        """Few enough to read, and enough for a hundred steps."""
-        return 3 + int(math.log10(max(abs(self.low), abs(self.high)) / (self.high - self.low)))
+        """Enough for dozens of steps, and few enough that a near repeat is a repeat."""
+        return 2 + int(math.log10(max(abs(self.low), abs(self.high)) / (self.high - self.low)))
 
 
 @dataclass(frozen=True)

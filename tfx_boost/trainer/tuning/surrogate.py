@@ -15,6 +15,8 @@ from tfx_boost.trainer.tuning.space import Cube, Scale
 
 _NOISE = 0.02
 """As a share of the scores' variance. Sampling and early stopping make a score rough."""
+_LEAST_GAIN = 0.05
+"""As a share of the gap between the median score and the best."""
 _PROFILE_POINTS = 41
 
 
@@ -22,7 +24,10 @@ class Surrogate:
     def __init__(self, cube: Cube, trials: Sequence[Trial]) -> None:
         """`trials` lie in the cube, and one at least has a score."""
         self._cube, self._sides = cube, [f"x{side}" for side in range(cube.width)]
-        self._acquisition: Any = ExpectedImprovement(xi=0.0)
+        scores = np.array([trial.score for trial in trials], float)
+        least, middle = np.nanmin(scores), np.nanmedian(scores)
+        # Asking for a real gain keeps the search from polishing one spot.
+        self._acquisition: Any = ExpectedImprovement(xi=_LEAST_GAIN * (middle - least))
         self._optimizer: Any = BayesianOptimization(
             f=None,
             pbounds=dict.fromkeys(self._sides, (0.0, 1.0)),
@@ -35,8 +40,6 @@ class Surrogate:
         self._optimizer.set_gp_params(kernel=kernel, alpha=_NOISE, n_restarts_optimizer=0)
 
         # A few hopeless or failed trials would otherwise take all of the process's attention.
-        scores = np.array([trial.score for trial in trials], float)
-        least, middle = np.nanmin(scores), np.nanmedian(scores)
         cap = middle + 2 * (middle - least) if middle > least else np.nanmax(scores)
         for trial, score in zip(trials, np.fmin(scores, cap), strict=True):
             self._optimizer.register(cube.point(trial.settings), -score)

@@ -3,6 +3,7 @@
 import lightgbm
 import numpy as np
 import pytest
+from sklearn.datasets import load_diabetes
 
 from tests.trainer.samples import assert_same_model, fit, grid_rows, margins
 from tfx_boost.config.trainer import TrainerSettings
@@ -14,7 +15,8 @@ def error(predicted, rows):
 
 
 def test_the_defaults_beat_those_of_lightgbm_on_a_small_table():
-    rows, new = grid_rows(300), grid_rows(3000, seed=1)
+    X, label = load_diabetes(return_X_y=True)
+    rows, new = Batch(X[::2], label[::2]), Batch(X[1::2], label[1::2])
     theirs = lightgbm.LGBMRegressor(n_jobs=1, verbose=-1).fit(rows.features, rows.label)
     assert error(margins(fit(rows), new), new) < error(theirs.predict(new.features), new)
 

@@ -79,6 +79,19 @@ def test_columns_are_matched_by_name_and_unseen_categories_are_missing(table):
         model.predict(frame.assign(age="old"))
 
 
+@pytest.mark.parametrize("values", [[0, 2, 5], [-1, 0.5, 1e9]])
+def test_numbers_that_are_declared_categories_have_no_order(values):
+    X, labels = np.c_[[*values, np.nan] * 30], [0, 1, 0, 2] * 30
+    model = BoostedTreesRegressor(
+        n_trees=60, max_depth=1, learning_rate=1, categorical_features=[0]
+    )
+    model.fit(X, labels)
+    assert len(model.ensemble_.categories)
+    unseen = [1, 7, -3, 0.25]
+    assert_allclose(model.predict(np.c_[values + unseen]), [0, 1, 0, 2, 2, 2, 2], atol=1e-3)
+    assert_array_equal(model.predict(pd.DataFrame(X)), model.predict(X))
+
+
 def test_times_and_large_integers_keep_their_order():
     steps = np.arange(200) % 4
     for column in (pd.Timestamp("2024-03-01") + pd.to_timedelta(steps, "s"), 2**53 - steps):

@@ -106,6 +106,8 @@ def _filled(settings: TrainerSettings, kind: Kind) -> TrainerSettings:
         excluded.add("max_leaves")
     if settings.growth == "leaf" or settings.max_leaves:
         excluded.add("max_depth")
+    if settings.min_child_weight is not None:
+        excluded.add("min_samples_leaf")
     if settings.batch_size:
         excluded.add("row_subsample")
     blanks = {name for name in kind if getattr(settings, name) is None} - excluded

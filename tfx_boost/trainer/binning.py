@@ -11,7 +11,6 @@ from tfx_boost.trainer.grower.workspace import MAX_BINS, MISSING_BIN
 from tfx_boost.trainer.jit import kernel
 from tfx_boost.trainer.summary import Summary, chunk_rows
 
-
 _TILE_ROWS = 64
 
 

@@ -65,7 +65,7 @@ class Saver:
         self._due = time.monotonic() + checkpoints.seconds
 
     def restore(self) -> bool:
-        """Put the boosters and the curve in the last state that every worker has, if there is one."""
+        """Put the boosters and the curve in the last state that all workers have, if any."""
         has_any = any(self._checkpoints.folder.glob(f"{_NAME}-*"))
         saved = np.zeros(_KEPT + 1, np.int64)
         if self._cluster.count(has_any) == self._cluster.size:

@@ -26,6 +26,7 @@ from tfx_boost.trainer.frames import Schema, as_table, column_names
 from tfx_boost.trainer.holdout import stratified_positions
 from tfx_boost.trainer.training import train
 
+_CHECKED_LABELS = 10_000
 _REGRESSION = [name for name in get_args(Objective) if not Task(name).is_classifier]
 
 
@@ -200,7 +201,7 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
             raise DataError(f"y is missing (NaN) in {pd.isna(y).sum():,} rows. Drop them.")
         codes, seen = pd.factorize(y)
         seen = np.array(seen.tolist()) if y.dtype == object else seen.astype(y.dtype)
-        check_classification_targets(y if y.dtype != object else seen[codes])
+        check_classification_targets(np.concatenate([seen, seen[codes[:_CHECKED_LABELS]]]))
         classes = self.classes_ if self._continues else np.sort(seen)
         if len(unknown := np.setdiff1d(seen, classes)):
             raise DataError(f"A warm start cannot add the new class {unknown.tolist()[0]!r}.")

@@ -15,6 +15,8 @@ from tfx_boost.model.batch import Feature
 
 _FLOATS = [np.float64, np.float32]
 _TIMES = {"datetime", "datetime64", "date"}
+_MOST_CODES = 2**12
+_CHUNK_ROWS = 2**13
 _EPOCH = pd.Timestamp(0, tz="UTC")
 
 
@@ -67,10 +69,13 @@ class Schema:
         chosen = {_index_of(column, names) for column in categorical}
         if isinstance(table, pd.DataFrame):
             chosen |= {i for i in range(len(names)) if _is_categorical(table.iloc[:, i])}
-        return cls(names, {index: pd.Index([], object) for index in sorted(chosen)}).extend(table)
+        return cls(names, {index: pd.RangeIndex(0) for index in sorted(chosen)}).extend(table)
 
     def extend(self, table: pd.DataFrame | np.ndarray) -> "Schema":
         """With the new categories of `table` after the known ones."""
+        if self._takes_codes(table) and (sizes := _code_ranges(table, list(self.categories))):
+            pairs = zip(self.categories.items(), sizes, strict=True)
+            return Schema(self.names, {i: pd.RangeIndex(max(len(c), n)) for (i, c), n in pairs})
         categories = {}
         for index, known in self.categories.items():
             seen = pd.Index(np.asarray(_column(table, index).dropna().unique(), object), object)
@@ -81,7 +86,7 @@ class Schema:
     def encode(self, table: pd.DataFrame | np.ndarray) -> NDArray[np.floating]:
         """The feature matrix. An unseen category is missing."""
         if isinstance(table, np.ndarray):
-            if not self.categories:
+            if self._takes_codes(table):
                 return table
             matrix = table.copy()
         else:
@@ -95,10 +100,26 @@ class Schema:
                 matrix[:, index] = _numbers(table.iloc[:, index], name)
         return matrix
 
+    def _takes_codes(self, table: pd.DataFrame | np.ndarray) -> bool:
+        """Whether `table` is a matrix whose categories are their own codes, and need no copy."""
+        are_codes = all(isinstance(known, pd.RangeIndex) for known in self.categories.values())
+        return are_codes and isinstance(table, np.ndarray)
+
     def _codes(self, column: pd.Series, index: int) -> NDArray[np.float32]:
         local, seen = pd.factorize(column)
         codes = self.categories[index].get_indexer(pd.Index(np.asarray(seen, object), object))
         return np.append(np.where(codes < 0, np.nan, codes), np.nan).astype(np.float32)[local]
+
+
+def _code_ranges(matrix: Any, columns: list[int]) -> list[int] | None:
+    """One more than each column's largest value, if all are small whole numbers or missing."""
+    highest = np.zeros(len(columns))
+    for start in range(0, len(matrix) if columns else 0, _CHUNK_ROWS):
+        codes = np.ascontiguousarray(matrix[start : start + _CHUNK_ROWS, columns].T)
+        highest = np.fmax(highest, np.fmax.reduce(codes, axis=1))
+        if highest.max() >= _MOST_CODES or (codes < 0).any() or (np.floor(codes) < codes).any():
+            return None
+    return (highest + 1).astype(int).tolist()
 
 
 def _column(table: pd.DataFrame | np.ndarray, index: int) -> pd.Series:
@@ -108,9 +129,8 @@ def _column(table: pd.DataFrame | np.ndarray, index: int) -> pd.Series:
 def _index_of(column: int | str, names: list[str]) -> int:
     if isinstance(column, str) and column in names:
         return names.index(column)
-    if isinstance(column, int | np.integer) and not isinstance(column, bool):
-        if 0 <= column < len(names):
-            return int(column)
+    if np.issubdtype(type(column), np.integer) and 0 <= int(column) < len(names):
+        return int(column)
     raise ConfigError(f"categorical_features names {column!r}, no column. {nearest(column, names)}")
 
 

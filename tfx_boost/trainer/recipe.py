@@ -66,6 +66,11 @@ def resolve(settings: TrainerSettings, task: Task, n_rows: int, n_features: int)
     if is_forest:
         node_columns = 1 / math.sqrt(n_features) if task.is_classifier else 0.5
 
+    leaf_rows = min(max(n_rows // 100, 1), 10)
+    has_own_limit = is_forest or settings.min_child_weight is not None
+    if has_own_limit or growth == "layer" or settings.engine != "native":
+        leaf_rows = 1
+
     return Recipe(
         n_trees=_given(settings.n_trees, _MOST_ROUNDS if stops else 100),
         learning_rate=learning_rate,
@@ -75,7 +80,7 @@ def resolve(settings: TrainerSettings, task: Task, n_rows: int, n_features: int)
         multiclass=_multiclass(settings, task, growth),
         l2=_given(settings.l2, 0.0 if is_forest else 1.0),
         min_child_weight=_given(settings.min_child_weight, 0.0 if is_forest else 1e-3),
-        min_samples_leaf=_given(settings.min_samples_leaf, 1),
+        min_samples_leaf=_given(settings.min_samples_leaf, leaf_rows),
         row_subsample=row_subsample,
         node_column_subsample=_given(settings.node_column_subsample, node_columns),
         threshold_subsample=_given(settings.threshold_subsample, 1.0),

@@ -70,7 +70,7 @@ def bin_rows(
 ) -> BinnedRows:
     if not features:
         raise DataError("There are no features to train on.")
-    summary = Summary(features)
+    summary = Summary(features, n_threads)
     held: list[Batch] = []
     n_bytes, given = 0, set()
     for batch in batches:

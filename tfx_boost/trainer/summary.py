@@ -1,5 +1,6 @@
 """What one pass over the rows keeps in order to choose bins."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.errors import DataError
 from tfx_boost.model.batch import Batch, Feature
+from tfx_boost.model.threads import run_tasks
 from tfx_boost.trainer.cluster import Cluster
 from tfx_boost.trainer.jit import kernel
 from tfx_boost.trainer.sampling import key_for, uniform
@@ -28,8 +30,8 @@ class Summary:
     in which the parts are merged.
     """
 
-    def __init__(self, features: Sequence[Feature]) -> None:
-        self.features = features
+    def __init__(self, features: Sequence[Feature], n_threads: int) -> None:
+        self.features, self._n_threads = features, n_threads
         self.n_rows = 0
         self.extremes = np.tile([[np.inf], [-np.inf]], len(features))
         self._category_start = np.cumsum([0] + [feature.n_categories for feature in features])
@@ -44,15 +46,24 @@ class Summary:
         """Take in a batch whose first row has this number among all rows."""
         self.n_rows += len(batch)
         step = chunk_rows(len(self.features))
-        for start in range(0, len(batch), step):
-            values = np.require(batch.features[start : start + step], np.float64, ["C", "W"])
-            fault = _scan(values, self._category_start, self.extremes, self._category_counts)
-            if fault >= 0:
-                feature = self.features[fault % len(self.features)]
-                raise DataError(
-                    f"Feature {feature.name!r} holds {values.flat[fault]}, but its categories are "
-                    f"coded 0 to {feature.n_categories - 1}. Use NaN for an unknown category."
-                )
+        n_parts = min(self._n_threads, math.ceil(len(batch) / step))
+        extremes = np.tile(self.extremes, (n_parts, 1, 1))
+        counts = np.zeros((n_parts, len(self._category_counts)), np.int64)
+
+        def scan(part: int) -> None:
+            for start in range(part * step, len(batch), n_parts * step):
+                values = np.require(batch.features[start : start + step], np.float64, ["C", "W"])
+                fault = _scan(values, self._category_start, extremes[part], counts[part])
+                if fault >= 0:
+                    feature = self.features[fault % len(self.features)]
+                    raise DataError(
+                        f"Feature {feature.name!r} holds {values.flat[fault]}, but its categories "
+                        f"are coded 0 to {feature.n_categories - 1}. Use NaN for an unknown one."
+                    )
+
+        run_tasks(scan, n_parts, n_parts)
+        self.extremes = _outermost(np.concatenate([extremes, self.extremes[None]]))
+        self._category_counts += counts.sum(axis=0)
         hashes = uniform(key_for(0, "bins"), first_row, len(batch))
         rows = self._smallest(hashes)
         self._hashes.append(hashes[rows])
@@ -66,8 +77,7 @@ class Summary:
         self._trim()
         self.n_rows = cluster.count(self.n_rows)
         self._category_counts = cluster.reduce(self._category_counts)
-        extremes = cluster.gather(self.extremes)
-        self.extremes = np.stack([extremes[:, 0].min(axis=0), extremes[:, 1].max(axis=0)])
+        self.extremes = _outermost(cluster.gather(self.extremes))
         # Agree on the hashes first, so that only the rows that stay are sent.
         self._smallest(cluster.concatenate(self._hashes[0]))
         self._trim()
@@ -95,6 +105,10 @@ class Summary:
         for parts in (self._hashes, self._weights, self._values):
             pieces = [p if k.all() else p[k] for p, k in zip(parts, kept, strict=True) if k.any()]
             parts[:] = pieces if len(pieces) == 1 else [np.concatenate([parts[0][:0], *pieces])]
+
+
+def _outermost(extremes: np.ndarray) -> np.ndarray:
+    return np.stack([extremes[:, 0].min(axis=0), extremes[:, 1].max(axis=0)])
 
 
 @kernel

@@ -46,7 +46,7 @@ def joining_hosts() -> Iterator[bool]:
 
 
 def run_job(job: Job, all_rows: Shard | None = None, on_round: Progress | None = None) -> Training:
-    """Train on as many workers as there are. `all_rows` saves opening them again if there is one."""
+    """Train on all the workers there are. A lone one takes `all_rows`, if they are given."""
     n_workers = job.settings.workers
     if not _joined and n_workers == 1:
         return job.run(ALONE, all_rows, on_round)

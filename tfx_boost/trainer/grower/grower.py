@@ -21,7 +21,7 @@ _MOST_NODES = 2**23
 _MOST_SEGMENTS = 2**25
 _BATCH_BYTES, _MOST_BATCH = 2**26, 32
 _KEPT_BYTES, _MOST_KEPT = 2**29, 1024
-_LANE_ROWS = 100_000
+_LANE_ROWS = 125_000
 _LEAST_LANE_ROWS = 2**11
 _LEAST_THREAD_WORK = 50_000
 """Waking a thread is not worth it for a tree with fewer cell updates and bins to search."""

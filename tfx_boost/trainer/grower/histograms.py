@@ -10,6 +10,9 @@ from tfx_boost.trainer.grower.workspace import (
 from tfx_boost.trainer.jit import add_halves, add_word, prefetch, subroutine
 
 _PREFETCH_ROWS = 12
+_TILE_ROWS = 2048
+_DENSE_SPACING = 5
+_L1_BINS = 4400
 _MIN_PACKED_ROWS = 768
 """With fewer rows, unpacking the sums costs more than packing them saves."""
 
@@ -46,24 +49,34 @@ def add_rows(
                         add_halves(histogram, 2 * cell, word)
         return count
 
+    # Rows that lie close together are cheap to read twice, for half of the columns each time.
+    is_dense = abs(np.int64(rows[n_rows - 1]) - np.int64(rows[0])) < _DENSE_SPACING * n_rows
+    is_large = bin_start[4 * n_quads] - bin_start[0] > _L1_BINS
+    step = (n_quads + 1) >> 1 if is_dense and is_large else n_quads
     for start in range(0, n_rows, PACKED_ROWS):
-        for index in range(start, min(start + PACKED_ROWS, n_rows)):
-            row = _next_row(rows, index, quads, words)
-            word = words[row]
-            if word:
-                count += 1
-                for quad in range(BLOCK_COLUMNS // 4):
-                    if quad == n_quads:
-                        break
-                    bins = np.int64(quads[row, np.uint64(first_quad) + np.uint64(quad)])
-                    for byte in range(4):
-                        cell = (4 * quad + byte) * PACKED_STRIDE + (bins >> 8 * byte & 255)
-                        add_word(packed, cell, word)
+        stop = min(start + PACKED_ROWS, n_rows)
+        for tile in range(start, stop, _TILE_ROWS):
+            for skipped in range(0, n_quads, step):
+                cells, n_here = packed[4 * skipped * PACKED_STRIDE :], min(step, n_quads - skipped)
+                first, added = np.uint64(first_quad + skipped), 0
+                for index in range(tile, min(tile + _TILE_ROWS, stop)):
+                    row = _next_row(rows, index, quads, words)
+                    word = words[row]
+                    if word:
+                        added += 1
+                        for quad in range(BLOCK_COLUMNS // 4):
+                            if quad == n_here:
+                                break
+                            bins = np.int64(quads[row, first + np.uint64(quad)])
+                            for byte in range(4):
+                                cell = (4 * quad + byte) * PACKED_STRIDE + (bins >> 8 * byte & 255)
+                                add_word(cells, cell, word)
+            count += added
         for column in range(4 * n_quads):
-            first = bin_start[column]
-            for index in range(bin_start[column + 1] - first):
+            first_bin = bin_start[column]
+            for index in range(bin_start[column + 1] - first_bin):
                 place = np.uint64(column * PACKED_STRIDE + index)
-                add_halves(histogram, 2 * (first + index), packed[place])
+                add_halves(histogram, 2 * (first_bin + index), packed[place])
                 packed[place] = 0
     return count
 

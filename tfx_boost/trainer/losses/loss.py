@@ -54,7 +54,7 @@ class Loss:
     def derive(
         self, margins: np.ndarray, pairs: NDArray[np.float32], start: int, stop: int
     ) -> None:
-        """Write unweighted Hessians and gradients in turn to `pairs`, shape (channels, 2 * rows)."""
+        """Write each row's unweighted Hessian and gradient to `pairs`, (channels, 2 * rows)."""
         raise NotImplementedError
 
     def values(self, margins: np.ndarray) -> NDArray[np.float64]:

@@ -67,7 +67,8 @@ def stock(model: Path, folder: Path) -> tuple[float, float]:
     import tensorflow_model_analysis as tfma
     from apache_beam.options.pipeline_options import PipelineOptions
 
-    metrics = [tfma.MetricConfig(class_name=name) for name in ("AUC", "BinaryCrossentropy")]
+    # TFMA's own cross entropy, which spares it the slow wrapper round Keras's.
+    metrics = [tfma.MetricConfig(class_name=name) for name in ("AUC", "BinaryCrossEntropy")]
     config = tfma.EvalConfig(
         model_specs=[
             tfma.ModelSpec(
@@ -91,7 +92,7 @@ def stock(model: Path, folder: Path) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000], help="eval rows")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="eval rows")
     parser.add_argument("--only-ours", action="store_true")
     arguments = parser.parse_args()
     print("| Eval rows | tfx-boost, s | TFMA, s | Ratio | Our AUC | TFMA's AUC |")
@@ -99,15 +100,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         model = train(folder)
-        for n_rows in arguments.rows:
-            write_rows(mixed_table(n_rows), folder)
-            seconds, auc = ours(model, folder)
-            theirs, their_auc = [float("nan")] * 2 if arguments.only_ours else stock(model, folder)
-            print(
-                f"| {n_rows:,} | {seconds:.2f} | {theirs:.1f} | {theirs / seconds:.0f}x "
-                f"| {auc:.4f} | {their_auc:.4f} |",
-                flush=True,
-            )
+        write_rows(mixed_table(arguments.rows), folder)
+        seconds, auc = ours(model, folder)
+        theirs, their_auc = [float("nan")] * 2 if arguments.only_ours else stock(model, folder)
+    print(
+        f"| {arguments.rows:,} | {seconds:.2f} | {theirs:.1f} | {theirs / seconds:.0f}x "
+        f"| {auc:.4f} | {their_auc:.4f} |"
+    )
 
 
 if __name__ == "__main__":

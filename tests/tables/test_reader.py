@@ -81,6 +81,9 @@ SAME_TABLE = {
     "question mark": CLEAN.replace("\n,", "\n?,"),
     "whole floats": CLEAN.replace("39,", "39.0,"),
     "accountant's minus": CLEAN.replace("-7.5", "(7.5)"),
+    "dashes for units": CLEAN.replace("zip\n", "zip\n-,,-,,[-]\n"),
+    "a rule": CLEAN.replace("zip\n", "zip\n---,-----,----,---,---\n"),
+    "two exports": CLEAN.replace("10001\n", "10001\nage,price,city,day,zip\n"),
     "separate accent": CLEAN.replace("ü", "u\u0308"),
 }
 
@@ -312,3 +315,19 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, separator
     np.testing.assert_array_equal(np.array(values["f"], np.float32), np.array(floats, np.float32))
     assert values["s"] == texts
     assert list(map(datetime.fromisoformat, values["t"])) == moments
+
+
+@pytest.mark.parametrize("again", ["size,colour", '\ufeff"size","colour"', "Size , COLOUR"])
+def test_a_repeated_header_is_no_row_of_an_all_text_table(tmp_path, again):
+    path = write(tmp_path, f"size,colour\nbig,red\n{again}\nsize,size\n")
+    assert read(path)[0] == {"size": ["big", "size"], "colour": ["red", "size"]}
+
+
+def test_a_header_that_is_repeated_in_another_order_is_refused(tmp_path):
+    with pytest.raises(DataError, match="another order: 'colour,size'"):
+        read(write(tmp_path, "size,colour\nbig,red\ncolour,size\nblue,small\n"))
+
+
+def test_line_numbers_allow_for_repeated_headers_and_dashes(tmp_path):
+    with pytest.raises(DataError, match="line 7: 'many'"):
+        read(write(tmp_path, ",a,b\n,-,-\n0,1,x\n,a,b\n0,2,y\n1,3,y\n2,many,z\n"))

@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -19,6 +20,7 @@ from tfx_boost.tables.source import MAX_LINE_BYTES, Source
 
 _HEAD_LINES = 100
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+_ROUND_A_NAME = ' \t"\ufeff'  # A BOM in the middle of a file also keeps quotes from being parsed.
 
 
 class DelimitedSource(Source):
@@ -37,7 +39,8 @@ class DelimitedSource(Source):
             ) from None
 
     def place(self, row: int) -> str:
-        line, _ = next(islice(self._records(), row, None), (None, None))
+        lines = (line for line, values in self._records() if not self._is_header(values))
+        line = next(islice(lines, row, None), None)
         return f"{self.path}, line {line}" if line else super().place(row)
 
     def _checked_tables(self) -> Iterator[pa.Table]:
@@ -48,6 +51,8 @@ class DelimitedSource(Source):
         self.check_width(len(dialect.names))
         if dialect.title:
             self.notes.append(f"{self.path.name}: skipped the title {dialect.title[0][:60]!r}.")
+        if dialect.rule:
+            self.notes.append(f"{self.path.name}: skipped the dashes on line {dialect.rule}.")
 
         named = [index for index, name in enumerate(dialect.names) if name]
         quotes_checked, n_rows, last = False, 0, None
@@ -56,7 +61,7 @@ class DelimitedSource(Source):
             if not quotes_checked and any(holds(whole(texts), "\n") for texts in table.columns):
                 self._check_quotes()
                 quotes_checked = True
-            table = self._data_rows(table)
+            table = self._without_headers(self._data_rows(table))
             if len(table):
                 n_rows, last = n_rows + len(table), table
                 yield table.select(named).rename_columns(list(filter(None, dialect.names)))
@@ -154,6 +159,40 @@ class DelimitedSource(Source):
                 skipped |= flags(pc.starts_with(lines, start))
         return table.filter(pa.array(~skipped)) if skipped.any() else table
 
+    def _without_headers(self, table: pa.Table) -> pa.Table:
+        """The table without the headers of further exports that were appended to the file."""
+        if sum(map(bool, self._header)) < 2:
+            return table
+        names = pa.array(list(filter(None, self._header)))
+        suspects, rows = table, np.arange(len(table))
+        for index in (index for index, name in enumerate(self._header) if name):
+            texts = pc.utf8_trim(whole(suspects.column(index)), _ROUND_A_NAME)
+            chosen = flags(pc.is_in(pc.ascii_lower(texts), names))
+            if not chosen.any():
+                return table
+            suspects, rows = suspects.filter(pa.array(chosen)), rows[chosen]
+        is_data = np.ones(len(table), bool)
+        for row, cells in zip(rows, suspects.to_pylist(), strict=True):
+            values = [value or "" for value in cells.values()]
+            is_data[row] = not self._is_header(values)
+            if is_data[row] and sorted(_bare(values)) == sorted(self._header):
+                raise DataError(
+                    f"{self.path}: the header comes again with its columns in another order: "
+                    f"{self._dialect.separator.join(values)[:80]!r}. Keep each export in a file "
+                    "of its own, and give their folder as the path."
+                )
+        if not is_data.all():
+            self.notes.append(f"{self.path.name}: skipped the header where it is repeated.")
+        return table.filter(pa.array(is_data))
+
+    @cached_property
+    def _header(self) -> list[str]:
+        names = enumerate(self._dialect.names, 1)
+        return _bare("" if name in (None, f"column_{n}") else str(name) for n, name in names)
+
+    def _is_header(self, values: list[str]) -> bool:
+        return sum(map(bool, self._header)) > 1 and _bare(values) == self._header
+
     def _check_quotes(self) -> None:
         dialect = self._dialect
         reader = csv.reader(
@@ -180,3 +219,8 @@ class DelimitedSource(Source):
                     f"{self.place(n_rows - 1)}: the last row, {value!r}, looks like totals. "
                     "Delete it, or name the start of its line in data.skip_lines."
                 )
+
+
+def _bare(names: Iterable[str]) -> list[str]:
+    """Lowered as bytes, which touches only ASCII, as Arrow's quick `ascii_lower` does."""
+    return [name.strip(_ROUND_A_NAME).encode().lower().decode() for name in names]

@@ -13,6 +13,7 @@ from tfx_boost.errors import DataError
 
 _SEPARATORS = "\t;,|"  # A tie goes to the first: decimal commas are as regular as separators.
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
+_DASHES = re.compile(r"\s*[(\[]?[-=_:\u2013\u2014 ]*[)\]]?\s*")
 
 Record = tuple[int, list[str]]
 """The number of a record's last line, and its values."""
@@ -27,6 +28,8 @@ class Dialect:
     """The lines before the first row, the header among them."""
     title: list[str]
     """The lines that were taken for a title."""
+    rule: int | None
+    """The line of dashes under the header: a rule, or the units of columns that have none."""
     is_padded: bool
     """Whether spaces stand before quotes, or runs of spaces separate the values."""
 
@@ -62,6 +65,7 @@ def find_dialect(path: Path, head: list[str], settings: DataSettings) -> Dialect
     title, (line, first), below = rows[:n_title], rows[n_title], rows[n_title + 1 :]
     first = [value.strip() for value in first]
 
+    rule = None
     if settings.columns and not _is_header(first, settings.columns):
         header, below = settings.columns, rows[n_title:]
         above = title[-1][0] if title else settings.skip_rows or 0
@@ -72,14 +76,17 @@ def find_dialect(path: Path, head: list[str], settings: DataSettings) -> Dialect
                 f"{path}, line {line}: the table starts with values where column names should be. "
                 "Give the names in data.columns, or the lines above the header in data.skip_rows."
             )
+        if below and width > 1 and all(map(_DASHES.fullmatch, below[0][1])):
+            rule, below = below[0][0], below[1:]
     if not below:
         return None
     quoted = re.compile(re.escape(separator) + ' +"')
     return Dialect(
         separator,
         _names(path, header, below, settings),
-        above,
+        rule or above,
         [separator.join(values).strip(separator) for _, values in title],
+        rule,
         separator == " " or any(map(quoted.search, head)),
     )
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.tables.frames import Run, people
 from tfx_boost.errors import ConfigError, DataError
-from tfx_boost.tables.examples import never_trained_on
+from tfx_boost.tables.examples import keeps_held_out, never_trained_on
 from tfx_boost.tables.recipe import SplitRecipe
 
 
@@ -204,3 +204,27 @@ def test_a_tiny_table_has_rows_on_both_sides(tmp_path, n_rows):
 def test_a_rule_that_cannot_split_says_why(tmp_path, split, error, message):
     with pytest.raises(error, match=message):
         Run(tmp_path, people(100).assign(same=1), **split)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_kept"),
+    [
+        ({}, {}, True),
+        ({}, {"eval_share": 0.1}, True),
+        ({"time": "day"}, {"time": "day"}, True),
+        ({"evaluation": people(50, 9)}, {"evaluation": people(50, 9)}, True),
+        ({}, {"eval_share": 0.3}, False),
+        ({}, {"key": "id"}, False),
+        ({}, {"time": "day"}, False),
+        ({}, {"data": {"missing": ["Oslo"]}}, False),
+        ({"time": "day"}, {"time": "day", "eval_share": 0.7}, False),
+        ({"evaluation": people(50, 9)}, {}, False),
+    ],
+)
+def test_old_trees_are_kept_only_while_their_rows_stay_in_training(
+    tmp_path, before, after, is_kept
+):
+    first = Run(tmp_path, {"1.csv": people(500)}, **before)
+    second = Run(tmp_path, {"1.csv": people(500), "2.csv": people(500, 1)}, first, **after)
+    assert keeps_held_out(first.info, second.info) == is_kept
+    assert not (is_kept and first.ids("train") & second.ids("eval"))

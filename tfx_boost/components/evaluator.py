@@ -12,7 +12,7 @@ from tfx_boost.config.section import Section
 from tfx_boost.registry.registry import EVALUATION
 from tfx_boost.serving.layout import TABLE_FILE, find_model
 from tfx_boost.serving.served_model import ServedModel
-from tfx_boost.tables.examples import never_trained_on, read_split
+from tfx_boost.tables.examples import labelled, never_trained_on, read_split
 from tfx_boost.tables.info import TableInfo
 
 BLESSED_FILE = "BLESSED"
@@ -28,7 +28,8 @@ class EvaluatorExecutor(Executor[EvaluatorSettings]):
     NAME, SETTINGS = "Evaluator", EvaluatorSettings
 
     def run(self, inputs: Artifacts, outputs: Artifacts, settings: EvaluatorSettings) -> None:
-        examples, baseline = inputs["examples"], baseline_of(inputs)
+        candidate, baseline = ServedModel.load(inputs["model"]), baseline_of(inputs)
+        examples = labelled(inputs["examples"], candidate.card.label)
         rivals = baseline.rivals if baseline else {}
         if resolved := inputs.get("baseline_model"):
             rivals["serving"] = find_model(resolved)
@@ -37,7 +38,7 @@ class EvaluatorExecutor(Executor[EvaluatorSettings]):
             for name, folder in rivals.items()
         }
         evaluation = evaluate(
-            ServedModel.load(inputs["model"]),
+            candidate,
             {name: ServedModel.load(folder) for name, folder in rivals.items()},
             read_split(examples, "eval"),
             settings.evaluation,
@@ -48,7 +49,10 @@ class EvaluatorExecutor(Executor[EvaluatorSettings]):
         )
         folder = outputs["evaluation"]
         write_tfma_layout(
-            evaluation, folder, model_location=str(inputs["model"]), data_location=str(examples)
+            evaluation,
+            folder,
+            model_location=str(inputs["model"]),
+            data_location=str(inputs["examples"]),
         )
         (folder / EVALUATION).write_text(evaluation.model_dump_json(), "utf-8")
 

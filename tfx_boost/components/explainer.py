@@ -12,7 +12,7 @@ from tfx_boost.config.explain import ExplainSettings
 from tfx_boost.config.section import Section
 from tfx_boost.registry.registry import EXPLANATIONS
 from tfx_boost.serving.served_model import ServedModel
-from tfx_boost.tables.examples import read_split
+from tfx_boost.tables.examples import labelled, read_split
 
 
 class ExplainerSettings(Section):
@@ -23,9 +23,10 @@ class ExplainerExecutor(Executor[ExplainerSettings]):
     NAME, SETTINGS = "Explainer", ExplainerSettings
 
     def run(self, inputs: Artifacts, outputs: Artifacts, settings: ExplainerSettings) -> None:
+        model = ServedModel.load(inputs["model"])
         explain(
-            ServedModel.load(inputs["model"]),
-            read_split(inputs["examples"], "eval"),
+            model,
+            read_split(labelled(inputs["examples"], model.card.label), "eval"),
             settings.explain,
             outputs["explanations"],
             previous=read_stored(ExplanationSummary, served(inputs, EXPLANATIONS), SUMMARY_FILE),

@@ -11,8 +11,9 @@ from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
 from tfx_boost.config.data import DataSettings
 from tfx_boost.config.features import FeatureSettings
 from tfx_boost.registry.registry import MODEL
-from tfx_boost.serving.layout import PLAN_FILE
-from tfx_boost.tables.examples import columnar, read_info, read_split
+from tfx_boost.serving.layout import PLAN_FILE, TABLE_FILE
+from tfx_boost.tables.examples import keeps_held_out, labelled, read_info, read_split
+from tfx_boost.tables.info import TableInfo
 from tfx_boost.tables.parts import list_parts, read_lists
 from tfx_boost.transform.artifact import write_transform
 from tfx_boost.transform.plan import FeaturePlan, Targets
@@ -30,20 +31,23 @@ class TransformExecutor(Executor[TransformSettings]):
     NAME, SETTINGS = "Transform", TransformSettings
 
     def run(self, inputs: Artifacts, outputs: Artifacts, settings: TransformSettings) -> None:
-        examples = inputs["examples"]
+        examples = labelled(inputs["examples"], settings.label)
+        info = read_info(examples)
         reading = read_stored(DataSettings, examples, READING_FILE)
         previous = read_stored(FeaturePlan, served(inputs, MODEL), PLAN_FILE)
         plan = plan_features(
             functools.partial(read_split, examples, "train"),
-            read_info(examples).types,
+            info.types,
             reading.markers if reading else lambda _: [],
             Targets(**settings.model_dump(include=set(Targets.model_fields))),
             settings.features,
             previous,
         )
         if settings.warm_start and previous:
-            plan = extend_plan(previous, plan)
-        parts = list(list_parts(columnar(examples), "train").values())
+            earlier = read_stored(TableInfo, served(inputs, MODEL), TABLE_FILE)
+            same_split = earlier is not None and keeps_held_out(earlier, info)
+            plan = extend_plan(previous, plan, same_split)
+        parts = list(list_parts(examples, "train").values())
         write_transform(plan, outputs["transform_graph"], parts, read_lists, settings.beam_args)
 
 

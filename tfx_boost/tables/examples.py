@@ -84,7 +84,7 @@ def write_examples(
     if label and unlabelled:
         is_text = stage.types[label] == "text"
         hint = " If a marker such as NA is a class, add it to data.not_missing." if is_text else ""
-        stage.notes.append(f"Dropped {unlabelled:,} rows that have no {label!r}.{hint}")
+        stage.notes.append(_dropped(unlabelled, label) + hint)
     keys = {*stage.counters, *split.key, group}
     info = TableInfo(
         types=stage.types,
@@ -129,9 +129,66 @@ def never_trained_on(uri: Path, earlier: TableInfo) -> NDArray[np.bool_]:
     )
 
 
+def keeps_held_out(earlier: TableInfo, info: TableInfo) -> bool:
+    """Whether `info` also describes what a model made from `earlier` never saw.
+
+    A model that holds that model's trees is judged by `info` alone in later runs.
+    """
+    then, now = earlier.recipe, info.recipe
+    if now.training_rows is not None:
+        # The record of the training rows must cover the earlier ones.
+        whole_rows = {file.path: file.known_rows for file in info.files if not file.is_eval}
+        digests = {file.digest for file in info.files if not file.is_eval}
+        return all(
+            file.digest in digests or whole_rows.get(file.path) == file.rows
+            for file in earlier.files
+            if not (file.is_eval and then.training_rows is not None)
+        )
+    markers = [
+        [set(data.markers(name)) for name in now.columns]
+        for data in (earlier.data, info.data)
+        if data
+    ]
+    return markers[:1] == markers[1:] and then.fits(info.types) and now.holds_out_within(then)
+
+
 def columnar(uri: Path) -> Path:
     """`uri` itself or, for the output of a stock ExampleGen, a converted copy."""
     return Path(uri) if (Path(uri) / INFO_FILE).exists() else Path(_converted(Path(uri)).name)
+
+
+def labelled(uri: Path, label: str) -> Path:
+    """Like `columnar`, but without the rows that have no label, which a stock ExampleGen keeps."""
+    examples = columnar(uri)
+    copy = None if examples == Path(uri) else _without_unlabelled(Path(uri), label)
+    return Path(copy.name) if copy else examples
+
+
+@cache
+def _without_unlabelled(uri: Path, label: str) -> "TemporaryDirectory[str] | None":
+    info = read_info(uri)
+    if label not in info.types:
+        return None
+    labels = (table[label] for split in SPLITS for table in read_split(uri, split, [label]))
+    info.unlabelled = sum(column.null_count for column in labels)
+    if not info.unlabelled:
+        return None
+    copy = TemporaryDirectory()
+    for split in SPLITS:
+        writer = PartWriter(Path(copy.name), split)
+        for table in read_split(uri, split):
+            writer.write(0, table.filter(table[label].is_valid()))
+        writer.close()
+        if not writer.rows:
+            raise DataError(f"The {split} split of {uri} has no value for the label {label!r}.")
+        info.rows[split] = writer.rows
+    info.notes.append(_dropped(info.unlabelled, label))
+    (Path(copy.name) / INFO_FILE).write_text(info.model_dump_json(), encoding="utf-8")
+    return copy
+
+
+def _dropped(n_rows: int, label: str) -> str:
+    return f"Dropped {n_rows:,} {'row' if n_rows == 1 else 'rows'} with no {label!r}."
 
 
 @cache

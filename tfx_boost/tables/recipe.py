@@ -72,6 +72,23 @@ class SplitRecipe(BaseModel, frozen=True):
             return to_seconds(values)
         return np.asarray(values.to_numpy(zero_copy_only=False), np.float64)
 
+    def holds_out_within(self, earlier: "SplitRecipe") -> bool:
+        """Whether this holds out no row that `earlier` sent to training."""
+        if (self.method, self.columns, None) != (
+            earlier.method,
+            earlier.columns,
+            earlier.training_rows,
+        ):
+            return False
+        if self.method == "time":
+            return self.times[-1] >= earlier.times[-1]
+        return (
+            self.eval_share <= earlier.eval_share
+            and self.crowded == earlier.crowded
+            and set(self.to_eval) <= set(earlier.to_eval)
+            and set(earlier.to_train) <= set(self.to_train)
+        )
+
     def kept_from_training(self, table: pa.Table, later: "SplitRecipe") -> NDArray[np.bool_]:
         """Which of the rows that `later` holds out were certainly not trained on under this."""
         hashes = self.hashes(table)

@@ -4,12 +4,12 @@ from tfx_boost.config.features import Categorical, Column
 from tfx_boost.transform.plan import FeaturePlan
 
 
-def extend_plan(base: FeaturePlan, fresh: FeaturePlan) -> FeaturePlan:
+def extend_plan(base: FeaturePlan, fresh: FeaturePlan, same_split: bool = True) -> FeaturePlan:
     """`fresh`, changed so that the trees of a model of `base` fit it, or noting why they cannot.
 
     Every feature keeps its place and meaning: categories keep their codes, and new ones follow.
     """
-    if obstacle := _obstacle(base, fresh):
+    if obstacle := _obstacle(base, fresh, same_split):
         note = f"Trained from scratch in spite of `warm_start`, because {obstacle}."
         return fresh.model_copy(update={"notes": [*fresh.notes, note]})
     learned = {c.categorical: c.vocabulary for c in fresh.columns if isinstance(c, Categorical)}
@@ -24,7 +24,7 @@ def extend_plan(base: FeaturePlan, fresh: FeaturePlan) -> FeaturePlan:
     return fresh.model_copy(update=kept)
 
 
-def _obstacle(base: FeaturePlan, fresh: FeaturePlan) -> str | None:
+def _obstacle(base: FeaturePlan, fresh: FeaturePlan, same_split: bool) -> str | None:
     if base.targets != fresh.targets or bool(base.classes) != bool(fresh.classes):
         return "the label or the objective changed"
     if base.settings != fresh.settings or base.inputs != fresh.inputs:
@@ -33,6 +33,8 @@ def _obstacle(base: FeaturePlan, fresh: FeaturePlan) -> str | None:
         return f"the class {new[0]!r} is new"
     if base.settings.preprocessing_fn:
         return "the analyzers of a `preprocessing_fn` give its features new meanings in each run"
+    if not same_split:
+        return "the split changed, and the old trees could be scored on rows that they trained on"
     return None
 
 

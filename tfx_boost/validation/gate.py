@@ -7,7 +7,7 @@ from pathlib import Path
 from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
 
 from tfx_boost.config.validation import ValidationSettings
-from tfx_boost.tables.examples import read_info
+from tfx_boost.tables.examples import labelled, read_info
 from tfx_boost.tables.info import TableInfo
 from tfx_boost.validation.anomalies import broken_constraints, write_anomalies
 from tfx_boost.validation.checks import changes
@@ -45,7 +45,7 @@ def validate(
 
     Columns in `ignore`, and the `accepted` pairs of column and kind, are reported but do not stop.
     """
-    info, schema = read_info(examples_uri), read_schema(schema_uri)
+    info, schema = read_info(labelled(examples_uri, label)), read_schema(schema_uri)
     train, evaluation = (read_statistics(statistics_uri, split) for split in ("train", "eval"))
     earlier = baseline.info if baseline else None
     findings = list(structural_findings(info, earlier, label, settings))

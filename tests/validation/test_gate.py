@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 import tensorflow_data_validation as tfdv
 from scipy.spatial.distance import jensenshannon
 from tensorflow_metadata.proto.v0.anomalies_pb2 import Anomalies, AnomalyInfo
@@ -9,6 +10,7 @@ from benchmarks import BEAM_ARGS
 from tests.tables.frames import Run
 from tfx_boost.config.validation import ValidationSettings
 from tfx_boost.errors import ConfigError
+from tfx_boost.tables.examples import labelled, read_info, read_split
 from tfx_boost.validation.gate import Baseline, validate
 from tfx_boost.validation.profile import profiles
 from tfx_boost.validation.schema import read_schema, write_schema
@@ -43,12 +45,20 @@ def some(frame, column, share, value):
 
 class Gate(Run):
     def __init__(
-        self, folder, frames, previous=None, evaluation=None, accepted=(), beam_args=(), **settings
+        self,
+        folder,
+        frames,
+        previous=None,
+        evaluation=None,
+        accepted=(),
+        beam_args=(),
+        categories=(),
+        **settings,
     ):
         super().__init__(folder, frames, previous, evaluation)
         settings = ValidationSettings(**settings)
         self.statistics, self.schema = self.uri / "statistics", self.uri / "schema"
-        write_statistics(self.uri, self.statistics, beam_args)
+        write_statistics(self.uri, self.statistics, beam_args, categories)
         write_schema(self.statistics, self.schema, settings)
         self.verdict = validate(
             *(self.uri, self.statistics, self.schema, self.uri / "anomalies", settings),
@@ -237,3 +247,44 @@ def test_statistics_of_more_rows_than_the_sample_match_numpy(tmp_path):
     assert found["code"].counts == train.code.value_counts().to_dict()
     ranks = np.searchsorted(np.sort(train.x), found["x"].quantiles) / len(train)
     assert ranks == pytest.approx(np.linspace(0, 1, 101), abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("stores", "stops"),
+    [
+        ([15, 25, 35, 45], {("store", "unseen_categories")}),
+        ([10, 20, 7000, 8000, 9000, 7000, 8000, 9000], set()),
+    ],
+)
+def test_whole_numbers_declared_as_categories_are_checked_as_such(tmp_path, stores, stops):
+    def frame(number, stores):
+        return month(number, 400)[["month", "miles", "y"]].assign(store=np.resize(stores, 400))
+
+    categories = ["store", "month"]
+    frames = {f"{n}.csv": frame(n, [10, 20, 30, 40] * 5 + [7000, 8000, 9000]) for n in (1, 2)}
+    first = Gate(tmp_path, frames, categories=categories)
+    assert first.found == set()
+    later = Gate(tmp_path, frames | {"3.csv": frame(3, stores)}, first, categories=categories)
+    assert later.stops == stops
+
+
+def test_stock_examples_lose_their_unlabelled_rows_and_too_many_stop_the_run(tmp_path):
+    for split in ("train", "eval"):
+        (tmp_path / f"stock/Split-{split}").mkdir(parents=True)
+        path = tmp_path / f"stock/Split-{split}/data_tfrecord-00000-of-00001.gz"
+        with tf.io.TFRecordWriter(str(path), "GZIP") as writer:
+            for row in range(30):
+                example = tf.train.Example()
+                example.features.feature["x"].float_list.value.append(row / 7)
+                example.features.feature["y"].int64_list.value.extend([row % 2] * (row % 3 > 0))
+                writer.write(example.SerializeToString())
+    uris = [tmp_path / name for name in ("stock", "statistics", "schema", "anomalies")]
+    examples = labelled(uris[0], "y")
+    info = read_info(examples)
+    assert (info.rows, info.unlabelled) == ({"train": 20, "eval": 20}, 20)
+    assert next(read_split(examples, "eval"))["y"].to_pylist() == [1, 0, 0, 1] * 5
+
+    write_statistics(*uris[:2])
+    write_schema(*uris[1:3], ValidationSettings())
+    assert "33.3% (20 rows)" in validate(*uris, ValidationSettings(), label="y").reason
+    assert not validate(*uris, ValidationSettings(max_unlabelled=0.4), label="y").stop

@@ -4,12 +4,14 @@ from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import artifact_utils, standard_artifacts
 
 from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx_boost.config.features import FeatureSettings
 from tfx_boost.config.section import Section
 from tfx_boost.tables.info import SPLITS
 from tfx_boost.validation.statistics import write_statistics
 
 
 class StatisticsGenSettings(Section):
+    features: FeatureSettings = FeatureSettings()
     beam_args: list[str] = []
 
 
@@ -17,14 +19,20 @@ class StatisticsGenExecutor(Executor[StatisticsGenSettings]):
     NAME, SETTINGS = "StatisticsGen", StatisticsGenSettings
 
     def run(self, inputs: Artifacts, outputs: Artifacts, settings: StatisticsGenSettings) -> None:
-        write_statistics(inputs["examples"], outputs["statistics"], settings.beam_args)
+        write_statistics(
+            inputs["examples"],
+            outputs["statistics"],
+            settings.beam_args,
+            settings.features.categories,
+        )
         outputs.by_key["statistics"].split_names = artifact_utils.encode_split_names(list(SPLITS))
 
 
 class StatisticsGen(Step):
     """Statistics of each split, and of each new span on its own.
 
-    Settings: optionally `beam_args`. Input: `examples`. Output: `statistics`.
+    Settings: optionally `beam_args`, and `features`, so that whole numbers which it declares as
+    categories are counted as such. Input: `examples`. Output: `statistics`.
     """
 
     SPEC_CLASS = make_spec(

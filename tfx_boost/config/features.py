@@ -151,3 +151,10 @@ class FeatureSettings(Section):
     def declared(self) -> list[str]:
         """The columns that declared features read."""
         return [name for column in self.columns for name in column.sources]
+
+    @property
+    def categories(self) -> list[str]:
+        """The columns that are declared as categories, and not also as amounts."""
+        amounts = {c.sources[0] for c in self.columns if isinstance(c, Numeric | Bucketized)}
+        coded = [c for c in self.columns if isinstance(c, Categorical | Indicator | Hashed)]
+        return sorted({column.sources[0] for column in coded} - amounts)

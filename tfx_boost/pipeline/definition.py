@@ -30,7 +30,7 @@ def build_pipeline(config: Config) -> Pipeline:
         split=config.split,
         ignore=[*config.features.exclude, *filter(None, [config.weight])],
     )
-    add(components.StatisticsGen, beam_args=config.beam_args)
+    add(components.StatisticsGen, features=config.features, beam_args=config.beam_args)
     add(components.SchemaGen, validation=config.validation)
     add(components.Gate, **targets, validation=config.validation, features=config.features)
     add(

@@ -95,6 +95,8 @@ def _unseen_categories(old: Profile, new: Profile, limit: float) -> Change | Non
     n_unseen = max(n_unseen, 0)
     share = n_unseen / new.present
     are_periods = all(map(_PERIOD.fullmatch, [*old.counts, *unseen]))
+    if old.is_integer and new.is_integer:
+        are_periods = _count_on(list(map(int, old.counts)), list(map(int, unseen)))
     beyond_noise = least_share(n_unseen, new.present) - usual > limit / 2
     return Change(
         "unseen_categories",
@@ -104,6 +106,16 @@ def _unseen_categories(old: Profile, new: Profile, limit: float) -> Change | Non
         f"{len(unseen):,} new in {share:.1%} of its values",
         unseen[:5],
     )
+
+
+def _count_on(known: list[int], unseen: list[int]) -> bool:
+    """Whether whole numbers move on as months, weeks or years do."""
+    every = sorted(known + unseen)
+    are_months = all(1 <= n <= 12 for n in every) or all(
+        190_000 < n < 210_000 and 1 <= n % 100 <= 12 for n in every
+    )
+    starts_again = max(known) in (31, 52, 53) and min(unseen) == 1
+    return are_months or starts_again or min(unseen) == max(known) + 1
 
 
 def _placeholder(old: Profile, new: Profile, limit: float) -> Change | None:

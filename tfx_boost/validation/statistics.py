@@ -2,7 +2,7 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from tensorflow_data_validation.statistics.generators.top_k_uniques_sketch_stats
     TopKUniquesSketchStatsGenerator,
 )
 from tensorflow_data_validation.types import PerFeatureStatsConfig
+from tensorflow_metadata.proto.v0.schema_pb2 import INT, Schema
 from tensorflow_metadata.proto.v0.statistics_pb2 import (
     DatasetFeatureStatistics,
     DatasetFeatureStatisticsList,
@@ -33,10 +34,22 @@ _FILE = "FeatureStats.pb"
 _NO_HISTOGRAMS = PerFeatureStatsConfig([], PerFeatureStatsConfig.INCLUDE)
 
 
-def write_statistics(examples_uri: Path, out_uri: Path, beam_args: Sequence[str] = ()) -> None:
-    """With `beam_args`, TFDV's own pipeline does the work on that runner."""
+def write_statistics(
+    examples_uri: Path,
+    out_uri: Path,
+    beam_args: Sequence[str] = (),
+    categories: Collection[str] = (),
+) -> None:
+    """With `beam_args`, TFDV's own pipeline does the work on that runner.
+
+    Integer columns among `categories` are counted by value, as text is.
+    """
     examples = columnar(examples_uri)
     info = read_info(examples)
+    codes = Schema()
+    for name in categories:
+        if info.types.get(name) == "integer":
+            codes.feature.add(name=name, type=INT).int_domain.is_categorical = True
     parts = {split: list_parts(examples, split) for split in SPLITS}
     jobs = {out_uri / f"Split-{split}": list(parts[split].values()) for split in SPLITS}
     is_random = info.recipe.method != "time" and info.recipe.training_rows is None
@@ -51,10 +64,12 @@ def write_statistics(examples_uri: Path, out_uri: Path, beam_args: Sequence[str]
     for folder in jobs:
         folder.mkdir(parents=True, exist_ok=True)
     if beam_args:
-        write_on_beam({folder / _FILE: jobs[folder] for folder in jobs}, MAX_CATEGORIES, beam_args)
+        write_on_beam(
+            {folder / _FILE: jobs[folder] for folder in jobs}, codes, MAX_CATEGORIES, beam_args
+        )
     else:
         for folder, paths in jobs.items():
-            statistics = as_list(_statistics(paths))
+            statistics = as_list(_statistics(paths, codes))
             (folder / _FILE).write_bytes(statistics.SerializeToString(deterministic=True))
     for folder in like_train:
         shutil.copytree(out_uri / "Split-train", folder, dirs_exist_ok=True)
@@ -74,22 +89,23 @@ def as_list(statistics: DatasetFeatureStatistics) -> DatasetFeatureStatisticsLis
     return DatasetFeatureStatisticsList(datasets=[statistics])
 
 
-def _statistics(paths: Iterable[Path]) -> DatasetFeatureStatistics:
+def _statistics(paths: Iterable[Path], codes: Schema) -> DatasetFeatureStatistics:
     """Run the generators that StatisticsGen runs, without Beam round them."""
     generators = [
-        BasicStatsGenerator(feature_config=_NO_HISTOGRAMS),
-        _counter(MAX_CATEGORIES),
-        _counter(200),  # Over 100, or TFDV would take the list for a domain.
+        BasicStatsGenerator(schema=codes, feature_config=_NO_HISTOGRAMS),
+        _counter(MAX_CATEGORIES, codes),
+        _counter(200, codes),  # Over 100, or TFDV would take the list for a domain.
     ]
     states = [generator.create_accumulator() for generator in generators]
     samples: defaultdict[str, NumberSample] = defaultdict(NumberSample)
+    coded = {feature.name for feature in codes.feature}
     repeats: dict[str, bool] = {}
     random = np.random.default_rng(0)
     for batch in read_ahead(batch for path in paths for batch in read_lists(path)):
         categories: dict[str, pa.Array] = {}
         ids: dict[str, pa.Array] = {}
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
-            if pa.types.is_large_binary(column.type.value_type):
+            if name in coded or pa.types.is_large_binary(column.type.value_type):
                 if name not in repeats:
                     repeats[name] = _repeats(column.flatten())
                 (categories if repeats[name] else ids)[name] = column
@@ -104,8 +120,9 @@ def _statistics(paths: Iterable[Path]) -> DatasetFeatureStatistics:
     return statistics
 
 
-def _counter(n_categories: int) -> TopKUniquesSketchStatsGenerator:
+def _counter(n_categories: int, codes: Schema) -> TopKUniquesSketchStatsGenerator:
     return TopKUniquesSketchStatsGenerator(
+        schema=codes,
         num_top_values=20,
         num_rank_histogram_buckets=n_categories,
         num_misragries_buckets=max(n_categories, 4096),

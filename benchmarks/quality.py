@@ -14,7 +14,6 @@ from sklearn import datasets
 from sklearn.metrics import log_loss, roc_auc_score
 
 from benchmarks import real_tables
-from tfx_boost import BoostedTreesClassifier, BoostedTreesRegressor
 
 PEERS = ("xgboost", "lightgbm", "catboost")
 
@@ -34,6 +33,8 @@ def tables(data: Path | None, more: Path | None) -> dict:
 def predict_with_defaults(library: str, train, labels, test) -> np.ndarray:
     classifies = labels.dtype.kind == "i"
     if library == "tfx-boost":
+        from tfx_boost import BoostedTreesClassifier, BoostedTreesRegressor
+
         model = BoostedTreesClassifier() if classifies else BoostedTreesRegressor()
     elif library == "xgboost":
         from xgboost import XGBClassifier, XGBRegressor

@@ -19,7 +19,6 @@ import psutil
 from benchmarks import real_tables
 from benchmarks.quality import scores
 from benchmarks.tables import as_matrix, mixed_table
-from tfx_boost import BoostedTreesClassifier, BoostedTreesRegressor
 
 LIBRARIES = ("tfx-boost", "xgboost", "lightgbm", "lightgbm-quantized", "scikit-learn")
 _SKLEARN_CATEGORIES = 255
@@ -69,6 +68,8 @@ def fit(library: str, matrix, labels, is_categorical, settings: dict, n_trees: i
     classifies, leaves = labels.dtype.kind == "i", settings.get("max_leaves")
     depth, categorical = None if leaves else 6, np.flatnonzero(is_categorical).tolist()
     if library == "tfx-boost":
+        from tfx_boost import BoostedTreesClassifier, BoostedTreesRegressor
+
         kind = BoostedTreesClassifier if classifies else BoostedTreesRegressor
         model = kind(n_trees=n_trees, max_depth=depth, categorical_features=categorical, **settings)
     elif library == "xgboost":

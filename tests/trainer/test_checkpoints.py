@@ -35,7 +35,7 @@ def rounds_of(rows, task, settings, checkpoints):
         (SQUARED, {"n_trees": 6, "growth": "layer", "pruning": "post", "min_loss_reduction": 3}),
         (SOFTMAX, {"n_trees": 6, "learner": "random_forest"}),
         (SQUARED, {"n_trees": 6, "loss": "tests.trainer.test_losses.squared"}),
-        (SQUARED, {"learning_rate": 0.1, "patience": 1, "max_depth": 2}),
+        (SQUARED, {"learning_rate": 0.3, "patience": 4, "max_depth": 2}),
     ],
 )
 def test_a_restart_resumes_and_ends_with_the_same_model(tmp_path, task, settings):

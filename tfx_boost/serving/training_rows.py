@@ -13,7 +13,7 @@ from tfx_boost.model.batch import Batch
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.targets import labelled_batch
 from tfx_boost.tables.arrays import read_ahead
-from tfx_boost.tables.examples import read_info, read_split
+from tfx_boost.tables.examples import labelled, read_info, read_split
 from tfx_boost.tables.shards import read_shard
 from tfx_boost.transform.feature_graph import FeatureGraph, table_transform
 from tfx_boost.transform.plan import read_plan
@@ -33,7 +33,9 @@ class TrainingRows:
         shard: tuple[int, int] = (0, 1),
     ) -> None:
         """`shard` is a worker's rank and the number of workers, who share the rows evenly."""
-        self.plan, self.info = read_plan(transform_graph), read_info(examples)
+        self.plan = read_plan(transform_graph)
+        examples = labelled(examples, self.plan.targets.label)
+        self.info = read_info(examples)
         self.graph = FeatureGraph(transform_graph)
         self.transform = table_transform(self.graph, self.plan.inputs)
         self.card = self._describe(data)

@@ -209,6 +209,7 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
             raise DataError(f"y has only one class, {classes.tolist()}. A classifier needs two.")
         task = Task("logistic" if len(classes) == 2 else "softmax", len(classes))
         label = np.searchsorted(classes, seen).astype(np.float64)[codes]
+        del codes
         self._fit(X, task, classes.tolist(), label=label, weight=_weights(sample_weight, y))
         self.classes_: np.ndarray = classes
         return self

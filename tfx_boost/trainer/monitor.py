@@ -14,6 +14,21 @@ _SAMPLE_ROWS = 2000
 _LEAST_SHARE = 1e-6
 
 
+def sample_rows(data: TrainingData, held_out: NDArray[np.bool_] | None) -> NDArray[np.bool_]:
+    """A few thousand of the fitted rows, which is enough for a plot."""
+    targets = data.targets
+    if data.goal.task.objective != "lambdarank":
+        targets = replace(targets, group=None)
+    places = random_positions(targets, key_for(0, "curve"))
+    if held_out is not None:
+        places[held_out] = np.inf
+    if targets.weight is not None:
+        places[targets.weight == 0] = np.inf
+    share = _SAMPLE_ROWS / targets.cluster.count(np.count_nonzero(places < 1))
+    first = targets.cluster.gather(np.array([places.min(initial=np.inf)])).min()
+    return places <= min(max(share, first), 1)
+
+
 class Monitor:
     """Measures the mean loss on some of a booster's rows."""
 
@@ -22,18 +37,6 @@ class Monitor:
         self._loss = data.goal.over(data.targets.take(self._rows))
         self.name = self._loss.name
         self.weight = self._loss.targets.total()
-
-    @classmethod
-    def of_sample(cls, booster: Booster, data: TrainingData, mask: np.ndarray) -> "Monitor":
-        """A monitor of a few thousand of these rows, which is enough for a plot."""
-        targets = data.targets
-        if data.goal.task.objective != "lambdarank":
-            targets = replace(targets, group=None)
-        mask = mask if targets.weight is None else mask & (targets.weight > 0)
-        share = _SAMPLE_ROWS / targets.cluster.count(np.count_nonzero(mask))
-        places = np.where(mask, random_positions(targets, key_for(0, "curve")), np.inf)
-        first = -targets.cluster.maximum(-places)
-        return cls(booster, data, places <= max(share, first))
 
     def measure(self) -> float:
         booster = self._booster

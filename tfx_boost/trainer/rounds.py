@@ -10,7 +10,7 @@ from tfx_boost.trainer.booster import Booster
 from tfx_boost.trainer.checkpoints import Checkpoints
 from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.data import TrainingData
-from tfx_boost.trainer.monitor import Monitor
+from tfx_boost.trainer.monitor import Monitor, sample_rows
 from tfx_boost.trainer.recipe import Recipe
 
 Progress = Callable[[int, int], None]
@@ -32,10 +32,10 @@ def run_rounds(
     task = data.goal.task
     if recipe.is_forest and task.objective not in ("squared", "logistic", "softmax"):
         raise ConfigError(f"A random forest cannot fit the objective {task.objective!r}.")
+    sampled = [sample_rows(data, folds[0] if folds else None)] if traces_training else []
     boosters = [Booster(data, recipe, fold) for fold in folds] or [Booster(data, recipe)]
     judges = [Monitor(b, data, fold) for b, fold in zip(boosters, folds, strict=False)]
-    is_fitted = ~folds[0] if folds else np.ones(len(data), np.bool_)
-    samples = [Monitor.of_sample(boosters[0], data, is_fitted)] if traces_training else []
+    samples = [Monitor(boosters[0], data, mask) for mask in sampled]
     curve = Curve(loss=[*samples, *judges][0].name, train=[], best_round=0)
     traces = [
         (m, losses) for m, losses in ((samples, curve.train), (judges, curve.validation)) if m

@@ -39,7 +39,12 @@ def fit_and_predict(seed):
     return model.predict(rows.features).sum()
 
 
-@parametrize_with_checks([BoostedTreesClassifier(), BoostedTreesRegressor()])
+@parametrize_with_checks(
+    [
+        BoostedTreesClassifier(n_trees=20),
+        BoostedTreesRegressor(learning_rate=0.5, max_depth=3, patience=2),
+    ]
+)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 

@@ -38,6 +38,7 @@ _TINY_ROWS = 40
 _SMALL_ROWS = 20_000
 _HUGE_ROWS = 500_000
 """With more rows, one kind is trained once: the held-out rows would add little."""
+_MANY_CLASSES = 8
 _JUDGING_ROWS, _MOST_FOLDS = 2000, 5
 _SEARCH_ROUNDS, _HUGE_ROUNDS = 1000, 2000
 _FINAL_TREES, _LEAST_FINAL_ROUNDS, _MOST_SLOWDOWN = 1000, 300, 4
@@ -64,9 +65,11 @@ def choose_settings(
         return _filled(settings, {"early_stopping": False, "max_depth": 3}), None
 
     kinds = (_SMOOTH, _SHARP, _BUSHY) if n_rows < _SMALL_ROWS else (_SHALLOW, _SHARP, _LARGE)
+    haste = 2 if task.n_outputs >= _MANY_CLASSES else 1  # Each of their rounds is many trees.
     tried: list[TrainerSettings] = []
     for kind in kinds:
-        if (filled := _filled(settings, kind)) not in tried:
+        filled = _filled(settings, kind | {"learning_rate": haste * kind["learning_rate"]})
+        if filled not in tried:
             tried.append(filled)
     n_threads = thread_count(settings.n_threads)
     at_once = min(n_threads, len(tried)) if n_rows < _SMALL_ROWS and cluster.size == 1 else 1

@@ -12,6 +12,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -94,7 +95,7 @@ class Saver:
     def save_if_due(self) -> None:
         if not self._cluster.count(time.monotonic() >= self._due):
             return
-        arrays = {"train": self._curve.train, "validation": self._curve.validation}
+        arrays: dict[str, Any] = {"train": self._curve.train, "validation": self._curve.validation}
         for index, booster in enumerate(self._boosters):
             grown = [one for trees in booster.rounds for one in trees]
             own = vars(join_trees([one.tree for one in grown])) | {

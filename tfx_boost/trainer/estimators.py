@@ -7,21 +7,22 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from pydantic import ValidationError
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils import check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from tfx_boost.config.section import nearest
-from tfx_boost.config.trainer import Objective, TrainerSettings
+from tfx_boost.config.trainer import Objective
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.model.batch import Batch
+from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.importance import gain_importance
 from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.model.task import Task
 from tfx_boost.model.tree_shap import tree_shap
+from tfx_boost.trainer.arguments import as_offset, as_settings, as_vector, as_weights
 from tfx_boost.trainer.frames import Schema, as_table, column_names
 from tfx_boost.trainer.holdout import stratified_positions
 from tfx_boost.trainer.training import train
@@ -100,7 +101,7 @@ class _BoostedTrees(BaseEstimator):
             schema = Schema.of(table, chosen)
         else:
             schema = self._schema.extend(table := self._in_fitted_order(table))
-        settings = self._settings(schema.names, classes)
+        settings = as_settings(self.get_params(deep=False), schema.names, classes)
 
         rows = Batch(schema.encode(table), **per_row)
         if rows.weight is not None and 0 < np.count_nonzero(rows.weight) < len(rows):
@@ -113,34 +114,18 @@ class _BoostedTrees(BaseEstimator):
             [rows], schema.features, task, settings, classes=numbers, base=base, loss=loss
         )
 
-        self.ensemble_, self.curve_ = training.ensemble, training.curve
-        self.settings_, self._schema = training.settings, schema
+        self.ensemble_: Ensemble = training.ensemble
+        self.curve_, self.settings_ = training.curve, training.settings
+        self._schema: Schema = schema
         self.n_features_in_ = len(schema.names)
         if base is None:
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             if names := column_names(table):
                 self.feature_names_in_ = np.array(names, object)
 
     @property
     def _continues(self) -> bool:
         return self.warm_start and hasattr(self, "ensemble_")
-
-    def _settings(self, names: list[str], classes: Sequence[Any]) -> TrainerSettings:
-        given = {
-            name: value.item() if isinstance(value, np.generic) else value
-            for name, value in vars(self).items()
-            if name in TrainerSettings.model_fields and value is not None and not callable(value)
-        }
-        if "monotone" in given:
-            given["monotone"] = _by_name(given["monotone"], names)
-        if isinstance(given.get("class_weight"), Mapping):
-            given["class_weight"] = _by_class_number(given["class_weight"], list(classes))
-        try:
-            return TrainerSettings(**given)
-        except ValidationError as error:
-            first = error.errors()[0]
-            where = "".join(f"{name}={given[name]!r}: " for name in first["loc"][:1])
-            raise ConfigError(where + first["msg"].removeprefix("Value error, ")) from None
 
     def _in_fitted_order(self, table: pd.DataFrame | np.ndarray) -> pd.DataFrame | np.ndarray:
         """Named columns are matched by name."""
@@ -196,7 +181,7 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
     def fit(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> "BoostedTreesClassifier":
-        y = _vector(y, "y")
+        y = as_vector(y, "y")
         if pd.isna(y).any():
             raise DataError(f"y is missing (NaN) in {pd.isna(y).sum():,} rows. Drop them.")
         codes, seen = pd.factorize(y)
@@ -210,7 +195,7 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
         task = Task("logistic" if len(classes) == 2 else "softmax", len(classes))
         label = np.searchsorted(classes, seen).astype(np.float64)[codes]
         del codes
-        self._fit(X, task, classes.tolist(), label=label, weight=_weights(sample_weight, y))
+        self._fit(X, task, classes.tolist(), label=label, weight=as_weights(sample_weight, y))
         self.classes_: np.ndarray = classes
         return self
 
@@ -242,7 +227,7 @@ class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):
     >>> model.predict(table, exposure=years)
     """
 
-    objective: str = "squared"
+    objective: Objective = "squared"
     quantile: float = 0.5
     huber_delta: float | None = None
     tweedie_power: float = 1.5
@@ -261,9 +246,9 @@ class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):
             raise ConfigError(
                 f"objective={self.objective!r}: {nearest(self.objective, _REGRESSION)}"
             )
-        task, label = Task(self.objective), _vector(y, "y").astype(np.float64)
-        groups = None if group is None else pd.factorize(_vector(group, "group"))[0]
-        offset, weight = _offset(exposure, task), _weights(sample_weight, label)
+        task, label = Task(self.objective), as_vector(y, "y").astype(np.float64)
+        groups = None if group is None else pd.factorize(as_vector(group, "group"))[0]
+        offset, weight = as_offset(exposure, task), as_weights(sample_weight, label)
         self._fit(X, task, (), label=label, weight=weight, offset=offset, group=groups)
         if exposure is not None:
             self.ensemble_ = dataclasses.replace(self.ensemble_, offset_name="exposure")
@@ -272,48 +257,5 @@ class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):
     def predict(self, X: Any, *, exposure: ArrayLike | None = None) -> NDArray[np.float64]:
         """Without an `exposure`, counts are predicted for an exposure of one."""
         check_is_fitted(self)
-        margins = self._margins(X, _offset(exposure, self.ensemble_.task))
+        margins = self._margins(X, as_offset(exposure, self.ensemble_.task))
         return apply_link(self.ensemble_.link, margins)[:, 0]
-
-
-def _vector(values: Any, name: str) -> np.ndarray:
-    if values is None:
-        raise DataError(f"fit requires {name} to be passed, but the target {name} is None.")
-    return column_or_1d(np.asarray(values), warn=True)
-
-
-def _weights(sample_weight: ArrayLike | None, y: np.ndarray) -> NDArray[np.float64] | None:
-    if sample_weight is None:
-        return None
-    weight = np.array(sample_weight, np.float64)
-    if weight.shape != y.shape:
-        raise DataError(f"sample_weight has the shape {weight.shape}, but y has {y.shape}.")
-    return weight
-
-
-def _offset(exposure: ArrayLike | None, task: Task) -> NDArray[np.float64] | None:
-    if exposure is None:
-        return None
-    if task.link != "log":
-        raise ConfigError(f"exposure is for 'poisson' and 'tweedie', not {task.objective!r}.")
-    exposure = _vector(exposure, "exposure").astype(np.float64)
-    if not (is_valid := (exposure > 0) & (exposure < np.inf)).all():
-        raise DataError(f"Exposures must be above 0, but one is {exposure[~is_valid][0]}.")
-    return np.log(exposure)
-
-
-def _by_name(monotone: Mapping[Any, int] | Sequence[int], names: list[str]) -> dict[str, int]:
-    """From a direction for each column, or a mapping from columns' names or numbers."""
-    if not isinstance(monotone, Mapping):
-        if len(monotone) != len(names):
-            raise ConfigError(f"monotone has {len(monotone)} entries for {len(names)} columns.")
-        monotone = dict(enumerate(np.asarray(monotone).tolist()))
-    name_of: dict[Any, str] = dict(enumerate(names))
-    return {name_of.get(column, column): direction for column, direction in monotone.items()}
-
-
-def _by_class_number(class_weight: Mapping[Any, float], classes: list[Any]) -> dict[str, float]:
-    for label in class_weight:
-        if label not in classes:
-            raise ConfigError(f"class_weight names {label!r}, but the classes are {classes}.")
-    return {str(classes.index(label)): weight for label, weight in class_weight.items()}

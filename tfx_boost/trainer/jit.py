@@ -1,5 +1,6 @@
 """How the engine's kernels are compiled, and the machine instructions that Numba does not offer."""
 
+import gc
 import math
 import zlib
 from collections.abc import Callable, Iterable
@@ -7,11 +8,32 @@ from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import extending, njit, types
+from numba.core import event
+
+intrinsic: Any = extending.intrinsic  # Its stubs count the typing context as an argument.
 
 # Kernels allocate nothing, so they can do without reference counts and their atomic updates.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_SUBROUTINE_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+
+
+class _CollectorPause(event.Listener):
+    """Python's garbage collector finds little during compilation, and takes a tenth of its time."""
+
+    def __init__(self) -> None:
+        self._was_enabled: list[bool] = []
+
+    def on_start(self, event: Any) -> None:
+        self._was_enabled.append(gc.isenabled())
+        gc.disable()
+
+    def on_end(self, event: Any) -> None:
+        if self._was_enabled and self._was_enabled.pop():
+            gc.enable()
+
+
+event.register("numba:compile", _CollectorPause())
 
 
 def kernel(function: Callable[..., Any], callees: Iterable[Path] = ()) -> Any:
@@ -24,11 +46,15 @@ def kernel(function: Callable[..., Any], callees: Iterable[Path] = ()) -> Any:
 
 def subroutine(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return njit(**_SUBROUTINE_OPTIONS)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """Like `subroutine`, for a few lines that would be compiled anew for each constant argument."""
+    """Like `subroutine`, but compiled only as part of its caller.
+
+    A subroutine is compiled anew for each constant argument, and takes all its callees through
+    LLVM once more.
+    """
     return njit(inline="always", **_OPTIONS)(function)
 
 

@@ -93,7 +93,7 @@ def bin_rows(
 
     # A worker without rows learns from the others which arrays there are.
     is_given = cluster.reduce(np.array([name in given for name in _PER_ROW], np.int64))
-    arrays = {
+    arrays: dict[str, np.ndarray] = {
         name: np.empty(n_rows, dtype)
         for (name, dtype), is_there in zip(_PER_ROW.items(), is_given, strict=True)
         if is_there

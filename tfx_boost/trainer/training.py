@@ -53,6 +53,8 @@ def train(
     `on_round` is told the rounds done and the most that there will be. `loss` is a custom loss
     that has no import path.
     """
+    if loss is not None and settings.learner == "random_forest":
+        raise ConfigError("loss is for boosting, not for a random forest.")
     if settings.engine != "native":
         if base is not None or loss is not None:
             raise ConfigError("Only the native engine continues a model or takes a custom loss.")

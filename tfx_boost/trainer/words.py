@@ -100,6 +100,6 @@ def quantize(halves: np.ndarray, unit: tuple[float, float], noise_shift: int) ->
         high = np.int32(np.rint(gradient))
         halves[2 * row + HESSIAN], halves[2 * row + GRADIENT] = low, high
         coarse = np.int32(abs(high) >> (noise_shift & 31))
-        hessians += low
-        squares += np.int32(coarse * coarse)
+        hessians += int(low)
+        squares += int(np.int32(coarse * coarse))
     return hessians, squares

@@ -42,6 +42,7 @@ from tfx_boost.trainer.jit import (
     atomic_add,
     atomic_load,
     atomic_replace,
+    inlined,
     kernel,
     scramble,
     subroutine,
@@ -105,7 +106,7 @@ def assign_lane(space: Workspace, scratch: Scratch, by_column: np.ndarray, lane:
                 space.leaf_of[rows[place]] = index
 
 
-@subroutine
+@inlined
 def build_lane(
     space: Workspace, scratch: Scratch, by_row: np.ndarray, words: np.ndarray, task: int
 ) -> None:
@@ -137,7 +138,7 @@ def build_lane(
     atomic_add(space.counters, LOCKS + place, -1)
 
 
-@subroutine
+@inlined
 def search_strip(
     space: Workspace,
     scratch: Scratch,

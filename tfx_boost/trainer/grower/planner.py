@@ -188,7 +188,7 @@ def prepare_jobs(space: Workspace, n_blocks: int) -> bool:
     return any_shared
 
 
-@subroutine
+@inlined
 def plan(space: Workspace, n_blocks: int) -> int:
     """Move on to the next phase, and return its number of tasks."""
     state, n_lanes = space.state[0], space.segments.shape[1]

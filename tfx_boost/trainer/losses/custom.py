@@ -85,7 +85,7 @@ class Custom(Loss):
         return gradient.reshape(margins.shape), hessian.reshape(margins.shape)
 
 
-def as_derivatives(loss: Callable[..., Any], n_outputs: int) -> Derivatives:
+def as_derivatives(loss: Any, n_outputs: int) -> Derivatives:
     """`loss` itself if it gives gradients and Hessians, or else a function that derives them."""
     loss = loss() if inspect.isclass(loss) else loss
     known: list[Derivatives] = []
@@ -110,7 +110,7 @@ def as_derivatives(loss: Callable[..., Any], n_outputs: int) -> Derivatives:
 
 
 def _differentiate(tf: Any, loss: Any, n_outputs: int) -> Derivatives:
-    if getattr(loss, "get_config", dict)().get("from_logits") is False:
+    if hasattr(loss, "get_config") and loss.get_config().get("from_logits") is False:
         raise ConfigError("A Keras loss is given margins, so it needs from_logits=True.")
     per_row = getattr(loss, "call", loss)  # Calling a Keras loss itself would average the rows.
 

@@ -26,11 +26,9 @@ class Targets:
         return self.cluster.total(self.weight if values is None else self.weight * values)
 
     def take(self, rows: NDArray[np.intp]) -> "Targets":
-        def part(array: np.ndarray | None) -> np.ndarray | None:
-            return None if array is None else array[rows]
-
-        parts = map(part, (self.weight, self.offset, self.group))
-        return Targets(self.label[rows], *parts, cluster=self.cluster)  # type: ignore[misc]
+        weight, offset = (a if a is None else a[rows] for a in (self.weight, self.offset))
+        group = None if self.group is None else self.group[rows]
+        return Targets(self.label[rows], weight, offset, group, self.cluster)
 
 
 class Loss:

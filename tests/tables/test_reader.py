@@ -331,3 +331,10 @@ def test_a_header_that_is_repeated_in_another_order_is_refused(tmp_path):
 def test_line_numbers_allow_for_repeated_headers_and_dashes(tmp_path):
     with pytest.raises(DataError, match="line 7: 'many'"):
         read(write(tmp_path, ",a,b\n,-,-\n0,1,x\n,a,b\n0,2,y\n1,3,y\n2,many,z\n"))
+
+
+def test_an_infinite_label_is_refused_with_its_line(tmp_path):
+    path = write(tmp_path, "x,y\ninf,1.5\n2,2.5\n3,inf\n")
+    with pytest.raises(DataError, match="line 4: 'inf' in column 'y'"):
+        read(path, label="y")
+    assert read(path, label="y", missing={"y": ["inf"]})[0]["y"] == [1.5, 2.5, None]

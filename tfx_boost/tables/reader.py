@@ -9,11 +9,12 @@ from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfx_boost.config.data import ColumnType, DataSettings
 from tfx_boost.config.section import nearest
 from tfx_boost.errors import DataError
-from tfx_boost.tables.arrays import ARROW_TYPES, read_ahead
+from tfx_boost.tables.arrays import ARROW_TYPES, flags, read_ahead
 from tfx_boost.tables.column import BadValueError, Column, plain_values
 from tfx_boost.tables.formats import open_source
 from tfx_boost.tables.numbers import decimal_mark
@@ -150,9 +151,13 @@ class TableReader:
 
     def _rounded(self, name: str, values: pa.Array) -> pa.Array:
         """Floats as float32, except where a model expects exact integers and gets fractions."""
-        if values.type != pa.float64() or self._given.get(name) == "integer":
+        if values.type != pa.float64():
             return values
-        return values.cast(pa.float32())
+        rounded = values.cast(pa.float32())
+        if name == self._label and (infinite := flags(pc.is_inf(rounded))).any():
+            problem = "is too large for a label. Correct it, or add it to data.missing."
+            raise BadValueError(values, infinite, problem)
+        return values if self._given.get(name) == "integer" else rounded
 
     @cached_property
     def _expected(self) -> list[str]:
@@ -183,13 +188,13 @@ class TableReader:
             role = "label column" if absent[0] == self._label else "column"
             more = f" (nor {', '.join(map(repr, absent[1:6]))})" if absent[1:] else ""
             unclaimed = [name for name in names if name not in (self._wanted or [])] or names
+            suggestion = nearest(absent[0], unclaimed)
+            if role == "column":  # A model's input is not the user's to choose.
+                suggestion = suggestion.replace("Choose from", "Its other columns are", 1)
             no_header = any(re.fullmatch(r"-?[\d.]+", name) for name in names)
             hint = " If the file has no header, set data.columns." if no_header else ""
             hint += " If that is several columns, set data.separator." if len(names) == 1 else ""
-            raise DataError(
-                f"{source.path} has no {role} {absent[0]!r}{more}. "
-                f"{nearest(absent[0], unclaimed)}{hint}"
-            )
+            raise DataError(f"{source.path} has no {role} {absent[0]!r}{more}. {suggestion}{hint}")
 
     def _leave_out(self, source: Source, name: str, kind: pa.DataType) -> None:
         problem = f"holds {kind}, not one number, text or date in each row"

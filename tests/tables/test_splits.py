@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from tests.tables.frames import Run, people
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.tables.examples import keeps_held_out, never_trained_on
+from tfx_boost.tables.info import lost_columns
 from tfx_boost.tables.recipe import SplitRecipe
 
 
@@ -228,3 +229,16 @@ def test_old_trees_are_kept_only_while_their_rows_stay_in_training(
     second = Run(tmp_path, {"1.csv": people(500), "2.csv": people(500, 1)}, first, **after)
     assert keeps_held_out(first.info, second.info) == is_kept
     assert not (is_kept and first.ids("train") & second.ids("eval"))
+
+
+def test_a_lost_column_leaves_the_recipe_while_older_files_still_hold_it(tmp_path):
+    frames = [people(300), *(people(300, seed).drop(columns="city") for seed in (1, 2))]
+    first = Run(tmp_path, {"0.csv": frames[0]})
+    second = Run(tmp_path, {"0.csv": frames[0], "1.csv": frames[1]}, first)
+    third = Run(tmp_path, {"1.csv": frames[1], "2.csv": frames[2]}, second)
+    assert "city" in first.info.recipe.columns
+    assert lost_columns(second.info.files) == ["city"]
+    assert never_trained_on(third.uri, second.info).all()
+    unseen = second.frame("eval").id[never_trained_on(second.uri, first.info)]
+    assert len(unseen)
+    assert first.ids("train").isdisjoint(unseen)

@@ -3,9 +3,11 @@ import pyarrow as pa
 import pytest
 
 from tests.support.models import as_table, plan_of
+from tfx_boost.config.features import FeatureSettings
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.transform import profile
-from tfx_boost.transform.planning import unused_columns
+from tfx_boost.transform.plan import Targets
+from tfx_boost.transform.planning import plan_features, unused_columns
 from tfx_boost.transform.warm_start import extend_plan
 
 N = 2000
@@ -118,3 +120,22 @@ def test_warm_start_keeps_codes_and_classes_and_appends_new_categories():
     backwards = extend_plan(new, old)
     assert not backwards.extends_serving
     assert "the class 'r' is new" in backwards.notes[-1]
+
+
+def test_a_column_that_the_newest_file_lacks_is_no_input():
+    table, types = (
+        as_table({"x": X, "z": -X, "y": COIN}),
+        {"x": "float", "z": "float", "y": "integer"},
+    )
+    arguments = (lambda names: [table.select(names)], types, lambda _: [], Targets(label="y"))
+    first = plan_features(*arguments, FeatureSettings())
+    plan = plan_features(*arguments, FeatureSettings(), first, lost=["z"])
+    assert (list(first.inputs), list(plan.inputs)) == (["x", "z"], ["x"])
+    assert "'z' is left out" in plan.notes[0]
+
+
+def test_a_warm_start_gives_way_to_a_changed_split():
+    plan = plan_of(as_table({"x": X, "y": COIN}))
+    fresh = extend_plan(plan, plan, same_split=False)
+    assert not fresh.extends_serving
+    assert "the split changed" in fresh.notes[-1]

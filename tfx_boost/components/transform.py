@@ -13,7 +13,7 @@ from tfx_boost.config.features import FeatureSettings
 from tfx_boost.registry.registry import MODEL
 from tfx_boost.serving.layout import PLAN_FILE, TABLE_FILE
 from tfx_boost.tables.examples import keeps_held_out, labelled, read_info, read_split
-from tfx_boost.tables.info import TableInfo
+from tfx_boost.tables.info import TableInfo, lost_columns
 from tfx_boost.tables.parts import list_parts, read_lists
 from tfx_boost.transform.artifact import write_transform
 from tfx_boost.transform.plan import FeaturePlan, Targets
@@ -42,6 +42,7 @@ class TransformExecutor(Executor[TransformSettings]):
             Targets(**settings.model_dump(include=set(Targets.model_fields))),
             settings.features,
             previous,
+            lost_columns(info.files),
         )
         if settings.warm_start and previous:
             earlier = read_stored(TableInfo, served(inputs, MODEL), TABLE_FILE)

@@ -17,7 +17,7 @@ from tfx_boost.tables.arrivals import describe_files, span_names
 from tfx_boost.tables.column import Column
 from tfx_boost.tables.files import list_files
 from tfx_boost.tables.hashing import Hashes, value_bits
-from tfx_boost.tables.info import SPLITS, Span, TableInfo
+from tfx_boost.tables.info import SPLITS, Span, TableInfo, lost_columns
 from tfx_boost.tables.parts import PartWriter, list_parts, read_plain, split_folder
 from tfx_boost.tables.planning import plan_recipe, with_rare_classes
 from tfx_boost.tables.recipe import Dealer, RowSet, SplitRecipe
@@ -66,6 +66,7 @@ def write_examples(
             group=group,
             ignore=ignore,
             counters=stage.counters,
+            lost=lost_columns(described),
             pinned=previous.recipe if previous else None,
         )
         if evaluation:

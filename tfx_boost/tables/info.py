@@ -23,6 +23,12 @@ class FileInfo(BaseModel):
     """The table's columns that this file lacks."""
 
 
+def lost_columns(files: list[FileInfo]) -> list[str]:
+    """The columns that only older training files have. Rows to come will lack them too."""
+    training = [file for file in files if file.rows and not file.is_eval]
+    return ([file for file in training if file.rows > file.known_rows] or training)[-1].absent
+
+
 class Span(BaseModel):
     """Rows that arrived together since the serving model's run, and are checked on their own."""
 

@@ -25,6 +25,7 @@ def plan_recipe(
     group: str | None,
     ignore: Collection[str],
     counters: Collection[str],
+    lost: Collection[str],
     pinned: SplitRecipe | None,
 ) -> tuple[SplitRecipe, bool]:
     """The recipe for rows like `sample`, and whether it continues the pinned one."""
@@ -36,7 +37,11 @@ def plan_recipe(
         return _by_time(sample, split.time, types[split.time], split.eval_share), False
 
     if pinned and pinned.fits(types) and pinned.method == ("key" if key else "row"):
-        suits = pinned.columns == key if key else _still_spreads(pinned, sample, label)
+        if key:
+            suits = pinned.columns == key
+        else:
+            # Older files still hold a lost column, so both recipes can be applied this once.
+            suits = pinned.types.keys().isdisjoint(lost) and _still_spreads(pinned, sample, label)
         if suits:
             changes = {"eval_share": split.eval_share, "training_rows": None}
             return pinned.model_copy(update=changes), pinned.training_rows is None
@@ -48,7 +53,7 @@ def plan_recipe(
         ), False
 
     # Row numbers and ignored columns are the first to change when a table is exported again.
-    others = [name for name in types if name != label]
+    others = [name for name in types if name != label and name not in lost]
     steady = [name for name in others if name not in ignore and name not in counters]
     columns, hashes = _telling_columns(sample, steady)
     if _crowded(hashes) or not columns:

@@ -40,8 +40,9 @@ def plan_features(
     targets: Targets,
     settings: FeatureSettings,
     previous: FeaturePlan | None = None,
+    lost: Collection[str] = (),
 ) -> FeaturePlan:
-    """Infer the columns that the user did not declare, and fit them all."""
+    """Infer the columns that the user did not declare, except the `lost`, and fit them all."""
     _check_columns(types, targets, settings, previous.settings.exclude if previous else [])
     offered = _offered(types, targets, settings)
     unused = unused_columns(types, targets, settings)
@@ -63,7 +64,9 @@ def plan_features(
         for name in offered:
             if name in replaced:
                 continue
-            if reason := _reason_to_leave_out(name, types[name], profile, settings, previous):
+            if name in lost:
+                notes.append(f"{name!r} is left out: the newest file does not have it.")
+            elif reason := _reason_to_leave_out(name, types[name], profile, settings, previous):
                 notes.append(f"{name!r} is left out: {reason}.")
             else:
                 inferred.append(_default_column(name, types[name]))

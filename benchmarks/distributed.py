@@ -107,11 +107,10 @@ def main() -> None:
         ("Two tf.distribute hosts on loopback", on_two_hosts(job)),
     ):
         print(f"| {name} | {1000 * seconds:.0f} | {alone / seconds:.0%} |")
-    n_rounds = arguments.trees - 1
+    n_sums, megabytes = np.array([len(sizes), sum(sizes) / 1e6]) / (arguments.trees - 1)
     print(
-        f"\nEach worker takes part in {len(sizes) / n_rounds:.0f} sums a round, of "
-        f"{sum(sizes) / n_rounds / 1e6:.2f} MB in all: {sum(sizes) / n_rounds / DEPTH / 1e6:.2f} MB "
-        f"a layer on average, and {max(sizes) / 1e6:.2f} MB for the widest."
+        f"\nEach worker takes part in {n_sums:.0f} sums a round, of {megabytes:.2f} MB in all: "
+        f"{megabytes / DEPTH:.2f} MB a layer on average, {max(sizes) / 1e6:.2f} MB for the widest."
     )
 
 

@@ -31,6 +31,7 @@ _BUSHY: Kind = {
     "learning_rate": 0.1,
 }
 _SHALLOW: Kind = _SAMPLED | {"max_depth": 4, "min_samples_leaf": 20, "learning_rate": 0.2}
+_PLAIN: Kind = {"max_depth": 6, "node_column_subsample": 0.8, "learning_rate": 0.1}
 _LARGE: Kind = _BUSHY | {"max_leaves": 128, "threshold_subsample": 1.0, "min_samples_leaf": 10}
 
 _TINY_ROWS = 40
@@ -64,7 +65,7 @@ def choose_settings(
     if n_rows < _TINY_ROWS or not folds:
         return _filled(settings, {"early_stopping": False, "max_depth": 3}), None
 
-    kinds = (_SMOOTH, _SHARP, _BUSHY) if n_rows < _SMALL_ROWS else (_SHALLOW, _SHARP, _LARGE)
+    kinds = (_SMOOTH, _SHARP, _BUSHY) if n_rows < _SMALL_ROWS else (_SHALLOW, _PLAIN, _LARGE)
     haste = 2 if task.n_outputs >= _MANY_CLASSES else 1  # Each of their rounds is many trees.
     tried: list[TrainerSettings] = []
     for kind in kinds:

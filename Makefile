@@ -10,11 +10,13 @@ KUBEFLOW_CONFIG ?= pipeline/census-kubeflow.yaml
 IMAGE ?= tfx-boost:dev
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+PEERS := $(VENV)-peers
 UV ?= $(or $(shell command -v uv),$(VENV)-uv/bin/uv)
 SOURCES := tfx_boost tests benchmarks pipeline
 
 # uv looks for interpreters on PATH before it downloads one; pyenv keeps its own off PATH.
-PYENV_BINS := $(shell ls -d "$$(pyenv root 2>/dev/null)"/versions/$(PYTHON_$(TFX)).*/bin 2>/dev/null | tr '\n' ':')
+pyenv_bins = $(shell ls -d "$$(pyenv root 2>/dev/null)"/versions/$(1).*/bin 2>/dev/null | tr '\n' ':')
+new_venv = PATH="$(call pyenv_bins,$(2))$$PATH" $(UV) venv --quiet --allow-existing --python $(2) $(1)
 
 .PHONY: run test lint bench compile image deploy lock clean
 
@@ -30,8 +32,8 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(READY)
-	$(BIN)/python -m benchmarks $(ARGS)
+bench: $(READY) $(PEERS)/.ready
+	$(BIN)/python -m benchmarks --peers $(PEERS)/bin/python $(ARGS)
 
 compile: $(READY)
 	$(BIN)/tfx-boost kubeflow compile $(KUBEFLOW_CONFIG) --set kubeflow.image=$(IMAGE) --out dist/pipeline.yaml
@@ -49,13 +51,18 @@ lock: | $(UV)
 	$(LOCK) --python-version 3.13 --python-platform x86_64-manylinux_2_39 -o requirements/tfx-1.21.txt
 
 clean:
-	rm -rf $(VENV) $(VENV)-uv
+	rm -rf $(VENV) $(PEERS) $(VENV)-uv
 
 # Bytecode is compiled here because importing TFX without it takes twice as long.
 $(READY): pyproject.toml requirements/tfx-$(TFX).txt | $(UV)
-	PATH="$(PYENV_BINS)$$PATH" $(UV) venv --quiet --allow-existing --python $(PYTHON_$(TFX)) $(VENV)
+	$(call new_venv,$(VENV),$(PYTHON_$(TFX)))
 	$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements/tfx-$(TFX).txt
 	$(UV) pip install --quiet --python $(BIN)/python --no-deps --editable .
+	touch $@
+
+$(PEERS)/.ready: requirements/peers.txt | $(UV)
+	$(call new_venv,$(PEERS),3.12)
+	$(UV) pip install --quiet --python $(PEERS)/bin/python --compile-bytecode -r $<
 	touch $@
 
 $(VENV)-uv/bin/uv:

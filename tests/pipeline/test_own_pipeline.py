@@ -18,6 +18,7 @@ def run(pipeline):
 
 def test_the_example_mixes_them_with_stock_components_and_compares_a_second_model(tmp_path):
     table = customers(600).rename(columns={"monthly spend (€)": "spend"})
+    table.loc[::20, "churn"] = None  # The stock ExampleGen keeps these rows.
     save(table, tmp_path / "csv" / "rows.csv")
     for _ in range(2):
         run(create_pipeline(str(tmp_path / "csv"), "churn", tmp_path))

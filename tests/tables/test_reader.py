@@ -338,3 +338,9 @@ def test_an_infinite_label_is_refused_with_its_line(tmp_path):
     with pytest.raises(DataError, match="line 4: 'inf' in column 'y'"):
         read(path, label="y")
     assert read(path, label="y", missing={"y": ["inf"]})[0]["y"] == [1.5, 2.5, None]
+
+
+def test_a_label_that_a_spreadsheet_capitalised_keeps_its_two_classes(tmp_path):
+    write(tmp_path, "x,y\n1,True\n2,False\n", "1.csv")
+    write(tmp_path, "x,y\n3,FALSE\n4,\n5,TRUE\n", "2.csv")
+    assert read(tmp_path, label="y")[0]["y"] == ["True", "False", "False", None, "True"]

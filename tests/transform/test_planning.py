@@ -139,3 +139,8 @@ def test_a_warm_start_gives_way_to_a_changed_split():
     fresh = extend_plan(plan, plan, same_split=False)
     assert not fresh.extends_serving
     assert "the split changed" in fresh.notes[-1]
+
+
+def test_classes_that_look_alike_are_pointed_out():
+    plan = plan_of(as_table({"x": X, "y": np.resize(["spam", "ham", "Spam"], N)}))
+    assert plan.notes[0].startswith("'Spam' and 'spam' are taken as two classes.")

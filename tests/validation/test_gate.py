@@ -98,6 +98,7 @@ BROKEN = [
     ("carrier", "unseen_categories", lambda f: some(f, "carrier", 0.5, "aa")),
     ("plane", "unseen_categories", lambda f: f.assign(plane=f.plane.str.lower())),
     ("y", "unlabelled", lambda f: some(f, "y", 0.5, None)),
+    ("y", "placeholder", lambda f: f.assign(y="early")),
 ]
 
 
@@ -151,6 +152,7 @@ def test_a_stop_gives_example_values_and_is_written_for_tfx(tmp_path, spring):
 def test_an_accepted_change_is_the_new_normal(tmp_path, spring, column, kind, damage):
     accepted = with_april(tmp_path, spring, damage(month(4)), accepted=[(column, kind)])
     assert accepted.stops == set()
+    assert any(f.message.endswith("This was accepted.") for f in accepted.verdict.findings)
     frames = {f"{n}.csv": month(n) if n < 4 else damage(month(n)) for n in range(1, 6)}
     assert Gate(tmp_path, frames, accepted).stops == set()
 
@@ -164,6 +166,7 @@ def test_rows_added_to_a_file_are_checked_on_their_own(tmp_path):
 def test_evaluation_files_are_checked_against_the_training_rows(tmp_path):
     gate = Gate(tmp_path, month(1), evaluation=month(2).assign(y=lambda f: f.y + "."))
     assert gate.stops == {("y", "unseen_categories")}
+    assert "data.label_map" in gate.verdict.reason
 
 
 def test_row_numbers_may_start_again_in_the_evaluation_file(tmp_path):
@@ -288,3 +291,23 @@ def test_stock_examples_lose_their_unlabelled_rows_and_too_many_stop_the_run(tmp
     write_schema(*uris[1:3], ValidationSettings())
     assert "33.3% (20 rows)" in validate(*uris, ValidationSettings(), label="y").reason
     assert not validate(*uris, ValidationSettings(max_unlabelled=0.4), label="y").stop
+
+
+def test_true_and_false_in_another_case_are_no_new_categories(tmp_path):
+    def frame(number, words):
+        return month(number, 300)[["miles", "y"]].assign(member=np.resize(words, 300))
+
+    first = Gate(tmp_path, frame(1, ["true", "false"]))
+    assert Gate(tmp_path, {"2.csv": frame(2, ["TRUE", "FALSE"])}, first).found == set()
+
+
+@pytest.mark.parametrize(
+    ("positives", "labels", "stops"),
+    [(0.3, [0], True), (0.3, [1], True), (0.3, [0, 1], False), (0.01, [0], False)],
+)
+def test_one_label_in_all_new_rows_stops_unless_chance_explains_it(
+    tmp_path, positives, labels, stops
+):
+    first = Gate(tmp_path, some(month(1, 500)[["miles"]].assign(y=0), "y", positives, 1))
+    frames = {f"{y}.csv": month(2 + y, 500)[["miles"]].assign(y=y) for y in labels}
+    assert Gate(tmp_path, frames, first).stops == ({("y", "placeholder")} if stops else set())

@@ -81,6 +81,8 @@ def show_outcome(outcome: Outcome, console: Console) -> None:
         console.print()
     headline, colour = _HEADLINES[outcome.status]
     console.print(Text.assemble((headline, f"bold {colour}"), " ", outcome.reason))
+    if outcome.status == "invalid_data":
+        console.print("If this is intended, run `tfx-boost accept CONFIG` and then run again.")
     for title, location in (("Model", outcome.model), ("Report", outcome.report)):
         if location:
             console.print(f"{title + ':':<8}{_short(location)}")

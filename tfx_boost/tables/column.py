@@ -53,6 +53,7 @@ class Column:
             if settings.date_format
             else [dates.DAY_FIRST, dates.MONTH_FIRST]
         )
+        self._answers: dict[str, str] = {}
         self._date_order: tuple[str, ...] | None = None
 
     def start(self, source: Source, decimal: str | None) -> None:
@@ -117,7 +118,7 @@ class Column:
             if guess.kind != "float":
                 self.kind = guess.kind
         if self.kind == "text":
-            return _composed(texts)
+            return _composed(self._spelt_alike(texts) if self.is_label else texts)
         texts = without(texts, pc.is_in(texts, STAND_INS))
         if self.kind == "date":
             return self._dates(texts)
@@ -125,6 +126,16 @@ class Column:
         return self._spelt_numbers(
             texts, self._written_numbers(texts) if parsed is None else parsed
         )
+
+    def _spelt_alike(self, labels: pa.Array) -> pa.Array:
+        """True, false, yes and no in the case in which each came first."""
+        for label in labels.unique().drop_null().to_pylist():
+            if label.lower() in ("true", "false", "yes", "no"):
+                first = self._answers.setdefault(label.lower(), label)
+                if label != first:
+                    labels = pc.if_else(pc.equal(labels, label), first, labels)
+                    self.remark = f"also has {label!r}, which is read as {first!r}"
+        return labels
 
     def _mapped(self, values: pa.Array) -> pa.Array:
         encoded = pc.utf8_trim_whitespace(values.cast(pa.string())).dictionary_encode()

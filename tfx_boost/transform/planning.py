@@ -19,7 +19,7 @@ from tfx_boost.config.features import (
 from tfx_boost.config.section import nearest
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.transform.objective import choose_objective
-from tfx_boost.transform.plan import FeaturePlan, Targets, block_of
+from tfx_boost.transform.plan import FeaturePlan, Label, Targets, block_of
 from tfx_boost.transform.profile import Profile, profile_rows
 from tfx_boost.transform.screening import is_row_id, leaking_columns
 
@@ -58,6 +58,7 @@ def plan_features(
             f"The {len(classes)} whole numbers in {targets.label!r} are taken as classes. "
             "If they are amounts, set `objective` to squared or poisson."
         )
+    notes += _classes_alike(classes)
     inferred: list[Column] = []
     if not settings.preprocessing_fn:
         replaced = {column.sources[0] for column in settings.columns if column.kind != "crossed"}
@@ -109,6 +110,21 @@ def unused_columns(
     if previous is not None and previous.settings == settings:
         offered.difference_update(previous.left_out)
     return set(names).difference(offered, settings.declared, targets.columns.values())
+
+
+def _classes_alike(classes: list[Label]) -> list[str]:
+    """A note on the first two classes that may be one. They may also be letters or genotypes."""
+    first: dict[str, str] = {}
+    for label in classes:
+        if (
+            isinstance(label, str)
+            and first.setdefault(key := label.casefold().rstrip("."), label) != label
+        ):
+            return [
+                f"{first[key]!r} and {label!r} are taken as two classes. If they are one, merge "
+                "them with `data.label_map`."
+            ]
+    return []
 
 
 def _offered(names: Collection[str], targets: Targets, settings: FeatureSettings) -> list[str]:

@@ -15,6 +15,7 @@ Quantiles = NDArray[np.float64]
 
 _SIGMAS = 3.5
 _MIN_VALUES = 10
+_MIN_OTHER_LABELS = 30
 # Changes that are too small to tell from drift by size alone, as (name, factor, shift).
 _CONVERSIONS = (
     ("miles and kilometres", 1.609344, 0),
@@ -61,6 +62,27 @@ def changes(
     yield from filter(None, found)
 
 
+def stuck_label(old: Profile, spans: list[Profile]) -> Change | None:
+    """One label in all new rows, as when outcomes are not known yet and default to no.
+
+    The model gates cannot catch this, as the evaluation rows are wrong in the same way.
+    """
+    value, *others = {span.only_value for span in spans}
+    if value is None or others or not old.present or old.is_text != isinstance(value, str):
+        return None
+    n_rows, usual = sum(span.present for span in spans), old.share_of(value)
+    if n_rows * (1 - usual) < _MIN_OTHER_LABELS:
+        return None
+    shown = repr(value) if isinstance(value, str) else f"{value:g}"
+    return Change(
+        "placeholder",
+        True,
+        f"other labels than {shown} in about {1 - usual:.1%} of the rows",
+        f"none in {n_rows:,} rows",
+        remedy="Where the outcome is not known yet, leave the label empty.",
+    )
+
+
 def least_share(count: float, total: float) -> float:
     """The lower end of Wilson's interval for a share, wide enough for many columns and runs."""
     spread = _SIGMAS * np.sqrt(count * (total - count) / total + _SIGMAS**2 / 4)
@@ -89,7 +111,8 @@ def _unseen_categories(old: Profile, new: Profile, limit: float) -> Change | Non
     # Good and Turing: a new row is as likely to be unseen as an old one was to be alone.
     repeated = sum(count for count in old.counts.values() if count > 1)
     usual = 1 - min(repeated / old.present, 1)
-    if not unseen or usual > 0.5 or old.feature.string_stats.unique > 1.1 * len(old.counts):
+    listed = len(old.feature.string_stats.rank_histogram.buckets)
+    if not unseen or usual > 0.5 or old.feature.string_stats.unique > 1.1 * listed:
         return None
     n_unseen = new.present - sum(n for value, n in new.counts.items() if value in old.counts)
     n_unseen = max(n_unseen, 0)
@@ -98,13 +121,15 @@ def _unseen_categories(old: Profile, new: Profile, limit: float) -> Change | Non
     if old.is_integer and new.is_integer:
         are_periods = _count_on(list(map(int, old.counts)), list(map(int, unseen)))
     beyond_noise = least_share(n_unseen, new.present) - usual > limit / 2
+    stops = share - usual > limit and beyond_noise and len(old.counts) > 1 and not are_periods
     return Change(
         "unseen_categories",
-        share - usual > limit and beyond_noise and len(old.counts) > 1 and not are_periods,
+        stops,
         f"known categories ({', '.join(map(repr, list(old.counts)[:3]))}"
         f"{', ...' if len(old.counts) > 3 else ''})",
         f"{len(unseen):,} new in {share:.1%} of its values",
         unseen[:5],
+        "If it always brings new values, add it to features.exclude or validation.ignore." * stops,
     )
 
 

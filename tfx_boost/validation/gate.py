@@ -10,7 +10,7 @@ from tfx_boost.config.validation import ValidationSettings
 from tfx_boost.tables.examples import labelled, read_info
 from tfx_boost.tables.info import TableInfo
 from tfx_boost.validation.anomalies import broken_constraints, write_anomalies
-from tfx_boost.validation.checks import changes
+from tfx_boost.validation.checks import changes, stuck_label
 from tfx_boost.validation.drift import distances
 from tfx_boost.validation.findings import Distance, Finding, Kind, Validation
 from tfx_boost.validation.profile import profiles
@@ -75,6 +75,12 @@ def validate(
         for where, statistics in {_TRAINING_ROWS: train, _EVAL_ROWS: evaluation, **spans}.items():
             findings += broken_constraints(statistics, schema, where, normal)
 
+    for finding in findings:
+        if finding.column == label and finding.kind in ("unseen_categories", "placeholder"):
+            finding.remedy = "`data.label_map` renames labels, or drops their rows."
+    if baseline and spans and _TRAINING_ROWS not in spans:
+        findings += _stuck(normal, spans, label)
+
     findings = _settled(findings, {*ignore, *settings.ignore}, accepted)
     write_anomalies(out_uri, "train", schema, (f for f in findings if f.where != _EVAL_ROWS))
     write_anomalies(out_uri, "eval", schema, (f for f in findings if f.where == _EVAL_ROWS))
@@ -120,6 +126,16 @@ def _changed(
         if name in before:
             for change in changes(before[name], now, _moves_on(name, info), settings):
                 yield Finding(column=name, where=where, **asdict(change))
+
+
+def _stuck(
+    old: DatasetFeatureStatistics, spans: dict[str, DatasetFeatureStatistics], label: str
+) -> Iterator[Finding]:
+    """All spans are taken together, since each file may hold one class."""
+    before = profiles(old).get(label)
+    if before and (change := stuck_label(before, [profiles(s)[label] for s in spans.values()])):
+        where = next(iter(spans)) if len(spans) == 1 else "the new rows"
+        yield Finding(column=label, where=where, **asdict(change))
 
 
 def _moves_on(name: str, info: TableInfo) -> bool:
@@ -168,7 +184,8 @@ def _settled(
         if finding.column not in explained or finding.kind in ("lost_column", "changed_type"):
             kept.setdefault((finding.column, finding.kind), finding)
     for key, finding in kept.items():
-        finding.stops &= finding.column not in ignore and key not in waived
+        if finding.stops and (finding.column in ignore or key in waived):
+            finding.stops, finding.remedy = False, "This was accepted." * (key in waived)
     return sorted(kept.values(), key=lambda finding: not finding.stops)
 
 

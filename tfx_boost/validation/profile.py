@@ -12,6 +12,8 @@ from tensorflow_metadata.proto.v0.statistics_pb2 import (
     Histogram,
 )
 
+_BOOLEANS = {"True", "TRUE", "False", "FALSE"}
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -49,9 +51,27 @@ class Profile:
 
     @cached_property
     def counts(self) -> dict[str, float]:
-        """By category, the commonest first."""
-        buckets = self.feature.string_stats.rank_histogram.buckets
-        return {bucket.label: bucket.sample_count for bucket in buckets}
+        """By category, the commonest first. As in the model, true and false have no case."""
+        counts: dict[str, float] = {}
+        for bucket in self.feature.string_stats.rank_histogram.buckets:
+            name = bucket.label.lower() if bucket.label in _BOOLEANS else bucket.label
+            counts[name] = counts.get(name, 0) + bucket.sample_count
+        return counts
+
+    @property
+    def only_value(self) -> str | float | None:
+        """The value, if all rows that have one have the same."""
+        if self.is_text:
+            return next(iter(self.counts)) if len(self.counts) == 1 else None
+        return float(self.quantiles[0]) if len(set(self.quantiles)) == 1 else None
+
+    def share_of(self, value: str | float) -> float:
+        """Exact for a category and for zero, and otherwise no less than the truth."""
+        if isinstance(value, str):
+            return self.counts.get(value, 0) / self.present
+        if value == 0:
+            return float(self.feature.num_stats.num_zeros / self.present)
+        return min(float((self.quantiles == value).sum() + 1) / max(len(self.quantiles) - 1, 1), 1)
 
 
 def profiles(statistics: DatasetFeatureStatistics) -> dict[str, Profile]:

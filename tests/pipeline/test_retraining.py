@@ -61,6 +61,16 @@ def test_with_nothing_new_every_node_passes(config):
     assert history(config) == ["pushed"]
 
 
+def test_old_artifacts_are_pruned_and_nothing_else_in_the_output_folder(config):
+    artifacts = config.parent / "out" / "artifacts"
+    for number in "123":
+        (artifacts / "mlflow" / "models" / number).mkdir(parents=True)
+    for _ in range(2):
+        run(config, "retraining.keep_artifacts=1")
+    assert len(list(artifacts.glob("Baseline/baseline/*"))) == 1
+    assert len(list(artifacts.glob("mlflow/models/*"))) == 3
+
+
 def test_a_worse_model_is_refused_until_accepted(config):
     refused = run(config, *STUMP)
     assert (refused.status, refused.exit_code, refused.model) == ("not_blessed", 3, None)

@@ -1,5 +1,6 @@
 """How a run ends: the verdict, the report, the record and, if all is well, the push."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from tfx_boost.analysis.report import ReportContent, write_report
 from tfx_boost.analysis.results import Evaluation
 from tfx_boost.components.baseline import read_stored
 from tfx_boost.components.step import Artifacts
-from tfx_boost.components.trainer import CURVE_FILE
+from tfx_boost.components.trainer import CURVE_FILE, SETTINGS_FILE
 from tfx_boost.components.tuner import TUNING_FILE
 from tfx_boost.config.pipeline import Config
 from tfx_boost.registry import registry as entry
@@ -134,7 +135,9 @@ def _report_content(config: Config, inputs: Artifacts, start: RunStart) -> Repor
 
 
 def _lineage(inputs: Artifacts, start: RunStart) -> dict[str, Any]:
+    chosen = inputs["model"] / SETTINGS_FILE
     return {
+        "trainer": json.loads(chosen.read_bytes()) if chosen.exists() else None,
         "key": start.key,
         "serving_version": start.standing.version,
         "files": start.selection.files | start.selection.eval_files,

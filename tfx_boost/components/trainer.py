@@ -31,6 +31,7 @@ from tfx_boost.trainer.tuning.result import apply_overrides
 CHECKPOINT_FOLDER = "checkpoints"
 """It lies beside the numbered model artifacts, where the next run finds it."""
 CURVE_FILE = "curve.json"
+SETTINGS_FILE = "settings.json"
 HYPERPARAMETERS_FILE = "best_hyperparameters.txt"
 TRAINING_INPUTS = {
     "examples": standard_artifacts.Examples,
@@ -72,6 +73,8 @@ class TrainerExecutor(Executor[TrainerStepSettings]):
         export_model(ensemble, card, rows.plan, rows.graph, folder)
         (folder / TABLE_FILE).write_text(rows.info.model_dump_json(), "utf-8")
         (outputs["model"] / CURVE_FILE).write_text(training.curve.model_dump_json(), "utf-8")
+        chosen = training.settings.model_dump_json(exclude_defaults=True)
+        (outputs["model"] / SETTINGS_FILE).write_text(chosen, "utf-8")
         real_rows = next(read_split(inputs["examples"], "eval"))
         verify_export(folder, ServedModel(ensemble, card, rows.transform), real_rows)
 

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from filelock import FileLock
@@ -42,13 +43,15 @@ def run_locally(config: Config, listener: Listener) -> Outcome | None:
         try:
             LocalDagRunner().run(pipeline)
         finally:
-            _prune_artifacts(config.work_folder / "artifacts", config.retraining.keep_artifacts)
+            root = Path(pipeline.pipeline_info.pipeline_root)
+            for node in pipeline.components:
+                _prune_artifacts(root / node.id, node.outputs, config.retraining.keep_artifacts)
     return listener.outcome
 
 
-def _prune_artifacts(root: Path, keep: int) -> None:
-    """TFX's layout is `<node>/<output>/<execution>`, with scratch folders under `.system`."""
-    for output in (*root.glob("*/[!.]*"), *root.glob("*/.system/*")):
-        executions = [path for path in output.iterdir() if path.name.isdecimal()]
+def _prune_artifacts(node_folder: Path, outputs: Iterable[str], keep: int) -> None:
+    """Only what TFX wrote, `<node>/<output>/<execution>`: the output folder may be a shared one."""
+    for output in (*outputs, ".system/executor_execution"):
+        executions = [path for path in (node_folder / output).glob("*") if path.name.isdecimal()]
         for path in sorted(executions, key=lambda path: int(path.name))[:-keep]:
             shutil.rmtree(path, ignore_errors=True)

@@ -29,8 +29,8 @@ def run_config(path: str | Path) -> None:
 
 def run_on_display(config: Config) -> Outcome | None:
     logs = config.work_folder / "logs"
-    log = logs / f"{time.strftime('%Y%m%d-%H%M%S')}.log"
-    for old in sorted(logs.glob("*.log"))[: -config.retraining.keep_artifacts]:
+    log = logs / time.strftime("tfx-boost-%Y%m%d-%H%M%S.log")
+    for old in sorted(logs.glob("tfx-boost-*.log"))[: -config.retraining.keep_artifacts]:
         old.unlink(missing_ok=True)
     with chatter_to(log) as terminal, ProgressDisplay(terminal) as display:
         try:

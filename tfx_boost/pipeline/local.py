@@ -43,7 +43,7 @@ def run_locally(config: Config, listener: Listener) -> Outcome | None:
         try:
             LocalDagRunner().run(pipeline)
         finally:
-            root = Path(pipeline.pipeline_info.pipeline_root)
+            root = Path(str(pipeline.pipeline_info.pipeline_root))
             for node in pipeline.components:
                 _prune_artifacts(root / node.id, node.outputs, config.retraining.keep_artifacts)
     return listener.outcome

@@ -1,4 +1,4 @@
-"""Runs the benchmarks behind docs/performance.md, one after another. It takes about an hour."""
+"""Runs the benchmarks behind docs/performance.md, one after another. It takes over an hour."""
 
 import argparse
 import subprocess
@@ -16,7 +16,7 @@ def main() -> None:
     data = ["--data", str(arguments.data)] if arguments.data else []
     runs = [
         (ours, "pipeline"),
-        (ours, "pipeline", "--rows", "10000000", "--sides", "ours"),
+        (ours, "pipeline", "--rows", "10000000", "50000000", "--sides", "ours"),
         (ours, "pipeline", "--rows", "10000", "--copies", "72", "--sides", "floor"),
         (ours, "saved_model"),
         (ours, "distributed"),

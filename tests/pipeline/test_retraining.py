@@ -117,6 +117,19 @@ def test_warm_start_adds_trees_and_a_rollback_holds_the_next_push(config):
     assert registry.serving.versions() == [1, 2, 3]
 
 
+def test_a_preprocessing_fn_beside_the_config_runs_its_analyzers(tmp_path):
+    save(customers(), tmp_path / "data" / "1.csv")
+    (tmp_path / "churn_features.py").write_text(
+        "import tensorflow_transform as tft\n"
+        "def build(inputs):\n"
+        "    plan = tft.compute_and_apply_vocabulary(inputs['plan'])\n"
+        "    return {'age': tft.scale_to_z_score(inputs['age']), 'plan': plan}\n"
+    )
+    outcome = run(write_config(tmp_path, features={"preprocessing_fn": "churn_features.build"}))
+    assert outcome.metrics["auc"] > 0.85
+    assert list(ServedModel.load(outcome.model).card.inputs) == ["age", "plan"]
+
+
 def test_a_model_is_not_pushed_over_one_that_it_was_not_compared_with(config, monkeypatch):
     serving, report_content = config.parent / "out/serving", conclusion._report_content
 

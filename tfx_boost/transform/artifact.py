@@ -63,7 +63,9 @@ def write_transform(
             beam.Pipeline(argv=list(beam_args or LOCAL_BEAM_ARGS)) as pipeline,
             tft_beam.Context(temp_dir=scratch),
         ):
-            rows = pipeline | beam.Create(parts) | beam.FlatMap(read_part, schema.names)
+            # A lambda, because Beam would check `read_part`'s annotations and cannot read them all.
+            read = beam.FlatMap(lambda part, names: read_part(part, names), schema.names)
+            rows = pipeline | beam.Create(parts) | read
             graph = (rows, adapter) | tft_beam.AnalyzeDataset(preprocessing_fn)
             _ = graph | tft_beam.WriteTransformFn(str(folder))
         plan = plan.model_copy(update={"user_outputs": describe_outputs(folder, sources)})

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.trainer.samples import fit, margins, numbers
 from tfx_boost.errors import DataError
 from tfx_boost.model.batch import Batch, Feature
-from tfx_boost.trainer.rows import bin_rows
+from tfx_boost.trainer.preparation.rows import bin_rows
 
 
 def binned(values, weight=None, max_bins=255):

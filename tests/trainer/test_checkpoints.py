@@ -2,7 +2,7 @@ import pytest
 
 from tests.trainer.samples import MIXED, SOFTMAX, SQUARED, assert_same_model, mixed_rows
 from tfx_boost.config.trainer import TrainerSettings
-from tfx_boost.trainer.checkpoints import Checkpoints
+from tfx_boost.trainer.boosting.checkpoints import Checkpoints
 from tfx_boost.trainer.training import train
 
 

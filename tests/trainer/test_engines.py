@@ -19,13 +19,13 @@ from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.model.task import Task
 from tfx_boost.model.tree_shap import tree_shap
-from tfx_boost.trainer.data import targets_of
 from tfx_boost.trainer.engines import with_xgboost
 from tfx_boost.trainer.engines.conversion import float32_boundary
 from tfx_boost.trainer.engines.fitting import make_job, run_job
 from tfx_boost.trainer.engines.from_lightgbm import from_lightgbm
 from tfx_boost.trainer.engines.from_xgboost import from_xgboost
 from tfx_boost.trainer.losses.choice import choose_goal
+from tfx_boost.trainer.preparation.data import targets_of
 from tfx_boost.trainer.recipe import resolve
 from tfx_boost.trainer.training import train
 

@@ -1,5 +1,6 @@
 import multiprocessing
 import pickle
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -171,3 +172,12 @@ def test_tensorflow_is_never_imported():
         "assert 'tensorflow' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_pickles_name_only_modules_that_stay_where_they_are(table):
+    """Users keep pickled estimators, which would not open if one of these moved."""
+    pickled = pickle.dumps(BoostedTreesClassifier(n_trees=1).fit(*table), protocol=2)
+    assert set(re.findall(rb"tfx_boost\.([\w.]+)\n", pickled)) == {
+        *(b"config.trainer", b"model.batch", b"model.ensemble", b"model.task"),
+        *(b"trainer.curve", b"trainer.estimators", b"trainer.frames"),
+    }

@@ -24,9 +24,9 @@ from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.errors import DataError
 from tfx_boost.model.batch import Batch
 from tfx_boost.model.task import Task
-from tfx_boost.trainer import rows as rows_module
 from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.grower import grower
+from tfx_boost.trainer.preparation import rows as rows_module
 from tfx_boost.trainer.training import train
 
 CASES = {

@@ -15,9 +15,9 @@ from tfx_boost.model.batch import Batch
 from tfx_boost.model.links import apply_link
 from tfx_boost.model.task import Task
 from tfx_boost.trainer.cluster import ALONE
-from tfx_boost.trainer.data import targets_of
 from tfx_boost.trainer.losses.choice import choose_goal
 from tfx_boost.trainer.losses.quantiles import leaf_quantiles
+from tfx_boost.trainer.preparation.data import targets_of
 
 PLAIN = {"n_trees": 10, "max_depth": 3, "min_samples_leaf": 1}
 

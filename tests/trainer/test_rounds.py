@@ -21,8 +21,8 @@ from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.errors import ModelError
 from tfx_boost.model.batch import Feature
 from tfx_boost.model.prediction import predict_margins
-from tfx_boost.trainer.data import prepare
-from tfx_boost.trainer.rounds import run_rounds
+from tfx_boost.trainer.boosting.rounds import run_rounds
+from tfx_boost.trainer.preparation.data import prepare
 from tfx_boost.trainer.training import recipe_for, train, validate
 
 STOPPING = {"n_trees": 300, "early_stopping": True, "learning_rate": 0.3, "patience": 7}

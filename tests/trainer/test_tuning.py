@@ -15,8 +15,8 @@ from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.model.task import Task
-from tfx_boost.trainer import data as training_data
-from tfx_boost.trainer.data import targets_of
+from tfx_boost.trainer.preparation import data as training_data
+from tfx_boost.trainer.preparation.data import targets_of
 from tfx_boost.trainer.training import train
 from tfx_boost.trainer.tuning.cross_validation import CrossValidation
 from tfx_boost.trainer.tuning.folds import make_folds

@@ -9,12 +9,12 @@ from typing import Any
 
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.model.threads import run_tasks, thread_count
-from tfx_boost.trainer.checkpoints import Checkpoints
+from tfx_boost.trainer.boosting.checkpoints import Checkpoints
+from tfx_boost.trainer.boosting.holdout import hold_out
+from tfx_boost.trainer.boosting.rounds import run_rounds
 from tfx_boost.trainer.curve import Curve
-from tfx_boost.trainer.data import TrainingData
-from tfx_boost.trainer.holdout import hold_out
+from tfx_boost.trainer.preparation.data import TrainingData
 from tfx_boost.trainer.recipe import resolve
-from tfx_boost.trainer.rounds import run_rounds
 
 Kind = dict[str, Any]
 

@@ -23,8 +23,8 @@ from tfx_boost.model.prediction import predict_margins
 from tfx_boost.model.task import Task
 from tfx_boost.model.tree_shap import tree_shap
 from tfx_boost.trainer.arguments import as_offset, as_settings, as_vector, as_weights
+from tfx_boost.trainer.boosting.holdout import stratified_positions
 from tfx_boost.trainer.frames import Schema, as_table, column_names
-from tfx_boost.trainer.holdout import stratified_positions
 from tfx_boost.trainer.training import train
 
 _CHECKED_LABELS = 10_000

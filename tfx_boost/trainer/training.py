@@ -12,18 +12,23 @@ from tfx_boost.errors import ConfigError
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.task import Task
-from tfx_boost.trainer.assembly import assemble
 from tfx_boost.trainer.automatic import choose_settings, is_automatic
-from tfx_boost.trainer.checkpoints import Checkpoints
+from tfx_boost.trainer.boosting.assembly import assemble
+from tfx_boost.trainer.boosting.checkpoints import Checkpoints
+from tfx_boost.trainer.boosting.holdout import hold_out
+from tfx_boost.trainer.boosting.rounds import Progress, run_rounds
 from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.curve import Curve
-from tfx_boost.trainer.data import TrainingData, monotone_directions, prepare, targets_of
-from tfx_boost.trainer.holdout import hold_out
 from tfx_boost.trainer.losses.choice import choose_goal, with_class_weights
 from tfx_boost.trainer.losses.loss import Targets
+from tfx_boost.trainer.preparation.data import (
+    TrainingData,
+    monotone_directions,
+    prepare,
+    targets_of,
+)
+from tfx_boost.trainer.preparation.rows import BinnedRows, join_batches
 from tfx_boost.trainer.recipe import Recipe, resolve
-from tfx_boost.trainer.rounds import Progress, run_rounds
-from tfx_boost.trainer.rows import BinnedRows, join_batches
 
 
 @dataclass(frozen=True)

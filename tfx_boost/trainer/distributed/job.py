@@ -13,9 +13,9 @@ from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.storage import load_ensemble
 from tfx_boost.model.task import Task
-from tfx_boost.trainer.checkpoints import Checkpoints
+from tfx_boost.trainer.boosting.checkpoints import Checkpoints
+from tfx_boost.trainer.boosting.rounds import Progress
 from tfx_boost.trainer.cluster import Cluster
-from tfx_boost.trainer.rounds import Progress
 from tfx_boost.trainer.training import Training, train
 
 

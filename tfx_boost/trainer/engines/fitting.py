@@ -12,12 +12,12 @@ from tfx_boost.errors import ConfigError, ModelError
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.prediction import predict_margins
+from tfx_boost.trainer.boosting.rounds import Progress
 from tfx_boost.trainer.curve import Curve
-from tfx_boost.trainer.data import targets_of
 from tfx_boost.trainer.engines.job import Converted, Job, by_group
 from tfx_boost.trainer.losses.choice import Goal
+from tfx_boost.trainer.preparation.data import targets_of
 from tfx_boost.trainer.recipe import Recipe
-from tfx_boost.trainer.rounds import Progress
 
 _SAMPLE_ROWS = 2000
 

@@ -10,10 +10,10 @@ from tfx_boost.config.section import nearest
 from tfx_boost.errors import ConfigError
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.ensemble import Ensemble
-from tfx_boost.trainer.data import targets_of
+from tfx_boost.trainer.boosting.rounds import Progress
 from tfx_boost.trainer.losses.choice import Goal
+from tfx_boost.trainer.preparation.data import targets_of
 from tfx_boost.trainer.recipe import Recipe
-from tfx_boost.trainer.rounds import Progress
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from sklearn import ensemble
 
 from tfx_boost.errors import ConfigError
+from tfx_boost.trainer.boosting.monitor import margins_of_shares
 from tfx_boost.trainer.engines.conversion import assemble
 from tfx_boost.trainer.engines.from_sklearn import Encoding
 from tfx_boost.trainer.engines.job import Converted, Job
-from tfx_boost.trainer.monitor import margins_of_shares
 
 _LOSSES = {
     "squared": "squared_error",

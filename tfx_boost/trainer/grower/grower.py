@@ -12,9 +12,9 @@ from tfx_boost.trainer.cluster import Cluster
 from tfx_boost.trainer.grower import workspace as ws
 from tfx_boost.trainer.grower.crew import work
 from tfx_boost.trainer.grower.layout import Layout
+from tfx_boost.trainer.grower.words import Scale
 from tfx_boost.trainer.recipe import Recipe
 from tfx_boost.trainer.sampling import uniform
-from tfx_boost.trainer.words import Scale
 
 _GROWTH = {"depth": ws.BY_DEPTH, "leaf": ws.BY_LEAF, "layer": ws.BY_LAYER}
 _MOST_NODES = 2**23

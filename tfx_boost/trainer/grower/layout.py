@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.model.threads import run_ranges
-from tfx_boost.trainer.binning import Column
 from tfx_boost.trainer.grower.workspace import BLOCK_COLUMNS
 from tfx_boost.trainer.jit import kernel
+from tfx_boost.trainer.preparation.binning import Column
 
 _TRANSPOSED_ROWS = 2**15
 _TILE_ROWS = 256

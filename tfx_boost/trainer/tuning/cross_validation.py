@@ -13,9 +13,9 @@ from tfx_boost.model.task import Task
 from tfx_boost.model.threads import run_tasks, thread_count
 from tfx_boost.trainer.automatic import choose_settings, is_automatic
 from tfx_boost.trainer.curve import Curve
-from tfx_boost.trainer.data import prepare
 from tfx_boost.trainer.engines.fitting import fit_with_engine
-from tfx_boost.trainer.rows import join_batches
+from tfx_boost.trainer.preparation.data import prepare
+from tfx_boost.trainer.preparation.rows import join_batches
 from tfx_boost.trainer.training import recipe_for, validate
 from tfx_boost.trainer.tuning.folds import Fold, make_folds
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.errors import DataError
-from tfx_boost.trainer.holdout import random_positions
+from tfx_boost.trainer.boosting.holdout import random_positions
 from tfx_boost.trainer.losses.loss import Targets
 from tfx_boost.trainer.sampling import key_for
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.trainer.booster import Booster
-from tfx_boost.trainer.data import TrainingData
-from tfx_boost.trainer.holdout import random_positions
+from tfx_boost.trainer.boosting.booster import Booster
+from tfx_boost.trainer.boosting.holdout import random_positions
+from tfx_boost.trainer.preparation.data import TrainingData
 from tfx_boost.trainer.sampling import key_for
 
 _SAMPLE_ROWS = 2000

@@ -17,10 +17,10 @@ from typing import Any
 import numpy as np
 
 from tfx_boost.config.section import import_function
-from tfx_boost.trainer.booster import Booster, GrownTree
+from tfx_boost.trainer.boosting.booster import Booster, GrownTree
 from tfx_boost.trainer.curve import Curve
-from tfx_boost.trainer.data import TrainingData
 from tfx_boost.trainer.grower.grower import Tree, join_trees
+from tfx_boost.trainer.preparation.data import TrainingData
 from tfx_boost.trainer.recipe import Recipe
 
 _PER_ROW = ("bins", "label", "weight", "offset", "group", "position", "base_margins")
@@ -132,7 +132,7 @@ class Saver:
         bins = [array for column in rows.columns for array in (column.edges, column.category_bins)]
         for array in (*per_row, *rows.codes.values(), *bins):
             digest.update(b"-" if array is None else np.ascontiguousarray(array).data)
-        for path in sorted(Path(__file__).parent.rglob("*.py")):
+        for path in sorted(Path(__file__).parents[1].rglob("*.py")):
             digest.update(path.read_bytes())
         if loss := self._recipe.settings.loss:
             digest.update(inspect.getsource(sys.modules[import_function(loss).__module__]).encode())

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.model.task import Task
-from tfx_boost.trainer.binning import Column, quantile_edges
 from tfx_boost.trainer.cluster import ALONE
 from tfx_boost.trainer.grower.workspace import MISSING_BIN
-from tfx_boost.trainer.rows import BinnedRows
+from tfx_boost.trainer.preparation.binning import Column, quantile_edges
+from tfx_boost.trainer.preparation.rows import BinnedRows
 from tfx_boost.trainer.sampling import key_for, uniform
 
 _FOLDS = 8

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.errors import ConfigError
-from tfx_boost.trainer.booster import Booster
-from tfx_boost.trainer.checkpoints import Checkpoints
+from tfx_boost.trainer.boosting.booster import Booster
+from tfx_boost.trainer.boosting.checkpoints import Checkpoints
+from tfx_boost.trainer.boosting.monitor import Monitor, sample_rows
 from tfx_boost.trainer.curve import Curve
-from tfx_boost.trainer.data import TrainingData
-from tfx_boost.trainer.monitor import Monitor, sample_rows
+from tfx_boost.trainer.preparation.data import TrainingData
 from tfx_boost.trainer.recipe import Recipe
 
 Progress = Callable[[int, int], None]

@@ -10,10 +10,10 @@ from tfx_boost.errors import DataError
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.prediction import predict_margins
-from tfx_boost.trainer.binning import Binner, Column, choose_columns
 from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.grower.workspace import MAX_BINS
-from tfx_boost.trainer.summary import Summary
+from tfx_boost.trainer.preparation.binning import Binner, Column, choose_columns
+from tfx_boost.trainer.preparation.summary import Summary
 
 _HELD_BYTES = 2**28
 """A stream that is no larger is kept from the first pass, and not made a second time."""

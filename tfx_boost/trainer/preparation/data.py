@@ -15,10 +15,10 @@ from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.task import Task
 from tfx_boost.model.threads import thread_count
 from tfx_boost.trainer.cluster import ALONE, Cluster
-from tfx_boost.trainer.continuation import adapt_base
 from tfx_boost.trainer.losses.choice import Goal, choose_goal, with_class_weights
 from tfx_boost.trainer.losses.loss import Targets
-from tfx_boost.trainer.rows import BinnedRows, bin_rows
+from tfx_boost.trainer.preparation.continuation import adapt_base
+from tfx_boost.trainer.preparation.rows import BinnedRows, bin_rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.model.ensemble import LEAF, Ensemble
-from tfx_boost.trainer.binning import Column
-from tfx_boost.trainer.booster import Booster
-from tfx_boost.trainer.continuation import append_trees
-from tfx_boost.trainer.data import TrainingData
+from tfx_boost.trainer.boosting.booster import Booster
 from tfx_boost.trainer.grower.grower import join_trees
 from tfx_boost.trainer.grower.workspace import MAX_BINS, MISSING_BIN
+from tfx_boost.trainer.preparation.binning import Column
+from tfx_boost.trainer.preparation.continuation import append_trees
+from tfx_boost.trainer.preparation.data import TrainingData
 
 _SET_CELLS = 2**22
 

@@ -6,15 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.model.threads import run_ranges, run_tasks
-from tfx_boost.trainer.data import TrainingData, monotone_directions
-from tfx_boost.trainer.encoding import ordered_columns
-from tfx_boost.trainer.gradients import Gradients
+from tfx_boost.trainer.boosting.gradients import Gradients
 from tfx_boost.trainer.grower.grower import Grower, Tree
 from tfx_boost.trainer.grower.layout import lay_out
+from tfx_boost.trainer.grower.pruning import prune
 from tfx_boost.trainer.jit import kernel
 from tfx_boost.trainer.losses.quantiles import leaf_quantiles
 from tfx_boost.trainer.losses.shares import ClassShares
-from tfx_boost.trainer.pruning import prune
+from tfx_boost.trainer.preparation.data import TrainingData, monotone_directions
+from tfx_boost.trainer.preparation.encoding import ordered_columns
 from tfx_boost.trainer.recipe import Recipe
 from tfx_boost.trainer.sampling import key_for
 

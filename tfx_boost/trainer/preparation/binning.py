@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tfx_boost.model.threads import run_ranges, run_tasks
 from tfx_boost.trainer.grower.workspace import MAX_BINS, MISSING_BIN
 from tfx_boost.trainer.jit import kernel
-from tfx_boost.trainer.summary import Summary, chunk_rows
+from tfx_boost.trainer.preparation.summary import Summary, chunk_rows
 
 _TILE_ROWS = 64
 

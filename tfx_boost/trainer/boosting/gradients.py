@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.model.threads import run_ranges
+from tfx_boost.trainer.grower.words import Scale, choose_scales, quantize, weigh
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
 from tfx_boost.trainer.losses.loss import Loss
 from tfx_boost.trainer.recipe import Recipe
 from tfx_boost.trainer.sampling import key_for, repeat_cutoffs, sample_weights
-from tfx_boost.trainer.words import Scale, choose_scales, quantize, weigh
 
 _PART_WORDS = 2**16
 """A thread takes this many words through all of a pass's kernels, while they are in its cache."""

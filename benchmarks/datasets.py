@@ -68,6 +68,5 @@ class Dataset:
 
     def predict(self, model: Ensemble) -> np.ndarray:
         """The prediction, or the second class's probability."""
-        return apply_link(model.link, predict_margins(model, self.rows.features, self.rows.offset))[
-            :, -1
-        ]
+        margins = predict_margins(model, self.rows.features, self.rows.offset)
+        return apply_link(model.link, margins)[:, -1]

@@ -38,11 +38,6 @@ class Checkpoints:
     seconds: float = 60.0
     """The time between two checkpoints."""
 
-    def of_run(
-        self, data: TrainingData, recipe: Recipe, boosters: Sequence[Booster], curve: Curve
-    ) -> "Saver":
-        return Saver(self, data, recipe, boosters, curve)
-
     def clear(self) -> None:
         """Remove all checkpoints, those of abandoned runs too, once a model is complete."""
         for path in self.folder.glob(f"{_NAME}-*"):

@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from tfx_boost.model.task import Task
 from tfx_boost.trainer.boosting.booster import Booster
 from tfx_boost.trainer.boosting.holdout import random_positions
+from tfx_boost.trainer.losses.loss import Targets
 from tfx_boost.trainer.preparation.data import TrainingData
 from tfx_boost.trainer.sampling import key_for
 
@@ -14,10 +16,11 @@ _SAMPLE_ROWS = 2000
 _LEAST_SHARE = 1e-6
 
 
-def sample_rows(data: TrainingData, held_out: NDArray[np.bool_] | None) -> NDArray[np.bool_]:
+def sample_rows(
+    targets: Targets, task: Task, held_out: NDArray[np.bool_] | None = None
+) -> NDArray[np.bool_]:
     """A few thousand of the fitted rows, which is enough for a plot."""
-    targets = data.targets
-    if data.goal.task.objective != "lambdarank":
+    if task.objective != "lambdarank":
         targets = replace(targets, group=None)
     places = random_positions(targets, key_for(0, "curve"))
     if held_out is not None:

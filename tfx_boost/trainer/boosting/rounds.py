@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.errors import ConfigError
 from tfx_boost.trainer.boosting.booster import Booster
-from tfx_boost.trainer.boosting.checkpoints import Checkpoints
+from tfx_boost.trainer.boosting.checkpoints import Checkpoints, Saver
 from tfx_boost.trainer.boosting.monitor import Monitor, sample_rows
 from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.preparation.data import TrainingData
@@ -32,7 +32,9 @@ def run_rounds(
     task = data.goal.task
     if recipe.is_forest and task.objective not in ("squared", "logistic", "softmax"):
         raise ConfigError(f"A random forest cannot fit the objective {task.objective!r}.")
-    sampled = [sample_rows(data, folds[0] if folds else None)] if traces_training else []
+    sampled = (
+        [sample_rows(data.targets, task, folds[0] if folds else None)] if traces_training else []
+    )
     boosters = [Booster(data, recipe, fold) for fold in folds] or [Booster(data, recipe)]
     judges = [Monitor(b, data, fold) for b, fold in zip(boosters, folds, strict=False)]
     samples = [Monitor(boosters[0], data, mask) for mask in sampled]
@@ -42,7 +44,7 @@ def run_rounds(
     ]
     start = [_mean_loss(monitors) for monitors, _ in traces][-1]
 
-    saver = checkpoints.of_run(data, recipe, boosters, curve) if checkpoints else None
+    saver = Saver(checkpoints, data, recipe, boosters, curve) if checkpoints else None
     resumes = saver is not None and saver.restore()
     # A custom loss is known only by its changes, so it is taken up where it was left.
     shifts = [losses[-1] - _mean_loss(monitors) if resumes else 0 for monitors, losses in traces]

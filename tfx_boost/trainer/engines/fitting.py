@@ -12,14 +12,13 @@ from tfx_boost.errors import ConfigError, ModelError
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.prediction import predict_margins
+from tfx_boost.trainer.boosting.monitor import sample_rows
 from tfx_boost.trainer.boosting.rounds import Progress
 from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.engines.job import Converted, Job, by_group
 from tfx_boost.trainer.losses.choice import Goal
 from tfx_boost.trainer.preparation.data import targets_of
 from tfx_boost.trainer.recipe import Recipe
-
-_SAMPLE_ROWS = 2000
 
 _NATIVE_ONLY = ("loss", "batch_size", "pruning", "threshold_subsample")
 UNSUPPORTED = {
@@ -74,7 +73,8 @@ def make_job(
     parts = [rows] if held_out is None else [rows, held_out]
     is_ranking = goal.task.objective == "lambdarank"
     rows, *held = (by_group(part) if is_ranking else replace(part, group=None) for part in parts)
-    return Job(rows, [_sample(rows), *held], features, goal, recipe, on_round)
+    sample = rows.take(np.flatnonzero(sample_rows(targets_of(rows), goal.task)))
+    return Job(rows, [sample, *held], features, goal, recipe, on_round)
 
 
 def run_job(job: Job) -> Converted:
@@ -102,16 +102,6 @@ def _check_settings(settings: TrainerSettings) -> None:
             f"Engine {settings.engine!r} does not support {named}. "
             "Leave it out, or use the native engine."
         )
-
-
-def _sample(rows: Batch) -> Batch:
-    """A few thousand rows that count, in whole queries."""
-    counts = np.ones(len(rows), bool) if rows.weight is None else rows.weight > 0
-    unit = np.arange(len(rows)) if rows.group is None else rows.group
-    units = np.unique(unit[counts])
-    n_units = max(1, min(len(units), _SAMPLE_ROWS * len(units) // np.count_nonzero(counts)))
-    chosen = np.random.default_rng(0).choice(units, n_units, replace=False)
-    return rows.take(np.flatnonzero(np.isin(unit, chosen)))
 
 
 def _check_conversion(converted: Converted, job: Job) -> None:

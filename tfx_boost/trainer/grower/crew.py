@@ -119,10 +119,8 @@ def build_lane(
     job = space.jobs[place]
     if not job.is_shared:
         return
-    node, bin_start = (
-        space.nodes[job.built],
-        space.bin_start[block * width : (block + 1) * width + 1],
-    )
+    node = space.nodes[job.built]
+    bin_start = space.bin_start[block * width : (block + 1) * width + 1]
     start, stop = 2 * bin_start[0], 2 * bin_start[width]
     rows = space.order[node.depth & 1][span(space.segments, job.built, lane)]
     own, may_pack = scratch.histogram, space.rules[0].is_packed

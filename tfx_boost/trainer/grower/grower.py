@@ -95,12 +95,8 @@ class Grower:
 
     def grow(self, words: NDArray[np.int64], scale: Scale, noise: float) -> range:
         """Grow the whole tree, or its next layer, and return the new nodes."""
-        space, state, layout, counters = (
-            self._space,
-            self._state,
-            self._layout,
-            self._space.counters,
-        )
+        space, state, layout = self._space, self._state, self._layout
+        counters = space.counters
         self._rules["unit"], self._rules["is_packed"] = scale.unit, scale.is_packed
         self._rules["noise"] = noise
         state["last_fresh"] = first_new = state["n_nodes"]

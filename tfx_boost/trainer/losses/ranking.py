@@ -103,10 +103,8 @@ def _lambdas(
             for lower in range(upper + 1, len(rows)):
                 if gain[upper] == gain[lower]:
                     continue
-                sign, lead = (
-                    math.copysign(1, gain[upper] - gain[lower]),
-                    score[upper] - score[lower],
-                )
+                sign = math.copysign(1, gain[upper] - gain[lower])
+                lead = score[upper] - score[lower]
                 swap = abs(gain[upper] - gain[lower]) * (discounts[upper] - discounts[lower])
                 # Close pairs are those that the next tree can reorder.
                 swap /= best_dcg[query] * (1.0 if is_tied else 0.01 + lead)

@@ -19,11 +19,8 @@ def adapt_base(
     """The same model over `features`, whose new categories it still treats as missing."""
     if settings.learner == "random_forest":
         raise ConfigError("A random forest cannot continue from an earlier model.")
-    if (base.task.objective, base.n_outputs, base.link) != (
-        task.objective,
-        task.n_outputs,
-        task.link,
-    ):
+    kind = base.task.objective, base.n_outputs, base.link
+    if kind != (task.objective, task.n_outputs, task.link):
         raise ModelError(
             f"Cannot continue a {base.task.objective} model with {base.n_outputs} outputs and link "
             f"{base.link!r} as a {task.objective} model with {task.n_outputs} and {task.link!r}."
@@ -90,5 +87,5 @@ def _widen(ensemble: Ensemble, width: int) -> NDArray[np.float64]:
     """The nodes' values, as vectors if the other trees have vector leaves."""
     if ensemble.value.shape[1] == width:
         return ensemble.value
-    outputs = np.repeat(ensemble.tree_output, np.diff(ensemble.tree_start))
+    outputs = ensemble.tree_output[ensemble.tree_of_node()]
     return ensemble.value * (outputs[:, None] == np.arange(width))

@@ -66,8 +66,6 @@ class Surrogate:
     def _predict(self, points: NDArray, fit: bool = False) -> tuple[NDArray, NDArray]:
         named = [dict(zip(self._sides, point, strict=True)) for point in points]
         with warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore"
-            )  # Of a length that reached its bound, which is no fault.
+            warnings.simplefilter("ignore")  # A length may reach its bound, which is no fault.
             mean, std = self._optimizer.predict(named, return_std=True, fit_gp=fit)
         return -np.atleast_1d(mean), np.atleast_1d(std)

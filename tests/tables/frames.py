@@ -8,7 +8,8 @@ import pandas as pd
 import pyarrow as pa
 
 from tfx_boost.config.data import DataSettings, SplitSettings
-from tfx_boost.tables.examples import read_split, write_examples
+from tfx_boost.tables.examples import read_split
+from tfx_boost.tables.writing import write_examples
 
 
 def people(n_rows, seed=0):

@@ -344,3 +344,20 @@ def test_a_label_that_a_spreadsheet_capitalised_keeps_its_two_classes(tmp_path):
     write(tmp_path, "x,y\n1,True\n2,False\n", "1.csv")
     write(tmp_path, "x,y\n3,FALSE\n4,\n5,TRUE\n", "2.csv")
     assert read(tmp_path, label="y")[0]["y"] == ["True", "False", "False", None, "True"]
+
+
+def test_serial_dates_are_read_where_the_column_is_known_as_dates(tmp_path):
+    known = {"stored": {"x": "date"}}
+    serials, expected = ["45293", "", "25569,75"], ["2024-01-02", None, "1970-01-01T18:00:00"]
+    assert read_column(tmp_path, serials, **known) == (expected, "date")
+    with pytest.raises(DataError, match=r"line 2: '19724'.*data\.types: \{x: date\}"):
+        read_column(tmp_path, ["19724"], **known)  # The same day, counted from 1970.
+    assert read_column(tmp_path, ["19724"], types={"x": "date"})[0] == ["1953-12-31"]
+
+
+def test_a_number_beyond_float32_is_refused_in_rows_to_train_on(tmp_path):
+    path = write(tmp_path, "x,y\ninf,1\n1.5,0\n-1.7e308,1\n")
+    with pytest.raises(DataError, match=r"line 4: '-1.7e\+308' in column 'x' is beyond"):
+        read(path, label="y")
+    assert read(path, label="y", missing="-1.7e+308")[0]["x"] == [np.inf, 1.5, None]
+    assert read(path)[0]["x"] == [np.inf, 1.5, -np.inf]

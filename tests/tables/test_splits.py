@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.tables.frames import Run, people
 from tfx_boost.errors import ConfigError, DataError
-from tfx_boost.tables.examples import keeps_held_out, never_trained_on
+from tfx_boost.tables.held_out import keeps_held_out, never_trained_on
 from tfx_boost.tables.info import lost_columns
 from tfx_boost.tables.recipe import SplitRecipe
 

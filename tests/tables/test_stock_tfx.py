@@ -9,7 +9,8 @@ from tfx.types.standard_artifacts import Examples
 
 from benchmarks import BEAM_ARGS
 from tests.tables.frames import Run, people
-from tfx_boost.tables.examples import never_trained_on, read_info, read_split
+from tfx_boost.tables.examples import read_info, read_split
+from tfx_boost.tables.held_out import never_trained_on
 from tfx_boost.validation.profile import profiles
 from tfx_boost.validation.statistics import read_statistics, write_statistics
 

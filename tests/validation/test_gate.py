@@ -34,6 +34,7 @@ def month(number, n_rows=2000):
             "carrier": rng.choice(["AA", "B6", "DL", "UA"], n_rows),
             "plane": [f"N{code}" for code in rng.integers(0, 300, n_rows)],
             "y": rng.choice(["late", "early"], n_rows),
+            "rain": rng.normal(3, 8, n_rows).clip(0).round(1),
         }
     )
 
@@ -85,7 +86,7 @@ def with_april(folder, spring, april, **settings):
 BROKEN = [
     ("miles", "lost_column", lambda f: f.drop(columns="miles")),
     ("miles", "changed_type", lambda f: some(f, "miles", 0.3, "far")),
-    ("at", "changed_type", lambda f: f.assign(at=45000)),
+    ("at", "changed_type", lambda f: f.assign(at=19700)),
     ("miles", "missing_values", lambda f: some(f, "miles", 0.4, None)),
     ("carrier", "missing_values", lambda f: f.assign(carrier=None).head(25)),
     ("miles", "placeholder", lambda f: some(f, "miles", 0.4, -999)),
@@ -114,6 +115,8 @@ def test_a_broken_span_stops_the_run_however_large_the_window(
 ORDINARY = [
     (None, lambda f: f),
     (None, lambda f: month(12)),
+    (None, lambda f: f.assign(at=45400)),
+    (("rain", "drift"), lambda f: f.assign(rain=0)),
     (None, lambda f: f.head(3).assign(y=["late", None, "early"])),
     (("miles", "drift"), lambda f: f.assign(miles=f.miles * 2)),
     (None, lambda f: some(f.head(15), "miles", 0.25, None)),

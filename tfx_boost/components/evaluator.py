@@ -12,7 +12,8 @@ from tfx_boost.config.section import Section
 from tfx_boost.registry.registry import EVALUATION
 from tfx_boost.serving.layout import TABLE_FILE, find_model
 from tfx_boost.serving.served_model import ServedModel
-from tfx_boost.tables.examples import labelled, never_trained_on, read_split
+from tfx_boost.tables.examples import labelled, read_split
+from tfx_boost.tables.held_out import never_trained_on
 from tfx_boost.tables.info import TableInfo
 
 BLESSED_FILE = "BLESSED"

@@ -12,7 +12,8 @@ from tfx_boost.config.data import DataSettings
 from tfx_boost.config.features import FeatureSettings
 from tfx_boost.registry.registry import MODEL
 from tfx_boost.serving.layout import PLAN_FILE, TABLE_FILE
-from tfx_boost.tables.examples import keeps_held_out, labelled, read_info, read_split
+from tfx_boost.tables.examples import labelled, read_info, read_split
+from tfx_boost.tables.held_out import keeps_held_out
 from tfx_boost.tables.info import TableInfo, lost_columns
 from tfx_boost.tables.parts import list_parts, read_lists
 from tfx_boost.transform.artifact import write_transform

@@ -14,6 +14,8 @@ from tfx_boost.tables.arrays import ARROW_TYPES, flags, from_lists, holds, whole
 from tfx_boost.tables.inference import STAND_INS, guess_type
 from tfx_boost.tables.source import Source
 
+_START_OF_1990 = 631_152_000
+
 
 class BadValueError(Exception):
     """A value cannot be read. The reader adds the file and the line."""
@@ -217,6 +219,9 @@ class Column:
         if not pc.all(pc.match_substring_regex(distinct, r"^\d{4}-")).as_py():
             readings |= {f: dates.parse_dates(distinct, f) for f in self._date_formats[1:]}
         complete = [formats for formats in readings if np.isfinite(readings[formats]).all()]
+        if not complete and np.isfinite(serials := dates.parse_serials(distinct)).all():
+            self._check_serials(texts, serials)
+            return dates.to_iso(serials).take(encoded.indices)
         if not complete:
             bad = min(map(np.isnan, readings.values()), key=np.count_nonzero)
             remedy = 'give its form in data.date_format, such as "%d/%m/%Y"'
@@ -233,6 +238,16 @@ class Column:
                 raise BadValueError(texts, rows(differ), problem)
         formats = self._date_order if self._date_order in complete else complete[0]
         return dates.to_iso(readings[formats]).take(encoded.indices)
+
+    def _check_serials(self, texts: pa.Array, seconds: NDArray[np.float64]) -> None:
+        # Other programs count days from 1960 or 1970. Today's would read as dates before 1990.
+        if seconds.max() < _START_OF_1990 and self.name not in self.settings.types:
+            problem = (
+                "is not a date. If it is a spreadsheet's serial date, "
+                f"set data.types: {{{self.name}: date}}."
+            )
+            raise WrongTypeError(texts, flags(texts.is_valid()), problem)
+        self.remark = "holds a spreadsheet's serial dates, which are read as dates"
 
     def _remedies(self, first: str) -> str:
         return (

@@ -23,6 +23,7 @@ _STAMP = (
     r"(?:Z|UTC|GMT|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?$"
 )
 _DAY = 86_400
+_SERIAL_OF_1970 = 25_569
 
 
 def declared_formats(date_format: str) -> tuple[str, ...]:
@@ -53,6 +54,13 @@ def parse_dates(texts: pa.Array, formats: tuple[str, ...]) -> NDArray[np.float64
     offset = np.where(flags(pc.equal(parts["sign"], "-")), -offset, offset)
     seconds = starts[np.asarray(days.indices)] + 3600 * hour + 60 * minute + second - offset
     return np.where(valid, seconds, np.nan)
+
+
+def parse_serials(texts: pa.Array) -> NDArray[np.float64]:
+    """Seconds since 1970 of a spreadsheet's counts of days, 1927 to 2119. NaN for other texts."""
+    found = pc.extract_regex(texts, r"^(?P<days>[1-7]\d{4}(?:[.,]\d+)?)$").flatten()[0]
+    days = pc.replace_substring(found, ",", ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return np.asarray(np.rint((days - _SERIAL_OF_1970) * _DAY))
 
 
 def to_iso(seconds: NDArray[np.float64]) -> pa.Array:

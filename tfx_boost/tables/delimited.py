@@ -1,7 +1,6 @@
 """CSV, TSV and their relatives, as tables of text."""
 
 import csv
-import io
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -28,23 +27,14 @@ class DelimitedSource(Source):
 
     _dialect: Dialect
 
-    def tables(self) -> Iterator[pa.Table]:
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-        try:
-            yield from self._checked_tables()
-        except (UnicodeError, csv.Error) as error:
-            raise DataError(
-                f"{self.path} cannot be read as {self.settings.encoding} text ({error}). "
-                "Set data.encoding, for example to cp1252 or utf-16, or set data.format."
-            ) from None
-
     def place(self, row: int) -> str:
         lines = (line for line, values in self._records() if not self._is_header(values))
         line = next(islice(lines, row, None), None)
         return f"{self.path}, line {line}" if line else super().place(row)
 
-    def _checked_tables(self) -> Iterator[pa.Table]:
-        dialect = find_dialect(self.path, list(islice(self._lines(), _HEAD_LINES)), self.settings)
+    def tables(self) -> Iterator[pa.Table]:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+        dialect = find_dialect(self.path, list(islice(self.lines(), _HEAD_LINES)), self.settings)
         if dialect is None:
             return
         self._dialect, self.separator = dialect, dialect.separator
@@ -68,18 +58,10 @@ class DelimitedSource(Source):
         if last is not None:
             self._refuse_totals(last, n_rows)
 
-    def _lines(self) -> Iterator[str]:
-        encoding = "utf-8-sig" if self.settings.encoding == "utf-8" else self.settings.encoding
-        with io.TextIOWrapper(self.open(), encoding, newline="") as text:
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES), ""), 1):
-                if len(line) >= MAX_LINE_BYTES:
-                    raise self.line_too_long(number)
-                yield line
-
     def _records(self) -> Iterator[Record]:
         dialect = self._dialect
         return records(
-            self._lines(), dialect.separator, self.settings.skip_lines, dialect.lines_above
+            self.lines(), dialect.separator, self.settings.skip_lines, dialect.lines_above
         )
 
     def _full_rows(self) -> Iterator[list[str]]:
@@ -196,7 +178,7 @@ class DelimitedSource(Source):
     def _check_quotes(self) -> None:
         dialect = self._dialect
         reader = csv.reader(
-            islice(self._lines(), dialect.lines_above, None),
+            islice(self.lines(), dialect.lines_above, None),
             delimiter=dialect.separator,
             skipinitialspace=dialect.is_padded,
             strict=True,

@@ -1,6 +1,5 @@
 """The formats that need no dialect: Parquet, JSON Lines, LibSVM and tf.Example."""
 
-import io
 import json
 from collections.abc import Iterator
 from itertools import islice
@@ -17,7 +16,7 @@ from tfx_boost.errors import DataError
 from tfx_boost.tables.arrays import batch_rows
 from tfx_boost.tables.delimited import DelimitedSource
 from tfx_boost.tables.files import compression_of, format_of
-from tfx_boost.tables.source import MAX_LINE_BYTES, Source
+from tfx_boost.tables.source import Source
 
 
 class ParquetSource(Source):
@@ -36,7 +35,7 @@ class JsonLinesSource(Source):
     has_header = False
 
     def tables(self) -> Iterator[pa.Table]:
-        lines = self._lines()
+        lines = self._objects()
         while first := next(lines, None):
             some = [first, *islice(lines, min(1 << 16, (16 << 20) // len(first[1])))]
             text = "\n".join(line for _, line in some).encode()
@@ -49,18 +48,14 @@ class JsonLinesSource(Source):
             yield _flattened(table)
 
     def place(self, row: int) -> str:
-        return f"{self.path}, line {next(islice(self._lines(), row, None))[0]}"
+        return f"{self.path}, line {next(islice(self._objects(), row, None))[0]}"
 
-    def _lines(self) -> Iterator[tuple[int, str]]:
-        encoding = "utf-8-sig" if self.settings.encoding == "utf-8" else self.settings.encoding
-        with io.TextIOWrapper(self.open(), encoding) as text:
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES), ""), 1):
-                if len(line) >= MAX_LINE_BYTES:
-                    raise self.line_too_long(number)
-                if line.lstrip().startswith("{"):
-                    yield number, line
-                elif not line.isspace():  # Arrow crashes on a line that is just `null`.
-                    raise self._not_an_object(number, line)
+    def _objects(self) -> Iterator[tuple[int, str]]:
+        for number, line in enumerate(self.lines(), 1):
+            if line.lstrip().startswith("{"):
+                yield number, line
+            elif not line.isspace():  # Arrow crashes on a line that is just `null`.
+                raise self._not_an_object(number, line)
 
     def _not_an_object(self, number: int, line: str) -> DataError:
         return DataError(

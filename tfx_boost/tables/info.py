@@ -1,10 +1,13 @@
 """What an Examples artifact records about its rows."""
 
+from pathlib import Path
+
 from pydantic import BaseModel
 
 from tfx_boost.config.data import ColumnType, DataSettings
 from tfx_boost.tables.recipe import SplitRecipe
 
+INFO_FILE = "table.json"
 SPLITS = ("train", "eval")
 
 
@@ -66,3 +69,10 @@ class TableInfo(BaseModel):
     spans: list[Span] = []
     type_changes: list[TypeChange] = []
     notes: list[str] = []
+
+    def write(self, uri: Path) -> None:
+        (uri / INFO_FILE).write_text(self.model_dump_json(), encoding="utf-8")
+
+
+def dropped_note(n_rows: int, label: str) -> str:
+    return f"Dropped {n_rows:,} {'row' if n_rows == 1 else 'rows'} with no {label!r}."

@@ -1,5 +1,6 @@
 """Users' files as typed tables. Training and scoring both read through here."""
 
+import csv
 import re
 import unicodedata
 from collections import Counter
@@ -154,9 +155,16 @@ class TableReader:
         if values.type != pa.float64():
             return values
         rounded = values.cast(pa.float32())
-        if name == self._label and (infinite := flags(pc.is_inf(rounded))).any():
-            problem = "is too large for a label. Correct it, or add it to data.missing."
-            raise BadValueError(values, infinite, problem)
+        # In rows to predict, such a value is harmless: it lies beyond every threshold either way.
+        if self._label and pc.any(infinite := pc.is_inf(rounded)).as_py():
+            if name != self._label:
+                infinite = pc.and_(infinite, pc.is_finite(values))
+            if (bad := flags(infinite)).any():
+                problem = (
+                    "is beyond 3.4e38, the largest float32. Correct it, rescale the column, or "
+                    "add it to data.missing."
+                )
+                raise BadValueError(values, bad, problem)
         return values if self._given.get(name) == "integer" else rounded
 
     @cached_property
@@ -225,8 +233,11 @@ def open_table(
 def _explained(source: Source) -> Iterable[pa.Table]:
     try:
         yield from (table for table in source.tables() if len(table))
-    except UnicodeError as error:
-        raise DataError(f"{source.path} cannot be read ({error}). Set data.encoding.") from None
+    except (UnicodeError, csv.Error) as error:
+        raise DataError(
+            f"{source.path} cannot be read as {source.settings.encoding} text ({error}). "
+            "Set data.encoding, for example to cp1252 or utf-16, or set data.format."
+        ) from None
     except (OSError, pa.ArrowException) as error:
         raise DataError(f"{source.path} cannot be read: {error}") from None
 

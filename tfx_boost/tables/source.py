@@ -1,5 +1,6 @@
 """What the reader needs from a file of any format."""
 
+import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
@@ -43,8 +44,14 @@ class Source(ABC):
                 f"{self.path} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}."
             )
 
-    def line_too_long(self, number: int) -> DataError:
-        return DataError(
-            f"{self.path}, line {number}: the line is longer than the limit of "
-            f"{MAX_LINE_BYTES >> 20} MB."
-        )
+    def lines(self) -> Iterator[str]:
+        """The file as text, with the line ends that it has."""
+        encoding = "utf-8-sig" if self.settings.encoding == "utf-8" else self.settings.encoding
+        with io.TextIOWrapper(self.open(), encoding, newline="") as text:
+            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES), ""), 1):
+                if len(line) >= MAX_LINE_BYTES:
+                    raise DataError(
+                        f"{self.path}, line {number}: the line is longer than the limit of "
+                        f"{MAX_LINE_BYTES >> 20} MB."
+                    )
+                yield line

@@ -152,8 +152,9 @@ def _placeholder(old: Profile, new: Profile, limit: float) -> Change | None:
     value, share = values[counts.argmax()], counts.max() / len(now)
     low, high = before[0], before[-1]
     if len(values) == 1:
+        # Where the value was common, as 0 is in rainfall, a span of nothing else is only drift.
         is_blank = value in (0, -1) or re.fullmatch(r"-?9{2,}", f"{value:.0f}")
-        suspect = bool(is_blank) and np.mean(before == value) < 0.5 and len(set(before)) > 31
+        suspect = bool(is_blank) and np.mean(before == value) < 0.1 and len(set(before)) > 31
     else:
         outside = (
             value < low - (high - low) / 2 or value > high + (high - low) / 2 or (value <= 0 < low)

@@ -44,7 +44,7 @@ def graph_of(plan, table, folder):
     """The plan as the graph's writer completed it, the graph, and the graph as a function."""
     plan = write_transform(plan, folder, [0], lambda _, names: [as_list_batch(table.select(names))])
     graph = FeatureGraph(folder)
-    return plan, graph, table_transform(graph, plan.inputs)
+    return plan, graph, table_transform(graph.of_blocks, plan.inputs)
 
 
 def exported(table, folder, trainer=None, **planning):

@@ -44,14 +44,40 @@ def test_inferred_columns_keep_gaps_large_integers_and_their_own_vocabularies(tm
             "day": ["2024-02-29", "no date", None],
         }
     )
-    found, plan = features_of(tmp_path, {}, rows, markers=["-999", "?"])
+    found, _ = features_of(tmp_path, {}, rows, markers=["-999", "?"])
     assert_array_equal(found["amount"], [np.float32(0.1), NAN, NAN])
     assert_array_equal(found["count"], [2**53 - 1, NAN, NAN])
     assert_array_equal(found["zip"], [20, 10, NAN])
     assert_array_equal(found["colour"], [1, NAN, NAN])
     assert_array_equal(found["shade"], [0, 1, NAN])
     assert_array_equal(found["day.weekday"], [3, NAN, NAN])
-    assert set(tft.TFTransformOutput(str(tmp_path)).raw_feature_spec()) == set(plan.inputs)
+
+
+def test_tensorflow_transform_reads_the_artifact_and_gives_the_same_features(tmp_path):
+    found, plan = features_of(tmp_path, {})
+    output = tft.TFTransformOutput(str(tmp_path))
+    assert set(output.raw_feature_spec()) == set(plan.inputs)
+    complete = [0, 5, 6, 7]
+    raw = {
+        name: tf.constant(TRAINING[name].take(complete).to_pylist(), spec.dtype)
+        for name, spec in output.raw_feature_spec().items()
+    }
+    features = output.transform_raw_features(raw)
+    assert_array_equal(np.hstack([features["floats"], features["integers"]]), found.iloc[complete])
+
+
+def test_a_word_is_one_category_however_programs_spell_it(tmp_path):
+    table = as_table(
+        {
+            "city": ["New York", "New York", "New York", "San\xa0José", "San\xa0José", "Rome"],
+            "old": ["true", "true", "true", "true", "false", "false"],
+            "new": ["FALSE", "FALSE", "FALSE", "FALSE", "TRUE", "TRUE"],
+            "y": [0, 1] * 3,
+        }
+    )
+    _, _, transform = graph_of(plan_of(table), table, tmp_path)
+    rows = {"city": ["New\xa0York", "San José"], "old": ["TRUE", "False"], "new": ["false", "true"]}
+    assert_array_equal(transform(as_table(rows)), [[0, 0, 0], [1, 1, 1]])
 
 
 def test_declared_columns_match_numpy(tmp_path):

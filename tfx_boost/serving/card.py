@@ -3,8 +3,7 @@
 from pydantic import BaseModel
 
 from tfx_boost.config.data import ColumnType, DataSettings
-
-Label = str | int | float
+from tfx_boost.transform.plan import Label
 
 
 class ModelCard(BaseModel, frozen=True):

@@ -10,6 +10,7 @@ import importlib
 import json
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
@@ -21,21 +22,26 @@ def answer_request(folder: Path) -> None:
         "predict": request["columns"],
         "serving_default": {"examples": [base64.b64decode(row) for row in request["examples"]]},
     }
-    response = {}
     with tf.compat.v1.Session(graph=tf.Graph()) as session:
         signatures = tf.compat.v1.saved_model.load(session, ["serve"], request["model"])
-        for name, feed in feeds.items():
+
+        def call(name: str) -> dict[str, list]:
             signature = signatures.signature_def[name]
             outputs = session.run(
                 {key: tensor.name for key, tensor in signature.outputs.items()},
-                {signature.inputs[key].name: values for key, values in feed.items()},
+                {signature.inputs[key].name: values for key, values in feeds[name].items()},
             )
-            response[name] = {key: values.tolist() for key, values in outputs.items()}
+            return {key: values.tolist() for key, values in outputs.items()}
+
+        # A first call optimises the graph, which takes seconds for a large model.
+        with ThreadPoolExecutor() as pool:
+            response = dict(zip(feeds, pool.map(call, feeds), strict=True))
     (folder / "response.json").write_text(json.dumps(response, default=bytes.decode))
 
 
 if __name__ == "__main__":
     gc.disable()
+    sys.modules["keras"] = None  # type: ignore[assignment]  # Slow to import, and optional.
     importlib.import_module("tensorflow")
     if line := sys.stdin.readline():
         answer_request(Path(json.loads(line)))

@@ -35,7 +35,8 @@ class ServedModel:
         ensemble = load_ensemble(folder / ENSEMBLE_FILE)
         card = ModelCard.model_validate_json((folder / CARD_FILE).read_bytes())
 
-        from tfx_boost.serving.export import load_transform  # TensorFlow takes seconds to import.
+        # TensorFlow takes seconds to import.
+        from tfx_boost.serving.stored_transform import load_transform
 
         return cls(ensemble, card, load_transform(folder))
 

@@ -37,7 +37,7 @@ class TrainingRows:
         examples = labelled(examples, self.plan.targets.label)
         self.info = read_info(examples)
         self.graph = FeatureGraph(transform_graph)
-        self.transform = table_transform(self.graph, self.plan.inputs)
+        self.transform = table_transform(self.graph.of_blocks, self.plan.inputs)
         self.card = self._describe(data)
         self._examples, self._positions = examples, positions
         self._kept: list[Batch] | None = None

@@ -15,6 +15,7 @@ from tensorflow_transform import impl_helper
 from tensorflow_transform.tf_metadata import metadata_io
 from tfx_bsl.tfxio import tensor_adapter, tensor_representation_util
 
+from tfx_boost.transform.blocks import stack
 from tfx_boost.transform.missing import DTYPES, MISSING
 from tfx_boost.transform.plan import PLAN_NAME, FeaturePlan
 from tfx_boost.transform.preprocessing import preprocess
@@ -74,7 +75,8 @@ def write_transform(
 
 
 def _preprocessing_fn(plan: FeaturePlan, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-    return preprocess(plan, inputs) | user_features(plan, inputs)
+    features = preprocess(plan, stack(inputs, plan.inputs), tft.make_and_track_object)
+    return features | user_features(plan, inputs)
 
 
 def _dense_with_defaults(dtypes: dict[str, tf.DType]) -> dict[str, schema_pb2.TensorRepresentation]:

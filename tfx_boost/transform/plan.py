@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 
@@ -122,16 +123,18 @@ def _features_of(column: Column) -> list[Feature]:
             return [Feature(f"{name}.bucket")]
 
 
-FLOATS, DERIVED_FLOATS, INTEGERS, CODES, DERIVED_INTEGERS = range(5)
+class Stretch(IntEnum):
+    """The parts of the feature matrix, in order. One op serves all the columns of a plain one."""
+
+    FLOATS, DERIVED_FLOATS, INTEGERS, CODES, DERIVED_INTEGERS = range(5)
 
 
-def block_of(column: Column, types: dict[str, ColumnType]) -> int:
-    """Columns of one block are adjacent in the matrix, so that one op can serve them all."""
+def stretch_of(column: Column, types: dict[str, ColumnType]) -> Stretch:
     if isinstance(column, Numeric):
         if not column.is_plain:
-            return DERIVED_FLOATS
-        return INTEGERS if types[column.numeric] == "integer" else FLOATS
-    return CODES if isinstance(column, Categorical) else DERIVED_INTEGERS
+            return Stretch.DERIVED_FLOATS
+        return Stretch.INTEGERS if types[column.numeric] == "integer" else Stretch.FLOATS
+    return Stretch.CODES if isinstance(column, Categorical) else Stretch.DERIVED_INTEGERS
 
 
 def read_plan(transform_graph: Path) -> FeaturePlan:

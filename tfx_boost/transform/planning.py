@@ -19,7 +19,7 @@ from tfx_boost.config.features import (
 from tfx_boost.config.section import nearest
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.transform.objective import choose_objective
-from tfx_boost.transform.plan import FeaturePlan, Label, Targets, block_of
+from tfx_boost.transform.plan import FeaturePlan, Label, Targets, stretch_of
 from tfx_boost.transform.profile import Profile, profile_rows
 from tfx_boost.transform.screening import is_row_id, leaking_columns
 
@@ -93,7 +93,7 @@ def plan_features(
         inputs=inputs,
         left_out={name: types[name] for name in offered if name not in inputs},
         markers={name: found for name in names if (found := markers(name))},
-        columns=sorted(columns, key=lambda column: block_of(column, types)),
+        columns=sorted(columns, key=lambda column: stretch_of(column, types)),
         missing_shares={name: profile.n_missing[name] / profile.n_rows for name in inputs},
         notes=notes,
     )

@@ -1,17 +1,12 @@
-"""The `preprocessing_fn` of a FeaturePlan.
-
-Plain columns are stacked by type and share their ops, so that a wide table traces quickly.
-"""
+"""The feature columns of a FeaturePlan as TensorFlow ops. Plain columns of a type share theirs."""
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
-import tensorflow_transform as tft
 
+from tfx_boost.config.data import ColumnType
 from tfx_boost.config.features import (
     Bucketized,
     Categorical,
@@ -22,59 +17,65 @@ from tfx_boost.config.features import (
     Indicator,
     Numeric,
 )
-from tfx_boost.transform import plan as blocks
+from tfx_boost.transform.blocks import Blocks, names_by_type
 from tfx_boost.transform.dates import date_parts
-from tfx_boost.transform.missing import (
-    MISSING_INTEGER,
-    blank,
-    blank_markers,
-    is_missing,
-    to_float64,
-    to_integer,
-)
-from tfx_boost.transform.plan import FeaturePlan, block_of
+from tfx_boost.transform.missing import blank, blank_markers, is_missing, to_float64, to_integer
+from tfx_boost.transform.plan import FeaturePlan, Stretch, stretch_of
+from tfx_boost.transform.vocabularies import KeepTable, look_up_codes
 
 
-def preprocess(plan: FeaturePlan, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-    """From raw columns of shape (rows,) to the feature matrix, as `floats` and `integers`."""
-    raw = _RawColumns(plan, inputs)
+def preprocess(plan: FeaturePlan, blocks: Blocks, keep: KeepTable) -> dict[str, tf.Tensor]:
+    """From raw columns, typed as in Examples, to the feature matrix as `floats` and `integers`."""
+    raw = _RawColumns(plan, blocks, keep)
     parts: dict[str, list[tf.Tensor]] = {}
-    for block, group in itertools.groupby(plan.columns, lambda c: block_of(c, plan.inputs)):
+    for stretch, group in itertools.groupby(plan.columns, lambda c: stretch_of(c, plan.inputs)):
         columns = list(group)
-        names = [column.sources[0] for column in columns]
-        if block in (blocks.FLOATS, blocks.INTEGERS):
-            tensors = [raw.stacked(names)]
-        elif block == blocks.CODES:
-            tensors = [_codes(raw, [c for c in columns if isinstance(c, Categorical)])]
+        if stretch in (Stretch.FLOATS, Stretch.INTEGERS):
+            tensors = [raw.stacked([column.sources[0] for column in columns])]
+        elif stretch == Stretch.CODES:
+            tensors = [raw.codes([c for c in columns if isinstance(c, Categorical)])]
         else:
             tensors = [_derive(column, raw) for column in columns]
-        parts.setdefault("floats" if block < blocks.INTEGERS else "integers", []).extend(tensors)
+        parts.setdefault("floats" if stretch < Stretch.INTEGERS else "integers", []).extend(tensors)
     return {key: tf.concat(tensors, axis=1) for key, tensors in parts.items()}
 
 
-@dataclass(frozen=True)
 class _RawColumns:
     """The inputs, with the declared markers made missing. Every result has two dimensions."""
 
-    plan: FeaturePlan
-    inputs: dict[str, tf.Tensor]
+    def __init__(self, plan: FeaturePlan, blocks: Blocks, keep: KeepTable) -> None:
+        self.plan, self._blocks, self._keep = plan, blocks, keep
+        groups = names_by_type(plan.inputs).values()
+        self._places = {name: place for names in groups for place, name in enumerate(names)}
 
-    def stacked(
-        self, names: Sequence[str], as_text: bool = False, keep_text_markers: bool = False
-    ) -> tf.Tensor:
-        def treatment(name: str) -> tuple[tf.DType, list[str]]:
-            dtype = self.inputs[name].dtype
-            kept = keep_text_markers and dtype == tf.string
-            return dtype, [] if kept else self.plan.markers.get(name, [])
+    def stacked(self, names: Sequence[str], to_look_up: bool = False) -> tf.Tensor:
+        """With `to_look_up`, everything is text, and text keeps its markers."""
 
-        runs = []
-        for (_, markers), run in itertools.groupby(names, treatment):
-            values = blank_markers(tf.stack([self.inputs[name] for name in run], 1), markers)
-            runs.append(_as_text(values) if as_text else values)
-        return tf.concat(runs, axis=1)
+        def treatment(name: str) -> tuple[ColumnType, list[str]]:
+            kind = self.plan.inputs[name]
+            is_kept = to_look_up and self._blocks[kind].dtype == tf.string
+            return kind, [] if is_kept else self.plan.markers.get(name, [])
+
+        parts = []
+        for (kind, markers), alike in itertools.groupby(names, treatment):
+            values, places = self._blocks[kind], [self._places[name] for name in alike]
+            if places != list(range(values.shape[1])):
+                values = tf.gather(values, places, axis=1)
+            values = blank_markers(values, markers)
+            parts.append(_as_text(values) if to_look_up else values)
+        return tf.concat(parts, axis=1)
+
+    def codes(self, columns: Sequence[Categorical | Indicator]) -> tf.Tensor:
+        names = [column.sources[0] for column in columns]
+        return look_up_codes(
+            self.stacked(names, to_look_up=True),
+            [column.vocabulary or [] for column in columns],
+            [self.plan.markers.get(name, []) for name in names],
+            self._keep,
+        )
 
     def text(self, name: str) -> tf.Tensor:
-        return self.stacked([name], as_text=True)
+        return _as_text(self.stacked([name]))
 
     def number(self, name: str) -> tf.Tensor:
         return to_float64(self.stacked([name]))
@@ -87,47 +88,6 @@ def _as_text(values: tf.Tensor) -> tf.Tensor:
     return blank(tf.strings.as_string(whole), is_missing(whole))
 
 
-def _codes(raw: _RawColumns, columns: Sequence[Categorical | Indicator]) -> tf.Tensor:
-    """Each value's place in its column's vocabulary. Two tables serve any number of columns."""
-    names = [column.sources[0] for column in columns]
-    vocabularies = [column.vocabulary or [] for column in columns]
-    words = {word: i for i, word in enumerate(dict.fromkeys(itertools.chain(*vocabularies)))}
-    codes = {
-        words[word] * len(columns) + index: code
-        for index, vocabulary in enumerate(vocabularies)
-        for code, word in enumerate(vocabulary)
-        if word and word not in raw.plan.markers.get(names[index], [])
-    }
-    # A marker has no code, which makes it missing. Comparing text with each is far slower.
-    text = raw.stacked(names, as_text=True, keep_text_markers=True)
-    if not codes:
-        return tf.fill(tf.shape(text), np.int64(MISSING_INTEGER))
-    word_ids = _look_up(text, _other_spellings(words) | words, absent=-1)
-    return _look_up(word_ids * len(columns) + np.arange(len(columns)), codes, MISSING_INTEGER)
-
-
-def _other_spellings(words: dict[str, int]) -> dict[str, int]:
-    """Python, JSON and spreadsheets each write true and false in their own case."""
-    return {
-        spelling: word_id
-        for word, word_id in words.items()
-        if word.lower() in ("true", "false")
-        for spelling in (word.lower(), word.title(), word.upper())
-    }
-
-
-def _look_up(keys: tf.Tensor, entries: dict[Any, int], absent: int) -> tf.Tensor:
-    def make_table() -> tf.lookup.StaticHashTable:
-        initializer = tf.lookup.KeyValueTensorInitializer(
-            tf.constant(list(entries), keys.dtype), tf.constant(list(entries.values()), tf.int64)
-        )
-        return tf.lookup.StaticHashTable(initializer, absent)
-
-    with tf.init_scope():
-        table = tft.make_and_track_object(make_table)
-    return tf.ensure_shape(table.lookup(keys), keys.shape)
-
-
 def _derive(column: Column, raw: _RawColumns) -> tf.Tensor:
     name = column.sources[0]
     match column:
@@ -136,7 +96,7 @@ def _derive(column: Column, raw: _RawColumns) -> tf.Tensor:
         case Bucketized():
             return _bucket(column, raw.number(name))
         case Indicator():
-            codes = _codes(raw, [column])
+            codes = raw.codes([column])
             ones = tf.equal(codes, np.arange(len(column.vocabulary or [])))
             return blank(tf.cast(ones, tf.int64), is_missing(codes))
         case Hashed():

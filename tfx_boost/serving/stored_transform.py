@@ -1,0 +1,34 @@
+"""The transform inside an exported model, as a function of a table."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from tfx_boost.serving.layout import GRAPH_FILE, PLAN_FILE
+from tfx_boost.transform.blocks import Blocks, unstack
+from tfx_boost.transform.feature_graph import table_transform
+from tfx_boost.transform.plan import FeaturePlan
+
+
+def load_transform(folder: Path) -> Callable[[pa.Table], NDArray[np.float64]]:
+    """The steps of a local run load it once."""
+    status = (folder / GRAPH_FILE).stat()
+    return _load(folder.resolve(), (status.st_ino, status.st_ctime_ns))
+
+
+@functools.lru_cache(maxsize=3)
+def _load(folder: Path, state: object) -> Callable[[pa.Table], NDArray[np.float64]]:
+    inputs = FeaturePlan.model_validate_json((folder / PLAN_FILE).read_bytes()).inputs
+    graph = tf.saved_model.load(str(folder)).features
+
+    def of_blocks(blocks: Blocks) -> tf.Tensor:
+        if hasattr(graph, "matrix"):  # Release 0.1.0 stored a function of single columns.
+            return graph.matrix(list(unstack(blocks, inputs).values()))
+        return graph.of_blocks(blocks)
+
+    return table_transform(of_blocks, inputs)

@@ -35,8 +35,6 @@ def predict_file(
     with tempfile.TemporaryDirectory() as scratch, chatter_to(Path(scratch, "log")):
         model = find_model(_on_disk(model_dir, Path(scratch, "model")))
         with importing_quickly():
-            import tensorflow  # noqa: F401
-
             from tfx_boost.serving.scoring import score_file
         return score_file(
             model, file, out, explain=explain, keep=keep, strict=strict, data=settings.get("data")

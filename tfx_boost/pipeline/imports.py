@@ -2,19 +2,47 @@
 
 import contextlib
 import gc
+import importlib.util
 import os
+import sys
 from collections.abc import Iterator
+from typing import Any
 
 
 @contextlib.contextmanager
 def importing_quickly() -> Iterator[None]:
+    """For tfx-boost's own imports. Whatever is imported after the block is imported in full."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     # Trees and look-ups gain nothing from a GPU, and TensorFlow would claim all of its memory.
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "-1")
     # Imports make a million objects that all stay alive, so collecting them only costs time.
     gc.disable()
     try:
-        yield
+        # TensorFlow does without Keras, a third of its import, and `tf.keras` loads it on use.
+        with _standing_in("keras", None):
+            importlib.import_module("tensorflow")
+        # TFX's runner takes one constant from the first, and we take messages from the second.
+        with _without_init("tfx.components"), _without_init("tensorflow_model_analysis"):
+            yield
     finally:
         gc.freeze()
         gc.enable()
+
+
+def _without_init(package: str) -> contextlib.AbstractContextManager[None]:
+    """Lets a package's modules be imported without all that its `__init__` would bring."""
+    spec: Any = importlib.util.find_spec(package)
+    return _standing_in(package, importlib.util.module_from_spec(spec))
+
+
+@contextlib.contextmanager
+def _standing_in(package: str, module: Any) -> Iterator[None]:
+    if package in sys.modules:
+        yield
+        return
+    sys.modules[package] = module
+    try:
+        yield
+    finally:
+        for name in [name for name in sys.modules if f"{name}.".startswith(f"{package}.")]:
+            del sys.modules[name]

@@ -1,128 +1,138 @@
-"""The whole pipeline, from starting the command to its exit, beside stock TFX and a bare script.
+"""Each way to run the pipeline, and `predict`, beside stock TFX and a bare script.
 
-    python -m benchmarks.pipeline --rows 30000 1000000
-    python -m benchmarks.pipeline --rows 10000000 --sides ours
-    python -m benchmarks.pipeline --rows 10000 --copies 72 --sides ours floor
+    python -m benchmarks.pipeline --shapes 30k wide --sides tfx-cli floor
 
-Every side trains 100 trees of depth 6. Only ours also explains, reports and checks its export.
+Every side trains the same trees. Only ours also validates, explains, reports and checks its export.
 """
 
 import argparse
-import contextlib
+import itertools
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import threading
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
 
-import psutil
+import yaml
 
-from benchmarks.tables import write_csv
+from benchmarks.processes import Measurement, measure
+from benchmarks.shapes import FOREST, SHAPES, Shape
+from tests.kubeflow.launcher import Cluster
 
-CONFIG = """\
-data: {path: csv}
-label: label
-trainer: {n_trees: 100, max_depth: 6, learning_rate: 0.1, early_stopping: false}
-output: %s
-"""
-RUNNER = "from tfx_boost.pipeline import run_config\nrun_config(%r)\n"
-
-
-@dataclass
-class Measurement:
-    seconds: float = 0
-    stdout: str = ""
-    megabytes: dict[str, int] = field(default_factory=dict)
-    """The peak of all processes together, up to each line of progress, by its first word."""
+BARE_SCRIPT = [sys.executable, Path(__file__).with_name("bare_script.py")]
+STOCK_SCRIPT = [sys.executable, Path(__file__).with_name("stock_tfx.py")]
+TABLE = "csv/table.csv"
+STOCK_NAMES = {"ExampleGen": "CsvExampleGen", "Gate": "ExampleValidator"}
 
 
-def measure(command: list, folder: Path) -> Measurement:
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = os.environ | {"PATH": path, "LOCAL_HOME": str(folder / "tfx")}
-    result, peak, lines = Measurement(), [0], []
-
-    def watch(process: psutil.Popen) -> None:
-        while process.returncode is None:
-            with contextlib.suppress(psutil.Error):
-                family = [process, *process.children(recursive=True)]
-                peak[0] = max(peak[0], sum(member.memory_info().rss for member in family) >> 20)
-            time.sleep(0.2)
-
-    with tempfile.TemporaryFile("w+") as stdout:
-        start = time.perf_counter()
-        process = psutil.Popen(
-            command, env=environment, stdout=stdout, stderr=subprocess.PIPE, text=True
-        )
-        threading.Thread(target=watch, args=(process,), daemon=True).start()
-        for line in process.stderr:
-            lines.append(line)
-            step = line.partition(" ")[0]
-            result.megabytes[step], peak[0] = max(peak[0], result.megabytes.get(step, 0)), 0
-        if process.wait():
-            sys.exit("".join(lines[-30:]))
-        result.seconds = time.perf_counter() - start
-        result.megabytes["end"] = peak[0]
-        stdout.seek(0)
-        result.stdout = stdout.read()
-    return result
+def write_config(name: str, shape: Shape, folder: Path) -> Path:
+    settings = {
+        "data": {"path": "csv"},
+        "label": "label",
+        "trainer": shape.trainer,
+        "output": name,
+        "kubeflow": {"image": "unused", "volumes": [{"claim": "data", "mount": str(folder)}]},
+    }
+    path = folder / f"{name}.yaml"
+    path.write_text(yaml.safe_dump(settings))
+    return path
 
 
-def run_side(side: str, folder: Path) -> Measurement:
-    config, here = folder / f"{side}.yaml", Path(__file__).parent
-    config.write_text(CONFIG % side)
-    if side == "ours":
-        return measure(["tfx-boost", "run", config, "--json"], folder)
-    if side == "floor":
-        return measure([sys.executable, here / "bare_script.py", folder / "csv/table.csv"], folder)
-    if side == "stock":
-        options = ["--csv-dir", folder / "csv", "--label", "label", "--task", "binary"]
-        script = [sys.executable, here / "stock_tfx.py"]
-        return measure([*script, *options, "--out", folder / side], folder)
-    (folder / "runner.py").write_text(RUNNER % str(config))
+def run_ours(shape: Shape, folder: Path) -> Measurement:
+    return measure(["tfx-boost", "run", write_config("ours", shape, folder), "--json"], folder)
+
+
+def run_tfx_cli(shape: Shape, folder: Path) -> Measurement:
+    config, runner = write_config("tfx-cli", shape, folder), folder / "runner.py"
+    runner.write_text(f"from tfx_boost.pipeline import run_config\nrun_config({str(config)!r})\n")
     engine = ["--engine", "local"]
-    measure(["tfx", "pipeline", "create", *engine, "--pipeline_path", folder / "runner.py"], folder)
-    return measure(["tfx", "run", "create", *engine, "--pipeline_name", side], folder)
+    measure(["tfx", "pipeline", "create", *engine, "--pipeline_path", runner], folder)
+    return measure(["tfx", "run", "create", *engine, "--pipeline_name", "tfx-cli"], folder)
 
 
-def report(n_rows: int, n_columns: int, results: dict[str, Measurement]) -> None:
-    print(f"\n| {n_rows:,} rows by {n_columns:,} | Seconds | Times ours | Peak MB | AUC |")
-    print("|---|---|---|---|---|")
+def run_kubeflow(shape: Shape, folder: Path) -> Measurement:
+    """The compiled steps' processes, one after another, without a cluster's own delays."""
+    config, steps = write_config("kubeflow", shape, folder), {}
+    measure(["tfx-boost", "kubeflow", "compile", config, "--out", "spec.yaml"], folder)
+    cluster = Cluster(folder / "spec.yaml", folder / "bucket")
+    cluster.run(lambda line, pod: steps.update({line[3]: measure(line, Path(pod))}))
+    seconds = {name: round(step.seconds, 1) for name, step in steps.items()}
+    megabytes = {name: step.peak_megabytes for name, step in steps.items()}
+    return Measurement(sum(seconds.values()), json.dumps({"seconds": seconds}), megabytes)
+
+
+def run_floor(shape: Shape, folder: Path) -> Measurement:
+    flags = ["--forest"] if shape.trainer is FOREST else []
+    return measure([*BARE_SCRIPT, "train", TABLE, "floor.ubj", *flags], folder)
+
+
+def run_stock(shape: Shape, folder: Path) -> Measurement:
+    options = ["--csv-dir", "csv", "--label", "label", "--task", "binary", "--out", "stock"]
+    return measure([*STOCK_SCRIPT, *options], folder)
+
+
+SIDES = {"tfx-cli": run_tfx_cli, "kubeflow": run_kubeflow, "floor": run_floor, "stock": run_stock}
+
+
+def report_runs(shape: Shape, results: dict[str, Measurement]) -> None:
     printed = {side: json.loads(r.stdout) for side, r in results.items() if side != "tfx-cli"}
+    print(f"\n| {shape.title} | Seconds | Times ours | Peak MB | AUC | Log loss |")
+    print("|---|---|---|---|---|---|")
     for side, result in results.items():
-        ratio, peak = result.seconds / results["ours"].seconds, max(result.megabytes.values())
-        auc = f"{printed[side]['metrics']['auc']:.4f}" if side in printed else ""
-        print(f"| {side} | {result.seconds:.1f} | {ratio:.1f} | {peak:,} | {auc} |")
-    print("\n| Component | Seconds | Peak MB | Stock, seconds |\n|---|---|---|---|")
+        ratio = result.seconds / results["ours"].seconds
+        cells = [side, f"{result.seconds:.1f}", f"{ratio:.2f}", f"{result.peak_megabytes:,}"]
+        metrics = printed.get(side, {}).get("metrics", {})
+        cells += [f"{metrics[name]:.4f}" if name in metrics else "" for name in ("auc", "log_loss")]
+        print(f"| {' | '.join(cells)} |")
+
+    print("\n| Component | Seconds | Peak MB | Kubeflow step | Stock |\n|---|---|---|---|---|")
+    steps = printed.get("kubeflow", {}).get("seconds", {})
     stock = printed.get("stock", {}).get("wall_seconds", {})
-    renamed = {"ExampleGen": "CsvExampleGen", "Gate": "ExampleValidator"}
-    for step, seconds in printed["ours"]["seconds"].items():
-        peak, theirs = results["ours"].megabytes[step], stock.get(renamed.get(step, step), "")
-        print(f"| {step} | {seconds:.2f} | {peak or ''} | {theirs} |", flush=True)
+    for name, seconds in printed["ours"]["seconds"].items():
+        others = f"{steps.get(name, '')} | {stock.get(STOCK_NAMES.get(name, name), '')}"
+        print(f"| {name} | {seconds:.2f} | {results['ours'].megabytes[name] or ''} | {others} |")
+
+
+def report_predictions(shape: Shape, folder: Path) -> None:
+    with (folder / TABLE).open() as table, (folder / "head.csv").open("w") as head:
+        head.writelines(itertools.islice(table, 1 + shape.explained_rows))
+    cases = {"predict": (TABLE, [])}
+    if shape.explained_rows:
+        cases[f"predict --explain, {shape.explained_rows:,} rows"] = ("head.csv", ["--explain"])
+    print("\n| Command | Seconds | Bare script | Times ours |\n|---|---|---|---|")
+    for title, (file, flags) in cases.items():
+        command = ["tfx-boost", "predict", "ours/serving", file, "--out", "scores.csv", *flags]
+        ours = measure(command, folder).seconds
+        floor = measure([*BARE_SCRIPT, "predict", file, "floor.ubj", *flags], folder).seconds
+        print(f"| {title} | {ours:.1f} | {floor:.1f} | {floor / ours:.2f} |")
+
+
+def compare(shape: Shape, sides: list[str], is_reported: bool = True) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "csv").mkdir()
+        shape.write_csv(folder / TABLE)
+        time.sleep(1)  # A file any younger would be watched for further writes.
+        results = {"ours": run_ours(shape, folder)}
+        results |= {side: SIDES[side](shape, folder) for side in sides}
+        if is_reported:
+            report_runs(shape, results)
+            again = run_ours(shape, folder).seconds
+            print(f"\nA run with nothing new takes {again:.1f} s.")
+            if "floor" in sides:
+                report_predictions(shape, folder)
+            sys.stdout.flush()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rows", type=int, nargs="+", default=[1000, 30_000, 1_000_000])
-    parser.add_argument("--copies", type=int, default=1, help="times 28 columns")
-    sides = ["ours", "tfx-cli", "floor", "stock"]
-    parser.add_argument("--sides", nargs="+", choices=sides, default=sides)
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=["1k", "30k"])
+    parser.add_argument("--sides", nargs="*", choices=SIDES, default=list(SIDES))
     arguments = parser.parse_args()
-
-    # The first, unreported, fills Numba's cache and the system's.
-    for index, n_rows in enumerate([3000, *arguments.rows]):
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch)
-            (folder / "csv").mkdir()
-            write_csv(n_rows, folder / "csv" / "table.csv", arguments.copies if index else 1)
-            time.sleep(1)  # A file any younger would be watched for further writes.
-            chosen = dict.fromkeys(["ours", *arguments.sides * bool(index)])
-            results = {side: run_side(side, folder) for side in chosen}
-        if index:
-            report(n_rows, 28 * arguments.copies, results)
+    measure([sys.executable, "-m", "tfx_boost.kubeflow.kernels"], Path.cwd())
+    compare(SHAPES["1k"], [], is_reported=False)  # Fills the system's cache of the libraries.
+    for name in arguments.shapes:
+        compare(SHAPES[name], arguments.sides)
 
 
 if __name__ == "__main__":

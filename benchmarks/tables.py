@@ -1,10 +1,7 @@
 """Seeded synthetic tables that the benchmarks share."""
 
-from pathlib import Path
-
 import numpy as np
 import pyarrow as pa
-from pyarrow import csv
 
 CARDINALITIES = (2, 3, 5, 8, 12, 30, 50, 200)
 
@@ -37,20 +34,6 @@ def mixed_table(n_rows: int, seed: int = 0) -> pa.Table:
     margin -= np.median(margin)
     columns["label"] = pa.array((rng.logistic(size=n_rows) < margin).astype(np.int64))
     return pa.table(columns)
-
-
-def write_csv(n_rows: int, path: Path, copies: int = 1) -> None:
-    """A `mixed_table` of any length, a million rows at a time, with `copies` times the columns."""
-    with path.open("wb") as file:
-        for seed, start in enumerate(range(0, n_rows, 1_000_000)):
-            table = mixed_table(min(n_rows - start, 1_000_000), seed)
-            for copy in range(1, copies):
-                noise = mixed_table(len(table), 1000 * copy + seed).drop(["label"])
-                for name, column in zip(noise.column_names, noise.columns, strict=True):
-                    table = table.append_column(f"{name}_{copy}", column)
-            if start == 0:  # CsvExampleGen would keep the quotes that Arrow puts round the names.
-                file.write((",".join(table.column_names) + "\n").encode())
-            csv.write_csv(table, file, csv.WriteOptions(include_header=False))
 
 
 def as_matrix(table: pa.Table, label: str = "label") -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from google.protobuf.message import Message
 from tfx import v1 as tfx
 from tfx.types.standard_artifacts import Examples
 
@@ -62,13 +63,23 @@ def test_we_read_what_a_stock_example_gen_wrote(stock):
     assert never_trained_on(uri, info).all()
 
 
+def plain_figures(message):
+    """Every single value in a proto, by its path. TFDV's median is from a sketch."""
+    figures = {}
+    for field, value in message.ListFields():
+        if isinstance(value, Message):
+            figures |= {f"{field.name}.{key}": it for key, it in plain_figures(value).items()}
+        elif isinstance(value, int | float) and field.name != "median":
+            figures[field.name] = value
+    return {key: value for key, value in figures.items() if "num_values_histogram" not in key}
+
+
 def test_a_stock_statistics_gen_reads_our_examples_and_agrees_with_us(stock, tmp_path):
     _, ours, _, uri = stock
     write_statistics(ours.uri, tmp_path)
     expected, found = profiles(read_statistics(uri)), profiles(read_statistics(tmp_path))
     assert found.keys() == expected.keys()
     for name, column in expected.items():
-        assert (found[name].present, found[name].rows) == (column.present, column.rows)
         assert found[name].counts == column.counts
-        assert found[name].feature.num_stats.mean == pytest.approx(column.feature.num_stats.mean)
+        assert plain_figures(found[name].feature) == pytest.approx(plain_figures(column.feature))
         assert found[name].quantiles[::10] == pytest.approx(column.quantiles, rel=0.05, abs=2)

@@ -1,10 +1,12 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import tensorflow as tf
 import tensorflow_data_validation as tfdv
 from scipy.spatial.distance import jensenshannon
 from tensorflow_metadata.proto.v0.anomalies_pb2 import Anomalies, AnomalyInfo
+from tensorflow_metadata.proto.v0.statistics_pb2 import CommonStatistics, FeatureNameStatistics
 
 from benchmarks import BEAM_ARGS
 from tests.tables.frames import Run
@@ -15,6 +17,7 @@ from tfx_boost.validation.gate import Baseline, validate
 from tfx_boost.validation.profile import profiles
 from tfx_boost.validation.schema import read_schema, write_schema
 from tfx_boost.validation.statistics import as_list, read_statistics, write_statistics
+from tfx_boost.validation.summaries import CategorySummary, NumberSummary
 
 
 def month(number, n_rows=2000):
@@ -255,6 +258,24 @@ def test_statistics_of_more_rows_than_the_sample_match_numpy(tmp_path):
     assert ranks == pytest.approx(np.linspace(0, 1, 101), abs=0.02)
 
 
+def test_summaries_of_many_batches_match_numpy():
+    rng = np.random.default_rng(0)
+    numbers, codes = NumberSummary(rng), CategorySummary()
+    values = np.sort(rng.normal(1e4, 1, 400_000)).astype(np.float32)
+    texts = np.where(rng.random(len(values)) < 0.3, "common", np.arange(len(values)).astype(str))
+    for rows in [*np.split(np.arange(len(values)), 8), []]:
+        numbers.add(pa.array(np.append(values[rows], np.float32("inf"))))
+        codes.add(pa.array(texts[rows], pa.string()))
+    feature, common = FeatureNameStatistics(), CommonStatistics(num_non_missing=len(values))
+    numbers.describe(feature, common)
+    found, exact = feature.num_stats, values.astype(float)
+    expected = (exact.mean(), exact.std(), exact.min(), np.inf)
+    assert (found.mean, found.std_dev, found.min, found.max) == pytest.approx(expected)
+    codes.describe(feature, common)
+    assert feature.string_stats.unique == pytest.approx(len(set(texts)), rel=0.03)
+    assert feature.string_stats.top_values[0].frequency == (texts == "common").sum()
+
+
 @pytest.mark.parametrize(
     ("stores", "stops"),
     [
@@ -296,12 +317,16 @@ def test_stock_examples_lose_their_unlabelled_rows_and_too_many_stop_the_run(tmp
     assert not validate(*uris, ValidationSettings(max_unlabelled=0.4), label="y").stop
 
 
-def test_true_and_false_in_another_case_are_no_new_categories(tmp_path):
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(["true", "false"], ["TRUE", "FALSE"]), (["a b", "c"], ["a\N{NO-BREAK SPACE}b", "c"])],
+)
+def test_spellings_that_the_model_takes_for_one_are_no_new_categories(tmp_path, before, after):
     def frame(number, words):
         return month(number, 300)[["miles", "y"]].assign(member=np.resize(words, 300))
 
-    first = Gate(tmp_path, frame(1, ["true", "false"]))
-    assert Gate(tmp_path, {"2.csv": frame(2, ["TRUE", "FALSE"])}, first).found == set()
+    first = Gate(tmp_path, frame(1, before))
+    assert Gate(tmp_path, {"2.csv": frame(2, after)}, first).found == set()
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,9 @@ def load_custom_metric(path: str) -> Callable[[Outcomes], Estimate]:
     parameters = inspect.signature(function).parameters
 
     def call(rows: Outcomes) -> float:
-        predicted = rows.predicted if rows.predicted.shape[1] > 2 else rows.value
+        n_outputs = rows.predicted.shape[1]
+        label = rows.label.astype(int if n_outputs > 1 else float)
+        predicted = rows.predicted if n_outputs > 2 else rows.value
         weights = {"sample_weight": rows.weight.copy()} if "sample_weight" in parameters else {}
         if not weights and (rows.weight != 1).any():
             raise ConfigError(
@@ -27,10 +29,11 @@ def load_custom_metric(path: str) -> Callable[[Outcomes], Estimate]:
                 "`sample_weight` argument."
             )
         try:
-            return float(function(rows.label.copy(), predicted.copy(), **weights))
+            return float(function(label, predicted.copy(), **weights))
         except Exception as error:
-            # This is how scikit-learn's metrics decline rows that all have one label.
-            if isinstance(error, ValueError | ZeroDivisionError) and np.ptp(rows.label) == 0:
+            # This is how scikit-learn's metrics decline rows that lack a class, as a slice may.
+            is_partial = len(np.unique(rows.label)) < max(n_outputs, 2)
+            if isinstance(error, ValueError | ZeroDivisionError) and is_partial:
                 return math.nan
             raise ConfigError(f"evaluation: the metric {path!r} failed: {error!r}") from error
 

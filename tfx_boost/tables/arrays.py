@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 import numpy as np
@@ -43,13 +44,18 @@ def without(values: pa.Array, unwanted: pa.Array) -> pa.Array:
     return pc.if_else(pc.fill_null(unwanted, False), pa.scalar(None, values.type), values)
 
 
-def holds(texts: pa.Array, character: str) -> bool:
-    """Whether any of the texts holds an ASCII character: one scan of their shared buffer."""
+def text_bytes(texts: pa.Array) -> NDArray[np.uint8]:
+    """The UTF-8 of all the texts, end to end. One scan of it is far quicker than one of each."""
     if texts.null_count == len(texts):
-        return False
+        return np.empty(0, np.uint8)
     _, offsets, data = texts.buffers()
     ends = np.frombuffer(offsets, np.int32)[texts.offset :]
-    return bool((np.frombuffer(data, np.uint8)[ends[0] : ends[len(texts)]] == ord(character)).any())
+    return np.frombuffer(data, np.uint8)[ends[0] : ends[len(texts)]]
+
+
+def holds(texts: pa.Array, character: str) -> bool:
+    """Whether any of the texts holds an ASCII character."""
+    return bool((text_bytes(texts) == ord(character)).any())
 
 
 def conform(table: pa.Table, types: dict[str, ColumnType]) -> pa.Table:
@@ -90,6 +96,31 @@ def from_lists(lists: pa.Array) -> pa.Array | None:
     if len(values) == len(lists):
         return values
     return values.take(pa.array(np.cumsum(lengths) - 1, mask=lengths == 0))
+
+
+def plain_values(column: pa.ChunkedArray) -> pa.Array | None:
+    """The column as numbers, text, booleans or dates, or None if it holds something else."""
+    values = whole(column)
+    if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
+        values = from_lists(values)
+    if values is None:
+        return None
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    kind = values.type
+    if pa.types.is_float16(kind):
+        return pa.array(values.to_numpy(zero_copy_only=False).astype(np.float32))
+    if pa.types.is_decimal(kind):
+        return values.cast(pa.float64())
+    if kind == pa.uint64() and (pc.max(values).as_py() or 0) >= 2**63:
+        return values.cast(pa.string())
+    if pa.types.is_duration(kind):
+        return pa.array(values.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+    if pa.types.is_primitive(kind) or pa.types.is_null(kind) or kind == pa.string():
+        return values
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return values.cast(pa.string())
+    return None
 
 
 def read_ahead(items: Iterable[T]) -> Iterator[T]:

@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 
 from tfx_boost.config.data import ColumnType, DataSettings
 from tfx_boost.tables import dates, numbers
-from tfx_boost.tables.arrays import ARROW_TYPES, flags, from_lists, holds, whole, without
+from tfx_boost.tables.arrays import (
+    ARROW_TYPES,
+    flags,
+    holds,
+    text_bytes,
+    without,
+)
 from tfx_boost.tables.inference import STAND_INS, guess_type
 from tfx_boost.tables.source import Source
 
@@ -269,33 +275,8 @@ def _respelt_classes(texts: pa.Array, parsed: pa.Array) -> bool:
 
 def _composed(texts: pa.Array) -> pa.Array:
     """The texts with each accent joined to its letter, as everywhere but on macOS."""
-    if pc.all(pc.string_is_ascii(texts)).as_py() is not False:
+    if text_bytes(texts).max(initial=0) < 128:
         return texts
     encoded = texts.dictionary_encode()
     distinct = [unicodedata.normalize("NFC", text) for text in encoded.dictionary.to_pylist()]
     return pa.array(distinct, pa.string()).take(encoded.indices)
-
-
-def plain_values(column: pa.ChunkedArray) -> pa.Array | None:
-    """The column as numbers, text, booleans or dates, or None if it holds something else."""
-    values = whole(column)
-    if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
-        values = from_lists(values)
-    if values is None:
-        return None
-    if pa.types.is_dictionary(values.type):
-        values = values.dictionary_decode()
-    kind = values.type
-    if pa.types.is_float16(kind):
-        return pa.array(values.to_numpy(zero_copy_only=False).astype(np.float32))
-    if pa.types.is_decimal(kind):
-        return values.cast(pa.float64())
-    if kind == pa.uint64() and (pc.max(values).as_py() or 0) >= 2**63:
-        return values.cast(pa.string())
-    if pa.types.is_duration(kind):
-        return pa.array(values.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
-    if pa.types.is_primitive(kind) or pa.types.is_null(kind) or kind == pa.string():
-        return values
-    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return values.cast(pa.string())
-    return None

@@ -1,5 +1,6 @@
 """Dates as people write them, and their one ISO form."""
 
+import re
 from datetime import datetime
 from functools import lru_cache
 
@@ -22,6 +23,7 @@ _STAMP = (
     r"[ \x{202f}]?(?P<half>[AaPp][Mm])? ?"
     r"(?:Z|UTC|GMT|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?$"
 )
+_NO_MARK = re.compile(r"[^\W_]|[\s%]")
 _DAY = 86_400
 _SERIAL_OF_1970 = 25_569
 
@@ -83,9 +85,16 @@ def to_seconds(values: pa.Array) -> NDArray[np.float64]:
 @lru_cache(maxsize=1 << 16)
 def _start_of(day: str, formats: tuple[str, ...]) -> float:
     # Arrow's strptime would take 31 February for a day in March.
-    for spelling in formats:
+    for spelling in _candidates(_NO_MARK.sub("", day), formats):
         try:
             return float((datetime.strptime(day, spelling) - datetime(1970, 1, 1)).days * _DAY)
         except ValueError:
             continue
     return np.nan
+
+
+@lru_cache(maxsize=256)
+def _candidates(marks: str, formats: tuple[str, ...]) -> list[str]:
+    """The formats with this punctuation, as strptime is slow to fail. The user's may hide some."""
+    fitting = [spelling for spelling in formats if _NO_MARK.sub("", spelling) == marks]
+    return fitting if formats[0] in (*fitting, *_CLEAR) else [formats[0], *fitting]

@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 
 from tfx_boost.config.data import ColumnType
 from tfx_boost.tables import dates, numbers
-from tfx_boost.tables.arrays import flags
 
 # These mean "no value" among numbers and dates, but can be categories among text.
 STAND_INS = pa.array(
@@ -38,16 +37,12 @@ def guess_type(texts: pa.Array, date_formats: list[tuple[str, ...]], typed: bool
         return Guess(None if texts.null_count == len(texts) else "text")
     values, counts = counted.field("values"), np.asarray(counted.field("counts"))
 
-    is_number = numbers.are_numbers(values, ".") | numbers.are_numbers(values, ",")
-    sample = values[:_DATE_SAMPLE]
-    sample_dates = sample.filter(pc.match_substring_regex(sample, r"\d\d"))
-    if 2 * len(sample_dates) > len(sample):
-        n_dates = max(np.isfinite(dates.parse_dates(sample_dates, f)).sum() for f in date_formats)
-        if _mostly(n_dates, len(sample) - n_dates):
-            return Guess("date")
+    if _are_dates(values[:_DATE_SAMPLE], date_formats):
+        return Guess("date")
     if typed:
         return Guess("text")
 
+    is_number = numbers.are_numbers(values, ".,")
     n_numbers, n_others = int(is_number.sum()), int((~is_number).sum())
     if n_numbers and numbers.first_code(values.filter(pa.array(is_number))):
         return Guess("text")
@@ -59,8 +54,18 @@ def guess_type(texts: pa.Array, date_formats: list[tuple[str, ...]], typed: bool
         other = values[int(np.argmin(is_number))].as_py()
         return Guess("text", f"mixes numbers with values such as {other!r}, and is read as text")
     varied = len(values) > _FEW or len(values) == counts.sum() > 2
-    has_digit = flags(pc.match_substring_regex(values[:1], r"\d")).all()
-    return Guess("float" if varied and has_digit and numbers.shared_unit(values) else "text")
+    return Guess("float" if varied and numbers.shared_unit(values) else "text")
+
+
+def _are_dates(sample: pa.Array, date_formats: list[tuple[str, ...]]) -> bool:
+    likely = sample.filter(pc.match_substring_regex(sample, r"\d\d"))
+    if 2 * len(likely) <= len(sample):
+        return False
+    for formats in date_formats:
+        n_dates = np.isfinite(dates.parse_dates(likely, formats)).sum()
+        if _mostly(n_dates, len(sample) - n_dates):
+            return True
+    return False
 
 
 def _mostly(n_fitting: int, n_others: int) -> bool:

@@ -1,5 +1,8 @@
 """Numbers as people write them."""
 
+import re
+from collections import Counter
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,9 +12,8 @@ from tfx_boost.tables.arrays import flags, holds
 
 EXACT_LIMIT = 2**53
 _SPACERS = " '\u00a0\u202f\u2019"
-_UNIT = (
-    r"^(?P<before>[$€£¥₹]|[A-Z]{3} )? ?[-+]?\d[\d.,]*"
-    r"(?P<after>[\s\x{a0}]?[%$€£¥₹]|[\s\x{a0}][\p{L}°/²³]{1,8})?$"
+_UNIT = re.compile(
+    r"([$€£¥₹]|[A-Z]{3} )? ?[-+]?[0-9][0-9.,]*(\s?[%$€£¥₹]|\s(?:[^\W\d_]|[°/]){1,8})?"
 )
 
 
@@ -26,13 +28,18 @@ def _pattern(point: str, comma: str) -> str:
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
-def are_numbers(texts: pa.Array, mark: str) -> NDArray[np.bool_]:
-    return flags(pc.match_substring_regex(texts, _PATTERNS[mark]))
+def are_numbers(texts: pa.Array, marks: str) -> NDArray[np.bool_]:
+    """Which texts are numbers with one of these decimal marks."""
+    # Arrow compiles a pattern at every call, and these take longer than a short column does.
+    if not pc.any(pc.match_substring_regex(texts, r"(?i)^([^a-z]|inf)")).as_py():
+        return np.zeros(len(texts), bool)
+    return flags(pc.match_substring_regex(texts, "|".join(_PATTERNS[mark] for mark in marks)))
 
 
 def decimal_mark(table: pa.Table) -> str | None:
     """The decimal mark, if the first rows hold numbers that allow only one."""
-    head = [column for column in table.slice(0, 500).columns if column.type == pa.string()]
+    n_rows = np.clip(50_000 // max(table.num_columns, 1), 50, 500)
+    head = [column for column in table.slice(0, n_rows).columns if column.type == pa.string()]
     if not head:
         return None
     texts = pc.utf8_trim_whitespace(pa.concat_arrays([c for texts in head for c in texts.chunks]))
@@ -59,7 +66,7 @@ def parse_plain(texts: pa.Array) -> pa.Array | None:
         numbers = texts.cast(pa.float64())
     except pa.ArrowInvalid:
         return None
-    if (pc.max(pc.abs(numbers)).as_py() or 0) < EXACT_LIMIT:
+    if not (np.abs(numbers.to_numpy(zero_copy_only=False)) >= EXACT_LIMIT).any():
         return numbers
     try:
         return texts.cast(pa.int64())
@@ -79,10 +86,8 @@ def first_code(texts: pa.Array) -> str | None:
 
 
 def shared_unit(texts: pa.Array) -> str | None:
-    """The unit, such as `$` or `kg`, that most of the texts carry beside a number."""
-    parts = pc.extract_regex(texts, _UNIT).drop_null()
-    if not len(parts):
-        return None
-    units = pc.utf8_trim_whitespace(pc.binary_join_element_wise(*parts.flatten(), ""))
-    commonest = max(units.value_counts().to_pylist(), key=lambda unit: unit["counts"])
-    return commonest["values"] or None if commonest["counts"] > 0.8 * len(texts) else None
+    """The unit, such as `$` or `kg`, that most of the first texts carry beside a number."""
+    sample = texts[:200].to_pylist()
+    matches = filter(None, map(_UNIT.fullmatch, sample))
+    units = Counter("".join(match.groups("")).strip() for match in matches)
+    return next((unit for unit, count in units.items() if unit and count > 0.8 * len(sample)), None)

@@ -15,8 +15,9 @@ import pyarrow.compute as pc
 from tfx_boost.config.data import ColumnType, DataSettings
 from tfx_boost.config.section import nearest
 from tfx_boost.errors import DataError
-from tfx_boost.tables.arrays import ARROW_TYPES, flags, read_ahead
-from tfx_boost.tables.column import BadValueError, Column, plain_values
+from tfx_boost.model.threads import run_tasks
+from tfx_boost.tables.arrays import ARROW_TYPES, flags, plain_values, read_ahead
+from tfx_boost.tables.column import BadValueError, Column
 from tfx_boost.tables.formats import open_source
 from tfx_boost.tables.numbers import decimal_mark
 from tfx_boost.tables.source import Source
@@ -110,31 +111,47 @@ class TableReader:
                 decimal = decimal_mark(raw)
                 if source.has_header:
                     self._require(source, list(all_names))
-            converted, faults = {}, []
-            for name, chunks in zip(names, raw.columns, strict=True):
-                if self._wanted is not None and name not in self._wanted:
-                    continue
-                values = plain_values(chunks)
-                if values is None:
-                    self._leave_out(source, name, chunks.type)
-                    continue
-                column = self._column(name)
-                if name in self._verbatim:
-                    converted[name] = values.cast(pa.string())
-                    continue
+            plain = dict(self._plain_columns(source, names, raw))
+            for name in plain:
                 if name not in started:
-                    column.start(source, decimal)
+                    self._column(name).start(source, decimal)
                     started.add(name)
-                try:
-                    converted[name] = self._rounded(name, column.convert(values))
-                except BadValueError as error:
-                    faults.append(Fault(column, error))
+            converted, faults = self._converted(plain, len(raw))
             if faults:
                 raise UnreadableValuesError(source, first_row, faults)
             first_row += len(raw)
             yield self._assembled(converted, len(raw))
         if first_row:
             self._require(source, list(all_names))
+
+    def _plain_columns(
+        self, source: Source, names: list[str], raw: pa.Table
+    ) -> Iterator[tuple[str, pa.Array]]:
+        for name, chunks in zip(names, raw.columns, strict=True):
+            if self._wanted is None or name in self._wanted:
+                if (values := plain_values(chunks)) is None:
+                    self._leave_out(source, name, chunks.type)
+                else:
+                    yield name, values
+
+    def _converted(
+        self, plain: dict[str, pa.Array], n_rows: int
+    ) -> tuple[dict[str, pa.Array], list[Fault]]:
+        names, converted, errors = list(plain), dict(plain), {}
+
+        def convert(index: int) -> None:
+            name = names[index]
+            if name in self._verbatim:
+                converted[name] = plain[name].cast(pa.string())
+                return
+            try:
+                converted[name] = self._rounded(name, self._columns[name].convert(plain[name]))
+            except BadValueError as error:
+                errors[name] = error
+
+        # On short columns, threads would only wait for each other's Python.
+        run_tasks(convert, len(names), None if n_rows > 10_000 else 1)
+        return converted, [Fault(self._columns[it], errors[it]) for it in names if it in errors]
 
     def _assembled(self, converted: dict[str, pa.Array], n_rows: int) -> pa.Table:
         """The wanted columns in their order. Rows of JSON may lack some."""

@@ -15,10 +15,13 @@ from tensorflow_metadata.proto.v0.schema_pb2 import (
     IntDomain,
     Schema,
 )
-from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
+from tensorflow_metadata.proto.v0.statistics_pb2 import (
+    DatasetFeatureStatistics,
+    DatasetFeatureStatisticsList,
+)
 
 from tfx_boost.validation.findings import Finding, Kind
-from tfx_boost.validation.profile import profiles
+from tfx_boost.validation.profile import Profiles
 from tfx_boost.validation.schema import is_constrained
 from tfx_boost.validation.statistics import as_list
 
@@ -34,28 +37,23 @@ _TYPES: dict[Kind, int] = {
 
 
 def broken_constraints(
-    statistics: DatasetFeatureStatistics,
-    schema: Schema,
-    where: str,
-    previous: DatasetFeatureStatistics | None,
+    columns: Profiles, schema: Schema, where: str, previous: Profiles
 ) -> Iterator[Finding]:
     """TFDV's anomalies in the columns that both the schema and the data have."""
-    columns = profiles(statistics)
     # TFDV's time grows with the square of the columns, so it gets those that can fail.
-    limited, chosen = Schema(), DatasetFeatureStatistics(num_examples=statistics.num_examples)
+    limited = Schema()
     limited.string_domain.extend(schema.string_domain)
     limited.default_environment.extend(schema.default_environment)
     for feature in schema.feature:
         column = columns.get(feature.name)
         if column and (is_constrained(feature) or column.is_text != (feature.type == BYTES)):
-            chosen.features.append(column.feature)
             limited.feature.append(feature)
             if not column.is_text and feature.type in (INT, FLOAT):
                 _follow_number_type(limited.feature[-1], column.is_integer)
     if not limited.feature:
         return
     found = tfdv.validate_statistics(
-        as_list(chosen), limited, previous_statistics=previous and as_list(previous)
+        _described(columns, limited), limited, previous_statistics=_described(previous, limited)
     )
     for _, anomaly in sorted(found.anomaly_info.items()):
         yield Finding(
@@ -87,6 +85,15 @@ def write_anomalies(out_uri: Path, split: str, schema: Schema, findings: Iterabl
     folder = out_uri / f"Split-{split}"
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "SchemaDiff.pb").write_bytes(anomalies.SerializeToString(deterministic=True))
+
+
+def _described(columns: Profiles, schema: Schema) -> DatasetFeatureStatisticsList | None:
+    """The statistics of the schema's columns, if there are any."""
+    chosen = [columns[feature.name] for feature in schema.feature if feature.name in columns]
+    if not chosen:
+        return None
+    features = [column.feature for column in chosen]
+    return as_list(DatasetFeatureStatistics(num_examples=chosen[0].rows, features=features))
 
 
 def _follow_number_type(feature: Feature, is_integer: bool) -> None:

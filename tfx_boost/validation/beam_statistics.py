@@ -6,20 +6,23 @@ from pathlib import Path
 import apache_beam as beam
 import pyarrow as pa
 import tensorflow_data_validation as tfdv
-from tensorflow_metadata.proto.v0.schema_pb2 import Schema
+from tensorflow_metadata.proto.v0.schema_pb2 import INT, Schema
 
 from tfx_boost.tables.parts import count_row_groups, read_lists
-from tfx_boost.validation.histograms import N_QUANTILES
+from tfx_boost.validation.summaries import MAX_CATEGORIES, N_QUANTILES
 
 
 def write_on_beam(
-    jobs: dict[Path, list[Path]], codes: Schema, max_categories: int, beam_args: Sequence[str]
+    jobs: dict[Path, list[Path]], codes: Sequence[str], beam_args: Sequence[str]
 ) -> None:
     """Write to each key the statistics of its Parquet files, which the workers must see too."""
+    schema = Schema()
+    for code in codes:
+        schema.feature.add(name=code, type=INT).int_domain.is_categorical = True
     options = tfdv.StatsOptions(
-        schema=codes,
+        schema=schema,
         num_quantiles_histogram_buckets=N_QUANTILES,
-        num_rank_histogram_buckets=max_categories,
+        num_rank_histogram_buckets=MAX_CATEGORIES,
     )
     with beam.Pipeline(argv=list(beam_args)) as pipeline:
         for target, paths in jobs.items():

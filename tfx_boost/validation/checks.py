@@ -196,13 +196,14 @@ def _rescaling(old: Profile, new: Profile, limit: float) -> str | None:
     if min(n_before, n_now) < _MIN_VALUES:
         return None
     level = np.log(size_now / size_before)
-    spreads = [_spread(profile.quantiles) for profile in (old, new)]
-    spread = np.log(spreads[1] / spreads[0])
+    if abs(level) < np.log(limit):
+        return None
+    spread = np.log(_spread(new.quantiles) / _spread(old.quantiles))
     # The error of a median, in logarithms, grows with how many orders of size the values span.
     sizes = np.abs(old.quantiles[old.quantiles != 0])
     scatter = np.std(np.log(sizes)) if len(sizes) > 2 else 1.0
     noise = _SIGMAS * 1.25 * scatter * np.sqrt(1 / n_before + 1 / n_now)
-    if abs(level) < max(np.log(limit), noise) or spread * np.sign(level) < abs(level) / 2:
+    if abs(level) < noise or spread * np.sign(level) < abs(level) / 2:
         return None
     return f"about {np.exp(abs(level)):,.0f} times as {'large' if level > 0 else 'small'}"
 

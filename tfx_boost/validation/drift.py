@@ -1,17 +1,16 @@
 """How far a column's distribution has moved."""
 
 import numpy as np
-from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
 
 from tfx_boost.validation.findings import Distance
-from tfx_boost.validation.profile import Profile, profiles
+from tfx_boost.validation.profile import Profile, Profiles
 
 
-def distances(old: DatasetFeatureStatistics, new: DatasetFeatureStatistics) -> dict[str, Distance]:
+def distances(old: Profiles, new: Profiles) -> dict[str, Distance]:
     """By column: Jensen-Shannon for numbers and L-infinity for categories."""
-    before, found = profiles(old), {}
-    for name, now in profiles(new).items():
-        was = before.get(name)
+    found = {}
+    for name, now in new.items():
+        was = old.get(name)
         if was and was.counts and now.counts:
             found[name] = Distance(measure="l_infinity", value=_l_infinity(was, now))
         elif was and len(was.quantiles) and len(now.quantiles):

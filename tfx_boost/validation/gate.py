@@ -4,8 +4,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
-
 from tfx_boost.config.validation import ValidationSettings
 from tfx_boost.tables.examples import labelled, read_info
 from tfx_boost.tables.info import TableInfo
@@ -13,7 +11,7 @@ from tfx_boost.validation.anomalies import broken_constraints, write_anomalies
 from tfx_boost.validation.checks import changes, stuck_label
 from tfx_boost.validation.drift import distances
 from tfx_boost.validation.findings import Distance, Finding, Kind, Validation
-from tfx_boost.validation.profile import profiles
+from tfx_boost.validation.profile import Profiles, profiles
 from tfx_boost.validation.schema import is_edited, read_schema
 from tfx_boost.validation.statistics import read_span_statistics, read_statistics
 from tfx_boost.validation.structure import absent_from_data, structural_findings
@@ -46,23 +44,27 @@ def validate(
     Columns in `ignore`, and the `accepted` pairs of column and kind, are reported but do not stop.
     """
     info, schema = read_info(labelled(examples_uri, label)), read_schema(schema_uri)
-    train, evaluation = (read_statistics(statistics_uri, split) for split in ("train", "eval"))
+    train_statistics = read_statistics(statistics_uri)
+    train, evaluation = (
+        profiles(train_statistics),
+        profiles(read_statistics(statistics_uri, "eval")),
+    )
     earlier = baseline.info if baseline else None
     findings = list(structural_findings(info, earlier, label, settings))
     if settings.schema_path:
         findings += absent_from_data(schema, info)
 
     spans = _new_spans(info, statistics_uri) if baseline else {}
-    normal = read_statistics(baseline.statistics_uri) if baseline else None
+    normal = profiles(read_statistics(baseline.statistics_uri)) if baseline else {}
     if baseline and spans:
-        _adopt_accepted_changes(normal, baseline, settings)
+        normal |= _accepted_columns(normal, baseline, settings)
     elif baseline:
         spans = {_TRAINING_ROWS: train}  # Only the settings changed, or the window shrank.
     drift: dict[str, Distance] = {}
-    for where, statistics in spans.items():
-        findings += _changed(normal, statistics, where, info, settings)
-        measured = distances(normal, statistics)
-        findings += _distant(measured, normal, statistics, "drift", where, info, settings)
+    for where, columns in spans.items():
+        findings += _changed(normal, columns, where, info, settings)
+        measured = distances(normal, columns)
+        findings += _distant(measured, normal, columns, "drift", where, info, settings)
         for name, distance in measured.items():
             drift[name] = max(distance, drift.get(name, distance), key=lambda d: d.value)
 
@@ -71,14 +73,14 @@ def validate(
     if info.recipe.training_rows is not None:
         findings += _changed(train, evaluation, _EVAL_ROWS, info, settings)
 
-    if settings.schema_path or is_edited(schema, train):
-        for where, statistics in {_TRAINING_ROWS: train, _EVAL_ROWS: evaluation, **spans}.items():
-            findings += broken_constraints(statistics, schema, where, normal)
+    if settings.schema_path or is_edited(schema, train_statistics):
+        for where, columns in {_TRAINING_ROWS: train, _EVAL_ROWS: evaluation, **spans}.items():
+            findings += broken_constraints(columns, schema, where, normal)
 
     for finding in findings:
         if finding.column == label and finding.kind in ("unseen_categories", "placeholder"):
             finding.remedy = "`data.label_map` renames labels, or drops their rows."
-    if baseline and spans and _TRAINING_ROWS not in spans:
+    if spans and _TRAINING_ROWS not in spans:
         findings += _stuck(normal, spans, label)
 
     findings = _settled(findings, {*ignore, *settings.ignore}, accepted)
@@ -90,50 +92,44 @@ def validate(
     )
 
 
-def _new_spans(info: TableInfo, statistics_uri: Path) -> dict[str, DatasetFeatureStatistics]:
+def _new_spans(info: TableInfo, statistics_uri: Path) -> dict[str, Profiles]:
     return {
-        span.name: statistics
+        span.name: profiles(statistics)
         for index, span in enumerate(info.spans)
         if span.rows and (statistics := read_span_statistics(statistics_uri, index))
     }
 
 
-def _adopt_accepted_changes(
-    normal: DatasetFeatureStatistics, baseline: Baseline, settings: ValidationSettings
-) -> None:
-    """Where the serving model's newest span broke with the rest of its data, expect the same.
+def _accepted_columns(
+    normal: Profiles, baseline: Baseline, settings: ValidationSettings
+) -> Profiles:
+    """The columns in which the serving model's newest span broke with the rest of its data.
 
-    That span was accepted. Its column would otherwise stop every run until the window moved on.
+    That span was accepted. They would otherwise stop every run until the window moved on.
     """
-    newest = read_span_statistics(baseline.statistics_uri, len(baseline.info.spans) - 1)
-    if newest:
-        broke = {f.column for f in _changed(normal, newest, "", baseline.info, settings) if f.stops}
-        columns = profiles(normal)
-        for name, profile in profiles(newest).items():
-            if name in broke:
-                columns[name].feature.CopyFrom(profile.feature)
+    statistics = read_span_statistics(baseline.statistics_uri, len(baseline.info.spans) - 1)
+    newest = profiles(statistics) if statistics else {}
+    findings = _changed(normal, newest, "", baseline.info, settings)
+    return {finding.column: newest[finding.column] for finding in findings if finding.stops}
 
 
 def _changed(
-    old: DatasetFeatureStatistics,
-    new: DatasetFeatureStatistics,
+    old: Profiles,
+    new: Profiles,
     where: str,
     info: TableInfo,
     settings: ValidationSettings,
 ) -> Iterator[Finding]:
-    before = profiles(old)
-    for name, now in profiles(new).items():
-        if name in before:
-            for change in changes(before[name], now, _moves_on(name, info), settings):
+    for name, now in new.items():
+        if name in old:
+            for change in changes(old[name], now, _moves_on(name, info), settings):
                 yield Finding(column=name, where=where, **asdict(change))
 
 
-def _stuck(
-    old: DatasetFeatureStatistics, spans: dict[str, DatasetFeatureStatistics], label: str
-) -> Iterator[Finding]:
+def _stuck(old: Profiles, spans: dict[str, Profiles], label: str) -> Iterator[Finding]:
     """All spans are taken together, since each file may hold one class."""
-    before = profiles(old).get(label)
-    if before and (change := stuck_label(before, [profiles(s)[label] for s in spans.values()])):
+    before = old.get(label)
+    if before and (change := stuck_label(before, [span[label] for span in spans.values()])):
         where = next(iter(spans)) if len(spans) == 1 else "the new rows"
         yield Finding(column=label, where=where, **asdict(change))
 
@@ -145,18 +141,17 @@ def _moves_on(name: str, info: TableInfo) -> bool:
 
 def _distant(
     measured: dict[str, Distance],
-    old: DatasetFeatureStatistics,
-    new: DatasetFeatureStatistics,
+    old: Profiles,
+    new: Profiles,
     kind: Kind,
     where: str,
     info: TableInfo,
     settings: ValidationSettings,
 ) -> Iterator[Finding]:
-    before, now = profiles(old), profiles(new)
     limit = settings.max_drift if kind == "drift" else None
     least = min(settings.report_drift, 1 if limit is None else limit)
     for name, distance in measured.items():
-        scarcity = 1 / before[name].present + 1 / now[name].present
+        scarcity = 1 / old[name].present + 1 / new[name].present
         is_categorical = distance.measure == "l_infinity"
         beyond_noise = distance.value - (1.5 * scarcity**0.5 if is_categorical else 8 * scarcity)
         if beyond_noise > least and not _moves_on(name, info):

@@ -44,17 +44,18 @@ class Profile:
         """Evenly spaced quantiles, from the least value to the greatest."""
         for histogram in self.feature.num_stats.histograms:
             if histogram.type == Histogram.QUANTILES and histogram.buckets:
-                edges = [histogram.buckets[0].low_value]
-                edges += [bucket.high_value for bucket in histogram.buckets]
-                return np.array(edges)[np.isfinite(edges)]
+                ends = [bucket.high_value for bucket in histogram.buckets]
+                edges = np.array([histogram.buckets[0].low_value, *ends])
+                return edges[np.isfinite(edges)]
         return np.empty(0)
 
     @cached_property
     def counts(self) -> dict[str, float]:
-        """By category, the commonest first. As in the model, true and false have no case."""
+        """By category, the commonest first. Spellings that the model takes for one are one."""
         counts: dict[str, float] = {}
         for bucket in self.feature.string_stats.rank_histogram.buckets:
-            name = bucket.label.lower() if bucket.label in _BOOLEANS else bucket.label
+            name = bucket.label.replace("\N{NO-BREAK SPACE}", " ")
+            name = name.lower() if name in _BOOLEANS else name
             counts[name] = counts.get(name, 0) + bucket.sample_count
         return counts
 
@@ -74,5 +75,8 @@ class Profile:
         return min(float((self.quantiles == value).sum() + 1) / max(len(self.quantiles) - 1, 1), 1)
 
 
-def profiles(statistics: DatasetFeatureStatistics) -> dict[str, Profile]:
+Profiles = dict[str, Profile]
+
+
+def profiles(statistics: DatasetFeatureStatistics) -> Profiles:
     return {f.path.step[0]: Profile(f) for f in statistics.features}

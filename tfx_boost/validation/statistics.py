@@ -1,24 +1,16 @@
-"""TFDV's statistics of each split and each new span, in StatisticsGen's layout."""
+"""The statistics of each split and each new span, in StatisticsGen's layout."""
 
 import shutil
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from tensorflow_data_validation.statistics import stats_impl
-from tensorflow_data_validation.statistics.generators.basic_stats_generator import (
-    BasicStatsGenerator,
-)
-from tensorflow_data_validation.statistics.generators.top_k_uniques_sketch_stats_generator import (
-    TopKUniquesSketchStatsGenerator,
-)
-from tensorflow_data_validation.types import PerFeatureStatsConfig
-from tensorflow_metadata.proto.v0.schema_pb2 import INT, Schema
 from tensorflow_metadata.proto.v0.statistics_pb2 import (
+    CommonStatistics,
     DatasetFeatureStatistics,
     DatasetFeatureStatisticsList,
+    FeatureNameStatistics,
 )
 
 from tfx_boost.tables.arrays import read_ahead
@@ -26,12 +18,14 @@ from tfx_boost.tables.examples import columnar, read_info
 from tfx_boost.tables.info import SPLITS
 from tfx_boost.tables.parts import list_parts, read_lists
 from tfx_boost.validation.beam_statistics import write_on_beam
-from tfx_boost.validation.histograms import NumberSample
+from tfx_boost.validation.summaries import CategorySummary, NumberSummary
 
-MAX_CATEGORIES = 60_000
-"""Up to this many categories of a column are counted exactly."""
 _FILE = "FeatureStats.pb"
-_NO_HISTOGRAMS = PerFeatureStatsConfig([], PerFeatureStatsConfig.INCLUDE)
+_TYPES = {
+    pa.int64(): FeatureNameStatistics.INT,
+    pa.float32(): FeatureNameStatistics.FLOAT,
+    pa.large_binary(): FeatureNameStatistics.STRING,
+}
 
 
 def write_statistics(
@@ -46,10 +40,7 @@ def write_statistics(
     """
     examples = columnar(examples_uri)
     info = read_info(examples)
-    codes = Schema()
-    for name in categories:
-        if info.types.get(name) == "integer":
-            codes.feature.add(name=name, type=INT).int_domain.is_categorical = True
+    codes = [name for name in categories if info.types.get(name) == "integer"]
     parts = {split: list_parts(examples, split) for split in SPLITS}
     jobs = {out_uri / f"Split-{split}": list(parts[split].values()) for split in SPLITS}
     is_random = info.recipe.method != "time" and info.recipe.training_rows is None
@@ -64,13 +55,10 @@ def write_statistics(
     for folder in jobs:
         folder.mkdir(parents=True, exist_ok=True)
     if beam_args:
-        write_on_beam(
-            {folder / _FILE: jobs[folder] for folder in jobs}, codes, MAX_CATEGORIES, beam_args
-        )
+        write_on_beam({folder / _FILE: jobs[folder] for folder in jobs}, codes, beam_args)
     else:
         for folder, paths in jobs.items():
-            statistics = as_list(_statistics(paths, codes))
-            (folder / _FILE).write_bytes(statistics.SerializeToString(deterministic=True))
+            (folder / _FILE).write_bytes(_statistics(paths, codes).SerializeToString())
     for folder in like_train:
         shutil.copytree(out_uri / "Split-train", folder, dirs_exist_ok=True)
 
@@ -89,51 +77,37 @@ def as_list(statistics: DatasetFeatureStatistics) -> DatasetFeatureStatisticsLis
     return DatasetFeatureStatisticsList(datasets=[statistics])
 
 
-def _statistics(paths: Iterable[Path], codes: Schema) -> DatasetFeatureStatistics:
-    """Run the generators that StatisticsGen runs, without Beam round them."""
-    generators = [
-        BasicStatsGenerator(schema=codes, feature_config=_NO_HISTOGRAMS),
-        _counter(MAX_CATEGORIES, codes),
-        _counter(200, codes),  # Over 100, or TFDV would take the list for a domain.
-    ]
-    states = [generator.create_accumulator() for generator in generators]
-    samples: defaultdict[str, NumberSample] = defaultdict(NumberSample)
-    coded = {feature.name for feature in codes.feature}
-    repeats: dict[str, bool] = {}
-    random = np.random.default_rng(0)
+def _statistics(paths: Iterable[Path], codes: Collection[str]) -> DatasetFeatureStatisticsList:
+    result, random = DatasetFeatureStatisticsList(), np.random.default_rng(0)
+    dataset = result.datasets.add()
+    summaries: list[CategorySummary | NumberSummary] = []
+    n_missing = np.zeros(0, int)
     for batch in read_ahead(batch for path in paths for batch in read_lists(path)):
-        categories: dict[str, pa.Array] = {}
-        ids: dict[str, pa.Array] = {}
-        for name, column in zip(batch.schema.names, batch.columns, strict=True):
-            if name in coded or pa.types.is_large_binary(column.type.value_type):
-                if name not in repeats:
-                    repeats[name] = _repeats(column.flatten())
-                (categories if repeats[name] else ids)[name] = column
-            else:
-                samples[name].add(column, random)
-        inputs = [batch, pa.RecordBatch.from_pydict(categories), pa.RecordBatch.from_pydict(ids)]
-        states = [g.add_input(*given) for g, *given in zip(generators, states, inputs, strict=True)]
-    (statistics,) = stats_impl.extract_statistics_output(states, generators).datasets
-    for feature in statistics.features:
-        if sample := samples.get(feature.path.step[0]):
-            sample.describe(feature.num_stats)
-    return statistics
+        if not summaries:
+            n_missing = np.zeros(batch.num_columns, int)
+            for field in batch.schema:
+                kind = _TYPES[field.type.value_type]
+                dataset.features.add(path={"step": [field.name]}, type=kind)
+                is_counted = kind == FeatureNameStatistics.STRING or field.name in codes
+                summaries.append(CategorySummary() if is_counted else NumberSummary(random))
+        dataset.num_examples += len(batch)
+        n_missing += [column.null_count for column in batch.columns]
+        for summary, column in zip(summaries, batch.columns, strict=True):
+            summary.add(column.flatten())
 
-
-def _counter(n_categories: int, codes: Schema) -> TopKUniquesSketchStatsGenerator:
-    return TopKUniquesSketchStatsGenerator(
-        schema=codes,
-        num_top_values=20,
-        num_rank_histogram_buckets=n_categories,
-        num_misragries_buckets=max(n_categories, 4096),
-        num_kmv_buckets=1 << 14,
-        length_counter_sampling_rate=0,
-    )
-
-
-def _repeats(values: pa.Array) -> bool:
-    """False for ids and timestamps, whose values are not worth listing."""
-    return len(values) < 1_000 or len(values.unique()) < 0.98 * len(values)
+    for feature, summary, missing in zip(dataset.features, summaries, n_missing, strict=True):
+        present = dataset.num_examples - missing
+        in_a_cell = min(present, 1)
+        common = CommonStatistics(
+            num_non_missing=present,
+            num_missing=missing,
+            min_num_values=in_a_cell,
+            max_num_values=in_a_cell,
+            avg_num_values=in_a_cell,
+            tot_num_values=present,
+        )
+        summary.describe(feature, common)
+    return result
 
 
 def _read(folder: Path) -> DatasetFeatureStatistics:

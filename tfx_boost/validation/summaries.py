@@ -1,0 +1,141 @@
+"""One column's statistics, gathered batch by batch and written in TFDV's form.
+
+TFDV's own generators take several times as long, and their histograms hold only deciles.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from tensorflow_metadata.proto.v0.statistics_pb2 import (
+    CommonStatistics,
+    FeatureNameStatistics,
+    Histogram,
+    NumericStatistics,
+)
+from tfx_bsl.sketches import KmvSketch
+
+N_QUANTILES = 100
+MAX_CATEGORIES = 60_000
+"""Up to this many categories of a column are counted exactly."""
+_N_TOP_VALUES = 20
+_N_LISTED_IDS = 200  # Over 100, or TFDV would take the list for a domain.
+_LONGEST_CATEGORY, _TOO_LONG = 1024, "__LARGE_BYTES__"  # As in TFDV.
+_SAMPLE_SIZE = 8192
+_RANKS = np.linspace(0, 1, N_QUANTILES + 1)
+
+
+class NumberSummary:
+    """Exact moments of the finite values, and histograms of a uniform sample of them."""
+
+    def __init__(self, random: np.random.Generator) -> None:
+        self._random, self._rate = random, 1.0
+        self._sample: NDArray[np.number] = np.empty(0, np.float32)
+        self._n_finite = self._n_zeros = 0
+        self._mean = self._squares = 0.0
+        self._low, self._high = np.inf, -np.inf
+        self._infinities: list[float] = []
+
+    def add(self, column: pa.Array) -> None:
+        values = column.to_numpy()
+        if not (finite := np.isfinite(values)).all():
+            self._infinities += np.unique(values[~finite]).tolist()
+            values = values[finite]
+        if not len(values):
+            return
+        self._n_finite += len(values)
+        self._n_zeros += np.count_nonzero(values == 0)
+        self._low, self._high = min(self._low, values.min()), max(self._high, values.max())
+
+        mean = values.mean(dtype=np.float64)
+        share, shift = len(values) / self._n_finite, mean - self._mean
+        deviations = np.subtract(values, mean, dtype=np.float64)
+        self._squares += np.square(deviations).sum() + shift**2 * len(values) * (1 - share)
+        self._mean += shift * share
+
+        if self._n_finite * self._rate > 2 * _SAMPLE_SIZE:
+            rate = _SAMPLE_SIZE / self._n_finite
+            self._sample, self._rate = self._some(self._sample, rate / self._rate), rate
+        self._sample = np.concatenate([self._sample, self._some(values, self._rate)])
+
+    def describe(self, feature: FeatureNameStatistics, common: CommonStatistics) -> None:
+        statistics = feature.num_stats
+        statistics.common_stats.CopyFrom(common)
+        if self._n_finite:
+            statistics.mean, statistics.num_zeros = self._mean, self._n_zeros
+            statistics.std_dev = np.sqrt(self._squares / self._n_finite)
+            self._add_histograms(statistics)
+        if common.num_non_missing:
+            statistics.min = min([self._low, *self._infinities])
+            statistics.max = max([self._high, *self._infinities])
+
+    def _some(self, values: NDArray[np.number], rate: float) -> NDArray[np.number]:
+        if rate == 1:
+            return values
+        size = self._random.binomial(len(values), rate)
+        return values[self._random.choice(len(values), size, replace=False, shuffle=False)]
+
+    def _add_histograms(self, statistics: NumericStatistics) -> None:
+        values = np.sort(self._sample).astype(np.float64)
+        quantiles = values[np.rint(_RANKS * (len(values) - 1)).astype(int)]
+        quantiles[[0, -1]] = self._low, self._high
+        statistics.median = quantiles[N_QUANTILES // 2]
+
+        even = np.linspace(quantiles[0], quantiles[-1], 11 if self._low < self._high else 2)
+        shares = np.diff([0, *np.searchsorted(values, even[1:-1]), len(values)]) / len(values)
+        for kind, edges, counts in (
+            (Histogram.STANDARD, even, (shares * self._n_finite).tolist()),
+            (Histogram.QUANTILES, quantiles, [self._n_finite / N_QUANTILES] * N_QUANTILES),
+        ):
+            add, ends = statistics.histograms.add(type=kind).buckets.add, edges.tolist()
+            for low, high, count in zip(ends[:-1], ends[1:], counts, strict=True):
+                add(low_value=low, high_value=high, sample_count=count)
+
+
+class CategorySummary:
+    """Counts by value. Where they grow too many, the rarest go, and a sketch counts those."""
+
+    def __init__(self) -> None:
+        self._values = pa.array([], pa.string())
+        self._counts: NDArray[np.number] = np.empty(0)
+        self._n_bytes = 0
+        self._dropped: KmvSketch | None = None
+
+    def add(self, column: pa.Array) -> None:
+        values, counts = column.value_counts().flatten()
+        values, counts = values.cast(pa.string()), counts.to_numpy()
+        lengths = pc.binary_length(values).to_numpy()
+        self._n_bytes += int(lengths @ counts)
+        if (too_long := lengths > _LONGEST_CATEGORY).any():
+            values = pc.if_else(too_long, _TOO_LONG, values)
+        encoded = pa.concat_arrays([self._values, values]).dictionary_encode()
+        self._values = encoded.dictionary
+        self._counts = np.bincount(encoded.indices, np.concatenate([self._counts, counts]))
+        if len(self._values) > 2 * MAX_CATEGORIES:
+            self._dropped = self._dropped or KmvSketch(1 << 14)
+            self._dropped.AddValues(self._values)
+            kept = np.argpartition(self._counts, -MAX_CATEGORIES)[-MAX_CATEGORIES:]
+            self._values, self._counts = self._values.take(kept), self._counts[kept]
+
+    def describe(self, feature: FeatureNameStatistics, common: CommonStatistics) -> None:
+        statistics, n_values = feature.string_stats, common.num_non_missing
+        statistics.common_stats.CopyFrom(common)
+        if not n_values:
+            return
+        if self._dropped:
+            self._dropped.AddValues(self._values)
+        statistics.unique = self._dropped.Estimate() if self._dropped else len(self._values)
+        statistics.avg_length = self._n_bytes / n_values
+
+        are_ids = n_values >= 1_000 and statistics.unique > 0.95 * n_values
+        table = pa.table({"count": self._counts, "value": self._values})
+        order = pc.sort_indices(table, [("count", "descending"), ("value", "descending")])
+        order = order.to_numpy()[: _N_LISTED_IDS if are_ids else MAX_CATEGORIES]
+        labels = self._values.take(order).to_numpy(zero_copy_only=False)
+        add = statistics.rank_histogram.buckets.add
+        for rank, (label, count) in enumerate(
+            zip(labels, self._counts[order].tolist(), strict=True)
+        ):
+            add(low_rank=rank, high_rank=rank, label=label, sample_count=count)
+            if rank < _N_TOP_VALUES:
+                statistics.top_values.add(value=label, frequency=count)

@@ -83,3 +83,9 @@ def test_a_custom_metric_may_not_ignore_weights():
 def test_a_custom_metric_that_fails_is_named():
     with pytest.raises(ConfigError, match=r"sklearn\.metrics\.f1_score.*failed"):
         load_custom_metric("sklearn.metrics.f1_score")(outcomes("binary", 50, seed=0))
+
+
+def test_a_custom_metric_is_undefined_on_rows_that_lack_a_class_that_it_needs():
+    rows, metric = outcomes("multiclass", 90, 0), load_custom_metric("sklearn.metrics.log_loss")
+    assert metric(rows).value == pytest.approx(every_metric("multiclass")["log_loss"](rows).value)
+    assert not metric(rows.take(np.flatnonzero(rows.label > 0))).is_defined

@@ -80,19 +80,22 @@ def read_attribution(folder: str | Path, method: Method = "shap") -> tuple[Attri
     if not path.exists():
         raise DataError(f"{path} does not exist. Is {method!r} among the run's `explain.methods`?")
     stored, columns = pq.ParquetFile(path).read(), read_summary(folder).columns
-    names = dict(zip(columns, contribution_names(method, columns), strict=True))
-    columns = [column for column in columns if names[column] in stored.schema.names]
     n_rows = stored["row"][-1].as_py() + 1
-    values = np.stack([stored[names[it]].to_numpy().reshape(n_rows, -1) for it in columns], axis=1)
+    arrays = dict(zip(stored.column_names, stored.columns, strict=True))
+    # `kernel` and `lime` know only the inputs, and not a feature that is made from no column.
+    by_column = {
+        column: arrays[name].to_numpy().reshape(n_rows, -1)
+        for column, name in zip(columns, contribution_names(method, columns), strict=True)
+        if name in arrays
+    }
     base = stored[f"{method}_base"].to_numpy().reshape(n_rows, -1)
-    return Attribution(columns, values, base), pq.ParquetFile(Path(folder, ROWS_FILE)).read()[
-        :n_rows
-    ]
+    attribution = Attribution(list(by_column), np.stack(list(by_column.values()), axis=1), base)
+    return attribution, pq.ParquetFile(Path(folder, ROWS_FILE)).read()[:n_rows]
 
 
 def raw_column(rows: pa.Table, name: str) -> pa.ChunkedArray:
     """A column's raw values. A feature that is made from no column has none."""
-    if name in rows.schema.names:
+    if rows.schema.get_field_index(name) >= 0:
         return rows[name]
     return pa.chunked_array([pa.nulls(len(rows), pa.float32())])
 

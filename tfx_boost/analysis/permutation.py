@@ -39,7 +39,7 @@ def permutation_importance(
     orders = [rng.permutation(len(table)) for _ in range(settings.permutation_repeats)]
 
     def shuffled(name: str, order: np.ndarray) -> float:
-        rows = table.set_column(table.column_names.index(name), name, table[name].take(order))
+        rows = table.set_column(table.schema.get_field_index(name), name, table[name].take(order))
         return metric(replace(outcomes, predicted=predicted(rows)).take(known)).value
 
     return {

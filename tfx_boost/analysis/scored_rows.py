@@ -74,7 +74,8 @@ def score_rows(
     known = ~np.isnan(np.concatenate([batch.label for batch in targets]))
 
     def join(parts: list) -> np.ndarray:
-        return np.concatenate(parts)[known]
+        joined = np.concatenate(parts)
+        return joined if known.all() else joined[known]
 
     first, link = targets[0], model.ensemble.link
     label = join([batch.label for batch in targets])
@@ -84,8 +85,9 @@ def score_rows(
         np.ones(len(label)) if first.weight is None else join([b.weight for b in targets]),
         None if first.group is None else join([batch.group for batch in targets]),
     )
-    offset = np.zeros(len(label)) if first.offset is None else join([b.offset for b in targets])
+    offset = np.zeros(1) if first.offset is None else join([b.offset for b in targets])
     constant = apply_link(link, np.array(model.card.constant) + offset[:, None])
+    constant = np.broadcast_to(constant, candidate.predicted.shape)
     pairings = {
         "constant": Pairing(
             candidate, replace(candidate, predicted=constant), np.ones(len(label), bool)
@@ -114,7 +116,7 @@ def _obstacle(model: ServedModel, rival: ServedModel, schema: pa.Schema) -> str 
     if model.card.classes and len(_shared_classes(model, rival)) < 2:
         return "the label's classes changed"
     for name, kind in rival.card.inputs.items():
-        if name not in schema.names:
+        if schema.get_field_index(name) < 0:
             return f"its input {name!r} is no longer in the data"
         if is_numeric(schema.field(name)) != (kind in ("integer", "float")):
             return f"its input {name!r} is no longer of type {kind}"

@@ -1,9 +1,10 @@
 """Metrics of classifiers. With more than two classes, per-class metrics are macro averages."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import cached_property, wraps
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tfx_boost.metrics.estimate import UNDEFINED, Estimate, Floats, Outcomes, mean, ratio, sums
 
@@ -16,6 +17,16 @@ def weights_by_rank(rows: Outcomes) -> tuple[Floats, Floats]:
     return sums(rows.rank, positive), sums(rows.rank, rows.weight - positive)
 
 
+class _OneClass(Outcomes):
+    @cached_property
+    def rank(self) -> NDArray[np.intp]:
+        """Negatives between the same two positives share a rank, which spares a sort."""
+        scores = -self.value
+        positives = np.append(np.unique(scores[self.label == 1]), np.inf)
+        n_above = np.searchsorted(positives, scores)
+        return 2 * n_above + (positives[n_above] == scores)
+
+
 def _one_versus_rest(binary: Callable[[Outcomes], Estimate]) -> Callable[[Outcomes], Estimate]:
     @wraps(binary)
     def averaged(rows: Outcomes) -> Estimate:
@@ -24,7 +35,7 @@ def _one_versus_rest(binary: Callable[[Outcomes], Estimate]) -> Callable[[Outcom
         total, influence, count = 0.0, np.zeros(len(rows)), 0
         for index in np.unique(rows.label).astype(int):
             label = (rows.label == index).astype(float)
-            part = binary(Outcomes(label, rows.predicted[:, index, None], rows.weight))
+            part = binary(_OneClass(label, rows.predicted[:, index, None], rows.weight))
             if part.is_defined:
                 total, influence, count = total + part.value, influence + part.influence, count + 1
         return Estimate(total / count, influence / count, len(rows)) if count else UNDEFINED

@@ -214,9 +214,27 @@ def test_an_edited_schema_is_enforced(tmp_path, spring):
     gate = with_april(tmp_path, spring, april, schema_path=str(path))
     assert gate.stops == {("carrier", "schema"), ("miles", "schema"), ("gate", "lost_column")}
 
-    path.write_text("feature {")
-    with pytest.raises(ConfigError, match=r"edited\.pbtxt"):
-        with_april(tmp_path, spring, april, schema_path=str(path))
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("feature {", "cannot be read"),
+        ("", "has no feature"),
+        ('feature { name: "carrier" type: BYTES domain: "carrier" }', "no string_domain"),
+        ('feature { name: "miles" int_domain { min: 0 } }', "no type"),
+    ],
+)
+def test_a_fault_in_the_schema_is_not_blamed_on_the_data(tmp_path, spring, text, problem):
+    (path := tmp_path / "edited.pbtxt").write_text(text)
+    with pytest.raises(ConfigError, match=rf"edited\.pbtxt .*{problem}"):
+        write_schema(spring.statistics, tmp_path, ValidationSettings(schema_path=str(path)))
+
+
+def test_the_schema_shows_categories_as_they_are_written(tmp_path):
+    gate = Gate(tmp_path, month(1, 100)[["miles", "y"]].assign(city="Zürich"))
+    assert '"Zürich"' in (gate.schema / "schema.pbtxt").read_text("utf-8")
+    stock = tfdv.load_schema_text(str(gate.schema / "schema.pbtxt"))
+    assert tfdv.get_domain(stock, "city").value == ["Zürich"]
 
 
 def test_a_stock_schema_stops_the_run_only_once_it_is_edited(tmp_path):

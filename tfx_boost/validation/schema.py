@@ -18,10 +18,12 @@ SCHEMA_FILE = "schema.pbtxt"
 def write_schema(statistics_uri: Path, out_uri: Path, settings: ValidationSettings) -> Schema:
     if settings.schema_path:
         schema = _parse(settings.schema_path)
+        _check_whole(schema, settings.schema_path)
     else:
         schema = infer_schema(read_statistics(statistics_uri))
     out_uri.mkdir(parents=True, exist_ok=True)
-    (out_uri / SCHEMA_FILE).write_text(text_format.MessageToString(schema), encoding="utf-8")
+    text = text_format.MessageToString(schema, as_utf8=True)
+    (out_uri / SCHEMA_FILE).write_text(text, encoding="utf-8")
     return schema
 
 
@@ -61,6 +63,21 @@ def is_edited(schema: Schema, train: DatasetFeatureStatistics) -> bool:
         schema != tfdv.infer_schema(as_list(train), infer_feature_shape=shaped)
         for shaped in (True, False)
     )
+
+
+def _check_whole(schema: Schema, path: str) -> None:
+    """TFDV would pass all data against an empty schema, and blame the data for the other gaps."""
+    if not schema.feature:
+        raise ConfigError(f"The schema {path} has no feature, so it would check nothing.")
+    domains = {it.name for it in (*schema.string_domain, *schema.int_domain, *schema.float_domain)}
+    for feature in schema.feature:
+        if feature.HasField("domain") and feature.domain not in domains:
+            raise ConfigError(
+                f"The schema {path} gives {feature.name!r} the domain {feature.domain!r}, and has "
+                "no string_domain of that name."
+            )
+        if not feature.type and is_constrained(feature):
+            raise ConfigError(f"The schema {path} gives {feature.name!r} no type, such as INT.")
 
 
 def _parse(path: str) -> Schema:

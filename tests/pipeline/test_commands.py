@@ -120,6 +120,7 @@ def test_two_runs_at_once_push_one_version_after_a_third_was_killed(tmp_path):
         (["run", "--data", "absent.csv", "--label", "y"], 1, "absent.csv does not exist"),
         (["run", "--data", "empty.csv", "--label", "y"], 1, "empty.csv"),
         (["predict", ".", "empty.csv", "--out", "x.csv"], 1, "holds no model"),
+        (["predict", ".", "empty.csv", "--out", "ftp://x/y.csv"], 1, "neither a path nor"),
         (["kubeflow", "compile", "churn.yaml", "--out", "x.yaml"], 1, "`kubeflow.image`"),
     ],
 )

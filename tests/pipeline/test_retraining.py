@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from tests.support.commands import tfx_boost
 from tests.support.tables import customers, run, save, write_config
 from tfx_boost.components import conclusion
 from tfx_boost.config.loading import load_config
@@ -174,3 +175,7 @@ def test_data_registry_and_serving_folder_may_be_in_s3(tmp_path, s3, bucket):
     assert run(config).status == "no_new_data"
     s3.put_file(str(save(customers(seed=3), tmp_path / "a.csv")), f"{bucket}/in/2/a.csv")
     assert "serving model" in run(config, *STUMP).reason
+
+    ran = tfx_boost("predict", remote["serving"], f"{bucket}/in", "--out", f"{bucket}/scores.csv")
+    assert ran.returncode == 0, ran.stderr
+    assert len(s3.cat_file(f"{bucket}/scores.csv").splitlines()) == 1 + 3000

@@ -92,7 +92,7 @@ def init(
 def predict(
     model_dir: Annotated[str, typer.Argument(help="A version, or serving/ for the newest.")],
     file: Annotated[str, typer.Argument(help="The rows to score: a file, a folder or a glob.")],
-    out: Annotated[Path, typer.Option(help="The CSV or Parquet file to write.")],
+    out: Annotated[str, typer.Option(help="The CSV or Parquet file to write.")],
     explain: Annotated[bool, typer.Option("--explain", help="Add SHAP values.")] = False,
     keep: Annotated[list[str] | None, typer.Option(help="A column to copy, such as an id.")] = None,
     strict: Annotated[
@@ -105,10 +105,14 @@ def predict(
 ) -> None:
     """Score a table: one row out for each row in, in order."""
     from tfx_boost.cli.prediction import predict_file
+    from tfx_boost.pipeline.display import MOST_NOTES
 
     summary = predict_file(model_dir, file, out, explain, keep or [], strict, overrides or [])
-    for sentence in (*summary.notes, *summary.warnings):
+    notes = [*summary.notes, *summary.warnings]
+    for sentence in notes[:MOST_NOTES]:
         print(f"Note: {sentence}", file=sys.stderr)
+    if len(notes) > MOST_NOTES:
+        print(f"There are {len(notes) - MOST_NOTES:,} more notes like these.", file=sys.stderr)
     print(f"Wrote {summary.rows:,} rows to {out}.")
 
 

@@ -13,16 +13,16 @@ from tfx_boost.pipeline.imports import importing_quickly
 from tfx_boost.registry.serving_folder import ServingFolder
 from tfx_boost.registry.storage import copy_folder
 from tfx_boost.serving.layout import find_model
-from tfx_boost.tables.files import list_files
+from tfx_boost.tables.location import list_anywhere, locate, on_disk
 
 if TYPE_CHECKING:
-    from tfx_boost.serving.scoring import ScoringSummary
+    from tfx_boost.serving.scoring_summary import ScoringSummary
 
 
 def predict_file(
     model_dir: str,
     file: str,
-    out: Path,
+    out: str,
     explain: bool,
     keep: Sequence[str],
     strict: bool,
@@ -31,17 +31,30 @@ def predict_file(
     settings, _ = overridden({}, overrides)
     if settings.keys() - {"data"}:
         raise ConfigError("`predict --set` takes only settings of `data`, such as data.decimal=,")
-    list_files(file)  # An absent file is reported before TensorFlow's long import.
+    files, destination = list_anywhere(file), locate(out)
+    if out in files:
+        raise ConfigError(f"{out} is also an input. Write the predictions to another file.")
     with tempfile.TemporaryDirectory() as scratch, chatter_to(Path(scratch, "log")):
-        model = find_model(_on_disk(model_dir, Path(scratch, "model")))
+        model = find_model(_model_on_disk(model_dir, Path(scratch, "model")))
+        inputs = on_disk(files, Path(scratch, "inputs"))
+        written = Path(scratch, "out", destination.name) if is_remote(out) else Path(out)
         with importing_quickly():
             from tfx_boost.serving.scoring import score_file
-        return score_file(
-            model, file, out, explain=explain, keep=keep, strict=strict, data=settings.get("data")
+        summary = score_file(
+            model,
+            inputs,
+            written,
+            explain=explain,
+            keep=keep,
+            strict=strict,
+            data=settings.get("data"),
         )
+        if is_remote(out):
+            destination.fs.put_file(str(written), destination.path)
+    return summary
 
 
-def _on_disk(location: str, scratch: Path) -> Path:
+def _model_on_disk(location: str, scratch: Path) -> Path:
     if not is_remote(location):
         return Path(location)
     serving = ServingFolder(location)

@@ -38,8 +38,6 @@ def nearest(name: object, known: list[str]) -> str:
 
 def _anchor(path: str, info: ValidationInfo) -> str:
     if is_remote(path):
-        if not path.startswith(("s3://", "gs://")):
-            raise ValueError(f"{path!r} is neither a path nor an s3:// or gs:// address")
         return path
     context = info.context or {}
     folder = Path.cwd() if path in context.get("typed", ()) else context.get("folder", Path.cwd())
@@ -47,6 +45,8 @@ def _anchor(path: str, info: ValidationInfo) -> str:
 
 
 def is_remote(path: str) -> bool:
+    if "://" in path and not path.startswith(("s3://", "gs://")):
+        raise ConfigError(f"{path!r} is neither a path nor an s3:// or gs:// address")
     return "://" in path
 
 

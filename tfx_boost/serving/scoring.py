@@ -1,16 +1,14 @@
 """Scores a user's files, batch by batch."""
 
-import math
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, ValidationError
 
 from tfx_boost.config.data import ColumnType, DataSettings
+from tfx_boost.config.loading import checked
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import predict_margins
@@ -22,61 +20,19 @@ from tfx_boost.serving.attribution import (
     telling_output,
 )
 from tfx_boost.serving.card import ModelCard
+from tfx_boost.serving.scoring_summary import ScoringSummary, count_surprises
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.serving.table_writer import ending_of, write_tables
 from tfx_boost.tables.arrays import read_ahead
 from tfx_boost.tables.files import format_of, list_files
 from tfx_boost.tables.reader import open_table
 
-N_EXAMPLES = 3
-MISSING_RISE = 0.1
 _NUMBERS = {"integer": pa.int64(), "float": pa.float64()}
-
-
-class ScoringSummary(BaseModel):
-    rows: int = 0
-    unseen: Counter[str] = Counter()
-    """By column, the rows with a category that the model does not know and takes as missing."""
-    unseen_examples: dict[str, list[str]] = {}
-    missing: Counter[str] = Counter()
-    """By column, the rows that lack it."""
-    missing_shares: dict[str, float] = {}
-    """By column, the share of training rows that lacked it."""
-    notes: list[str] = []
-    """How the files were read."""
-
-    @property
-    def newly_missing(self) -> dict[str, int]:
-        """The counts of the columns that training rows never lacked, or far more rarely."""
-
-        def most_expected(share: float) -> float:
-            noise = 5 * math.sqrt(self.rows * share * (1 - share))
-            return share and self.rows * share + max(noise, self.rows * MISSING_RISE)
-
-        return {
-            name: count
-            for name, count in self.missing.items()
-            if count > most_expected(self.missing_shares.get(name, 1))
-        }
-
-    @property
-    def warnings(self) -> list[str]:
-        """The counts as sentences."""
-        of_all = f"of {self.rows:,} rows"
-        return [
-            f"Column {name!r} has a category that the model does not know in {count:,} {of_all}, "
-            f"such as {', '.join(map(repr, self.unseen_examples[name]))}."
-            for name, count in self.unseen.items()
-        ] + [
-            f"Column {name!r} is missing in {count:,} {of_all}, "
-            f"against {100 * self.missing_shares[name]:.2g}% of the training rows."
-            for name, count in self.newly_missing.items()
-        ]
 
 
 def score_file(
     model_dir: str | Path | ServedModel,
-    path: str | Path,
+    path: str | Path | list[Path],
     out: str | Path,
     *,
     explain: bool = False,
@@ -84,7 +40,7 @@ def score_file(
     strict: bool = False,
     data: Mapping[str, Any] | None = None,
 ) -> ScoringSummary:
-    """Write one row to `out` for each row of the file, folder or glob at `path`, in order.
+    """Write one row to `out` for each row of a file, folder, glob or list of files, in order.
 
     Args:
         explain: Add SHAP values. With more than two classes, those of the predicted class.
@@ -92,7 +48,8 @@ def score_file(
         strict: Write nothing if any category is unseen or any value newly missing.
         data: Settings of the `data` section that differ from those of the training files.
     """
-    files, out, keep = list_files(str(path)), Path(out), list(dict.fromkeys(keep))
+    files = path if isinstance(path, list) else list_files(str(path))
+    out, keep = Path(out), list(dict.fromkeys(keep))
     as_text = ending_of(out) != ".parquet"
     if out.exists() and any(out.samefile(file) for file in files):
         raise ConfigError(f"{out} is also an input. Write the predictions to another file.")
@@ -106,7 +63,7 @@ def score_file(
             for rows in (slice(start, start + step) for start in range(0, len(whole), step)):
                 table = whole[rows]
                 features = model.features(table)
-                _count_surprises(summary, model, table, features)
+                count_surprises(summary, model, table, features)
                 outputs = _outputs(model, features, model.offset(table), explain, as_text)
                 if taken := outputs.keys() & keep:
                     raise ConfigError(f"Cannot keep {taken.pop()!r}: an output has that name.")
@@ -122,13 +79,7 @@ def _reading_settings(card: ModelCard, files: list[Path], given: Mapping[str, An
     stored = card.data.model_dump(exclude={"path", "eval_path"}) if card.data else {}
     if format_of(files[0]) != "csv" or ".csv" in files[0].suffixes:  # The name settles it.
         stored["format"] = None
-    try:
-        return DataSettings(**{**stored, **given, "path": str(files[0])})
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise ConfigError(
-            f"{'.'.join(['data', *map(str, first['loc'])])}: {first['msg']}"
-        ) from None
+    return checked(DataSettings, {**stored, **given, "path": str(files[0])}, "The `data` settings")
 
 
 def _read(
@@ -186,25 +137,3 @@ def _outputs(
         outputs["margin"] = pa.array(margins[rows, output])
         outputs |= contribution_arrays("shap", shap.columns, values, base)
     return outputs
-
-
-def _count_surprises(
-    summary: ScoringSummary, model: ServedModel, table: pa.Table, features: Floats
-) -> None:
-    card = model.card
-    summary.rows += len(table)
-    for name in card.inputs:
-        summary.missing[name] += table[name].null_count
-
-    unknown: dict[str, np.ndarray] = {}
-    for index, (feature, sources) in enumerate(
-        zip(model.ensemble.features, card.sources, strict=True)
-    ):
-        if len(sources) == 1 and (feature.n_categories or card.inputs[sources[0]] == "text"):
-            unknown[sources[0]] = unknown.get(sources[0], False) | np.isnan(features[:, index])
-    for name, rows in unknown.items():
-        if values := table[name].filter(pa.array(rows)).drop_null():
-            summary.unseen[name] += len(values)
-            found = map(str, values.unique()[:N_EXAMPLES].to_pylist())
-            examples = dict.fromkeys([*summary.unseen_examples.get(name, []), *found])
-            summary.unseen_examples[name] = list(examples)[:N_EXAMPLES]

@@ -13,8 +13,8 @@ from tfx_boost.config.data import DataSettings
 from tfx_boost.config.retraining import RetrainingSettings
 from tfx_boost.config.section import is_remote
 from tfx_boost.errors import DataError
-from tfx_boost.tables.files import digest_of, is_data, list_files, natural_order
-from tfx_boost.tables.location import locate
+from tfx_boost.tables.files import digest_of
+from tfx_boost.tables.location import list_anywhere, locate, on_disk
 from tfx_boost.tables.unfinished import unfinished_files
 
 _PLACEHOLDER = re.compile(r"\{(SPAN(?::\d+)?|YYYY|MM|DD)\}")
@@ -34,7 +34,7 @@ def select_files(
     data: DataSettings, settings: RetrainingSettings, own_folders: Sequence[str] = ()
 ) -> Selection:
     """`own_folders` hold the pipeline's output, which may lie among the data but is none."""
-    eval_files = _list(data.eval_path) if data.eval_path else []
+    eval_files = list_anywhere(data.eval_path) if data.eval_path else []
     inside = tuple(f"{folder}/" for folder in own_folders if not data.path.startswith(f"{folder}/"))
     spans = [
         kept
@@ -60,17 +60,8 @@ def select_files(
 def fetched(selection: Selection) -> Iterator[tuple[list[Path], list[Path]]]:
     """The training and eval files on this disk. None may change until the block ends."""
     with tempfile.TemporaryDirectory() as scratch:
-
-        def fetch(path: str) -> Path:
-            if not is_remote(path):
-                return Path(path)
-            remote = locate(path)
-            copy = Path(scratch, *(part for part in remote.path.split("/") if part != ".."))
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            remote.fs.get_file(remote.path, str(copy))
-            return copy
-
-        yield list(map(fetch, selection.files)), list(map(fetch, selection.eval_files))
+        folder = Path(scratch)
+        yield on_disk(selection.files, folder), on_disk(selection.eval_files, folder)
     for path, digest in (selection.files | selection.eval_files).items():
         if _digest(path) != digest:
             raise DataError(f"{path} changed while it was being read. Run again when it is whole.")
@@ -84,7 +75,7 @@ def _spans(pattern: str) -> list[list[str]]:
     while glob.has_magic(str(root)) and not Path(root).exists():
         root = root.parent
     spans: dict[PurePosixPath, list[str]] = {}
-    for file in _list(pattern):
+    for file in list_anywhere(pattern):
         path = PurePosixPath(file)
         spans.setdefault(path if path.parent == root else path.parent, []).append(file)
     return list(spans.values())
@@ -98,22 +89,10 @@ def _numbered_spans(pattern: str) -> list[list[str]]:
     # A date sorts by year, month and day, in whichever order the path gives them.
     order = sorted(range(len(fields)), key=lambda index: "YMDS".index(fields[index][0]))
     spans: dict[tuple[int, ...], list[str]] = {}
-    for file in _list("[0-9]*".join(literals)):
+    for file in list_anywhere("[0-9]*".join(literals)):
         if match := matcher.match(file):
             spans.setdefault(tuple(int(match[index + 1]) for index in order), []).append(file)
     return [spans[key] for key in sorted(spans)]
-
-
-def _list(pattern: str) -> list[str]:
-    if not is_remote(pattern):
-        return [str(path) for path in list_files(pattern)]
-    remote = locate(pattern)
-    fixed = re.split(r"[*?\[]", remote.path)[0].rpartition("/")[0]
-    keys = {key for match in remote.fs.glob(remote.path) for key in remote.fs.find(match)}
-    files = [Path(key) for key in keys if is_data(Path(key).relative_to(fixed))]
-    if not files:
-        raise DataError(f"{pattern} holds no data files.")
-    return [f"{remote.protocol}://{file}" for file in sorted(files, key=natural_order)]
 
 
 def _digest(path: str) -> str:

@@ -76,3 +76,10 @@ def test_a_path_that_would_vanish_with_the_pod_is_refused(tmp_path, setting):
         check_paths_outlive_pods(load_config(config, [f"{setting}={tmp_path}-beside"]))
     with pytest.raises(ConfigError, match="vanish"):
         decode_config(encode_config(load_config(config)), {"settings": [f"{setting}=/tmp/x"]})
+
+
+@pytest.mark.parametrize(("tuner", "change"), [(None, "tuner.trials=3"), ({}, "tuner=null")])
+def test_run_parameters_cannot_add_or_remove_a_step(tmp_path, tuner, change):
+    encoded = encode_config(load_config(cluster_config(tmp_path, tuner=tuner)))
+    with pytest.raises(ConfigError, match="add or remove the Tuner"):
+        decode_config(encoded, {"settings": [change]})

@@ -54,6 +54,10 @@ def decode_config(encoded: str, parameters: Mapping[str, Any]) -> Config:
     overrides += parameters.get("settings") or []
     settings = json.loads(base64.b64decode(encoded))
     config = build_config(settings, overrides, Path.cwd(), origin="The run's parameters")
+    if (config.tuner is None) != (settings.get("tuner") is None):
+        raise ConfigError(
+            "The run's `settings` add or remove the Tuner. Compile the change instead."
+        )
     check_paths_outlive_pods(config)
     return config
 

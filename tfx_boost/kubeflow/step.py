@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from tfx_boost import components
 from tfx_boost.components.events import Listener, listening
 from tfx_boost.errors import TfxBoostError
 from tfx_boost.kubeflow.contract import METRICS_OUTPUT, PAGE_OUTPUT, decode_config
@@ -33,17 +34,17 @@ def run_step(step: str, encoded_config: str, executor_input: str, *pairs: str) -
         FreshProcess.start_early()
     with importing_quickly():
         from google.protobuf import json_format
+        from tfx.types import Channel
 
-        from tfx_boost.pipeline.definition import build_pipeline
+        from tfx_boost.pipeline.definition import node_settings
 
-        nodes = {node.id: node for node in build_pipeline(config).components}
-    node = nodes.get(step)
-    if node is None or node.inputs.keys() != given.get("artifacts", {}).keys():
-        raise TfxBoostError(
-            "The run's `settings` add or remove a step. Compile the change instead."
-        )
+        # Only this one, as the others would bring Beam and Numba to steps that need neither.
+        component = getattr(components, step)
+    types = {key: component.SPEC_CLASS.INPUTS[key].type for key in given.get("artifacts", {})}
+    channels = {key: Channel(type=kind) for key, kind in types.items()}
+    node = component(**channels, **node_settings(config)[step])
 
-    inputs = {key: channel.type() for key, channel in node.inputs.items()}
+    inputs = {key: kind() for key, kind in types.items()}
     outputs = {key: channel.type() for key, channel in node.outputs.items()}
     for key, artifact in inputs.items():
         (received,) = given["artifacts"][key]["artifacts"]

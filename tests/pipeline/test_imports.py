@@ -11,14 +11,14 @@ with importing_quickly():
     from tfx_boost.components import Evaluator
 print(sorted({"keras", "nltk", "kubernetes"} & sys.modules.keys()))
 
-import tensorflow as tf
+from tensorflow.keras.losses import Huber
 import tensorflow_model_analysis as tfma
 from tfx import v1 as tfx
 
-print(tf.keras.layers.Dense.__name__, tfma.EvalConfig.__name__, tfx.components.Pusher.__name__)
+print(Huber.__name__, tfma.EvalConfig.__name__, tfx.components.Pusher.__name__)
 """
 
 
 def test_what_a_run_does_not_import_is_still_there_for_users_functions():
     ran = command(sys.executable, "-c", PROGRAM)
-    assert ran.stdout == "[]\nDense EvalConfig Pusher\n", ran.stderr[-2000:]
+    assert ran.stdout == "[]\nHuber EvalConfig Pusher\n", ran.stderr[-2000:]

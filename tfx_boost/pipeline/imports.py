@@ -18,8 +18,8 @@ def importing_quickly() -> Iterator[None]:
     # Imports make a million objects that all stay alive, so collecting them only costs time.
     gc.disable()
     try:
-        # TensorFlow does without Keras, a third of its import, and `tf.keras` loads it on use.
-        with _standing_in("keras", None):
+        # TensorFlow preloads Keras through this module if it can, which is a third of its import.
+        with _standing_in("keras.src.optimizers", None):
             importlib.import_module("tensorflow")
         # TFX's runner takes one constant from the first, and we take messages from the second.
         with _without_init("tfx.components"), _without_init("tensorflow_model_analysis"):

@@ -34,6 +34,10 @@ def test_column_names_stay_as_written(load, name):
     assert load(f"data: x.csv\nlabel: {name}\nfeatures:\n").label == name
 
 
+def test_a_setting_left_blank_takes_its_default(load):
+    assert load(MINIMAL + "name:\noutput:\ntrainer:\n") == load(MINIMAL)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_config_saved_by_notepad_reads_the_same(load, encoding):
     assert load(MINIMAL.replace("\n", "\r\n").encode(encoding)) == load(MINIMAL)

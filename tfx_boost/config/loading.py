@@ -53,7 +53,8 @@ def load_config(path: str | Path, overrides: Sequence[str] = ()) -> Config:
             f"{path} is not a config, which is YAML with `data: {{path: ...}}` and `label: ...`. "
             "To train on a table, use --data FILE --label COLUMN."
         )
-    settings.setdefault("name", pipeline_name(path.stem))
+    if settings.get("name") is None:
+        settings["name"] = pipeline_name(path.stem)
     return build_config(settings, overrides, path.resolve().parent, origin=str(path))
 
 

@@ -1,14 +1,14 @@
 """Text to category codes, with two look-up tables for any number of columns."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
 from tfx_boost.transform.missing import MISSING_INTEGER
 
-Table = tf.lookup.StaticHashTable
+Table: TypeAlias = tf.lookup.StaticHashTable
 KeepTable = Callable[[Callable[[], Table]], Table]
 """Makes a table outside the function that is being traced, and has it saved with that function."""
 

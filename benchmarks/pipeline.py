@@ -1,4 +1,4 @@
-"""Each way to run the pipeline, and `predict`, beside stock TFX and a bare script.
+"""Each way to run the pipeline, and to score with its model, beside stock TFX and a bare script.
 
     python -m benchmarks.pipeline --shapes 30k wide --sides tfx-cli floor
 
@@ -105,6 +105,9 @@ def report_predictions(shape: Shape, folder: Path) -> None:
         ours = measure(command, folder).seconds
         floor = measure([*BARE_SCRIPT, "predict", file, "floor.ubj", *flags], folder).seconds
         print(f"| {title} | {ours:.1f} | {floor:.1f} | {floor / ours:.2f} |")
+    models = [folder / "ours/serving/1", folder / "floor.ubj", folder / TABLE]
+    command = [sys.executable, "-m", "benchmarks.saved_model", *models]
+    print(f"\n{measure(command, Path.cwd()).stdout}")
 
 
 def compare(shape: Shape, sides: list[str], is_reported: bool = True) -> None:

@@ -1,72 +1,64 @@
 """A pushed SavedModel's `predict` signature, transform included, beside XGBoost.
 
-Each side trains 100 trees of depth 6 on the same table. XGBoost is handed a ready matrix of
-numbers and category codes, and the SavedModel raw columns with their text.
+`benchmarks.pipeline` runs this on the two models that it has trained. XGBoost is handed a ready
+matrix of numbers and category codes, and the SavedModel raw columns with their text. It is called
+in a session, as TF Serving calls it, and through TensorFlow's Python functions.
 """
 
-import argparse
-import os
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import tensorflow as tf
 import xgboost
+from pyarrow import csv
+from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
 from benchmarks.peer_models import best_seconds
-from benchmarks.tables import as_matrix, mixed_table
-from tfx_boost.model.threads import thread_count
 
-TRAINING_ROWS = 30_000
+BATCH_SIZES = (1, 1000, 30_000)
 
 
-def push(table: pa.Table, folder: Path) -> Path:
-    pq.write_table(table, folder / "table.parquet")
-    os.utime(folder / "table.parquet", (0, 0))  # A file that is new counts as still being written.
-    command = [Path(sys.executable).with_name("tfx-boost"), "run", "--data", "table.parquet"]
-    command += ["--label", "label", "--output", "out"]
-    for setting in ("n_trees=100", "max_depth=6", "learning_rate=0.1"):
-        command += ["--set", f"trainer.{setting}"]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    return folder / "out" / "serving" / "1"
+def main(model_folder: str, booster_file: str, csv_file: str) -> None:
+    with csv.open_csv(csv_file, csv.ReadOptions(block_size=1 << 24)) as reader:
+        table = pa.Table.from_batches([reader.read_next_batch()]).drop(["label"])
+    table = table.take(np.arange(max(BATCH_SIZES)) % len(table))
+    booster = xgboost.Booster(model_file=booster_file)
+    columns, coded = {}, []
+    for name, known in booster.get_categories(export_to_arrow=True).to_arrow():
+        is_text = pa.types.is_string(table[name].type)
+        columns[name] = table[name].to_numpy().astype(object if is_text else np.float64)
+        coded.append(pa.compute.index_in(table[name], known) if is_text else columns[name])
+    matrix = np.column_stack(coded).astype(np.float32)
 
+    function = tf.saved_model.load(model_folder).signatures["predict"]
+    session = tf.compat.v1.Session(graph=tf.Graph())
+    with session.graph.as_default():
+        graph = tf.compat.v1.saved_model.load(session, ["serve"], model_folder)
+    inputs, outputs = graph.signature_def["predict"].inputs, graph.signature_def["predict"].outputs
+    served = session._make_callable_from_options(
+        CallableOptions(
+            feed=[inputs[name].name for name in inputs], fetch=[t.name for t in outputs.values()]
+        )
+    )
 
-def compare(title: str, table: pa.Table, batch_sizes: list[int]) -> None:
-    X, y, is_text = as_matrix(table)
-    kinds = {"feature_types": np.where(is_text, "c", "q").tolist(), "enable_categorical": True}
-    data = xgboost.DMatrix(X[:TRAINING_ROWS], y[:TRAINING_ROWS], **kinds)
-    booster = xgboost.train({"objective": "binary:logistic", "eta": 0.1}, data, 100)
-    with tempfile.TemporaryDirectory() as folder:
-        model = tf.saved_model.load(str(push(table[:TRAINING_ROWS], Path(folder))))
-
-    for size in batch_sizes:
-        columns = {
-            name: tf.constant(column.to_pylist() if text else column.to_numpy().astype(np.float64))
-            for name, column, text in zip(
-                table.column_names, table[:size].columns, is_text, strict=False
-            )
-        }
-        ours = best_seconds(lambda columns=columns: model.signatures["predict"](**columns), 1.5)
-        theirs = best_seconds(lambda size=size: booster.inplace_predict(X[:size]))
-        costs = f"{ours / size * 1e6:,.2f} | {theirs / size * 1e6:,.2f} | {ours / theirs:.1f}x"
-        print(f"| {title} | {size:,} | {costs} |", flush=True)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", nargs="+", type=int, default=[1, 1000, 100_000])
-    sizes = parser.parse_args().rows
-    table = mixed_table(max(*sizes, TRAINING_ROWS))
-    print(f"XGBoost {xgboost.__version__}, TensorFlow {tf.__version__}, {thread_count()} threads\n")
-    print("| Columns | Rows in a call | SavedModel, µs per row | XGBoost | Cost against XGBoost |")
-    print("|---|---|---|---|---|")
-    compare("20 numeric, 8 text", table, sizes)
-    compare("20 numeric", table.drop([n for n in table.column_names if "text" in n]), sizes)
+    print("| SavedModel, rows | Session, ms | Python | XGBoost | Session's cost | Python's |")
+    print("|---|---|---|---|---|---|")
+    for size in BATCH_SIZES:
+        raw = {name: columns[name][:size] for name in inputs}
+        tensors = {name: tf.constant(values) for name, values in raw.items()}
+        calls = (
+            partial(served, *raw.values()),
+            partial(function, **tensors),
+            partial(booster.inplace_predict, matrix[:size], validate_features=False),
+        )
+        for call in calls:
+            call()
+        in_session, in_python, theirs = (1000 * best_seconds(call) for call in calls)
+        times = f"{in_session:.2f} | {in_python:.2f} | {theirs:.2f}"
+        print(f"| {size:,} | {times} | {in_session / theirs:.1f}x | {in_python / theirs:.1f}x |")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -23,6 +23,11 @@ def _plain_rule(n_rows: int, seed: int) -> pa.Table:
     return table.drop(["label"]).append_column("label", [label.astype(np.int64)])
 
 
+def _numeric(n_rows: int, seed: int) -> pa.Table:
+    table = mixed_table(n_rows, seed)
+    return table.drop([name for name in table.column_names if name.startswith("text")])
+
+
 def _wide(n_rows: int, seed: int) -> pa.Table:
     copies = [mixed_table(n_rows, 1000 * copy + seed).drop(["label"]) for copy in range(1, 72)]
     first = mixed_table(n_rows, seed)
@@ -75,6 +80,7 @@ SHAPES = {
     "1M": Shape("1M rows", 1_000_000, 100_000),
     "10M": Shape("10M rows", 10_000_000, 0),
     "50M": Shape("50M rows", 50_000_000, 0),
+    "numeric": Shape("100k rows, 20 numeric columns", 100_000, 30_000, _numeric),
     "wide": Shape("5k rows, 2,016 columns", 5000, 5000, _wide),
     "categories": Shape("300k rows, 50,000 categories", 300_000, 30_000, _many_categories),
     "classes": Shape("30k rows, 50 classes", 30_000, 1000, _many_classes),

@@ -1,9 +1,11 @@
 """The manual, followed literally: `sh` and `python` blocks run, and `yaml` blocks are configs."""
 
+import json
 import re
 import shutil
 
 import pytest
+import tensorflow as tf
 import yaml
 
 from tests.support.commands import command
@@ -13,6 +15,7 @@ from tfx_boost.config.reference import reference_page
 
 pytestmark = pytest.mark.xdist_group("docs")
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+TUTORIAL = REPOSITORY / "docs" / "tutorial.md"
 
 
 def blocks(page, language):
@@ -20,18 +23,24 @@ def blocks(page, language):
 
 
 def pages_with(language):
-    return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
+    pages = [page for page in PAGES if page != TUTORIAL and blocks(page, language)]
+    return [pytest.param(page, id=page.name) for page in pages]
+
+
+def follow(page, folder):
+    script = "".join(blocks(page, "sh"))
+    ran = command("bash", "-ec", script, cwd=folder, LOCAL_HOME=str(folder / "tfx"))
+    assert ran.returncode == 0, ran.stdout[-1000:] + ran.stderr[-2000:]
+    return ran.stdout
 
 
 @pytest.fixture(scope="module")
 def tutorial(tmp_path_factory):
     """The folder in which the tutorial was followed, and what it printed."""
     folder = tmp_path_factory.mktemp("tutorial")
-    shutil.copytree(REPOSITORY / "data", folder / "data")
-    script = "".join(blocks(REPOSITORY / "docs" / "tutorial.md", "sh"))
-    ran = command("bash", "-ec", script, cwd=folder)
-    assert ran.returncode == 0, ran.stderr
-    return folder, ran.stdout
+    for name in ("data", "pipeline"):
+        shutil.copytree(REPOSITORY / name, folder / name)
+    return folder, follow(TUTORIAL, folder)
 
 
 def test_the_tutorial_goes_as_it_says(tutorial):
@@ -43,8 +52,26 @@ def test_the_tutorial_goes_as_it_says(tutorial):
         "Accepted",
         "Pushed.",
         "3 (serving)",
+        "Pushed.",
+        "serving/4",
     ]
     assert re.search(".*".join(map(re.escape, story)), tutorial[1], re.S), tutorial[1]
+
+
+@pytest.mark.parametrize("page", pages_with("sh"))
+def test_commands_run_after_the_tutorial(page, tutorial):
+    assert re.search(r"Wrote|saved_model\.pb", follow(page, tutorial[0]))
+
+
+def test_the_request_for_tf_serving_fits_the_tutorials_model(tutorial):
+    page = (REPOSITORY / "docs" / "serving.md").read_text("utf-8")
+    request = json.loads(re.search(r"-d '(.*?)'", page, re.S)[1])
+    model = tf.saved_model.load(str(tutorial[0] / "runs/census/serving/1"))
+    signature = model.signatures[request["signature_name"]]
+    (row,) = request["instances"]
+    specs = signature.structured_input_signature[1]
+    outputs = signature(**{name: tf.constant([row[name]], specs[name].dtype) for name in row})
+    assert outputs["prediction"].numpy().tolist() == [b">50K"]
 
 
 @pytest.mark.parametrize("page", pages_with("python"))

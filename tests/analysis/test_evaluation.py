@@ -96,6 +96,11 @@ def test_a_custom_metric_is_reported_sliced_and_gated():
     assert not result.blessed
 
 
+def test_a_metric_that_was_asked_for_is_not_left_out_in_silence():
+    result = run(*task_case("squared"), metrics=["poisson_deviance"])  # Some labels are negative.
+    assert result.notes == ["poisson_deviance is left out: the eval rows do not define it."]
+
+
 def test_queries_without_a_relevant_row_are_counted():
     model, table = task_case("lambdarank")
     barren = (table.to_pandas().groupby("query").y.max() == 0).sum()

@@ -150,7 +150,8 @@ def test_own_metrics_slices_and_every_kind_of_explanation(tmp_path):
     }
     methods = ["directional", "permutation", "kernel", "lime"]
     explain = {"methods": methods, "black_box_rows": 5, "black_box_samples": 200}
-    outcome = run(configured(tmp_path, "grade", QUICK, evaluation=evaluation, explain=explain))
+    trainer = QUICK | {"class_weight": "balanced"}
+    outcome = run(configured(tmp_path, "grade", trainer, evaluation=evaluation, explain=explain))
     rows = predicted(outcome, policies(400, 1), tmp_path)
     assert outcome.metrics["entropy"] == pytest.approx(outcome.metrics["log_loss"])
 
@@ -161,8 +162,9 @@ def test_own_metrics_slices_and_every_kind_of_explanation(tmp_path):
     assert pro["scores"]["of_label"]["value"] == pytest.approx(of_label[rows.plan == "pro"].mean())
 
     explanations = entry / "explanations"
-    permutation = read_summary(explanations).permutation
-    assert max(permutation, key=permutation.get) == "age"
+    summary = read_summary(explanations)
+    assert max(summary.permutation, key=summary.permutation.get) == "age"
+    assert summary.permutation_metric == "auc"  # Class weights spoil the log loss on purpose.
     for method in ("directional", "kernel", "lime"):
         found = load_explanation(explanations, method)
         assert found.feature_names[np.abs(found.values).sum(axis=(0, 2)).argmax()] == "age"

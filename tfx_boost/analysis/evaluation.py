@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.analysis import gates
 from tfx_boost.analysis.curves import curves
-from tfx_boost.analysis.results import Check, Comparison, Evaluation, Score, SliceScores
+from tfx_boost.analysis.results import Comparison, Evaluation, Score, SliceScores
 from tfx_boost.analysis.scored_rows import ScoredRows, score_rows
 from tfx_boost.analysis.slices import Slicer, default_slicings
 from tfx_boost.analysis.wording import cell, count
@@ -96,7 +96,7 @@ def evaluate(
             result.checks += gates.check_gate(gate, metrics[gate.metric], scored, slicer, accept)
         _add_slices(result, scored, slicer, slicings, metrics, settings)
         _add_details(result, scored, task, settings)
-    _decide(result)
+    gates.decide(result)
     return result
 
 
@@ -195,6 +195,11 @@ def _add_details(
         result.confusion = confusion_matrix(rows).tolist()
     if "ams" in result.scores:
         result.scores["ams_threshold"] = Score(value=ams_with_threshold(rows, settings)[1])
+    result.notes += [
+        f"{name} is left out: the eval rows do not define it."
+        for name in settings.named_metrics
+        if name not in result.scores
+    ]
     if task.objective == "lambdarank" and (barren := count_queries_without_relevant_rows(rows)):
         result.notes.append(f"ndcg leaves out the queries that have no relevant row: {barren:,}.")
     if unknown := len(scored.unknown_labels):
@@ -208,24 +213,3 @@ def _add_details(
         for it in result.comparisons
         if not it.obstacle and it.rows < len(rows)
     ]
-
-
-def _decide(result: Evaluation) -> None:
-    def having(status: str) -> list[Check]:
-        return [check for check in result.checks if check.status == status]
-
-    failed, waived = having("failed"), having("waived")
-    result.blessed = not failed
-    # The constant's check is first. The serving model's, if there is one, is next and says more.
-    telling = failed or waived or [result.checks[int(len(result.comparisons) > 1)]]
-    more = f" The report lists {len(telling) - 2} more." if len(telling) > 2 else ""
-    result.reason = " ".join(check.message for check in telling[:2]) + more
-
-    by_rival = {comparison.rival: comparison for comparison in result.comparisons}
-    anchor = by_rival.get("best") or by_rival.get("serving")
-    result.clearly_better = result.blessed and (
-        anchor is None
-        or anchor.obstacle is not None
-        or anchor.differences[result.metric].outcome == "better"
-        or any(check.metric == result.metric for check in waived)
-    )

@@ -43,6 +43,7 @@ def explain(
     out: Path,
     *,
     previous: ExplanationSummary | None = None,
+    class_weighted: bool = False,
 ) -> ExplanationSummary:
     """Write the artifact to `out`. `previous` is the summary of the serving model's run."""
     card, methods = model.card, settings.methods
@@ -76,10 +77,9 @@ def explain(
         directional = attribute(model, *directional_contributions(model.ensemble, features), offset)
         write_attribution(out, "directional", directional, classes)
     if "permutation" in methods:
-        summary.permutation = permutation_importance(
-            model, sample[: settings.permutation_rows], settings
-        )
-        summary.permutation_metric = loss_metric(model.ensemble)
+        summary.permutation_metric = metric = loss_metric(model.ensemble, class_weighted)
+        shuffled = sample[: settings.permutation_rows]
+        summary.permutation = permutation_importance(model, shuffled, metric, settings)
     if "kernel" in methods:
         write_attribution(out, "kernel", kernel_attribution(model, sample, settings), classes)
     if "lime" in methods:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tfx_boost.analysis.results import Check, Comparison, Difference, Score
+from tfx_boost.analysis.results import Check, Comparison, Difference, Evaluation, Score
 from tfx_boost.analysis.scored_rows import Pairing, ScoredRows
 from tfx_boost.analysis.slices import Slice, Slicer
 from tfx_boost.analysis.wording import apart, cell, count, number, slice_name
@@ -134,6 +134,29 @@ def check_gate(
     checks = [_check_regression(gate, metric, pairing, part) for part in parts]
     for check in _sum_up(gate, checks):
         yield _refuse(check, accept) if check.status == "failed" else check
+
+
+def decide(result: Evaluation) -> None:
+    """Fill in the verdict that the checks and comparisons amount to."""
+
+    def having(status: str) -> list[Check]:
+        return [check for check in result.checks if check.status == status]
+
+    failed, waived = having("failed"), having("waived")
+    result.blessed = not failed
+    # The constant's check is first. The serving model's, if there is one, is next and says more.
+    telling = failed or waived or [result.checks[int(len(result.comparisons) > 1)]]
+    more = f" The report lists {len(telling) - 2} more." if len(telling) > 2 else ""
+    result.reason = " ".join(check.message for check in telling[:2]) + more
+
+    by_rival = {comparison.rival: comparison for comparison in result.comparisons}
+    anchor = by_rival.get("best") or by_rival.get("serving")
+    result.clearly_better = result.blessed and (
+        anchor is None
+        or anchor.obstacle is not None
+        or anchor.differences[result.metric].outcome == "better"
+        or any(check.metric == result.metric for check in waived)
+    )
 
 
 def _check_range(gate: Gate, metric: Metric, scored: ScoredRows, part: Slice | None) -> Check:

@@ -7,22 +7,22 @@ import pyarrow as pa
 
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.explain import ExplainSettings
-from tfx_boost.metrics.catalog import choose_metrics, loss_metric
+from tfx_boost.metrics.catalog import choose_metrics
 from tfx_boost.metrics.estimate import Outcomes
 from tfx_boost.model.links import apply_link
 from tfx_boost.serving.served_model import ServedModel
 
 
 def permutation_importance(
-    model: ServedModel, table: pa.Table, settings: ExplainSettings
+    model: ServedModel, table: pa.Table, metric_name: str, settings: ExplainSettings
 ) -> dict[str, float]:
-    """By input, how much the objective's metric worsens. Empty if the rows do not define it.
+    """By input, how much the metric worsens. Empty if the rows do not define it.
 
     Raw columns are shuffled, so every feature that is made from one moves with it.
     """
     ensemble = model.ensemble
     metrics = choose_metrics(ensemble.task, ensemble.loss_parameters, EvaluationSettings())
-    metric = metrics[loss_metric(ensemble)]
+    metric = metrics[metric_name]
     batch = model.batch(table)
     known = np.flatnonzero(~np.isnan(batch.label))
 

@@ -13,7 +13,7 @@ from tfx_boost.analysis.results import Evaluation, Score
 
 
 def write_tfma_layout(
-    evaluation: Evaluation, out: Path, *, model_location: str = "", data_location: str = ""
+    evaluation: Evaluation, out: Path, *, model_location: str, data_location: str
 ) -> None:
     out.mkdir(parents=True, exist_ok=True)
     overall = _metrics({}, evaluation.rows, evaluation.scores, evaluation.weighted)

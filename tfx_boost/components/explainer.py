@@ -17,6 +17,7 @@ from tfx_boost.tables.examples import labelled, read_split
 
 class ExplainerSettings(Section):
     explain: ExplainSettings = ExplainSettings()
+    class_weighted: bool = False
 
 
 class ExplainerExecutor(Executor[ExplainerSettings]):
@@ -30,14 +31,15 @@ class ExplainerExecutor(Executor[ExplainerSettings]):
             settings.explain,
             outputs["explanations"],
             previous=read_stored(ExplanationSummary, served(inputs, EXPLANATIONS), SUMMARY_FILE),
+            class_weighted=settings.class_weighted,
         )
 
 
 class Explainer(Step):
     """Explains a sample of the eval rows.
 
-    Settings: optionally `explain`. Inputs: `examples`, `model`, and optionally `baseline`.
-    Output: `explanations`.
+    Settings: optionally `explain`, and `class_weighted` if the trainer had class weights.
+    Inputs: `examples`, `model`, and optionally `baseline`. Output: `explanations`.
     """
 
     SPEC_CLASS = make_spec(

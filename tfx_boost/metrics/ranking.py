@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfx_boost.metrics.estimate import UNDEFINED, Estimate, Floats, Outcomes, ratio, sums
+from tfx_boost.metrics.estimate import Estimate, Floats, Outcomes, ratio, sums
 
 
 def ndcg(rows: Outcomes, at: int) -> Estimate:
@@ -11,8 +11,6 @@ def ndcg(rows: Outcomes, at: int) -> Estimate:
     The gain is `2 ** label - 1`. Tied rows share their places. A query with no relevant row is
     left out, and a query's weight is the mean of its rows'.
     """
-    if not len(rows):
-        return UNDEFINED
     best = _discounted_gain(rows, rows.label, at)
     counts = best > 0
     share = _discounted_gain(rows, rows.value, at) / np.where(counts, best, 1)

@@ -17,7 +17,6 @@ from tfx_boost.tables.arrays import read_ahead
 from tfx_boost.tables.examples import columnar, read_info
 from tfx_boost.tables.info import SPLITS
 from tfx_boost.tables.parts import list_parts, read_lists
-from tfx_boost.validation.beam_statistics import write_on_beam
 from tfx_boost.validation.summaries import CategorySummary, NumberSummary
 
 _FILE = "FeatureStats.pb"
@@ -55,6 +54,8 @@ def write_statistics(
     for folder in jobs:
         folder.mkdir(parents=True, exist_ok=True)
     if beam_args:
+        from tfx_boost.validation.beam_statistics import write_on_beam  # Seconds to import.
+
         write_on_beam({folder / _FILE: jobs[folder] for folder in jobs}, codes, beam_args)
     else:
         for folder, paths in jobs.items():

@@ -5,6 +5,8 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 from tensorflow.python.tools import saved_model_utils
+from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
+from tfx.utils.path_utils import warmup_file_path
 
 from tests.model.reference import reference_margins
 from tests.support.models import as_table, exported
@@ -150,3 +152,22 @@ def test_a_python_call_of_predict_never_prints_its_tensors(tmp_path, monkeypatch
     assert_allclose(margins, model.predict(table)["margin"], atol=1e-6)
     signatures = saved_model_utils.get_meta_graph_def(str(folder), "serve").signature_def
     assert set(signatures["predict"].inputs) == set(names)
+
+
+@pytest.mark.parametrize("exposure", [None, "account"])
+def test_the_warm_up_requests_fit_their_signatures(tmp_path, exposure):
+    table = as_table(COLUMNS | {"y": rng.poisson(2, N)})
+    folder, _ = exported(table, tmp_path, exposure=exposure, objective="poisson")
+    records = tf.data.TFRecordDataset(warmup_file_path(str(folder))).as_numpy_iterator()
+    requests = [PredictionLog.FromString(record).predict_log.request for record in records]
+    answers = {}
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        signatures = tf.compat.v1.saved_model.load(session, ["serve"], str(folder)).signature_def
+        for request in requests:
+            signature = signatures[request.model_spec.signature_name]
+            given = {name: tensor.dtype for name, tensor in request.inputs.items()}
+            assert given == {name: tensor.dtype for name, tensor in signature.inputs.items()}
+            feed = {signature.inputs[k].name: tf.make_ndarray(v) for k, v in request.inputs.items()}
+            (answer,) = session.run(signature.outputs["prediction"].name, feed)
+            answers[request.model_spec.signature_name] = answer
+    assert answers["predict"] == answers["serving_default"] > 0

@@ -50,7 +50,7 @@ def graph_of(plan, table, folder):
 def exported(table, folder, trainer=None, **planning):
     """The folder of a SavedModel trained on `table`, and the same model in memory."""
     plan, graph, transform = graph_of(plan_of(table, **planning), table, folder / "transform")
-    exposure = {plan.targets.exposure: "float"} if plan.targets.exposure else {}
+    exposure = {name: KINDS[table[name].type] for name in [plan.targets.exposure] if name}
     card = ModelCard(
         inputs=plan.inputs | exposure,
         sources=plan.sources,

@@ -10,7 +10,8 @@ from tfx_boost.model.storage import save_ensemble
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.example_parsing import parse_examples
 from tfx_boost.serving.input_names import parameter_names, restore_names
-from tfx_boost.serving.layout import CARD_FILE, ENSEMBLE_FILE, PLAN_FILE
+from tfx_boost.serving.layout import CARD_FILE, ENSEMBLE_FILE, PLAN_FILE, WARM_UP_FILE
+from tfx_boost.serving.requests import write_warm_up
 from tfx_boost.serving.tree_graph import margin_graph
 from tfx_boost.transform.blocks import Blocks, raw_dtype, stack
 from tfx_boost.transform.feature_graph import FeatureGraph
@@ -59,6 +60,7 @@ def export_model(
     (folder / CARD_FILE).write_text(card.model_dump_json(), encoding="utf-8")
     (folder / PLAN_FILE).write_text(plan.model_dump_json(), encoding="utf-8")
     save_ensemble(ensemble, folder / ENSEMBLE_FILE)
+    write_warm_up(card, folder / WARM_UP_FILE)
 
 
 def _log_exposure(exposure: tf.Tensor, name: str, markers: list[str]) -> tf.Tensor:

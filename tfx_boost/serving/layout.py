@@ -10,7 +10,8 @@ if TYPE_CHECKING:
 
 GRAPH_FILE = "saved_model.pb"
 ARTIFACT_FOLDER = "Format-Serving"
-# TF Serving and TensorFlow ignore `assets.extra`, and stock Pushers copy it.
+# TensorFlow ignores `assets.extra`, TF Serving reads one file there, and stock Pushers copy it.
+WARM_UP_FILE = "assets.extra/tf_serving_warmup_requests"
 ENSEMBLE_FILE = "assets.extra/ensemble.npz"
 CARD_FILE = "assets.extra/card.json"
 PLAN_FILE = "assets.extra/features.json"

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from tfx_bsl.coders import example_coder
 
 from tfx_boost.errors import ModelError
 from tfx_boost.model.ensemble import LEAF
 from tfx_boost.serving.fresh_process import FreshProcess
+from tfx_boost.serving.requests import raw_columns, serialized_examples
 from tfx_boost.serving.served_model import ServedModel
-from tfx_boost.tables.arrays import as_list_batch
 
 REAL_ROWS = 100
 THRESHOLD_ROWS = 150
@@ -23,11 +22,10 @@ TOLERANCE = 1e-6
 def verify_export(folder: Path, model: ServedModel, real_rows: pa.Table) -> None:
     """Both signatures, and the stored Ensemble, must agree with `model` on awkward rows too."""
     rows = _probing_rows(model, real_rows.slice(0, REAL_ROWS).select(list(model.card.inputs)))
-    examples = example_coder.RecordBatchToExamples(as_list_batch(rows))
     request = {
         "model": str(folder),
-        "examples": [base64.b64encode(example).decode() for example in examples],
-        "columns": {name: _as_sent(rows[name]) for name in rows.column_names},
+        "examples": [base64.b64encode(example).decode() for example in serialized_examples(rows)],
+        "columns": raw_columns(rows),
     }
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "request.json").write_text(json.dumps(request))
@@ -46,12 +44,6 @@ def verify_export(folder: Path, model: ServedModel, real_rows: pa.Table) -> None
                     f"Through {route!r}, the exported model gives a {name} up to {gap:.3g} "
                     "away from the trained trees', so it will not be served."
                 )
-
-
-def _as_sent(column: pa.ChunkedArray) -> list[str] | list[float]:
-    if pa.types.is_string(column.type):
-        return column.fill_null("").to_pylist()
-    return column.cast(pa.float64(), safe=False).to_numpy().tolist()
 
 
 def _probing_rows(model: ServedModel, real: pa.Table) -> pa.Table:

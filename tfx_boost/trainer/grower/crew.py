@@ -12,13 +12,13 @@ import numpy as np
 
 from tfx_boost.trainer.grower.histograms import (
     add_cells,
-    add_column,
     add_rows,
     clear,
     subtract_cells,
 )
 from tfx_boost.trainer.grower.partition import assign_children, expand, partition, partition_sample
 from tfx_boost.trainer.grower.planner import plan
+from tfx_boost.trainer.grower.sparse import gather
 from tfx_boost.trainer.grower.splits import search
 from tfx_boost.trainer.grower.workspace import (
     ASSIGN,
@@ -138,12 +138,7 @@ def build_lane(
 
 @inlined
 def search_strip(
-    space: Workspace,
-    scratch: Scratch,
-    by_row: np.ndarray,
-    by_column: np.ndarray,
-    words: np.ndarray,
-    task: int,
+    space: Workspace, scratch: Scratch, by_row: np.ndarray, words: np.ndarray, task: int
 ) -> None:
     """Complete and search a job's histograms in some columns, while they are in the cache."""
     rules, strips = space.rules[0], space.state[0].strips
@@ -155,21 +150,15 @@ def search_strip(
     job, bin_start = space.jobs[place], space.bin_start
     node, start, stop = space.nodes[job.built], 2 * bin_start[first], 2 * bin_start[last]
 
-    count = node.rows if job.is_shared else 0
-    for channel in range(len(words)):
+    count, quads = node.rows if job.is_shared else 0, by_row[block]
+    for lane in range(rules.n_lanes if job.is_sparse else 0):
+        rows = space.order[node.depth & 1][span(space.segments, job.built, lane)]
+        count = gather(rows, words, count, scratch)
+    for channel in range(0 if job.is_sparse else len(words)):
         cells = space.histograms[node.slot, channel]
-        if job.by_column:
-            for column in range(first, last):
-                if space.allowed[2 * place, column]:
-                    clear(cells[2 * bin_start[column] : 2 * bin_start[column + 1]])
-                    added, bins = 0, by_column[column]
-                    for lane in range(rules.n_lanes):
-                        rows = space.order[node.depth & 1][span(space.segments, job.built, lane)]
-                        added += add_column(bins, bin_start[column], rows, words[channel], cells)
-                    count = max(count, added)
-        elif not job.is_shared:
+        if not job.is_shared:
             clear(cells[start:stop])
-            added, quads, quad = 0, by_row[block], (first - block * width) >> 2
+            added, quad = 0, (first - block * width) >> 2
             for lane in range(rules.n_lanes):
                 rows = space.order[node.depth & 1][span(space.segments, job.built, lane)]
                 starts, packs = bin_start[first : last + 1], rules.is_packed
@@ -187,7 +176,10 @@ def search_strip(
         if n_rows:  # The tasks that share a node all write the same number.
             node.rows = n_rows
         search(
-            space.histograms[node.slot],
+            scratch.column if job.is_sparse else space.histograms[node.slot],
+            job.is_sparse,
+            quads,
+            block * width,
             bin_start,
             space.is_categorical,
             space.monotone,
@@ -224,7 +216,7 @@ def work(
         elif phase == BUILD:
             build_lane(space, scratch, by_row, words, task)
         elif phase == SEARCH:
-            search_strip(space, scratch, by_row, by_column, words, task)
+            search_strip(space, scratch, by_row, words, task)
         elif phase == ASSIGN:
             assign_lane(space, scratch, by_column, task)
         else:

@@ -21,6 +21,9 @@ _MOST_NODES = 2**23
 _MOST_SEGMENTS = 2**25
 _BATCH_BYTES, _MOST_BATCH = 2**26, 32
 _KEPT_BYTES, _MOST_KEPT = 2**29, 1024
+_MOST_SPARSE_ROWS = 4096
+_SPARSE_UPDATES_PER_BIN = 2
+"""A whole histogram pays once a node's sampled columns hold this many values for each bin."""
 _LANE_ROWS = 125_000
 _LEAST_LANE_ROWS = 2**11
 _LEAST_THREAD_WORK = 50_000
@@ -160,6 +163,8 @@ def _allocate(
     n_strips = n_blocks * min(math.ceil(n_threads / n_blocks), layout.width // 4)
 
     tree_columns = max(round(settings.column_subsample * n_columns), 1)
+    node_columns = max(round(recipe.node_column_subsample * tree_columns), 1)
+    sparse_rows = min(_SPARSE_UPDATES_PER_BIN * bin_start[-1] // node_columns, _MOST_SPARSE_ROWS)
     rules = np.zeros(1, ws.RULES)
     for name, value in {
         "growth": _GROWTH[recipe.growth],
@@ -172,7 +177,8 @@ def _allocate(
         "l1": settings.l1,
         "l2": max(recipe.l2, 1e-100),  # A class may have no Hessian at all in a leaf.
         "learning_rate": recipe.learning_rate,
-        "node_columns": max(round(recipe.node_column_subsample * tree_columns), 1),
+        "node_columns": node_columns,
+        "sparse_rows": sparse_rows if cluster.size == 1 else -1,  # Workers sum whole histograms.
         "threshold_share": recipe.threshold_subsample,
         "retries": recipe.is_forest and recipe.node_column_subsample < 1,
         "batch": batch,
@@ -219,6 +225,10 @@ def _scratch(space: ws.Workspace) -> ws.Scratch:
     return ws.Scratch(
         packed=own(ws.BLOCK_COLUMNS * ws.PACKED_STRIDE, dtype=np.int64),
         histogram=own(n_cells, dtype=np.int64),
+        rows=own(_MOST_SPARSE_ROWS, dtype=np.uint32),
+        words=own(n_channels, _MOST_SPARSE_ROWS, dtype=np.int64),
+        column=own(n_channels, 2 * ws.MAX_BINS, dtype=np.int64),
+        occupied=own(ws.MAX_BINS // 64, dtype=np.int64),
         goes_left=own(ws.MAX_BINS, dtype=np.uint8),
         ranked_bins=own(ws.MAX_BINS, dtype=np.uint8),
         sort_keys=own(2 * ws.MAX_BINS, dtype=np.int32),

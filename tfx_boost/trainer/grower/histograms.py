@@ -90,19 +90,6 @@ def _next_row(rows: np.ndarray, index: int, quads: np.ndarray, words: np.ndarray
 
 
 @subroutine
-def add_column(
-    bins: np.ndarray, first_bin: int, rows: np.ndarray, words: np.ndarray, histogram: np.ndarray
-) -> int:
-    """Like `add_rows`, for the one column whose `bins` are given."""
-    count = 0
-    for index in range(len(rows)):
-        row = rows[index]
-        add_halves(histogram, 2 * (first_bin + bins[row]), words[row])
-        count += words[row] != 0
-    return count
-
-
-@subroutine
 def clear(cells: np.ndarray) -> None:
     for index in range(len(cells)):
         cells[index] = 0

@@ -67,7 +67,7 @@ def accept_proposals(space: Workspace, n_blocks: int) -> None:
 
         is_useful = rules.growth != BY_LAYER and node.depth + 1 < rules.max_depth
         has_room = state.n_kept + 2 * rules.batch < len(space.histograms)
-        if is_open and is_useful and has_room and not job.by_column:
+        if is_open and is_useful and has_room and not job.is_sparse:
             state.n_kept += 1
         else:
             space.free_slots[state.n_free] = node.slot
@@ -109,9 +109,9 @@ def rows_here(segments: np.ndarray, n_lanes: int) -> int:
 
 
 @inlined
-def add_job(jobs: np.ndarray, count: int, built: int, derived: int, by_column: bool) -> int:
+def add_job(jobs: np.ndarray, count: int, built: int, derived: int) -> int:
     job = jobs[count]
-    job.built, job.derived, job.by_column, job.is_retry = built, derived, by_column, False
+    job.built, job.derived, job.is_retry = built, derived, False
     return count + 1
 
 
@@ -130,27 +130,23 @@ def list_jobs(space: Workspace) -> None:
             left_is_smaller = 2 * n_left < rows_here(space.segments[index], rules.n_lanes)
         smaller = parent.left + (0 if left_is_smaller else 1)
         larger = 2 * parent.left + 1 - smaller
-        # A few rows in a few sampled columns cost less than clearing a whole histogram.
-        is_sparse = 2 * rules.node_columns <= len(space.tree_columns)
-        is_small = 2 * parent.rows * rules.node_columns < space.bin_start[-1]
-        by_column = is_sparse and is_small and not rules.is_distributed
         if parent.slot != NONE:
             state.n_kept -= 1
-            if not by_column:
+            if parent.rows > rules.sparse_rows:
                 nodes[larger].slot = parent.slot
                 jobs[count].parent_rows = parent.rows
-                count = add_job(jobs, count, smaller, larger, False)
+                count = add_job(jobs, count, smaller, larger)
                 continue
             space.free_slots[state.n_free] = parent.slot
             state.n_free += 1
         for side in range(2):
-            count = add_job(jobs, count, parent.left + side, NONE, by_column)
+            count = add_job(jobs, count, parent.left + side, NONE)
     for place in range(state.n_retried):
-        count = add_job(jobs, count, space.retried[place], NONE, False)
+        count = add_job(jobs, count, space.retried[place], NONE)
         jobs[place].is_retry, nodes[jobs[place].built].rows = True, 0
     state.n_parents = state.n_retried = 0
     while state.next_fresh < state.last_fresh and count < len(jobs):
-        count = add_job(jobs, count, state.next_fresh, NONE, False)
+        count = add_job(jobs, count, state.next_fresh, NONE)
         state.next_fresh += 1
     state.n_jobs = count
 
@@ -165,8 +161,9 @@ def prepare_jobs(space: Workspace, n_blocks: int) -> bool:
         state.n_free -= 1
         slot = space.nodes[job.built].slot = space.free_slots[state.n_free]
         n_rows = rows_here(space.segments[job.built], rules.n_lanes)
+        job.is_sparse = job.derived == NONE and n_rows <= rules.sparse_rows
         is_large = rules.n_lanes > 1 and n_rows >= _SHARED_ROWS * rules.n_lanes
-        job.is_shared = rules.is_distributed or (is_large and not job.by_column)
+        job.is_shared = rules.is_distributed or (is_large and not job.is_sparse)
         if job.is_shared:
             any_shared = True
             for channel in range(space.histograms.shape[1]):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tfx_boost.trainer.grower.newton import add_scores, newton_step
+from tfx_boost.trainer.grower.sparse import fill_column
 from tfx_boost.trainer.grower.workspace import (
     BY_LAYER,
     GRADIENT,
@@ -126,6 +127,9 @@ def hessian_up_to(prefix: np.ndarray, n_outputs: int, cut: int) -> float:
 @subroutine
 def search(
     histogram: np.ndarray,
+    is_sparse: bool,
+    quads: np.ndarray,
+    block_start: int,
     bin_start: np.ndarray,
     is_categorical: np.ndarray,
     monotone: np.ndarray,
@@ -154,6 +158,9 @@ def search(
         if not allowed[column] or n_rows == 0:
             continue
         start, stop = bin_start[column], bin_start[column + 1]
+        if is_sparse:
+            start, stop = 0, stop - start
+            n_ranked = fill_column(quads, column - block_start, stop, n_rows, scratch)
         if all_hessians == 0:
             for entry in range(2 * n_channels):
                 cells, whole = histogram[entry >> 1], 0
@@ -169,17 +176,18 @@ def search(
         if n_rows < max(rules.min_samples_split, 2 * rules.min_samples_leaf):
             return
 
+        penalty, n_summed = 0.0, 0
         if is_categorical[column]:
             n_ranked = rank_categories(
                 histogram, start, stop, total, n_outputs, n_rows, scratch.sort_keys, ranked
             )
             penalty = _CATEGORY_PENALTY * rules.noise * max(n_ranked - 2, 0)
-        else:
+        elif not is_sparse:
             n_ranked = rank_numbers(histogram[0][2 * start : 2 * stop], ranked, prefix)
-            penalty = 0.0
+            n_summed = 1
         if n_ranked == 0:
             continue
-        for channel in range(0 if is_categorical[column] else 1, n_channels):
+        for channel in range(n_summed, n_channels):
             cells, hessian, gradient = histogram[channel], 0, 0
             for place in range(n_ranked):
                 cell = 2 * (start + ranked[place])

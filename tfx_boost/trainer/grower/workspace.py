@@ -61,7 +61,7 @@ JOB = _record(
     parent_rows="i8",
     is_shared="?",  # Whether threads share the building, in a phase of its own.
     is_retry="?",
-    by_column="?",  # Whether only the node's sampled columns are built.
+    is_sparse="?",  # Whether the node is small enough to do without a whole histogram.
 )
 RULES = _record(
     growth="i8",
@@ -77,6 +77,7 @@ RULES = _record(
     max_step="f8",
     node_columns="i8",
     threshold_share="f8",
+    sparse_rows="i8",  # Up to this many, a node does without a whole histogram.
     batch="i8",  # The most nodes that are split in one step.
     n_threads="i8",
     n_lanes="i8",  # Without the idle ones, which follow them.
@@ -155,6 +156,14 @@ class Scratch(NamedTuple):
 
     packed: np.ndarray
     histogram: np.ndarray
+    rows: np.ndarray
+    """Those of a sparse node."""
+    words: np.ndarray
+    """(channels, rows)."""
+    column: np.ndarray
+    """(channels, 2 * bins). A sparse node's histogram in one column."""
+    occupied: np.ndarray
+    """A bit set of bins."""
     goes_left: np.ndarray
     ranked_bins: np.ndarray
     sort_keys: np.ndarray

@@ -98,6 +98,12 @@ def test_numbers_that_are_declared_categories_have_no_order(values):
     assert_array_equal(model.predict(pd.DataFrame(X)), model.predict(X))
 
 
+def test_dates_that_are_declared_categories_are_recognised_again():
+    frame = pd.DataFrame({"day": pd.Timestamp("2024-03-01") + pd.to_timedelta([0, 1, 2] * 30, "D")})
+    model = BoostedTreesClassifier(n_trees=5, categorical_features=["day"])
+    assert model.fit(frame, [0, 1, 0] * 30).score(frame, [0, 1, 0] * 30) == 1
+
+
 def test_times_and_large_integers_keep_their_order():
     steps = np.arange(200) % 4
     for column in (pd.Timestamp("2024-03-01") + pd.to_timedelta(steps, "s"), 2**53 - steps):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from tfx_boost.model.batch import Feature
 _FLOATS = [np.float64, np.float32]
 _TIMES = {"datetime", "datetime64", "date"}
 _MOST_CODES = 2**12
-_CHUNK_ROWS = 2**13
+_CHUNK_ROWS = 2**14
 _EPOCH = pd.Timestamp(0, tz="UTC")
 
 
@@ -43,8 +44,10 @@ def _finite_keyword() -> str:
 
 
 def column_names(table: pd.DataFrame | np.ndarray) -> list[str] | None:
-    is_named = isinstance(table, pd.DataFrame) and all(isinstance(n, str) for n in table.columns)
-    return list(table.columns) if is_named else None  # type: ignore[union-attr]
+    if not isinstance(table, pd.DataFrame):
+        return None
+    names = table.columns.tolist()
+    return names if all(isinstance(name, str) for name in names) else None
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,8 @@ class Schema:
             raise DataError(f"X has two columns named {max(names, key=names.count)!r}.")
         chosen = {_index_of(column, names) for column in categorical}
         if isinstance(table, pd.DataFrame):
-            chosen |= {i for i in range(len(names)) if _is_categorical(table.iloc[:, i])}
+            others = (index for index, kind in enumerate(table.dtypes) if not _is_plain(kind))
+            chosen |= {index for index in others if _is_categorical(table.iloc[:, index])}
         return cls(names, {index: pd.RangeIndex(0) for index in sorted(chosen)}).extend(table)
 
     def extend(self, table: pd.DataFrame | np.ndarray) -> "Schema":
@@ -78,26 +82,40 @@ class Schema:
             return Schema(self.names, {i: pd.RangeIndex(max(len(c), n)) for (i, c), n in pairs})
         categories = {}
         for index, known in self.categories.items():
-            seen = pd.Index(np.asarray(_column(table, index).dropna().unique(), object), object)
-            added = sorted(seen[known.get_indexer(seen) < 0], key=str)
+            seen = _column(table, index).drop_duplicates().dropna().tolist()
+            added = sorted((value for value in seen if value not in self._codes[index]), key=str)
             categories[index] = pd.Index([*known, *added], object)
         return Schema(self.names, categories)
 
     def encode(self, table: pd.DataFrame | np.ndarray) -> NDArray[np.floating]:
         """The feature matrix. An unseen category is missing."""
-        if isinstance(table, np.ndarray):
-            if self._takes_codes(table):
-                return table
-            matrix = table.copy()
+        if isinstance(table, pd.DataFrame):
+            matrix = self._numbers_of(table)
+        elif self._takes_codes(table):
+            return table
         else:
-            numbers = [kind for i, kind in enumerate(table.dtypes) if i not in self.categories]
-            is_narrow = all(isinstance(k, np.dtype) and np.can_cast(k, "f4") for k in numbers)
-            matrix = np.empty(table.shape, np.float32 if is_narrow else np.float64, order="F")
-        for index, name in enumerate(self.names):
-            if index in self.categories:
-                matrix[:, index] = self._codes(_column(table, index), index)
-            elif isinstance(table, pd.DataFrame):
-                matrix[:, index] = _numbers(table.iloc[:, index], name)
+            matrix = table.copy()
+        for index, code_of in self._codes.items():
+            local, seen = _column(table, index).factorize()
+            codes = [code_of.get(value, np.nan) for value in seen.tolist()]
+            matrix[:, index] = np.array([*codes, np.nan], np.float32)[local]
+        return matrix
+
+    def _numbers_of(self, frame: pd.DataFrame) -> NDArray[np.floating]:
+        """The feature matrix, with its categorical columns still to be filled."""
+        kinds = {i: kind for i, kind in enumerate(frame.dtypes) if i not in self.categories}
+        is_narrow = all(_is_plain(kind) and np.can_cast(kind, "f4") for kind in set(kinds.values()))
+        dtype = np.float32 if is_narrow else np.float64
+        plain = [index for index, kind in kinds.items() if _is_plain(kind)]
+        if len(plain) == frame.shape[1]:
+            return frame.to_numpy(dtype)
+        matrix = np.empty(frame.shape, dtype, order="F")
+        # Together, as pandas is slow to hand out a column, and in parts, as it copies them twice.
+        for start in range(0, len(frame), _CHUNK_ROWS):
+            rows = slice(start, start + _CHUNK_ROWS)
+            matrix[rows, plain] = frame.iloc[rows].take(plain, axis=1).to_numpy(dtype)
+        for index in kinds.keys() - plain:
+            matrix[:, index] = _numbers(frame.iloc[:, index], self.names[index])
         return matrix
 
     def _takes_codes(self, table: pd.DataFrame | np.ndarray) -> bool:
@@ -105,10 +123,16 @@ class Schema:
         are_codes = all(isinstance(known, pd.RangeIndex) for known in self.categories.values())
         return are_codes and isinstance(table, np.ndarray)
 
-    def _codes(self, column: pd.Series, index: int) -> NDArray[np.float32]:
-        local, seen = pd.factorize(column)
-        codes = self.categories[index].get_indexer(pd.Index(np.asarray(seen, object), object))
-        return np.append(np.where(codes < 0, np.nan, codes), np.nan).astype(np.float32)[local]
+    @cached_property
+    def _codes(self) -> dict[int, dict[Any, int]]:
+        return {
+            index: {value: code for code, value in enumerate(known)}
+            for index, known in self.categories.items()
+        }
+
+
+def _is_plain(kind: object) -> bool:
+    return isinstance(kind, np.dtype) and kind.kind in "biuf"
 
 
 def _code_ranges(matrix: Any, columns: list[int]) -> list[int] | None:
@@ -145,10 +169,7 @@ def _is_categorical(column: pd.Series) -> bool:
 
 def _numbers(column: pd.Series, name: str) -> np.ndarray:
     """Times become seconds."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-        return column.to_numpy()
-    kind = pd.api.types.infer_dtype(column)
-    if kind in _TIMES:
+    if pd.api.types.infer_dtype(column) in _TIMES:
         column = pd.to_datetime(column, utc=True) - _EPOCH
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()

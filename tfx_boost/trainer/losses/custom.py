@@ -111,7 +111,10 @@ def as_derivatives(loss: Any, n_outputs: int) -> Derivatives:
 
 def _differentiate(tf: Any, loss: Any, n_outputs: int) -> Derivatives:
     if hasattr(loss, "get_config") and loss.get_config().get("from_logits") is False:
-        raise ConfigError("A Keras loss is given margins, so it needs from_logits=True.")
+        raise ConfigError(
+            "A Keras loss is given margins, so it needs from_logits=True. In a config, name an "
+            "instance that a module of your own makes with that option."
+        )
     per_row = getattr(loss, "call", loss)  # Calling a Keras loss itself would average the rows.
 
     def losses(label: Any, margin: Any) -> Any:

@@ -8,6 +8,7 @@ from sklearn.datasets import load_diabetes
 from tests.trainer.samples import assert_same_model, fit, grid_rows, margins
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.model.batch import Batch
+from tfx_boost.model.task import Task
 
 
 def error(predicted, rows):
@@ -51,3 +52,11 @@ def test_what_the_user_sets_stays(given):
     assert {name: getattr(settings, name) for name in given} == given
     assert settings.growth == given.get("growth", "leaf" if "max_leaves" in given else "depth")
     assert TrainerSettings(**settings.model_dump()) == settings
+
+
+@pytest.mark.parametrize(("noise", "l2"), [(0, 0.1), (20, 1)])
+def test_many_classes_get_a_small_l2_unless_they_overlap(noise, l2):
+    rng = np.random.default_rng(0)
+    label = np.arange(400) % 8.0
+    rows = Batch(label[:, None] + noise * rng.normal(size=(400, 1)), label)
+    assert fit(rows, Task("softmax", 8), validation_share=0.5, learning_rate=0.1).settings.l2 == l2

@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.model.task import Task
 from tfx_boost.model.threads import run_tasks, thread_count
 from tfx_boost.trainer.boosting.checkpoints import Checkpoints
 from tfx_boost.trainer.boosting.holdout import hold_out
@@ -40,9 +41,14 @@ _SMALL_ROWS = 20_000
 _HUGE_ROWS = 500_000
 """With more rows, one kind is trained once: the held-out rows would add little."""
 _MANY_CLASSES = 8
+_NOISY_ROUNDS = 30
+"""Classes that are learnt in fewer rounds overlap, and keep the usual `l2`."""
+_CLEAR_LEAD = 0.005
 _JUDGING_ROWS, _MOST_FOLDS = 2000, 5
 _SEARCH_ROUNDS, _HUGE_ROUNDS = 1000, 2000
 _FINAL_TREES, _LEAST_FINAL_ROUNDS, _MOST_SLOWDOWN = 1000, 300, 4
+_FINAL_VALUES = 1e10
+"""Smaller steps gain little on a large table, so there they stop once trees read this many."""
 
 
 def is_automatic(settings: TrainerSettings) -> bool:
@@ -54,10 +60,10 @@ def choose_settings(
 ) -> tuple[TrainerSettings, Curve | None]:
     """Settings with a number of trees, and the curve of the search if there was one."""
     task, cluster = data.goal.task, data.rows.cluster
-    n_rows = cluster.count(len(data))
+    n_rows, n_features = cluster.count(len(data)), len(data.rows.features)
     if n_rows > _HUGE_ROWS:
         stopping = {"n_trees": _HUGE_ROUNDS, "early_stopping": True, "validation_share": 0.04}
-        return _filled(settings, _LARGE | stopping), None
+        return _filled(settings, _suited(_LARGE, task) | stopping), None
 
     share = settings.validation_share or (0.2 if n_rows < 100_000 else 0.1)
     n_folds = min(math.ceil(_JUDGING_ROWS / (share * n_rows)), _MOST_FOLDS, int(1 / share))
@@ -66,41 +72,54 @@ def choose_settings(
         return _filled(settings, {"early_stopping": False, "max_depth": 3}), None
 
     kinds = (_SMOOTH, _SHARP, _BUSHY) if n_rows < _SMALL_ROWS else (_SHALLOW, _PLAIN, _LARGE)
-    haste = 2 if task.n_outputs >= _MANY_CLASSES else 1  # Each of their rounds is many trees.
     tried: list[TrainerSettings] = []
     for kind in kinds:
-        filled = _filled(settings, kind | {"learning_rate": haste * kind["learning_rate"]})
-        if filled not in tried:
+        if (filled := _filled(settings, _suited(kind, task))) not in tried:
             tried.append(filled)
     n_threads = thread_count(settings.n_threads)
-    at_once = min(n_threads, len(tried)) if n_rows < _SMALL_ROWS and cluster.size == 1 else 1
     curves: dict[int, Curve] = {}
 
-    def search(index: int) -> None:
+    def search(index: int, at_once: int) -> None:
         rate = tried[index].learning_rate or 1.0
         trial = {
             "n_trees": max(_SEARCH_ROUNDS, math.ceil(_SEARCH_ROUNDS / 10 / rate)),
             "early_stopping": True,
             "n_threads": n_threads // at_once,
         }
-        recipe = resolve(
-            tried[index].model_copy(update=trial), task, n_rows, len(data.rows.features)
-        )
+        recipe = resolve(tried[index].model_copy(update=trial), task, n_rows, n_features)
         curves[index] = run_rounds(data, recipe, folds, checkpoints=checkpoints)[1]
 
-    run_tasks(search, len(tried), at_once)
-    best = min(range(len(tried)), key=lambda index: min(curves[index].validation))
+    def loss(index: int) -> float:
+        return min(curves[index].validation)
+
+    n_first = min(len(tried), 2)
+    at_once = min(n_threads, n_first) if n_rows < _SMALL_ROWS and cluster.size == 1 else 1
+    run_tasks(lambda index: search(index, at_once), n_first, at_once)
+    # The largest trees cost most, and seldom win where the smallest beat the middle ones.
+    if len(tried) > n_first and loss(1) - loss(0) <= _CLEAR_LEAD * abs(loss(0)):
+        search(2, 1)
+    best = min(sorted(curves), key=loss)
     chosen, curve = tried[best], curves[best]
 
     n_rounds = max(curve.best_round, 1) * (1 + share)  # More rows bear more rounds.
     affordable = max(_FINAL_TREES / task.n_outputs, _LEAST_FINAL_ROUNDS)
+    affordable = min(affordable, _FINAL_VALUES / (n_rows * n_features * task.n_outputs))
     slowdown = 1 if settings.learning_rate else min(max(affordable / n_rounds, 1), _MOST_SLOWDOWN)
-    final = {
+    final: Kind = {
         "n_trees": round(n_rounds * slowdown),
         "learning_rate": (chosen.learning_rate or 1.0) / slowdown,
         "early_stopping": False,
     }
+    if curve.best_round < _NOISY_ROUNDS:
+        final["l2"] = settings.l2
     return chosen.model_copy(update=final), curve
+
+
+def _suited(kind: Kind, task: Task) -> Kind:
+    """With many classes a round is many trees, and a class's Hessians are small beside `l2`."""
+    if task.n_outputs < _MANY_CLASSES:
+        return kind
+    return kind | {"learning_rate": 2 * kind["learning_rate"], "l2": 0.1}
 
 
 def _filled(settings: TrainerSettings, kind: Kind) -> TrainerSettings:

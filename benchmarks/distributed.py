@@ -90,7 +90,7 @@ def on_two_hosts(job: Job) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=4_000_000)
-    parser.add_argument("--trees", type=int, default=40)
+    parser.add_argument("--trees", type=int, default=25)
     parser.add_argument("--help-the-leader", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.help_the_leader:

@@ -1,70 +1,59 @@
-"""XGBoost models and their Ensembles, so that both sides of a comparison run the same trees."""
+"""XGBoost's classifier and ours with the same trees, so that only the speed differs."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import xgboost
+import pandas as pd
+from xgboost import XGBClassifier
 
-from benchmarks.tables import as_matrix, mixed_table
-from tfx_boost.model.batch import Feature
-from tfx_boost.model.ensemble import Ensemble
-from tfx_boost.model.task import Task
+from benchmarks.real_tables import with_codes
+from benchmarks.synthetic_tables import shaped
+from tfx_boost import BoostedTreesClassifier
 from tfx_boost.trainer.engines.from_xgboost import from_xgboost
 
-SHAPES = {
-    "numeric": ("100 trees of depth 6", 100, {}),
-    "categorical": ("100 trees of depth 6, 8 of 28 columns categorical", 100, {}),
-    "depth12": ("100 trees of depth 12", 100, {"max_depth": 12}),
-    "leaves": (
-        "100 trees of 255 leaves",
-        100,
-        {"max_depth": 0, "max_leaves": 255, "grow_policy": "lossguide"},
-    ),
-    "forest": (
-        "forest of 50 trees of depth 24",
-        1,
-        {"max_depth": 24, "num_parallel_tree": 50, "subsample": 0.63, "colsample_bynode": 0.3},
-    ),
-    "classes": ("10 classes, 300 trees of depth 6", 30, {"objective": "multi:softprob"}),
-    "many": ("2,000 trees of depth 6", 2000, {}),
+_FOREST = {"n_estimators": 1, "num_parallel_tree": 30, "subsample": 0.63, "colsample_bynode": 0.3}
+# The title, the table, whether it stays a frame with categories, and XGBoost's options.
+MODELS = {
+    "numeric": ("100 trees of depth 6, a matrix", "30k", False, {}),
+    "categorical": ("100 trees of depth 6, a frame with 8 text columns", "30k", True, {}),
+    "depth12": ("100 trees of depth 12", "30k", False, {"max_depth": 12}),
+    "forest": ("a forest of 30 trees of depth 24", "30k", False, _FOREST | {"max_depth": 24}),
+    "classes": ("50 classes, 500 trees", "classes", False, {"n_estimators": 10}),
+    "wide": ("2,016 columns, 20 trees", "wide", False, {"n_estimators": 20, "max_bin": 32}),
+    "categories": ("a frame with 50,000 categories", "categories", True, {"n_estimators": 20}),
 }
+_MOST_VALUES = 10**7
 
 
 @dataclass(frozen=True)
 class Pair:
     title: str
-    booster: xgboost.Booster
-    ensemble: Ensemble
+    theirs: XGBClassifier
+    ours: BoostedTreesClassifier
+    rows: pd.DataFrame | np.ndarray
+    """Rows that the trees were not fitted to."""
 
-    def matrix(self, rows: np.ndarray, n_threads: int) -> xgboost.DMatrix:
-        kinds = self.booster.feature_types
-        return xgboost.DMatrix(
-            rows, feature_types=kinds, enable_categorical=True, nthread=n_threads
+
+def trained_pair(name: str, n_rows: int) -> Pair:
+    """A wide table gets fewer than `n_rows`."""
+    title, shape, is_frame, options = MODELS[name]
+    frame, labels = shaped(shape)
+    rows = shaped(shape, min(n_rows, _MOST_VALUES // frame.shape[1]), seed=1)[0]
+    for text in frame.select_dtypes("category"):
+        rows[text] = rows[text].cat.set_categories(frame[text].cat.categories)
+    if not is_frame:
+        frame, rows = (
+            np.ascontiguousarray(with_codes(part).to_numpy(np.float32)) for part in (frame, rows)
         )
-
-
-def trained_pair(shape: str, n_threads: int) -> Pair:
-    title, n_rounds, options = SHAPES[shape]
-    X, y, is_text = as_matrix(mixed_table(30_000))
-    task = Task("logistic", 2)
-    if shape == "classes":
-        task, y = Task("softmax", 10), 5 * y + np.digitize(X[:, 0] + X[:, 1], [-1, -0.3, 0.3, 1])
-        options = options | {"num_class": 10}
-    is_categorical = is_text & (shape == "categorical")
-    data = xgboost.DMatrix(
-        X, y, feature_types=np.where(is_categorical, "c", "q").tolist(), enable_categorical=True
+    usual = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 6, "enable_categorical": True}
+    theirs = XGBClassifier(**usual | options).fit(frame, labels)
+    ours = BoostedTreesClassifier(n_trees=1).fit(frame, labels)
+    ours.ensemble_ = from_xgboost(
+        theirs.get_booster(), ours.ensemble_.features, ours.ensemble_.task
     )
-    defaults = {"objective": "binary:logistic", "eta": 0.1, "max_depth": 6, "nthread": n_threads}
-    booster = xgboost.train(defaults | options, data, n_rounds)
-    sizes = np.where(is_categorical, np.nanmax(X, axis=0) + 1, 0)
-    features = [Feature(f"x{index}", int(size)) for index, size in enumerate(sizes)]
-    return Pair(title, booster, from_xgboost(booster, features, task))
-
-
-def fresh_rows(n_rows: int) -> np.ndarray:
-    return as_matrix(mixed_table(n_rows, seed=1))[0]
+    return Pair(title, theirs, ours, rows)
 
 
 def best_seconds(run: Callable[[], object], budget: float = 0.5) -> float:

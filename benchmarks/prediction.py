@@ -1,68 +1,33 @@
-"""Prediction beside XGBoost's `inplace_predict`, on the same trees.
-
-With `--graph`, the TensorFlow graph of the trees alone is timed too, without the transform.
-"""
+"""The estimators' `predict_proba` beside XGBoost's, on the same trees and every core."""
 
 import argparse
-import time
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import xgboost
 
-from benchmarks.peer_models import SHAPES, best_seconds, fresh_rows, trained_pair
-from tfx_boost.model.ensemble import Ensemble
-from tfx_boost.model.prediction import predict_margins
-from tfx_boost.model.threads import thread_count
-
-Predictor = Callable[[np.ndarray], object]
+from benchmarks.peer_models import MODELS, best_seconds, trained_pair
 
 
-def traced_graph(ensemble: Ensemble) -> Predictor:
-    import tensorflow as tf
-
-    from tfx_boost.serving.tree_graph import margin_graph
-
-    spec = tf.TensorSpec([None, len(ensemble.features)], tf.float64)
-    graph = tf.function(margin_graph(ensemble), autograph=False).get_concrete_function(spec)
-    return lambda rows: graph(tf.constant(rows.astype(np.float64))).numpy()
-
-
-def compare(shape: str, rows: np.ndarray, n_threads: int, with_graph: bool) -> None:
-    pair = trained_pair(shape, n_threads)
-    predictors: dict[str, Predictor] = {
-        "XGBoost": lambda rows: pair.booster.inplace_predict(rows, predict_type="margin"),
-        "Ensemble": lambda rows: predict_margins(pair.ensemble, rows, n_threads=n_threads),
-    }
-    if with_graph:
-        start = time.perf_counter()
-        graph = traced_graph(pair.ensemble)
-        predictors[f"TensorFlow graph, traced in {time.perf_counter() - start:.1f} s"] = graph
-
-    expected, peer = predictors["XGBoost"](rows[:1000]), None
-    for name, predict in predictors.items():
-        np.testing.assert_allclose(np.squeeze(predict(rows[:1000])), expected, atol=1e-4)
-        batch = best_seconds(lambda predict=predict: predict(rows)) / len(rows) * 1e6
-        single = best_seconds(lambda predict=predict: predict(rows[:1]), 0.05) * 1e6
-        peer = peer or batch
-        print(f"| {pair.title} | {name} | {batch:.2f} | {peer / batch:.2f}x | {single:.0f} |")
+def compare(name: str, row_counts: list[int]) -> None:
+    pair = trained_pair(name, max(row_counts))
+    sides = pair.ours.predict_proba, pair.theirs.predict_proba
+    np.testing.assert_allclose(*(predict(pair.rows[:1000]) for predict in sides), atol=1e-4)
+    for n_rows in sorted({min(count, len(pair.rows)) for count in row_counts}):
+        rows = pair.rows[:n_rows]
+        ours, theirs = (best_seconds(partial(side, rows), 0.2) / n_rows * 1e6 for side in sides)
+        print(f"| {pair.title} | {n_rows:,} | {ours:,.2f} | {theirs:,.2f} ({theirs / ours:.1f}x) |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
-    parser.add_argument("--rows", type=int, default=100_000)
-    parser.add_argument("--graph", action="store_true")
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--rows", nargs="+", type=int, default=[1, 1000, 300_000])
     arguments = parser.parse_args()
-
-    n_threads, rows = thread_count(), fresh_rows(arguments.rows)
-    if arguments.graph:
-        import tensorflow  # noqa: F401  Imported here so that it does not count as tracing.
-    print(f"XGBoost {xgboost.__version__}, {n_threads} threads, {len(rows):,} rows\n")
-    print("| Model | Predictor | µs per row | Speed against XGBoost | One row, µs |")
-    print("|---|---|---|---|---|")
-    for shape in arguments.shapes:
-        compare(shape, rows, n_threads, arguments.graph)
+    print(f"XGBoost {xgboost.__version__}, µs per row\n")
+    print("| Model | Rows | tfx-boost | XGBoost |\n|---|---|---|---|")
+    for name in arguments.models:
+        compare(name, arguments.rows)
 
 
 if __name__ == "__main__":

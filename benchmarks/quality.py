@@ -1,6 +1,7 @@
-"""Test quality with no settings, beside the defaults of XGBoost, LightGBM and CatBoost.
+"""Test quality and time with no settings, beside the defaults of XGBoost, LightGBM and CatBoost.
 
 Every fifth row is held out, starting with the first; further folds start with the next rows.
+CatBoost takes minutes on a large table, and is left out there unless the table is named.
 """
 
 import argparse
@@ -14,19 +15,25 @@ from sklearn import datasets
 from sklearn.metrics import log_loss, roc_auc_score
 
 from benchmarks import real_tables
+from benchmarks.shapes import SHAPES
+from benchmarks.synthetic_tables import shaped
 
 PEERS = ("xgboost", "lightgbm", "catboost")
+_CATBOOST_VALUES = 500_000
+_USUAL = (
+    *("iris", "wine", "breast_cancer", "diabetes", "adult", "housing", "bike buyers", "letter"),
+    *("1k", "30k", "1M", "wide", "categories", "classes"),
+)
 
 
-def tables(data: Path | None, more: Path | None) -> dict:
+def tables(data: Path | None) -> dict:
     found = {
         name: partial(real_tables.bundled, getattr(datasets, f"load_{name}"))
         for name in ("iris", "wine", "breast_cancer", "diabetes", "digits")
     }
+    found |= {name: partial(shaped, name) for name in SHAPES}
     for name in real_tables.PUBLISHED if data else ():
         found[name] = partial(real_tables.published, data, name)
-    for file in sorted(more.glob("*.csv")) if more else ():
-        found[file.stem] = partial(real_tables.read_table, [file], "label", [])
     return found
 
 
@@ -48,9 +55,7 @@ def predict_with_defaults(library: str, train, labels, test) -> np.ndarray:
         from catboost import CatBoostClassifier, CatBoostRegressor
 
         text = list(train.select_dtypes("category"))
-        train, test = (
-            part.assign(**{n: part[n].cat.codes for n in text}) for part in (train, test)
-        )
+        train, test = real_tables.with_codes(train), real_tables.with_codes(test)
         kind = CatBoostClassifier if classifies else CatBoostRegressor
         model = kind(cat_features=text, verbose=False, allow_writing_files=False)
     model.fit(train, labels)
@@ -81,32 +86,37 @@ def cross_validate(predict, frame, labels, n_folds: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="the tables to run; by default all")
+    parser.add_argument("names", nargs="*", help="by default those of --more, or else the usual")
     parser.add_argument("--data", type=Path, help="the folder of published data sets")
     parser.add_argument("--more", type=Path, help="a folder of CSV files with a `label` column")
     parser.add_argument("--folds", type=int, default=1, choices=range(1, 6))
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     arguments = parser.parse_args()
-    libraries = ["tfx-boost", *filter(importlib.util.find_spec, PEERS)]
+    libraries = ["tfx-boost", *filter(importlib.util.find_spec, arguments.peers)]
+    known = tables(arguments.data)
+    usual = [name for name in _USUAL if name in known]
+    if arguments.more:
+        files = sorted(arguments.more.glob("*.csv"))
+        known |= {file.stem: partial(real_tables.read_table, [file], "label", []) for file in files}
+        usual = [file.stem for file in files]
+    frame, labels = known["iris"]()
+    for library in libraries:  # Imports and loading kernels are not timed.
+        predict_with_defaults(library, frame, labels, frame)
 
     print(f"| Table | Rows | Measure | {' | '.join(libraries)} |")
     print("|---" * (3 + len(libraries)) + "|")
-    ratios = []
-    for name, read in tables(arguments.data, arguments.more).items():
-        if arguments.names and name not in arguments.names:
-            continue
-        frame, labels = read()
+    for name in arguments.names or usual:
+        frame, labels = known[name]()
+        is_slow = frame.size > _CATBOOST_VALUES and not arguments.names
         results = [
             cross_validate(partial(predict_with_defaults, library), frame, labels, arguments.folds)
             for library in libraries
+            if not (library == "catboost" and is_slow)
         ]
         for measure in results[0]:
-            digits = 2 if measure == "seconds" else 5
+            digits = 3 if measure == "seconds" else 5
             cells = " | ".join(f"{result[measure]:.{digits}g}" for result in results)
             print(f"| {name} | {len(frame):,} | {measure} | {cells} |", flush=True)
-        losses = np.array([next(iter(result.values())) for result in results])
-        ratios.append(losses / losses[1:].min())
-    cells = " | ".join(f"{ratio:.3f}" for ratio in np.median(ratios, axis=0))
-    print(f"| All | | median loss over the best peer's | {cells} |")
 
 
 if __name__ == "__main__":

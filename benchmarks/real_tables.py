@@ -43,6 +43,11 @@ def read_table(files: list[Path], label: str, dropped: list[str]) -> Table:
     return frame, labels.astype("category").cat.codes if is_class else labels.astype(float)
 
 
+def with_codes(frame: pd.DataFrame) -> pd.DataFrame:
+    """For a library that takes no pandas categories."""
+    return frame.assign(**{name: frame[name].cat.codes for name in frame.select_dtypes("category")})
+
+
 def published(folder: Path, name: str) -> Table:
     pattern, label, dropped = PUBLISHED[name]
     return read_table(sorted(folder.glob(pattern)), label, dropped)

@@ -1,7 +1,8 @@
-"""Training time, binning included, beside XGBoost, LightGBM and scikit-learn.
+"""The estimators' `fit` on a data frame, beside XGBoost, LightGBM and scikit-learn, on every core.
 
-All grow 100 trees at a rate of 0.1, of depth 6 unless the shape says otherwise, on every core.
-Every fifth row is held out to show that the models are equally good.
+Unless a shape says otherwise, all grow 100 trees of depth 6 at a rate of 0.1, with an L2 penalty of
+1 and a Hessian of 1 in each leaf. scikit-learn has no such limit, and takes 4 rows. Every fifth row
+is held out to compare the models.
 """
 
 import argparse
@@ -11,156 +12,174 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import psutil
 
 from benchmarks import real_tables
 from benchmarks.quality import scores
-from benchmarks.tables import as_matrix, mixed_table
+from benchmarks.real_tables import Table
+from benchmarks.synthetic_tables import numeric, shaped
 
 LIBRARIES = ("tfx-boost", "xgboost", "lightgbm", "lightgbm-quantized", "scikit-learn")
-_SKLEARN_CATEGORIES = 255
+OURS, XGBOOST, LIGHTGBM, QUANTIZED, SKLEARN = LIBRARIES
 
 
-def synthetic(n_rows: int, n_numbers: int, cardinalities=(), n_classes: int = 2):
-    rng = np.random.default_rng(0)
-    numbers = rng.standard_normal((n_rows, n_numbers), np.float32)
-    used = numbers[:, :40]
-    margins = used @ rng.normal(size=(used.shape[1], n_classes)) / np.sqrt(used.shape[1])
-    margins += (used[:, :1] * used[:, 1:2] + np.sin(2 * used[:, 2:3])) * rng.normal(size=n_classes)
-    codes = [(size * rng.random(n_rows) ** 2).astype(int) for size in cardinalities]
-    for size, column in zip(cardinalities, codes, strict=True):
-        margins += rng.normal(scale=0.2, size=(size, n_classes))[column]
-    labels = np.argmax(margins + rng.gumbel(size=margins.shape), axis=1)
-    matrix = np.column_stack([numbers, *(column.astype(np.float32) for column in codes)])
-    return matrix, labels, np.arange(matrix.shape[1]) >= n_numbers
+@dataclass(frozen=True)
+class Case:
+    read: Callable[[], Table]
+    settings: dict = field(default_factory=dict)
+    peers: Sequence[str] = LIBRARIES[1:]
+    """Where all of them would take minutes, the fastest."""
 
 
-def from_frame(frame, labels):
-    text = frame.select_dtypes("category")
-    codes = {name: text[name].cat.codes.where(text[name].notna()) for name in text}
-    return frame.assign(**codes).to_numpy(np.float32), labels.to_numpy(), frame.columns.isin(codes)
-
-
-def shapes(data: Path | None) -> dict:
-    """For each name, what makes the table, and our settings that differ from the usual."""
-    sizes = (2, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 50, 64, 100, 150, 200) + (3, 7, 40) * 2
+def cases(data: Path | None) -> dict[str, Case]:
+    forest = {"learner": "random_forest", "n_trees": 30, "max_depth": 20}
+    lightgbm = (LIGHTGBM, QUANTIZED)
     found = {
-        "1M": (lambda: as_matrix(mixed_table(1_250_000)), {}),
-        "1M-numeric": (lambda: synthetic(1_250_000, 28), {}),
-        "30k": (lambda: as_matrix(mixed_table(37_500)), {}),
-        "1k": (lambda: as_matrix(mixed_table(1250)), {}),
-        "500-columns": (lambda: synthetic(37_500, 500), {}),
-        "categorical": (lambda: synthetic(250_000, 4, sizes), {}),
-        "26-classes": (lambda: synthetic(12_500, 16, n_classes=26), {}),
-        "255-leaves": (lambda: as_matrix(mixed_table(250_000)), {"max_leaves": 255}),
-        "census": (lambda: from_frame(*real_tables.census()), {}),
-        "census-by-layer": (lambda: from_frame(*real_tables.census()), {"growth": "layer"}),
+        "1k": Case(partial(shaped, "1k")),
+        "30k": Case(partial(shaped, "30k")),
+        "1M": Case(partial(shaped, "1M"), peers=(XGBOOST, *lightgbm)),
+        "1M-numeric": Case(partial(numeric, 1_250_000, 28), peers=(XGBOOST, *lightgbm)),
+        "10M-20-trees": Case(partial(numeric, 12_500_000, 28), {"n_trees": 20}, [QUANTIZED]),
+        "wide": Case(partial(shaped, "wide"), peers=lightgbm),
+        "categories": Case(partial(shaped, "categories"), peers=lightgbm),
+        "classes-30-rounds": Case(partial(shaped, "classes"), {"n_trees": 30}, lightgbm),
+        "255-leaves": Case(partial(shaped, "forest"), {"max_leaves": 255, "max_depth": None}),
+        "forest-30-trees": Case(partial(shaped, "forest"), forest, [SKLEARN]),
+        "census": Case(real_tables.census),
+        "census-by-layer": Case(real_tables.census, {"growth": "layer"}, [XGBOOST]),
     }
-    for name in ("adult", "letter", "flights") if data else ():
-        found[name] = (lambda name=name: from_frame(*real_tables.published(data, name)), {})
+    for name in ("letter", "flights") if data else ():
+        found[name] = Case(partial(real_tables.published, data, name), peers=(XGBOOST, *lightgbm))
     return found
 
 
-def fit(library: str, matrix, labels, is_categorical, settings: dict, n_trees: int = 100):
-    classifies, leaves = labels.dtype.kind == "i", settings.get("max_leaves")
-    depth, categorical = None if leaves else 6, np.flatnonzero(is_categorical).tolist()
-    if library == "tfx-boost":
+def estimator(library: str, classifies: bool, settings: dict):
+    settings = {"n_trees": 100, "max_depth": 6} | settings
+    n_trees, depth, leaves = settings["n_trees"], settings["max_depth"], settings.get("max_leaves")
+    is_forest = "learner" in settings
+    if library == OURS:
         from tfx_boost import BoostedTreesClassifier, BoostedTreesRegressor
 
         kind = BoostedTreesClassifier if classifies else BoostedTreesRegressor
-        model = kind(n_trees=n_trees, max_depth=depth, categorical_features=categorical, **settings)
-    elif library == "xgboost":
+        return kind(**settings, min_child_weight=None if is_forest else 1)
+    shared = {"learning_rate": 0.1, "n_estimators": n_trees, "reg_lambda": 1, "min_child_weight": 1}
+    if library == XGBOOST:
         from xgboost import XGBClassifier, XGBRegressor
 
-        model = (XGBClassifier if classifies else XGBRegressor)(
-            n_estimators=n_trees,
+        return (XGBClassifier if classifies else XGBRegressor)(
+            **shared,
             max_depth=depth or 0,
             max_leaves=leaves,
             grow_policy="lossguide" if leaves else "depthwise",
             enable_categorical=True,
-            feature_types=np.where(is_categorical, "c", "q").tolist(),
         )
-    elif library == "scikit-learn":
-        from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-
-        fits = [i for i in categorical if np.nanmax(matrix[:, i]) < _SKLEARN_CATEGORIES]
-        model = (HistGradientBoostingClassifier if classifies else HistGradientBoostingRegressor)(
-            max_iter=n_trees,
-            max_depth=depth,
-            max_leaf_nodes=leaves,
-            early_stopping=False,
-            categorical_features=fits or None,
-        )
-    else:
+    if library != SKLEARN:
         from lightgbm import LGBMClassifier, LGBMRegressor
 
         return (LGBMClassifier if classifies else LGBMRegressor)(
-            n_estimators=n_trees,
+            **shared,
             max_depth=depth or -1,
-            num_leaves=leaves or 64,
-            use_quantized_grad=library == "lightgbm-quantized",
+            num_leaves=leaves or 2**depth,
+            min_child_samples=1,
+            use_quantized_grad=library == QUANTIZED,
             verbose=-1,
-        ).fit(matrix, labels, categorical_feature=categorical)
-    return model.set_params(learning_rate=0.1).fit(matrix, labels)
+        )
+    from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+
+    if is_forest:
+        return RandomForestClassifier(n_trees, max_depth=depth, n_jobs=-1)
+    return HistGradientBoostingClassifier(
+        max_iter=n_trees,
+        max_depth=depth,
+        max_leaf_nodes=leaves,
+        l2_regularization=1,
+        min_samples_leaf=4,
+        early_stopping=False,
+        categorical_features="from_dtype",
+    )
 
 
-def measure(library: str, table, settings: dict) -> tuple[float, str]:
+def measure(library: str, table: Table, settings: dict) -> tuple[float, str]:
     """The seconds of the quickest of up to three fits, and the model's test score."""
-    matrix, labels, is_categorical = table
-    is_test = np.arange(len(labels)) % 5 == 0
-    training = matrix[~is_test], labels[~is_test], is_categorical, settings
-    fit(library, matrix[:5000], labels[:5000], is_categorical, settings, n_trees=1)
+    frame, labels = table
+    if library == SKLEARN and "learner" in settings:  # Its forests take no categories.
+        frame = real_tables.with_codes(frame)
+    classifies, is_test = labels.dtype.kind == "i", np.arange(len(labels)) % 5 == 0
+    training = frame[~is_test], labels[~is_test]
+    estimator(library, classifies, settings | {"n_trees": 1}).fit(frame[:2000], labels[:2000])
     times = []
-    while len(times) < 3 and sum(times) < 1.5:
+    while len(times) < 3 and sum(times) < 1:
         start = time.perf_counter()
-        model = fit(library, *training)
+        model = estimator(library, classifies, settings).fit(*training)
         times.append(time.perf_counter() - start)
-    predict = model.predict_proba if labels.dtype.kind == "i" else model.predict
-    name, score = scores(labels[is_test], predict(matrix[is_test])).popitem()
+    predict = model.predict_proba if classifies else model.predict
+    name, score = scores(labels[is_test], predict(frame[is_test])).popitem()
     return min(times), f"{name} {score:.4f}"
 
 
-def compare(name: str, table, settings: dict, libraries: list[str]) -> None:
-    results = {library: measure(library, table, settings) for library in libraries}
-    ours = results[libraries[0]][0]
-    cells = [f"{took:.2f} s ({took / ours:.1f}x), {score}" for took, score in results.values()]
-    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+def compare(name: str, case: Case, libraries: list[str]) -> None:
+    table, cells, ours = case.read(), dict.fromkeys(libraries, ""), None
+    for library in libraries:
+        if library in (OURS, *case.peers):
+            took, score = measure(library, table, case.settings)
+            ours = ours or took
+            cells[library] = f"{took:.3g} s ({took / ours:.1f}x), {score}"
+    print(f"| {name} | {' | '.join(cells.values())} |", flush=True)
 
 
-def added_memory(library: str, folder: str) -> str:
+def compare_seeds(libraries: list[str]) -> None:
+    """Which splits a greedy search meets first is luck, so one table cannot rank the libraries."""
+    aucs: dict[str, list[float]] = {library: [] for library in libraries}
+    for seed in range(5):
+        frame, labels = numeric(60_000, 28, seed)
+        for library, found in aucs.items():
+            model = estimator(library, True, {}).fit(frame[:30_000], labels[:30_000])
+            found.append(scores(labels[30_000:], model.predict_proba(frame[30_000:]))["AUC"])
+    gaps = np.array(list(aucs.values())) - aucs[libraries[0]]
+    cells = [f"{gap.mean():+.4f} ({gap.min():+.4f} to {gap.max():+.4f})" for gap in gaps]
+    print(f"| AUC over ours, 5 tables of 30k rows | {' | '.join(cells)} |", flush=True)
+
+
+def added_memory(library: str, path: Path) -> str:
     """Run in a fresh process: the peak while training on 1M rows, over what was held before."""
-    table = [np.load(Path(folder, f"{index}.npy")) for index in range(3)]
-    fit(library, table[0][:5000], table[1][:5000], table[2], {}, n_trees=1)
+    frame, labels = pd.read_pickle(path)
+    estimator(library, True, {"n_trees": 1}).fit(frame[:5000], labels[:5000])
     before = psutil.Process().memory_info().rss
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    fit(library, *table, {}, n_trees=10)
+    estimator(library, True, {"n_trees": 5}).fit(frame, labels)
     peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
     return f"+{(peak - before) / 1e6:.0f} MB, to {peak / 1e6:.0f} MB"
 
 
 def compare_memory(libraries: list[str]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        for index, array in enumerate(as_matrix(mixed_table(1_000_000))):
-            np.save(Path(folder, f"{index}.npy"), array)
-        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-            cells = [pool.apply(added_memory, (library, folder)) for library in libraries]
-    print(f"| memory | {' | '.join(cells)} |")
+    context = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as folder, context.Pool(1, maxtasksperchild=1) as pool:
+        pd.to_pickle(numeric(1_000_000, 28), path := Path(folder, "table"))
+        cells = [
+            pool.apply(added_memory, (library, path)) if library in (OURS, LIGHTGBM) else ""
+            for library in libraries
+        ]
+    print(f"| memory, 1M-numeric | {' | '.join(cells)} |", flush=True)
 
 
 def compare_when_busy(libraries: list[str]) -> None:
-    table = as_matrix(mixed_table(250_000))
-    compare("200k", table, {}, libraries)
+    case = Case(partial(shaped, "1M", 250_000), peers=())
+    compare("200k", case, libraries)
     spinner = subprocess.Popen([sys.executable, "-c", "while True: pass"])
     try:
-        compare("200k, one core busy", table, {}, libraries)
+        compare("200k, one core busy", case, libraries)
     finally:
         spinner.kill()
 
 
-def time_compiling() -> None:
+def time_compiling(libraries: list[str]) -> None:
     script = (
         "import numpy, tfx_boost; X = numpy.random.rand(200, 3);"
         "model = tfx_boost.BoostedTreesClassifier().fit(X, X[:, 0] > 0.5);"
@@ -171,27 +190,27 @@ def time_compiling() -> None:
             start = time.perf_counter()
             environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
             subprocess.run([sys.executable, "-c", script], env=environment, check=True)
-            print(f"| {run} | {time.perf_counter() - start:.1f} s |")
+            print(f"| {run} | {time.perf_counter() - start:.1f} s {'| ' * len(libraries)}")
 
 
 def main() -> None:
+    others = {
+        "seeds": compare_seeds,
+        "memory": compare_memory,
+        "busy": compare_when_busy,
+        "compile": time_compiling,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="shapes, memory, busy or compile; by default all")
+    parser.add_argument("parts", nargs="*", help=f"shapes, {', '.join(others)}; by default all")
     parser.add_argument("--data", type=Path, help="the folder of published data sets")
     parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=list(LIBRARIES))
     arguments = parser.parse_args()
-    known, libraries = shapes(arguments.data), arguments.libraries
+    parts = {name: partial(compare, name, case) for name, case in cases(arguments.data).items()}
+    parts |= others
+    libraries = arguments.libraries
     print(f"| Shape | {' | '.join(libraries)} |\n" + "|---" * (1 + len(libraries)) + "|")
-    for part in arguments.parts or [*known, "memory", "busy", "compile"]:
-        if part == "memory":
-            compare_memory(libraries)
-        elif part == "busy":
-            compare_when_busy(libraries)
-        elif part == "compile":
-            time_compiling()
-        else:
-            make, settings = known[part]
-            compare(part, make(), settings, libraries)
+    for name in arguments.parts or parts:
+        parts[name](libraries)
 
 
 if __name__ == "__main__":

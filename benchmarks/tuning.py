@@ -2,7 +2,7 @@
 
 `speed` sets it beside bayesian-optimization round XGBoost's `cross_val_score`, with the same trials
 and folds. That cannot stop early, so it searches the number of trees too, and lower rates.
-`search` sets its Bayesian search beside random search, seed by seed, on fewer rows.
+`search` sets its Bayesian search beside random search, seed by seed, on fewer rows, in minutes.
 """
 
 import argparse
@@ -100,9 +100,7 @@ def compare_searches(train: Dataset, test: Dataset, seeds: list[int]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--parts", nargs="+", choices=["speed", "search"], default=["speed", "search"]
-    )
+    parser.add_argument("--parts", nargs="+", choices=["speed", "search"], default=["speed"])
     parser.add_argument("--sides", nargs="+", choices=["ours", "peer"], default=["ours", "peer"])
     parser.add_argument("--seeds", nargs="+", type=int, default=list(range(10)))
     parser.add_argument("--search-rows", type=int, default=8000)

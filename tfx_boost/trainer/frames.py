@@ -82,7 +82,7 @@ class Schema:
             return Schema(self.names, {i: pd.RangeIndex(max(len(c), n)) for (i, c), n in pairs})
         categories = {}
         for index, known in self.categories.items():
-            seen = _column(table, index).drop_duplicates().dropna().tolist()
+            seen = _column(table, index).factorize()[1].tolist()
             added = sorted((value for value in seen if value not in self._codes[index]), key=str)
             categories[index] = pd.Index([*known, *added], object)
         return Schema(self.names, categories)

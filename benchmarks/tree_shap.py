@@ -52,7 +52,8 @@ def compare(name: str, row_counts: list[int]) -> None:
 
     for n_rows in (min(count, len(pair.rows)) for count in row_counts):
         own = microseconds(ours, n_rows)
-        times = [microseconds(peer, min(n_rows, most)) for peer, most in peers.items()]
+        timed = [peer for peer in peers if n_rows > 1 or peer is with_xgboost]
+        times = [microseconds(peer, min(n_rows, peers[peer])) for peer in timed]
         cells = [f"{time:,.0f} ({time / own:.1f}x)" for time in times] + [""]
         print(f"| {pair.title} | {n_rows:,} | {own:,.1f} | {cells[0]} | {cells[1]} |", flush=True)
 

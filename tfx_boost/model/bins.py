@@ -26,13 +26,11 @@ def bin_rows(routing: Routing, rows: NDArray) -> NDArray[np.uint32]:
     """Shape (groups, slots, GROUP). The last group is padded with bin 0."""
     bins = np.zeros((-(-len(rows) // GROUP), len(routing.columns), GROUP), np.uint32)
     _fill_bins(
-        np.array(rows, np.float64, order="C"),
-        routing.columns,
+        np.ascontiguousarray(rows.T[routing.columns], np.float64),
         routing.n_categories,
         routing.edge_start,
         routing.edges,
         routing.missing_bin,
-        np.empty(GROUP),
         bins,
     )
     return bins
@@ -40,21 +38,17 @@ def bin_rows(routing: Routing, rows: NDArray) -> NDArray[np.uint32]:
 
 @njit(cache=True, nogil=True)
 def _fill_bins(
-    rows: NDArray,
     columns: NDArray,
     n_categories: NDArray,
     edge_start: NDArray,
     edges: NDArray,
     missing_bin: NDArray,
-    values: NDArray,
     bins: NDArray,
 ) -> None:
     for group in range(len(bins)):
-        first, width = group * GROUP, min(GROUP, len(rows) - group * GROUP)
+        first, width = group * GROUP, min(GROUP, columns.shape[1] - group * GROUP)
         for slot in range(len(columns)):
-            column, missing = np.uint64(columns[slot]), np.uint32(missing_bin[slot])
-            for lane in range(width):
-                values[lane] = rows[np.uint64(first + lane), column]
+            values, missing = columns[slot][first:], np.uint32(missing_bin[slot])
             if n_categories[slot]:
                 for lane in range(width):
                     value = values[lane]

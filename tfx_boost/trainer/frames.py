@@ -105,7 +105,7 @@ class Schema:
         """The feature matrix, with its categorical columns still to be filled."""
         kinds = {i: kind for i, kind in enumerate(frame.dtypes) if i not in self.categories}
         is_narrow = all(_is_plain(kind) and np.can_cast(kind, "f4") for kind in set(kinds.values()))
-        dtype = np.float32 if is_narrow else np.float64
+        dtype: type[np.floating] = np.float32 if is_narrow else np.float64
         plain = [index for index, kind in kinds.items() if _is_plain(kind)]
         if len(plain) == frame.shape[1]:
             return frame.to_numpy(dtype)

@@ -25,7 +25,8 @@ def assemble(booster: Booster, n_rounds: int, data: TrainingData) -> Ensemble:
     sizes = [len(one.covers) for one in grown]
     first_nodes = np.cumsum([0, *sizes])
     joined = join_trees([one.tree for one in grown])
-    is_split, depth, value = joined.nodes["is_split"], joined.nodes["depth"], joined.values
+    is_split, value = joined.nodes["is_split"].copy(), joined.values
+    depth = joined.nodes["depth"].astype(np.int8)  # Compact, as each level scans them all.
     left = joined.nodes["left"] + np.repeat(first_nodes[:-1], sizes)
     cover = rows.cluster.reduce(np.concatenate([one.covers for one in grown]))
 

@@ -15,11 +15,14 @@ from tfx_boost.trainer.losses.quantiles import leaf_quantiles
 from tfx_boost.trainer.losses.shares import ClassShares
 from tfx_boost.trainer.preparation.data import TrainingData, monotone_directions
 from tfx_boost.trainer.preparation.encoding import ordered_columns
+from tfx_boost.trainer.preparation.rows import BinnedRows
 from tfx_boost.trainer.recipe import Recipe
 from tfx_boost.trainer.sampling import key_for
 
 _PART_ROWS = 2**17
 _MOST_SPREAD_ROWS = 2**17
+_FOREST_WORDS = 2**24
+"""Bounds the memory of a forest's growers, each of which has its own copy of the rows' words."""
 _COVER_BITS = 30
 
 
@@ -62,7 +65,13 @@ class Booster:
             if start is not None:
                 self.margins += start
         self._fitted_margins = self.margins.copy() if recipe.is_forest else self.margins
-        self._gradients = Gradients(self._loss, recipe, task.n_outputs)
+        n_growers, threads_each = _share_threads(recipe, task.n_outputs, rows)
+        grower_recipe = replace(recipe, n_threads=threads_each)
+        self._own_gradients = [
+            Gradients(self._loss, grower_recipe if recipe.is_forest else recipe, task.n_outputs)
+            for _ in range(n_growers if recipe.is_forest else 1)
+        ]
+        self._gradients = self._own_gradients[0]
 
         extra = list(ordered_columns(rows, task, targets.weight))
         self.columns = (*rows.columns, *(column for column, _ in extra))
@@ -72,24 +81,38 @@ class Booster:
         shape = (1, 1) if is_per_class else (task.n_outputs, len(self._gradients.words))
         monotone = monotone_directions(rows.features, task, recipe.settings)
         idles = recipe.is_forest or recipe.row_subsample < 1 or not self._weight.all()
-        # Where a round has several small trees, it is better for each thread to grow its own.
-        is_spread = self._cluster.size == 1 and len(rows) <= _MOST_SPREAD_ROWS
-        n_trees = task.n_outputs if is_per_class else 1
-        n_growers = recipe.n_threads if is_spread and n_trees >= 2 * recipe.n_threads else 1
-        grower_recipe = replace(recipe, n_threads=recipe.n_threads // n_growers)
-        if recipe.growth == "layer":
-            n_growers, grower_recipe = n_trees, recipe
         self._growers = [
             Grower(layout, grower_recipe, shape, self._loss.max_step, monotone, idles, rows.cluster)
             for _ in range(n_growers)
         ]
+        self._ahead: list[Grower] = []
         self._base_trees = 0 if rows.base is None else rows.base.n_trees
         self.rounds: list[list[GrownTree]] = []
 
     def add_round(self) -> None:
-        key = key_for(self.recipe.settings.seed, self._base_trees, len(self.rounds))
-        grow = self._grow_by_layers if self.recipe.growth == "layer" else self._grow_whole
-        self.rounds.append(grow(key))
+        if self.recipe.is_forest:
+            self.rounds.append([self._finish(self._next_in_forest(), 0)])
+        else:
+            grow = self._grow_by_layers if self.recipe.growth == "layer" else self._grow_whole
+            self.rounds.append(grow(self._key(len(self.rounds))))
+
+    def _key(self, round_index: int) -> int:
+        return key_for(self.recipe.settings.seed, self._base_trees, round_index)
+
+    def _next_in_forest(self) -> Grower:
+        """A forest's trees do not depend on each other, so all growers work ahead at once."""
+
+        def grow(index: int) -> None:
+            grower, gradients = self._growers[index], self._own_gradients[index]
+            key = self._key(len(self.rounds) + index)
+            scales = gradients.update(self._fitted_margins, key)
+            grower.plant(key_for(key, 0))
+            grower.grow(gradients.words, *scales[0])
+
+        if not self._ahead:
+            self._ahead = self._growers[: self.recipe.n_trees - len(self.rounds)]
+            run_tasks(grow, len(self._ahead), len(self._ahead))
+        return self._ahead.pop(0)
 
     def _grow_whole(self, key: int) -> list[GrownTree]:
         scales = self._gradients.update(self._fitted_margins, key)
@@ -99,18 +122,21 @@ class Booster:
             grower = idle.pop()
             grower.plant(key_for(key, output))
             grower.grow(self._words(output), *scales[output])
-            tree = grower.tree
-            if self.recipe.settings.pruning == "post":
-                heir = prune(tree, self.recipe.settings.min_loss_reduction)
-                grower.leaf_of[:] = heir[grower.leaf_of]
-            if self._loss.leaf_quantile is not None:
-                tree.values[:] = self._quantile_values(grower, 0.0)
-            covers = self._add_steps(grower, tree.values, output)
-            grown[output] = GrownTree(tree.copy(), output, covers)
+            grown[output] = self._finish(grower, output)
             idle.append(grower)
 
         run_tasks(grow, len(scales), len(self._growers))
         return [grown[output] for output in range(len(scales))]
+
+    def _finish(self, grower: Grower, output: int) -> GrownTree:
+        """Prune a whole tree, and add it to the margins."""
+        tree = grower.tree
+        if self.recipe.settings.pruning == "post":
+            heir = prune(tree, self.recipe.settings.min_loss_reduction)
+            grower.leaf_of[:] = heir[grower.leaf_of]
+        if self._loss.leaf_quantile is not None:
+            tree.values[:] = self._quantile_values(grower, 0.0)
+        return GrownTree(tree.copy(), output, self._add_steps(grower, tree.values, output))
 
     def _grow_by_layers(self, key: int) -> list[GrownTree]:
         growing = dict(enumerate(self._growers))
@@ -171,6 +197,23 @@ class Booster:
 
         run_ranges(add_part, len(grower.leaf_of), _PART_ROWS, self.recipe.n_threads)
         return sum(parts[1:], parts[0])
+
+
+def _share_threads(recipe: Recipe, n_outputs: int, rows: BinnedRows) -> tuple[int, int]:
+    """How many growers there are, and the threads of each.
+
+    Threads gain little by sharing small nodes, so where they can, each grows a tree of its own.
+    """
+    n_trees, n_threads = n_outputs if recipe.multiclass == "per_class" else 1, recipe.n_threads
+    if recipe.growth == "layer":
+        return n_trees, n_threads
+    if rows.cluster.size > 1:
+        return 1, n_threads
+    if recipe.is_forest:
+        n_growers = min(max(_FOREST_WORDS // (n_outputs * len(rows)), 1), n_threads)
+        return n_growers, n_threads // n_growers
+    is_spread = len(rows) <= _MOST_SPREAD_ROWS and n_trees >= 2 * n_threads
+    return (n_threads, 1) if is_spread else (1, n_threads)
 
 
 @kernel

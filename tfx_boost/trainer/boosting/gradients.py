@@ -14,6 +14,7 @@ from tfx_boost.trainer.sampling import key_for, repeat_cutoffs, sample_weights
 
 _PART_WORDS = 2**16
 """A thread takes this many words through all of a pass's kernels, while they are in its cache."""
+_LEAST_PART_ROWS = 2048
 _LEAST_PACKED_ROWS = 4096
 _PACKED_WEIGHT_RATIO = 256
 _REDRAWS = 100
@@ -32,7 +33,7 @@ class Gradients:
         self.words = np.zeros((n_channels, self._n_rows), np.int64)
         self._pairs, self._halves = self.words.view(np.float32), self.words.view(np.int32)
         self._is_per_class = recipe.multiclass == "per_class"
-        self._step = max(_PART_WORDS // n_channels, _PART_WORDS // 8)
+        self._step = max(_PART_WORDS // n_channels, _LEAST_PART_ROWS)
         self._n_parts = math.ceil(self._n_rows / self._step)
 
         self._weight = np.empty(0) if targets.weight is None else targets.weight
@@ -56,13 +57,13 @@ class Gradients:
                 break
             scales = self._derive(margins, key_for(key, attempt))
         sums = np.zeros((self._n_parts, len(self.words), 2), np.int64)
+        by_channel = scales if self._is_per_class else scales * len(self.words)
+        units = np.array([scale.unit for scale in by_channel])
+        units[self._n_outputs :] = units[0, HESSIAN]  # Both halves of a cross term are Hessians.
+        shifts = np.array([scale.noise_shift for scale in by_channel])
 
         def quantize_part(start: int, stop: int) -> None:
-            for channel, halves in enumerate(self._halves):
-                scale = scales[channel if self._is_per_class else 0]
-                unit = scale.unit if channel < self._n_outputs else (scale.unit[HESSIAN],) * 2
-                part = halves[2 * start : 2 * stop]
-                sums[start // self._step, channel] = quantize(part, unit, scale.noise_shift)
+            quantize(self._halves, start, stop, units, shifts, sums[start // self._step])
 
         run_ranges(quantize_part, self._n_rows, self._step, self._n_threads)
         totals = self._cluster.reduce(sums.sum(axis=0))[: self._n_outputs]
@@ -83,8 +84,7 @@ class Gradients:
             if self._cutoffs is not None:
                 given, weight = weight, np.empty(stop - start)
                 sample_weights(key, self._cluster.first_row + start, self._cutoffs, given, weight)
-            for channel, part_sizes in enumerate(sizes[start // self._step]):
-                weigh(pairs[channel, 2 * start : 2 * stop], weight, part_sizes)
+            weigh(pairs, start, stop, weight, sizes[start // self._step])
 
         if not loss.is_row_by_row:
             loss.derive(margins, pairs, 0, self._n_rows)

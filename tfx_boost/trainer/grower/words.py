@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tfx_boost.errors import DataError
 from tfx_boost.trainer.cluster import Cluster
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN, PACKED_BITS
-from tfx_boost.trainer.jit import float32_bits, float32_from_bits, kernel
+from tfx_boost.trainer.jit import float32_bits, float32_from_bits, inlined, kernel
 
 LARGEST, EXPONENTS, NONZERO = range(3)
 
@@ -34,8 +34,14 @@ class Scale:
 
 
 @kernel
-def weigh(pairs: np.ndarray, weight: np.ndarray, sizes: np.ndarray) -> None:
-    """Multiply one channel's pairs by `weight`, if there is one, and note their `sizes` (3, 2)."""
+def weigh(pairs: np.ndarray, start: int, stop: int, weight: np.ndarray, sizes: np.ndarray) -> None:
+    """Multiply some rows' pairs by `weight`, if any, and note their `sizes` (channels, 3, 2)."""
+    for channel in range(len(pairs)):
+        _weigh_channel(pairs[channel][2 * start : 2 * stop], weight, sizes[channel])
+
+
+@inlined
+def _weigh_channel(pairs: np.ndarray, weight: np.ndarray, sizes: np.ndarray) -> None:
     for row in range(len(weight)):
         factor = np.float32(weight[row])
         hessian, gradient = pairs[2 * row + HESSIAN] * factor, pairs[2 * row + GRADIENT] * factor
@@ -85,11 +91,27 @@ def choose_scales(sizes: NDArray[np.int64], may_pack: bool, cluster: Cluster) ->
 
 
 @kernel
-def quantize(halves: np.ndarray, unit: tuple[float, float], noise_shift: int) -> tuple[int, int]:
-    """Overwrite one channel's float32 pairs, which `halves` views as int32.
+def quantize(
+    halves: np.ndarray,
+    start: int,
+    stop: int,
+    units: np.ndarray,
+    shifts: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Overwrite some rows' float32 pairs, which `halves` views as int32.
 
-    Returns the sum of the Hessians, and that of the squared gradients shifted right.
+    `sums` gets each channel's sum of Hessians, and that of its squared gradients shifted right.
     """
+    for channel in range(len(halves)):
+        part = halves[channel][2 * start : 2 * stop]
+        sums[channel, 0], sums[channel, 1] = _quantize_channel(
+            part, units[channel], shifts[channel]
+        )
+
+
+@inlined
+def _quantize_channel(halves: np.ndarray, unit: np.ndarray, noise_shift: int) -> tuple[int, int]:
     hessian_steps, gradient_steps = 1 / unit[HESSIAN], 1 / unit[GRADIENT]
     hessians = squares = 0
     for row in range(len(halves) // 2):

@@ -1,7 +1,7 @@
 """Test quality and time with no settings, beside the defaults of XGBoost, LightGBM and CatBoost.
 
 Every fifth row is held out, starting with the first; further folds start with the next rows.
-CatBoost takes minutes on a large table, and is left out there unless the table is named.
+On a large table XGBoost and CatBoost take minutes, and are left out unless the table is named.
 """
 
 import argparse
@@ -18,8 +18,9 @@ from benchmarks import real_tables
 from benchmarks.shapes import SHAPES
 from benchmarks.synthetic_tables import shaped
 
-PEERS = ("xgboost", "lightgbm", "catboost")
-_CATBOOST_VALUES = 500_000
+PEERS = ("lightgbm", "xgboost", "catboost")
+_LARGE_VALUES = 10**7
+"""Rows times columns times classes."""
 _USUAL = (
     *("iris", "wine", "breast_cancer", "diabetes", "adult", "housing", "bike buyers", "letter"),
     *("1k", "30k", "1M", "wide", "categories", "classes"),
@@ -107,11 +108,11 @@ def main() -> None:
     print("|---" * (3 + len(libraries)) + "|")
     for name in arguments.names or usual:
         frame, labels = known[name]()
-        is_slow = frame.size > _CATBOOST_VALUES and not arguments.names
+        n_classes = labels.nunique() if labels.dtype.kind == "i" else 1
+        is_large = frame.size * n_classes > _LARGE_VALUES and not arguments.names
         results = [
             cross_validate(partial(predict_with_defaults, library), frame, labels, arguments.folds)
-            for library in libraries
-            if not (library == "catboost" and is_slow)
+            for library in libraries[: 2 if is_large else None]
         ]
         for measure in results[0]:
             digits = 3 if measure == "seconds" else 5

@@ -60,3 +60,9 @@ def test_many_classes_get_a_small_l2_unless_they_overlap(noise, l2):
     label = np.arange(400) % 8.0
     rows = Batch(label[:, None] + noise * rng.normal(size=(400, 1)), label)
     assert fit(rows, Task("softmax", 8), validation_share=0.5, learning_rate=0.1).settings.l2 == l2
+
+
+def test_an_interaction_among_useless_columns_turns_column_sampling_off():
+    X = np.random.default_rng(0).normal(size=(1000, 25))
+    rows = Batch(X, (X[:, 0] * X[:, 1] > X[:, 2]) * 1.0)
+    assert fit(rows, Task("logistic"), n_threads=1).settings.node_column_subsample == 1

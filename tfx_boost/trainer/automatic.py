@@ -7,6 +7,9 @@ is then trained on all rows, in more and smaller steps. Whatever the user has se
 import math
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.model.task import Task
 from tfx_boost.model.threads import run_tasks, thread_count
@@ -43,7 +46,7 @@ _HUGE_ROWS = 500_000
 _MANY_CLASSES = 8
 _NOISY_ROUNDS = 30
 """Classes that are learnt in fewer rounds overlap, and keep the usual `l2`."""
-_CLEAR_LEAD = 0.005
+_CLEAR_LEAD, _WIDE_LEAD = 0.005, 0.15
 _JUDGING_ROWS, _MOST_FOLDS = 2000, 5
 _SEARCH_ROUNDS, _HUGE_ROUNDS = 1000, 2000
 _FINAL_TREES, _LEAST_FINAL_ROUNDS, _MOST_SLOWDOWN = 1000, 300, 4
@@ -71,36 +74,7 @@ def choose_settings(
     if n_rows < _TINY_ROWS or not folds:
         return _filled(settings, {"early_stopping": False, "max_depth": 3}), None
 
-    kinds = (_SMOOTH, _SHARP, _BUSHY) if n_rows < _SMALL_ROWS else (_SHALLOW, _PLAIN, _LARGE)
-    tried: list[TrainerSettings] = []
-    for kind in kinds:
-        if (filled := _filled(settings, _suited(kind, task))) not in tried:
-            tried.append(filled)
-    n_threads = thread_count(settings.n_threads)
-    curves: dict[int, Curve] = {}
-
-    def search(index: int, at_once: int) -> None:
-        rate = tried[index].learning_rate or 1.0
-        trial = {
-            "n_trees": max(_SEARCH_ROUNDS, math.ceil(_SEARCH_ROUNDS / 10 / rate)),
-            "early_stopping": True,
-            "n_threads": n_threads // at_once,
-        }
-        recipe = resolve(tried[index].model_copy(update=trial), task, n_rows, n_features)
-        curves[index] = run_rounds(data, recipe, folds, checkpoints=checkpoints)[1]
-
-    def loss(index: int) -> float:
-        return min(curves[index].validation)
-
-    n_first = min(len(tried), 2)
-    at_once = min(n_threads, n_first) if n_rows < _SMALL_ROWS and cluster.size == 1 else 1
-    run_tasks(lambda index: search(index, at_once), n_first, at_once)
-    # The largest trees cost most, and seldom win where the smallest beat the middle ones.
-    if len(tried) > n_first and loss(1) - loss(0) <= _CLEAR_LEAD * abs(loss(0)):
-        search(2, 1)
-    best = min(sorted(curves), key=loss)
-    chosen, curve = tried[best], curves[best]
-
+    chosen, curve = _search(data, settings, folds, checkpoints)
     n_rounds = max(curve.best_round, 1) * (1 + share)  # More rows bear more rounds.
     affordable = max(_FINAL_TREES / task.n_outputs, _LEAST_FINAL_ROUNDS)
     affordable = min(affordable, _FINAL_VALUES / (n_rows * n_features * task.n_outputs))
@@ -113,6 +87,49 @@ def choose_settings(
     if curve.best_round < _NOISY_ROUNDS:
         final["l2"] = settings.l2
     return chosen.model_copy(update=final), curve
+
+
+def _search(
+    data: TrainingData,
+    settings: TrainerSettings,
+    folds: list[NDArray[np.bool_]],
+    checkpoints: Checkpoints | None,
+) -> tuple[TrainerSettings, Curve]:
+    """The best kind of tree. How the two cheapest compare decides which others are tried."""
+    task, cluster = data.goal.task, data.rows.cluster
+    n_rows, n_threads = cluster.count(len(data)), thread_count(settings.n_threads)
+    is_small = n_rows < _SMALL_ROWS
+    curves: dict[str, Curve] = {}
+
+    def filled(kind: Kind) -> TrainerSettings:
+        return _filled(settings, _suited(kind, task))
+
+    def curve_of(kind: Kind, n_threads: int = n_threads) -> Curve:
+        tried = filled(kind)
+        if (key := repr(tried)) not in curves:
+            n_trees = max(
+                _SEARCH_ROUNDS, math.ceil(_SEARCH_ROUNDS / 10 / (tried.learning_rate or 1))
+            )
+            trial = {"n_trees": n_trees, "early_stopping": True, "n_threads": n_threads}
+            recipe = resolve(tried.model_copy(update=trial), task, n_rows, len(data.rows.features))
+            curves[key] = run_rounds(data, recipe, folds, checkpoints=checkpoints)[1]
+        return curves[key]
+
+    def loss(kind: Kind) -> float:
+        return min(curve_of(kind).validation)
+
+    kinds = [_SMOOTH, _SHARP] if is_small else [_SHALLOW, _PLAIN]
+    if is_small and cluster.size == 1 and n_threads > 1 and filled(kinds[0]) != filled(kinds[1]):
+        run_tasks(lambda index: curve_of(kinds[index], n_threads // 2), 2, 2)
+    shallow, deeper = map(loss, kinds)
+    # The largest trees cost most, and seldom win where the smallest lead.
+    if deeper - shallow <= _CLEAR_LEAD * abs(shallow):
+        kinds.append(_BUSHY if is_small else _LARGE)
+    # Where depth helps much, columns act together, and sampling them hides that.
+    if is_small and task.n_outputs < _MANY_CLASSES and shallow - deeper > _WIDE_LEAD * abs(deeper):
+        kinds.append(_SHARP | {"node_column_subsample": 1.0})
+    best = min(kinds, key=loss)
+    return filled(best), curve_of(best)
 
 
 def _suited(kind: Kind, task: Task) -> Kind:

@@ -2,15 +2,19 @@
 
     python -m benchmarks.pipeline --shapes 30k wide --sides tfx-cli floor
 
-Every side trains the same trees. Only ours also validates, explains, reports and checks its export.
+Every side but `defaults` and `tuner` trains the same trees. Only ours also validates, explains,
+reports and checks its export.
 """
 
 import argparse
 import itertools
 import json
+import shutil
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -42,6 +46,15 @@ def run_ours(shape: Shape, folder: Path) -> Measurement:
     return measure(["tfx-boost", "run", write_config("ours", shape, folder), "--json"], folder)
 
 
+def run_changed(*settings: str, shape: Shape, folder: Path) -> Measurement:
+    """On a copy of the first run's output, so that there is a serving model to compare with."""
+    with tempfile.TemporaryDirectory() as output:
+        for part in ("registry", "serving"):
+            shutil.copytree(folder / "ours" / part, Path(output, part))
+        command = ["tfx-boost", "run", "ours.yaml", "--json", "--output", output]
+        return measure([*command, *(f"--set={setting}" for setting in settings)], folder)
+
+
 def run_tfx_cli(shape: Shape, folder: Path) -> Measurement:
     config, runner = write_config("tfx-cli", shape, folder), folder / "runner.py"
     runner.write_text(f"from tfx_boost.pipeline import run_config\nrun_config({str(config)!r})\n")
@@ -71,7 +84,16 @@ def run_stock(shape: Shape, folder: Path) -> Measurement:
     return measure([*STOCK_SCRIPT, *options], folder)
 
 
-SIDES = {"tfx-cli": run_tfx_cli, "kubeflow": run_kubeflow, "floor": run_floor, "stock": run_stock}
+SIDES: dict[str, Callable[..., Measurement]] = {
+    "unchanged": run_changed,
+    "retrain": partial(run_changed, "trainer.seed=1"),
+    "defaults": partial(run_changed, "trainer={}"),
+    "tuner": partial(run_changed, "trainer={}", "tuner.trials=25"),
+    "tfx-cli": run_tfx_cli,
+    "kubeflow": run_kubeflow,
+    "floor": run_floor,
+    "stock": run_stock,
+}
 
 
 def report_runs(shape: Shape, results: dict[str, Measurement]) -> None:
@@ -117,11 +139,9 @@ def compare(shape: Shape, sides: list[str], is_reported: bool = True) -> None:
         shape.write_csv(folder / TABLE)
         time.sleep(1)  # A file any younger would be watched for further writes.
         results = {"ours": run_ours(shape, folder)}
-        results |= {side: SIDES[side](shape, folder) for side in sides}
+        results |= {side: SIDES[side](shape=shape, folder=folder) for side in sides}
         if is_reported:
             report_runs(shape, results)
-            again = run_ours(shape, folder).seconds
-            print(f"\nA run with nothing new takes {again:.1f} s.")
             if "floor" in sides:
                 report_predictions(shape, folder)
             sys.stdout.flush()

@@ -47,7 +47,7 @@ def measure(command: list, folder: Path) -> Measurement:
             lines.append(line)
             step = line.partition(" ")[0]
             result.megabytes[step], peak[0] = max(peak[0], result.megabytes.get(step, 0)), 0
-        if process.wait():
+        if process.wait() not in (0, 3):  # A model that a gate refuses took its time all the same.
             sys.exit("".join(lines[-30:]))
         result.seconds = time.perf_counter() - start
         result.megabytes["end"] = peak[0]

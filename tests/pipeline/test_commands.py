@@ -73,6 +73,14 @@ def test_history_rollback_and_accept_answer_for_the_census_run(census):
     assert (entry["status"], entry["version"], entry["serving"]) == ("pushed", 1, True)
 
 
+def test_a_terminal_that_lacks_a_letter_fails_no_command(census, tmp_path):
+    (output := tmp_path / "größe").symlink_to(census[0])
+    arguments = ("run", CENSUS, "--output", output)
+    shown, printed = (tfx_boost(*arguments, *f, PYTHONIOENCODING="ascii") for f in ([], ["--json"]))
+    assert (shown.returncode, printed.returncode) == (0, 0)
+    assert json.loads(printed.stdout)["model"] == str(output / "serving" / "1")
+
+
 def test_init_writes_a_pipeline_for_the_real_tfx_cli(tmp_path):
     save(customers(), tmp_path / "my customers.csv")
     assert tfx_boost("init", "my customers.csv", "--label", "churn", cwd=tmp_path).returncode == 0

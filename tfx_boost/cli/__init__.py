@@ -12,6 +12,8 @@ def main() -> None:
     # Registered first, so it runs after every other handler. It skips only the freeing of modules,
     # which takes TensorFlow a second.
     atexit.register(lambda: _exit_at_once(ending[0]))
+    # As on standard error: a name that the terminal cannot show must not fail a finished command.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 
     from tfx_boost.cli.commands import app
 

@@ -68,7 +68,7 @@ def run(
             outcome.notes.append(f"For `accept` and `history`, this run's config is {saved}.")
     show_outcome(outcome, plain_console(sys.stderr if as_json else None))
     if as_json:
-        print(outcome.model_dump_json(exclude={"notes"}))
+        print(json.dumps(outcome.model_dump(mode="json", exclude={"notes"})))
     raise typer.Exit(outcome.exit_code)
 
 

@@ -1,6 +1,7 @@
 """Rows as a client would send them to each signature."""
 
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import tensorflow as tf
@@ -33,7 +34,7 @@ def write_warm_up(card: ModelCard, path: Path) -> None:
     that no training row travels with the model.
     """
     row = conform(pa.table({card.exposure or card.label: [1]}), card.inputs)
-    requests = {
+    requests: dict[str, dict[str, Any]] = {
         "predict": raw_columns(row),
         "serving_default": {"examples": serialized_examples(row)},
     }

@@ -20,6 +20,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
+from scipy.stats import sem
 
 from benchmarks import real_tables
 from benchmarks.quality import scores
@@ -28,6 +29,7 @@ from benchmarks.synthetic_tables import numeric, shaped
 
 LIBRARIES = ("tfx-boost", "xgboost", "lightgbm", "lightgbm-quantized", "scikit-learn")
 OURS, XGBOOST, LIGHTGBM, QUANTIZED, SKLEARN = LIBRARIES
+_SEEDS = 25
 
 
 @dataclass(frozen=True)
@@ -136,15 +138,17 @@ def compare(name: str, case: Case, libraries: list[str]) -> None:
 
 def compare_seeds(libraries: list[str]) -> None:
     """Which splits a greedy search meets first is luck, so one table cannot rank the libraries."""
-    aucs: dict[str, list[float]] = {library: [] for library in libraries}
-    for seed in range(5):
-        frame, labels = numeric(60_000, 28, seed)
+    aucs: dict[str, list[float]] = {OURS: [], XGBOOST: [], LIGHTGBM: []}
+    for seed in range(_SEEDS):
+        frame, labels = numeric(50_000, 28, seed)
         for library, found in aucs.items():
             model = estimator(library, True, {}).fit(frame[:30_000], labels[:30_000])
             found.append(scores(labels[30_000:], model.predict_proba(frame[30_000:]))["AUC"])
-    gaps = np.array(list(aucs.values())) - aucs[libraries[0]]
-    cells = [f"{gap.mean():+.4f} ({gap.min():+.4f} to {gap.max():+.4f})" for gap in gaps]
-    print(f"| AUC over ours, 5 tables of 30k rows | {' | '.join(cells)} |", flush=True)
+    cells = dict.fromkeys(libraries, "")
+    for library in cells.keys() & {XGBOOST, LIGHTGBM}:
+        gaps = np.subtract(aucs[library], aucs[OURS])
+        cells[library] = f"{gaps.mean():+.4f} ± {sem(gaps):.4f}, at most {np.abs(gaps).max():.4f}"
+    print(f"| AUC over ours, {_SEEDS} numeric tables | {' | '.join(cells.values())} |", flush=True)
 
 
 def added_memory(library: str, path: Path) -> str:

@@ -1,35 +1,45 @@
-"""Runs the benchmarks behind docs/performance.md, one after another. It takes over an hour."""
+"""Runs the benchmarks behind docs/performance.md, one after another, in about two hours."""
 
 import argparse
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
+INTERFACES = "tfx-cli kubeflow floor"
+RERUNS = "unchanged retrain defaults"
+WITH_TFX = {
+    "small": f"pipeline --shapes 1k 30k --sides {RERUNS} tuner {INTERFACES} stock",
+    "shapes": f"pipeline --shapes numeric wide categories classes forest --sides {INTERFACES}",
+    "1M": f"pipeline --shapes 1M --sides {RERUNS} {INTERFACES} stock",
+    "10M": f"pipeline --shapes 10M --sides {INTERFACES}",
+    "50M": "pipeline --shapes 50M --sides",
+    "distributed": "distributed --trees 25",
+}
+WITH_NEWEST_PEERS = {
+    "training": "training {data}",
+    "quality": "quality {data}",
+    "prediction": "prediction",
+    "tree_shap": "tree_shap",
+    "tuning": "tuning --parts speed search",
+}
+
 
 def main() -> None:
+    runs = WITH_TFX | WITH_NEWEST_PEERS
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", help="modules to run, such as pipeline; by default all")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(runs)}; by default all")
     parser.add_argument("--peers", default=sys.executable, help="a Python with the newest peers")
     parser.add_argument("--data", type=Path, help="the folder that docs/experiments.md describes")
     arguments = parser.parse_args()
-    ours, peers = sys.executable, arguments.peers
-    data = ["--data", str(arguments.data)] if arguments.data else []
-    runs = [
-        (ours, "pipeline"),
-        (ours, "pipeline", "--rows", "10000000", "50000000", "--sides", "ours"),
-        (ours, "pipeline", "--rows", "10000", "--copies", "72", "--sides", "floor"),
-        (ours, "saved_model"),
-        (ours, "distributed"),
-        (peers, "training", *data),
-        (peers, "quality", *data),
-        (peers, "prediction"),
-        (peers, "tree_shap"),
-        (peers, "tuning"),
-    ]
-    for python, module, *options in runs:
-        if module in (arguments.only or [module]):
-            print(f"\n## python -m benchmarks.{module} {' '.join(options)}\n", flush=True)
-            subprocess.run([python, "-m", f"benchmarks.{module}", *options], check=True)
+    if unknown := set(arguments.parts) - set(runs):
+        parser.error(f"there is no part {unknown.pop()!r}")
+    data = shlex.join(["--data", str(arguments.data)]) if arguments.data else ""
+    for part in arguments.parts or runs:
+        module, *options = shlex.split(runs[part].format(data=data))
+        python = sys.executable if part in WITH_TFX else arguments.peers
+        print(f"\n## {part}: python -m benchmarks.{module} {' '.join(options)}\n", flush=True)
+        subprocess.run([python, "-m", f"benchmarks.{module}", *options], check=True)
 
 
 if __name__ == "__main__":

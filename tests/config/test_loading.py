@@ -29,7 +29,9 @@ def test_paths_in_the_file_are_relative_to_it_and_typed_ones_to_the_shell(
     assert (config.registry_folder, config.trainer.n_trees) == ("s3://bucket/x/registry", 7)
 
 
-@pytest.mark.parametrize("name", ["no", "on", "007", "12:30", "2024-01-01", "2020", "größe"])
+@pytest.mark.parametrize(
+    "name", ["no", "on", "007", "12:30", "2024-01-01", "2020", "größe", "q:\xa0age"]
+)
 def test_column_names_stay_as_written(load, name):
     assert load(f"data: x.csv\nlabel: {name}\nfeatures:\n").label == name
 
@@ -62,6 +64,8 @@ def test_a_config_saved_by_notepad_reads_the_same(load, encoding):
         (MINIMAL + "output: ftp://host/x", "neither a path nor an s3://"),
         ("data: {}\nlabel: y", "`data.path` is required"),
         ("data:\n\tpath: x", "line 2: not valid YAML"),
+        (MINIMAL + "weight:\xa0w", "line 3: not valid YAML: a non-breaking space"),
+        (MINIMAL + "trainer:\n\xa0 n_trees: 5", "line 4: not valid YAML: a non-breaking space"),
         ("a,b\n1,2\n", "use --data FILE --label COLUMN"),
         (b"label: \xff\xfd", "is not UTF-8 text"),
     ],

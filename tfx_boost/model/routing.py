@@ -13,6 +13,7 @@ of two step functions, and a split's offset slides the step to its threshold:
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from tfx_boost.model.checks import check_ensemble
@@ -132,11 +133,18 @@ def _tabulate_sets(
     table = np.zeros(len(steps) + widths.sum(), np.uint8)
     table[: len(steps)] = steps
     table[offsets + widths - 1] = ensemble.missing_left[tabled]
-    node_offset = np.zeros(len(ensemble.feature), np.int32)
-    node_offset[tabled] = offsets
-    code_offset = np.repeat(node_offset, np.diff(ensemble.category_start))
-    table[(code_offset + ensemble.categories)[code_offset > 0]] = 1
+    starts = ensemble.category_start
+    _mark_sets(table, offsets, ensemble.categories, starts[tabled], starts[tabled + 1])
     return tabled, offsets, table
+
+
+@njit(cache=True, nogil=True)
+def _mark_sets(
+    table: NDArray, offsets: NDArray, codes: NDArray, starts: NDArray, stops: NDArray
+) -> None:
+    for index, offset in enumerate(offsets):
+        for code in codes[starts[index] : stops[index]]:
+            table[np.uint64(offset + code)] = 1
 
 
 def _depths(ensemble: Ensemble, categorical: NDArray[np.int64]) -> tuple[NDArray, NDArray]:

@@ -9,7 +9,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.analysis.models import INPUTS, OBJECTIVES, make_model, make_table, task_case
@@ -177,6 +177,7 @@ def test_a_run_stopped_at_the_gate_reports_the_anomaly_and_the_drift(tmp_path):
 
 
 @given(st.lists(st.floats(width=32), max_size=4), st.booleans())
+@example([2**40, 2**40 + 1000], True)
 def test_an_axis_holds_its_values_and_its_ticks_differ(values, whole):
     axis = Axis.over(values, whole=whole)
     assert all(axis.low < value < axis.high for value in values if np.isfinite(value))
@@ -197,6 +198,11 @@ onload = () => document.querySelector("pre").textContent = JSON.stringify(
     foreign: page.querySelectorAll("script, img").length,
     fetched: view.performance.getEntriesByType("resource").length,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+    clipped: [...page.querySelectorAll("svg text")].filter(text => {
+      const [inner, outer] = [text, text.ownerSVGElement].map(it => it.getBoundingClientRect());
+      return /^[-.\\d]+$/.test(text.textContent)
+        && (inner.left < outer.left - 1 || inner.right > outer.right + 1);
+    }).map(text => text.textContent),
     charts: [...page.querySelectorAll("svg[role=img]")].map(svg => ({
       width: svg.getBoundingClientRect().width,
       drawn: [...svg.querySelectorAll(".line, .dots")].some(
@@ -207,20 +213,33 @@ onload = () => document.querySelector("pre").textContent = JSON.stringify(
 """
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_chromium_draws_the_report_on_a_wide_and_a_narrow_screen(full_report, tmp_path):
-    harness = full_report.with_name("harness.html")
+def on_two_screens(report_file, profile):
+    if not shutil.which("chromium"):
+        pytest.skip("needs chromium")
+    harness = report_file.with_name("harness.html")
     harness.write_text(HARNESS)
     command = [
         *["chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run"],
         *["--disable-background-networking", "--disable-component-update", "--disable-sync"],
         *(["--no-sandbox"] if os.geteuid() == 0 else []),
-        *["--allow-file-access-from-files", f"--user-data-dir={tmp_path}"],
+        *["--allow-file-access-from-files", f"--user-data-dir={profile}"],
         *["--dump-dom", harness.as_uri()],
     ]
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     wide, narrow = json.loads(html.unescape(re.search("<pre>(.*?)</pre>", dom)[1]))
-    for view in (wide, narrow):
+    return wide, narrow
+
+
+def test_long_numbers_on_an_axis_are_shown_whole(tmp_path):
+    model, table = task_case("squared", 600)
+    model.ensemble.base_margin[:] = 10_000_000
+    labels = pa.array(table["y"].to_numpy() + 10_000_000)
+    page = report(tmp_path, model, table.drop(["y"]).append_column("y", labels))
+    assert [view["clipped"] for view in on_two_screens(page, tmp_path / "profile")] == [[], []]
+
+
+def test_chromium_draws_the_report_on_a_wide_and_a_narrow_screen(full_report, tmp_path):
+    for view in on_two_screens(full_report, tmp_path):
         assert (view["headline"], view["name"]) == ("Pushed as version 7", MARKUP)
         assert view["colour"] != "rgb(0, 0, 0)"
         assert (view["foreign"], view["fetched"], view["overflow"]) == (0, 0, 0)

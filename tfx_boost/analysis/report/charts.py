@@ -14,6 +14,7 @@ from tfx_boost.metrics.estimate import Floats
 
 WIDTH, HEIGHT = 340, 260
 TOP, RIGHT, BOTTOM, LEFT = 8, 14, 40, 54
+_DIGIT_WIDTH, _TITLE_WIDTH, _MOST_LEFT = 7, 20, 128
 _SUFFIXES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 
 
@@ -54,8 +55,8 @@ class Axis:
 def _tick(value: float, step: float) -> str:
     for size, suffix in _SUFFIXES:
         if value and step >= size / 2 and step < 1e15 and (size > 1e3 or step >= 2e3):
-            return f"{value / size:.10g}{suffix}"
-    return f"{value + 0:.10g}"
+            return f"{value / size:.14g}{suffix}"
+    return f"{value + 0:.14g}"
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,17 @@ class Chart:
     legend: dict[str, str] = field(default_factory=dict)
     """From a name to the style of its marks."""
 
+    def __post_init__(self) -> None:
+        needed = (_TITLE_WIDTH + _DIGIT_WIDTH * len(text) for _, text in self.y.ticks)
+        self.left = max(self.left, min(max(needed, default=0), _MOST_LEFT))
+
     def across(self, x: ArrayLike) -> Floats:
         return self.left + self.x.share(x) * (self.right - self.left)
+
+    def centre(self, x: float, text: str) -> float:
+        """Where the middle of a tick's text goes, so that all of it is within the picture."""
+        half = _DIGIT_WIDTH * len(text) / 2
+        return float(self.across(x).clip(half, max(self.right, WIDTH) - half).round(1))
 
     def down(self, y: ArrayLike) -> Floats:
         return self.bottom - self.y.share(y) * (self.bottom - self.top)

@@ -130,7 +130,7 @@ def _dependence(name: str, raw: pa.ChunkedArray, values: Floats) -> Chart:
     if not is_ordered(raw):
         shown = shown[np.argsort(np.bincount(codes, values)[shown] / counts[shown])]
     about = f"The {len(shown)} most common values." if np.count_nonzero(counts) > len(shown) else ""
-    chart = Chart(name, effect, Axis.of_names([names[code] for code in shown]), about, left=128)
+    chart = Chart(name, effect, Axis.of_names([names[code] for code in shown]), about)
     chart.line([0, 0], [-1, len(shown)], "guide")
     for place, code in enumerate(shown):
         x = values[codes == code]

@@ -1,4 +1,4 @@
-"""Runs the benchmarks behind docs/performance.md, one after another, in about two hours."""
+"""Runs the benchmarks behind docs/performance.md, one after another, in over an hour."""
 
 import argparse
 import shlex

@@ -66,6 +66,7 @@ def test_a_config_saved_by_notepad_reads_the_same(load, encoding):
         ("data:\n\tpath: x", "line 2: not valid YAML"),
         (MINIMAL + "weight:\xa0w", "line 3: not valid YAML: a non-breaking space"),
         (MINIMAL + "trainer:\n\xa0 n_trees: 5", "line 4: not valid YAML: a non-breaking space"),
+        (MINIMAL + "trainer:\n  l2:\xa01", "line 4: not valid YAML: a non-breaking space"),
         ("a,b\n1,2\n", "use --data FILE --label COLUMN"),
         (b"label: \xff\xfd", "is not UTF-8 text"),
     ],

@@ -23,7 +23,7 @@ class _Loader(yaml.SafeLoader):
 
     def check_printable(self, data: str) -> None:
         # Text copied from a web page has these, and YAML would take them as part of a word.
-        if found := re.search(r"^ *([a-z_]+:|-)?\xa0", data, re.MULTILINE):
+        if found := re.search(r"^ *([a-z0-9_]+:|-)?\xa0", data, re.MULTILINE):
             mark = yaml.Mark(self.name, 0, data.count("\n", 0, found.start()), 0, None, 0)
             problem = "a non-breaking space stands where a plain one is needed"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)

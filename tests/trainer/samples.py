@@ -1,6 +1,8 @@
 """Small seeded problems, and short ways to train on them."""
 
 import dataclasses
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.model.task import Task
+from tfx_boost.trainer.cluster import Cluster
 from tfx_boost.trainer.training import train
 
 SQUARED, LOGISTIC, SOFTMAX = Task("squared"), Task("logistic", 2), Task("softmax", 3)
@@ -50,6 +53,29 @@ def fit(rows, task=SQUARED, features=None, **settings):
     options = {name: settings.pop(name) for name in ("base", "classes") if name in settings}
     features = features or numbers(rows.features.shape[1])
     return train([rows], features, task, TrainerSettings(**settings), **options)
+
+
+def cut(rows, bounds):
+    return [rows.take(part) for part in np.split(np.arange(len(rows)), bounds)]
+
+
+def on_workers(first_rows, work):
+    """Run `work(cluster)` on threads that stand in for workers."""
+    barrier, offered = threading.Barrier(len(first_rows), timeout=60), [None] * len(first_rows)
+
+    def run(rank):
+        def reduce(values):
+            assert values.dtype == np.int64
+            offered[rank] = values
+            barrier.wait()
+            total = np.sum(offered, axis=0)
+            barrier.wait()
+            return total
+
+        return work(Cluster(reduce, rank, len(first_rows), first_rows[rank]))
+
+    with ThreadPoolExecutor(len(first_rows)) as pool:
+        return list(pool.map(run, range(len(first_rows))))
 
 
 def margins(training, rows):

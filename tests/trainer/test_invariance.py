@@ -1,7 +1,5 @@
 """The model depends on the seed, and not on threads, batches or workers."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -15,17 +13,19 @@ from tests.trainer.samples import (
     SOFTMAX,
     SQUARED,
     assert_same_model,
+    cut,
     fit,
     margins,
     mixed_rows,
     numbers,
+    on_workers,
 )
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.errors import DataError
 from tfx_boost.model.batch import Batch
 from tfx_boost.model.task import Task
-from tfx_boost.trainer.cluster import ALONE, Cluster
-from tfx_boost.trainer.grower import grower
+from tfx_boost.trainer.cluster import ALONE
+from tfx_boost.trainer.grower import allocation
 from tfx_boost.trainer.preparation import rows as rows_module
 from tfx_boost.trainer.training import train
 
@@ -44,29 +44,6 @@ CASES = {
     "ranking": (Task("lambdarank"), {"early_stopping": True}),
     "automatic": (Task("huber"), {"n_trees": None, "learning_rate": 1.0, "patience": 1}),
 }
-
-
-def cut(rows, bounds):
-    return [rows.take(part) for part in np.split(np.arange(len(rows)), bounds)]
-
-
-def on_workers(first_rows, work):
-    """Run `work(cluster)` on threads that stand in for workers."""
-    barrier, offered = threading.Barrier(len(first_rows), timeout=60), [None] * len(first_rows)
-
-    def run(rank):
-        def reduce(values):
-            assert values.dtype == np.int64
-            offered[rank] = values
-            barrier.wait()
-            total = np.sum(offered, axis=0)
-            barrier.wait()
-            return total
-
-        return work(Cluster(reduce, rank, len(first_rows), first_rows[rank]))
-
-    with ThreadPoolExecutor(len(first_rows)) as pool:
-        return list(pool.map(run, range(len(first_rows))))
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -97,7 +74,7 @@ def test_many_blocks_of_columns_and_few_kept_histograms_give_the_same_trees(monk
     rows = Batch(X, X[:, [0, 30, 74]].sum(axis=1, dtype=float))
     expected = fit(rows, n_trees=3, n_threads=1).ensemble
     assert {0, 30, 74} <= set(expected.feature[:7]) | set(expected.feature[7:15])
-    monkeypatch.setattr(grower, "_MOST_KEPT", 1)
+    monkeypatch.setattr(allocation, "_MOST_KEPT", 1)
     assert_same_model(fit(rows, n_trees=3, n_threads=7).ensemble, expected)
 
 

@@ -100,6 +100,8 @@ class TrainerSettings(Section):
     """The import path of a loss of your own, `module.name`, to use in place of the objective's:
     a function of labels and margins that returns gradients and Hessians, or a TensorFlow loss."""
 
+    device: Literal["cpu", "cuda"] = "cpu"
+    """`cuda` trains on an NVIDIA GPU, or on one for each worker. The model does not depend on it."""
     n_threads: int | None = Field(None, ge=1)
     """The threads to train on. Null: one for each core. The model does not depend on it."""
     workers: int = Field(1, ge=1, le=256)
@@ -125,6 +127,8 @@ class TrainerSettings(Section):
             raise ValueError("n_batches_per_layer needs a batch_size.")
         if self.engine_options and self.engine == "native":
             raise ValueError("engine_options is for engines other than 'native'.")
+        if self.device != "cpu" and self.engine != "native":
+            raise ValueError(f"device {self.device!r} is for the engine 'native'.")
         if self.learner == "random_forest":
             for name in ("early_stopping", "loss", "learning_rate"):
                 if getattr(self, name):

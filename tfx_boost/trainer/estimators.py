@@ -66,6 +66,7 @@ class _BoostedTrees(BaseEstimator):
     loss: str | Callable[..., Any] | None = None
     categorical_features: Sequence[str | int] | None = None
     warm_start: bool = False
+    device: str = "cpu"
     n_threads: int | None = None
     seed: int = 0
 

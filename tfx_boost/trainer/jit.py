@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, njit, types
 from numba.core import event
@@ -38,10 +39,14 @@ event.register("numba:compile", _CollectorPause())
 
 def kernel(function: Callable[..., Any], callees: Iterable[Path] = ()) -> Any:
     """Compile a function that Python calls. `callees` are the other files that it calls into."""
-    # Numba's cache watches only the function's own file, so the name vouches for the others.
-    sources = b"".join(path.read_bytes() for path in sorted([Path(__file__), *callees]))
-    function.__qualname__ += f"_{zlib.crc32(sources):08x}"
+    function.__qualname__ += fingerprint(callees)
     return njit(cache=True, nogil=True, **_OPTIONS)(function)
+
+
+def fingerprint(callees: Iterable[Path]) -> str:
+    """Numba's cache watches only a kernel's own file, so its name vouches for the others."""
+    paths = sorted([Path(__file__), Path(__file__).with_name("team.py"), *callees])
+    return f"_{zlib.crc32(b''.join(path.read_bytes() for path in paths)):08x}"
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
@@ -161,19 +166,13 @@ float64_bits = _reinterpreter(types.float64, types.int64)
 float64_from_bits = _reinterpreter(types.int64, types.float64)
 
 
-@intrinsic
-def scramble(typing_context: Any, key: Any, counter: Any) -> Any:
+@subroutine
+def scramble(key: int, counter: int) -> np.int64:
     """The `counter`-th number of SplitMix64's stream from `key`, cut to 53 bits."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        int64 = ir.IntType(64)
-        state = builder.add(arguments[0], builder.mul(arguments[1], int64(0x9E3779B97F4A7C15)))
-        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-            state = builder.xor(state, builder.lshr(state, int64(shift)))
-            state = builder.mul(state, int64(factor))
-        return builder.lshr(state, int64(11))
-
-    return types.int64(types.int64, types.int64), generate
+    state = np.uint64(np.int64(key)) + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
+    state = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ state >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return np.int64((state ^ state >> np.uint64(31)) >> np.uint64(11))
 
 
 _EXP_LIMIT = 60.0

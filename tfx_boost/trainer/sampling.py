@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.trainer.jit import kernel, scramble
+from tfx_boost.trainer.team import each
 
 _MOST_REPEATS = 8
 
@@ -57,7 +58,7 @@ def sample_weights(
     key: int, first_row: int, cutoffs: np.ndarray, weight: np.ndarray, out: np.ndarray
 ) -> None:
     """Each row's weight, or 1 if `weight` is empty, times how often the row is sampled."""
-    for row in range(len(out)):
+    for row in each(len(out)):
         draw, repeats = scramble(key, first_row + row) * 2.0**-53, 0
         for index in range(len(cutoffs)):
             repeats += draw >= cutoffs[index]

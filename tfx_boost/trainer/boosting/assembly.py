@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.model.ensemble import LEAF, Ensemble
 from tfx_boost.trainer.boosting.booster import Booster
-from tfx_boost.trainer.grower.grower import join_trees
+from tfx_boost.trainer.grower.tree import join_trees
 from tfx_boost.trainer.grower.workspace import MAX_BINS, MISSING_BIN
 from tfx_boost.trainer.preparation.binning import Column
 from tfx_boost.trainer.preparation.continuation import append_trees

@@ -5,24 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.model.threads import run_ranges, run_tasks
-from tfx_boost.trainer.boosting.gradients import Gradients
-from tfx_boost.trainer.grower.grower import Grower, Tree
-from tfx_boost.trainer.grower.layout import lay_out
+from tfx_boost.model.threads import run_tasks
+from tfx_boost.trainer.boosting.devices import open_device
+from tfx_boost.trainer.grower.grower import Grower
 from tfx_boost.trainer.grower.pruning import prune
-from tfx_boost.trainer.jit import kernel
+from tfx_boost.trainer.grower.tree import Tree
 from tfx_boost.trainer.losses.quantiles import leaf_quantiles
 from tfx_boost.trainer.losses.shares import ClassShares
 from tfx_boost.trainer.preparation.data import TrainingData, monotone_directions
 from tfx_boost.trainer.preparation.encoding import ordered_columns
-from tfx_boost.trainer.preparation.rows import BinnedRows
 from tfx_boost.trainer.recipe import Recipe
 from tfx_boost.trainer.sampling import key_for
 
-_PART_ROWS = 2**17
-_MOST_SPREAD_ROWS = 2**17
-_FOREST_WORDS = 2**24
-"""Bounds the memory of a forest's growers, each of which has its own copy of the rows' words."""
 _COVER_BITS = 30
 
 
@@ -49,9 +43,13 @@ class Booster:
         if held_out is not None:
             weight = np.where(held_out, 0.0, 1.0 if targets.weight is None else targets.weight)
             targets = replace(targets, weight=weight)
-        self._weight = np.empty(0) if targets.weight is None else targets.weight
-        is_weighted = targets.weight is not None
-        self.cover_unit = self._cluster.maximum(self._weight) / 2**_COVER_BITS if is_weighted else 1
+        weight = targets.weight
+        self.cover_unit = 1 if weight is None else self._cluster.maximum(weight) / 2**_COVER_BITS
+
+        extra = list(ordered_columns(rows, task, weight))
+        self.columns = (*rows.columns, *(column for column, _ in extra))
+        bins = np.vstack([rows.bins, *(bins for _, bins in extra)]) if extra else rows.bins
+        device = open_device(self.columns, bins, targets, recipe, task.n_outputs)
 
         fits_shares = recipe.is_forest and task.is_classifier
         self._loss = (
@@ -59,31 +57,28 @@ class Booster:
         )
         is_centred = rows.base is None and (recipe.settings.center_bias or recipe.is_forest)
         self.constant = self._loss.best_constant() if is_centred else np.zeros(task.n_outputs)
-        self.margins = np.repeat(self.constant[:, None], len(rows), axis=1)
-        """Shape (outputs, rows). In a forest, the trees' sum and not yet their mean."""
-        for start in (rows.base_margins, rows.offset):
-            if start is not None:
-                self.margins += start
-        self._fitted_margins = self.margins.copy() if recipe.is_forest else self.margins
-        n_growers, threads_each = _share_threads(recipe, task.n_outputs, rows)
-        grower_recipe = replace(recipe, n_threads=threads_each)
-        self._own_gradients = [
-            Gradients(self._loss, grower_recipe if recipe.is_forest else recipe, task.n_outputs)
-            for _ in range(n_growers if recipe.is_forest else 1)
-        ]
+        start = np.broadcast_to(self.constant[:, None], (task.n_outputs, len(rows)))
+        for added in (rows.base_margins, rows.offset):
+            start = start if added is None else start + added
+        self.margins = device.margins(start, self.cover_unit)
+        """In a forest, the trees' sum and not yet their mean."""
+        fitted = device.margins(start, self.cover_unit) if recipe.is_forest else self.margins
+        if recipe.is_forest:
+            self._own_gradients = [
+                device.gradients(self._loss, fitted) for _ in range(device.n_growers)
+            ]
+        else:
+            self._own_gradients = [device.gradients(self._loss, fitted)] * device.n_growers
         self._gradients = self._own_gradients[0]
 
-        extra = list(ordered_columns(rows, task, targets.weight))
-        self.columns = (*rows.columns, *(column for column, _ in extra))
-        bins = np.vstack([rows.bins, *(bins for _, bins in extra)]) if extra else rows.bins
-        layout = lay_out(self.columns, bins, recipe.n_threads)
         is_per_class = recipe.multiclass == "per_class"
         shape = (1, 1) if is_per_class else (task.n_outputs, len(self._gradients.words))
         monotone = monotone_directions(rows.features, task, recipe.settings)
-        idles = recipe.is_forest or recipe.row_subsample < 1 or not self._weight.all()
+        idles = recipe.is_forest or recipe.row_subsample < 1
+        idles = idles or (weight is not None and not weight.all())
         self._growers = [
-            Grower(layout, grower_recipe, shape, self._loss.max_step, monotone, idles, rows.cluster)
-            for _ in range(n_growers)
+            device.grower(gradients.words, shape, self._loss.max_step, monotone, idles)
+            for gradients in self._own_gradients
         ]
         self._ahead: list[Grower] = []
         self._base_trees = 0 if rows.base is None else rows.base.n_trees
@@ -105,9 +100,9 @@ class Booster:
         def grow(index: int) -> None:
             grower, gradients = self._growers[index], self._own_gradients[index]
             key = self._key(len(self.rounds) + index)
-            scales = gradients.update(self._fitted_margins, key)
+            scales = gradients.update(key)
             grower.plant(key_for(key, 0))
-            grower.grow(gradients.words, *scales[0])
+            grower.grow(0, *scales[0])
 
         if not self._ahead:
             self._ahead = self._growers[: self.recipe.n_trees - len(self.rounds)]
@@ -115,13 +110,13 @@ class Booster:
         return self._ahead.pop(0)
 
     def _grow_whole(self, key: int) -> list[GrownTree]:
-        scales = self._gradients.update(self._fitted_margins, key)
+        scales = self._gradients.update(key)
         idle, grown = list(self._growers), {}
 
         def grow(output: int) -> None:
             grower = idle.pop()
             grower.plant(key_for(key, output))
-            grower.grow(self._words(output), *scales[output])
+            grower.grow(output, *scales[output])
             grown[output] = self._finish(grower, output)
             idle.append(grower)
 
@@ -133,19 +128,19 @@ class Booster:
         tree = grower.tree
         if self.recipe.settings.pruning == "post":
             heir = prune(tree, self.recipe.settings.min_loss_reduction)
-            grower.leaf_of[:] = heir[grower.leaf_of]
+            grower.follow_pruning(heir)
         if self._loss.leaf_quantile is not None:
             tree.values[:] = self._quantile_values(grower, 0.0)
-        return GrownTree(tree.copy(), output, self._add_steps(grower, tree.values, output))
+        return GrownTree(tree.copy(), output, self.margins.add(grower, tree.values, output))
 
     def _grow_by_layers(self, key: int) -> list[GrownTree]:
         growing = dict(enumerate(self._growers))
         for output, grower in growing.items():
             grower.plant(key_for(key, output))
         for depth in range(self.recipe.max_depth):
-            scales = self._gradients.update(self.margins, key_for(key, "layer", depth))
+            scales = self._gradients.update(key_for(key, "layer", depth))
             for output, grower in list(growing.items()):
-                if new_nodes := grower.grow(self._words(output), *scales[output]):
+                if new_nodes := grower.grow(output, *scales[output]):
                     self._add_layer(grower, new_nodes, output)
                 else:
                     del growing[output]
@@ -156,9 +151,9 @@ class Booster:
             tree, steps = grower.tree, np.zeros_like(grower.tree.values)
             if self.recipe.settings.pruning == "post":
                 heir = prune(tree, self.recipe.settings.min_loss_reduction)
-                self._add_steps(grower, tree.values[heir] - tree.values, output)
-                grower.leaf_of[:] = heir[grower.leaf_of]
-            grown.append(GrownTree(tree.copy(), output, self._add_steps(grower, steps, output)))
+                self.margins.add(grower, tree.values[heir] - tree.values, output)
+                grower.follow_pruning(heir)
+            grown.append(GrownTree(tree.copy(), output, self.margins.add(grower, steps, output)))
         return grown
 
     def _add_layer(self, grower: Grower, new_nodes: range, output: int) -> None:
@@ -169,66 +164,14 @@ class Booster:
             tree.values[new] = self._quantile_values(grower, before)[new]
         steps = tree.values - before
         steps[: new_nodes.start] = 0
-        self._add_steps(grower, steps, output)
-
-    def _words(self, output: int) -> NDArray[np.int64]:
-        words = self._gradients.words
-        return words[output : output + 1] if self.recipe.multiclass == "per_class" else words
+        self.margins.add(grower, steps, output)
 
     def _quantile_values(self, grower: Grower, origin: float | np.ndarray) -> NDArray[np.float64]:
         targets, nodes, quantile = self._loss.targets, grower.tree.nodes, self._loss.leaf_quantile
         assert quantile is not None
-        residuals = targets.label - self.margins[0]
+        residuals = targets.label - self.margins.read()[0]
         steps = leaf_quantiles(
-            residuals, grower.leaf_of, len(nodes), targets.weight, quantile, self._cluster
+            residuals, grower.leaves(), len(nodes), targets.weight, quantile, self._cluster
         )
         values = origin + self.recipe.learning_rate * steps[:, None]
         return values.clip(nodes["lowest"][:, None], nodes["highest"][:, None])
-
-    def _add_steps(self, grower: Grower, steps: np.ndarray, output: int) -> NDArray[np.int64]:
-        """Add to each row's margin the `steps` of its leaf. Return the leaves' covers."""
-        parts = [np.zeros(len(steps), np.int64)]
-        margins, per_weight = self.margins[output : output + steps.shape[1]], 1 / self.cover_unit
-
-        def add_part(start: int, stop: int) -> None:
-            parts.append(covers := np.zeros(len(steps), np.int64))
-            leaves, weight = grower.leaf_of[start:stop], self._weight[start:stop]
-            _add_steps(leaves, steps, margins, start, weight, per_weight, covers)
-
-        run_ranges(add_part, len(grower.leaf_of), _PART_ROWS, self.recipe.n_threads)
-        return sum(parts[1:], parts[0])
-
-
-def _share_threads(recipe: Recipe, n_outputs: int, rows: BinnedRows) -> tuple[int, int]:
-    """How many growers there are, and the threads of each.
-
-    Threads gain little by sharing small nodes, so where they can, each grows a tree of its own.
-    """
-    n_trees, n_threads = n_outputs if recipe.multiclass == "per_class" else 1, recipe.n_threads
-    if recipe.growth == "layer":
-        return n_trees, n_threads
-    if rows.cluster.size > 1:
-        return 1, n_threads
-    if recipe.is_forest:
-        n_growers = min(max(_FOREST_WORDS // (n_outputs * len(rows)), 1), n_threads)
-        return n_growers, n_threads // n_growers
-    is_spread = len(rows) <= _MOST_SPREAD_ROWS and n_trees >= 2 * n_threads
-    return (n_threads, 1) if is_spread else (1, n_threads)
-
-
-@kernel
-def _add_steps(
-    leaves: np.ndarray,
-    steps: np.ndarray,
-    margins: np.ndarray,
-    start: int,
-    weight: np.ndarray,
-    per_weight: float,
-    covers: np.ndarray,
-) -> None:
-    for output in range(len(margins)):
-        margin = margins[output][start:]
-        for row in range(len(leaves)):
-            margin[row] += steps[leaves[row], output]
-    for row in range(len(leaves)):
-        covers[leaves[row]] += int(np.ceil(weight[row] * per_weight)) if len(weight) else 1

@@ -19,7 +19,7 @@ import numpy as np
 from tfx_boost.config.section import import_function
 from tfx_boost.trainer.boosting.booster import Booster, GrownTree
 from tfx_boost.trainer.curve import Curve
-from tfx_boost.trainer.grower.grower import Tree, join_trees
+from tfx_boost.trainer.grower.tree import Tree, join_trees
 from tfx_boost.trainer.preparation.data import TrainingData
 from tfx_boost.trainer.recipe import Recipe
 
@@ -76,7 +76,7 @@ class Saver:
             self._curve.train[:] = file["train"].tolist()
             self._curve.validation[:] = file["validation"].tolist()
             for index, booster in enumerate(self._boosters):
-                booster.margins[:] = file[f"margins{index}"]
+                booster.margins.write(file[f"margins{index}"])
                 outputs, ends = file[f"outputs{index}"].tolist(), file[f"ends{index}"][:-1]
                 parts = (np.split(file[f"{name}{index}"], ends) for name in _PER_NODE)
                 trees = [
@@ -97,7 +97,7 @@ class Saver:
                 "covers": np.concatenate([one.covers for one in grown]),
                 "outputs": [one.output for one in grown],
                 "ends": np.cumsum([len(one.covers) for one in grown]),
-                "margins": booster.margins,
+                "margins": booster.margins.read(),
             }
             arrays |= {f"{name}{index}": array for name, array in own.items()}
         done = len(self._boosters[0].rounds)
@@ -132,7 +132,7 @@ class Saver:
         if loss := self._recipe.settings.loss:
             digest.update(inspect.getsource(sys.modules[import_function(loss).__module__]).encode())
         settings = self._recipe.as_settings().model_dump_json(
-            exclude={"n_threads", "checkpoint_seconds"}
+            exclude={"n_threads", "device", "checkpoint_seconds"}
         )
         digest.update(f"{settings} {self._data.goal.task} {len(self._boosters)}".encode())
         everyone = self._cluster.gather(np.frombuffer(digest.digest(), np.int64))

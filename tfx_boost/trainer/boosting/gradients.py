@@ -1,6 +1,8 @@
 """The passes over all rows that come before a tree: derive, sample, weigh and quantize."""
 
 import math
+from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,20 +23,19 @@ _REDRAWS = 100
 """A sample of a tiny table may be empty."""
 
 
-class Gradients:
-    """The rows' words for the current margins."""
+class Gradients(ABC):
+    """The rows' words for the current margins. A subclass makes the passes, on its device."""
+
+    words: Any
+    """Shape (channels, rows)."""
 
     def __init__(self, loss: Loss, recipe: Recipe, n_outputs: int) -> None:
         targets = loss.targets
         self._loss, self._cluster, self._n_threads = loss, targets.cluster, recipe.n_threads
         self._n_outputs, self._n_rows = n_outputs, len(targets.label)
-        n_cross_terms = n_outputs * (n_outputs - 1) // 2 if recipe.multiclass == "full" else 0
-        n_channels = n_outputs + math.ceil(n_cross_terms / 2)
-        self.words = np.zeros((n_channels, self._n_rows), np.int64)
-        self._pairs, self._halves = self.words.view(np.float32), self.words.view(np.int32)
+        self._n_channels = count_channels(recipe, n_outputs)
         self._is_per_class = recipe.multiclass == "per_class"
-        self._step = max(_PART_WORDS // n_channels, _LEAST_PART_ROWS)
-        self._n_parts = math.ceil(self._n_rows / self._step)
+        self._step = max(_PART_WORDS // self._n_channels, _LEAST_PART_ROWS)
 
         self._weight = np.empty(0) if targets.weight is None else targets.weight
         is_sampled = recipe.is_forest or recipe.row_subsample < 1
@@ -46,35 +47,53 @@ class Gradients:
         self._may_pack = (
             self._cluster.count(self._n_rows) >= _LEAST_PACKED_ROWS
             and heaviest <= _PACKED_WEIGHT_RATIO * lightest
-            and not (recipe.is_forest or n_cross_terms)
+            and not recipe.is_forest
+            and self._n_channels == n_outputs
         )
 
-    def update(self, margins: NDArray[np.float64], key: int) -> list[tuple[Scale, float]]:
+    def update(self, key: int) -> list[tuple[Scale, float]]:
         """Fill `words` for a sample drawn with `key`. Return each tree's scale and noise."""
-        scales = self._derive(margins, key)
+        scales = self._scales(key)
         for attempt in range(_REDRAWS):
             if self._cutoffs is None or scales[0].n_rows:
                 break
-            scales = self._derive(margins, key_for(key, attempt))
-        sums = np.zeros((self._n_parts, len(self.words), 2), np.int64)
-        by_channel = scales if self._is_per_class else scales * len(self.words)
+            scales = self._scales(key_for(key, attempt))
+        by_channel = scales if self._is_per_class else scales * self._n_channels
         units = np.array([scale.unit for scale in by_channel])
         units[self._n_outputs :] = units[0, HESSIAN]  # Both halves of a cross term are Hessians.
-        shifts = np.array([scale.noise_shift for scale in by_channel])
-
-        def quantize_part(start: int, stop: int) -> None:
-            quantize(self._halves, start, stop, units, shifts, sums[start // self._step])
-
-        run_ranges(quantize_part, self._n_rows, self._step, self._n_threads)
-        totals = self._cluster.reduce(sums.sum(axis=0))[: self._n_outputs]
+        sums = self._quantize(units, np.array([scale.noise_shift for scale in by_channel]))
+        totals = self._cluster.reduce(sums)[: self._n_outputs]
         totals = totals if self._is_per_class else totals.sum(axis=0, keepdims=True)
         return [
             (scale, _noise(scale, hessians, squares))
             for scale, (hessians, squares) in zip(scales, totals.tolist(), strict=True)
         ]
 
-    def _derive(self, margins: NDArray[np.float64], key: int) -> list[Scale]:
-        loss, pairs = self._loss, self._pairs
+    def _scales(self, key: int) -> list[Scale]:
+        sizes = self._derive(key)
+        if not self._is_per_class:
+            sizes = sizes[:, : self._n_outputs].reshape(-1, 1, 3, 2)
+        return choose_scales(sizes, self._may_pack, self._cluster)
+
+    @abstractmethod
+    def _derive(self, key: int) -> NDArray[np.int64]:
+        """Derive, sample and weigh. Return the sizes, shape (parts, channels, 3, 2)."""
+
+    @abstractmethod
+    def _quantize(self, units: np.ndarray, shifts: np.ndarray) -> NDArray[np.int64]:
+        """Return the sums that `quantize` makes, over all rows."""
+
+
+class CpuGradients(Gradients):
+    def __init__(self, loss: Loss, recipe: Recipe, margins: NDArray[np.float64]) -> None:
+        super().__init__(loss, recipe, len(margins))
+        self._margins = margins
+        self.words = np.zeros((self._n_channels, self._n_rows), np.int64)
+        self._pairs, self._halves = self.words.view(np.float32), self.words.view(np.int32)
+        self._n_parts = math.ceil(self._n_rows / self._step)
+
+    def _derive(self, key: int) -> NDArray[np.int64]:
+        loss, margins, pairs = self._loss, self._margins, self._pairs
         sizes = np.zeros((self._n_parts, len(pairs), 3, 2), np.int64)
 
         def derive_part(start: int, stop: int) -> None:
@@ -89,9 +108,21 @@ class Gradients:
         if not loss.is_row_by_row:
             loss.derive(margins, pairs, 0, self._n_rows)
         run_ranges(derive_part, self._n_rows, self._step, self._n_threads)
-        if not self._is_per_class:
-            sizes = sizes[:, : self._n_outputs].reshape(-1, 1, 3, 2)
-        return choose_scales(sizes, self._may_pack, self._cluster)
+        return sizes
+
+    def _quantize(self, units: np.ndarray, shifts: np.ndarray) -> NDArray[np.int64]:
+        sums = np.zeros((self._n_parts, self._n_channels, 2), np.int64)
+
+        def quantize_part(start: int, stop: int) -> None:
+            quantize(self._halves, start, stop, units, shifts, sums[start // self._step])
+
+        run_ranges(quantize_part, self._n_rows, self._step, self._n_threads)
+        return sums.sum(axis=0)
+
+
+def count_channels(recipe: Recipe, n_outputs: int) -> int:
+    n_cross_terms = n_outputs * (n_outputs - 1) // 2 if recipe.multiclass == "full" else 0
+    return n_outputs + math.ceil(n_cross_terms / 2)
 
 
 def _noise(scale: Scale, hessians: int, squares: int) -> float:

@@ -36,14 +36,14 @@ class Monitor:
     """Measures the mean loss on some of a booster's rows."""
 
     def __init__(self, booster: Booster, data: TrainingData, mask: NDArray[np.bool_]) -> None:
-        self._booster, self._task, self._rows = booster, data.goal.task, np.flatnonzero(mask)
-        self._loss = data.goal.over(data.targets.take(self._rows))
+        self._booster, self._task, rows = booster, data.goal.task, np.flatnonzero(mask)
+        self._margins = booster.margins.watch(rows)
+        self._loss = data.goal.over(data.targets.take(rows))
         self.name = self._loss.name
         self.weight = self._loss.targets.total()
 
     def measure(self) -> float:
-        booster = self._booster
-        margins = booster.margins.take(self._rows, axis=1)
+        booster, margins = self._booster, self._margins()
         if booster.recipe.is_forest:
             constant = booster.constant[:, None]
             margins = constant + (margins - constant) / max(len(booster.rounds), 1)

@@ -30,11 +30,17 @@ class Layout:
     """The columns in a block, a multiple of four. Those beyond the last are always in bin 0."""
 
 
-def lay_out(columns: Sequence[Column], by_column: NDArray[np.uint8], n_threads: int) -> Layout:
-    n_columns, n_rows = by_column.shape
+def cut_into_blocks(n_columns: int) -> tuple[int, int, int]:
+    """The number of blocks, their width, and the bytes that a row takes in each."""
     n_blocks = math.ceil(n_columns / BLOCK_COLUMNS)
     width = 4 * math.ceil(n_columns / n_blocks / 4)
-    shape = (n_blocks, n_rows, 1 << (width - 1).bit_length())
+    return n_blocks, width, 1 << (width - 1).bit_length()
+
+
+def lay_out(columns: Sequence[Column], by_column: NDArray[np.uint8], n_threads: int) -> Layout:
+    n_columns, n_rows = by_column.shape
+    n_blocks, width, stride = cut_into_blocks(n_columns)
+    shape = (n_blocks, n_rows, stride)
     memory = np.zeros(math.prod(shape) + _CACHE_LINE, np.uint8)
     by_row = memory[-memory.ctypes.data % _CACHE_LINE :][: math.prod(shape)].reshape(shape)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
 from tfx_boost.trainer.jit import subroutine
+from tfx_boost.trainer.team import each
 
 _RIDGE = 1e-6
 """The softmax Hessian is singular, and rounding can make it slightly indefinite."""
@@ -79,7 +80,7 @@ def add_scores(
     """
     hessian_unit, gradient_unit = rules.unit[HESSIAN], rules.unit[GRADIENT]
     l1, l2 = rules.l1, rules.l2
-    for cut in range(len(scores)):
+    for cut in each(len(scores)):
         hessian, gradient = hessians[cut] + left[0], gradients[cut] + left[1]
         left_hessian = hessian * hessian_unit + l2
         right_hessian = (total[0] - hessian) * hessian_unit + l2

@@ -25,6 +25,18 @@ _SHARED_ROWS = 3000
 
 
 @subroutine
+def best_of(proposals: np.ndarray) -> tuple[int, bool]:
+    """The first of the best splits, or NONE, and whether any cut at all was allowed."""
+    best, has_candidates = NONE, False
+    for place in range(len(proposals)):
+        has_candidates = has_candidates or proposals[place].has_candidates
+        is_found = proposals[place].column != NONE
+        if is_found and (best == NONE or proposals[place].merit > proposals[best].merit):
+            best = place
+    return best, has_candidates
+
+
+@subroutine
 def accept_proposals(space: Workspace, n_blocks: int) -> None:
     """Give each searched node its best split, and keep its histogram if its children need it."""
     rules, state, nodes = space.rules[0], space.state[0], space.nodes
@@ -35,14 +47,10 @@ def accept_proposals(space: Workspace, n_blocks: int) -> None:
         index = job.derived if seat & 1 else job.built
         if index == NONE:
             continue
-        node, proposals, best = nodes[index], space.proposals[seat], NONE
+        node, proposals = nodes[index], space.proposals[seat]
+        best, has_candidates = best_of(proposals[: n_blocks * state.strips])
         may_retry = rules.retries and not job.is_retry and node.rows >= rules.min_samples_split
-        for strip in range(n_blocks * state.strips):
-            may_retry = may_retry and not proposals[strip].has_candidates
-            is_found = proposals[strip].column != NONE
-            if is_found and (best == NONE or proposals[strip].merit > proposals[best].merit):
-                best = strip
-        if may_retry:
+        if may_retry and not has_candidates:
             space.retried[state.n_retried] = index
             state.n_retried += 1
         is_open = best != NONE and state.n_nodes + 2 <= len(nodes)

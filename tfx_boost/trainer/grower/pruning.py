@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.trainer.grower.grower import Tree
+from tfx_boost.trainer.grower.tree import Tree
 
 
 def prune(tree: Tree, min_gain: float) -> NDArray[np.uint32]:

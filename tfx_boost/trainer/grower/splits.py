@@ -3,6 +3,8 @@
 A column's occupied bins are ranked: numbers by value, categories by their mean gradient. A split
 cuts the ranking in two. The unranked rows, which are missing or of a category that is rare in the
 node, are tried on each side.
+
+A team runs the search. Its members share the scratch arrays, but for `sums` and `matrix`.
 """
 
 from typing import Any
@@ -27,6 +29,7 @@ from tfx_boost.trainer.jit import (
     scramble,
     subroutine,
 )
+from tfx_boost.trainer.team import each, leads, meet, team_max, team_sum
 
 TOTAL, UNRANKED, LEFT, RIGHT = range(4)
 
@@ -57,6 +60,19 @@ def rank_numbers(cells: np.ndarray, ranked: np.ndarray, prefix: np.ndarray) -> i
 
 
 @subroutine
+def accumulate(
+    cells: np.ndarray, ranked: np.ndarray, hessians: np.ndarray, gradients: np.ndarray
+) -> None:
+    """Write the running sums of one channel over the `ranked` bins."""
+    hessian = gradient = 0
+    for place in range(len(ranked)):
+        cell = 2 * np.int64(ranked[place])
+        hessian += cells[np.uint64(cell + HESSIAN)]
+        gradient += cells[np.uint64(cell + GRADIENT)]
+        hessians[place], gradients[place] = hessian, gradient
+
+
+@subroutine
 def rank_categories(
     histogram: np.ndarray,
     start: int,
@@ -64,10 +80,10 @@ def rank_categories(
     total: np.ndarray,
     n_outputs: int,
     n_rows: int,
-    keys: np.ndarray,
-    ranked: np.ndarray,
+    scratch: Scratch,
 ) -> int:
     """Order the common categories for the output that they tell most about."""
+    keys, ranked, spreads = scratch.sort_keys, scratch.ranked_bins, scratch.scores
     all_hessians = 0.0
     for output in range(n_outputs):
         all_hessians += total[2 * output + HESSIAN]
@@ -77,35 +93,42 @@ def rank_categories(
         hessian = 0
         for output in range(n_outputs):
             hessian += histogram[output, 2 * index + HESSIAN]
-        ranked[n_ranked] = index - start
+        if leads():
+            ranked[n_ranked] = index - start
         n_ranked += hessian > least
 
     widest = -1.0
     for output in range(n_outputs):
         mean = total[2 * output + GRADIENT] / total[2 * output + HESSIAN]
         prior = _CATEGORY_PRIOR_ROWS * total[2 * output + HESSIAN] / n_rows
-        spread = 0.0
-        for place in range(n_ranked):
+        meet()
+        for place in each(n_ranked):
             cell = 2 * (start + ranked[place])
             hessian = histogram[output, cell + HESSIAN]
             excess = histogram[output, cell + GRADIENT] - mean * hessian
             shrunk = excess / (hessian + prior)
-            spread += excess * shrunk
+            spreads[place] = excess * shrunk
             # An integer that sorts as the float does, made unique by the bin in its last byte.
             bits = float32_bits(np.float32(shrunk))
             bits ^= (bits >> 31) & 0x7FFFFFFF
             keys[MAX_BINS + place] = (bits & -MAX_BINS) | ranked[place]
+        meet()
+        spread = 0.0
+        for place in range(n_ranked):
+            spread += spreads[place]
         if spread > widest:
             widest = spread
-            for place in range(n_ranked):
+            for place in each(n_ranked):
                 keys[place] = keys[MAX_BINS + place]
+    meet()
 
     # Counting the smaller keys is quadratic, but has no branches and is vectorised.
-    for place in range(n_ranked):
+    for place in each(n_ranked):
         key, smaller = keys[place], np.int32(0)
         for other in range(n_ranked):
             smaller = np.int32(smaller + (keys[other] < key))
         ranked[smaller] = key & (MAX_BINS - 1)
+    meet()
     return n_ranked
 
 
@@ -151,7 +174,8 @@ def search(
     total, unranked, step = sums[TOTAL], sums[UNRANKED], matrix[n_outputs]
     is_layered = rules.growth == BY_LAYER
     origin = value[0] if is_layered else 0.0
-    best.column, best.has_candidates = NONE, False
+    if leads():
+        best.column, best.has_candidates = NONE, False
     best_merit, own_score, all_hessians = -np.inf, 0.0, 0.0
 
     for column in range(columns[0], columns[1]):
@@ -164,13 +188,13 @@ def search(
         if all_hessians == 0:
             for entry in range(2 * n_channels):
                 cells, whole = histogram[entry >> 1], 0
-                for index in range(start, stop):
+                for index in each(start, stop):
                     whole += cells[np.uint64(2 * index + (entry & 1))]
-                total[entry] = whole
+                total[entry] = team_sum(whole)
             own_score = newton_step(total, rules, origin, node, matrix)
             for output in range(n_outputs):
                 all_hessians += total[2 * output + HESSIAN]
-                if node.depth == 0 and not is_layered:
+                if node.depth == 0 and not is_layered and leads():
                     size = min(max(step[output], -rules.max_step), rules.max_step)
                     value[output] = rules.learning_rate * size
         if n_rows < max(rules.min_samples_split, 2 * rules.min_samples_leaf):
@@ -178,9 +202,7 @@ def search(
 
         penalty, n_summed = 0.0, 0
         if is_categorical[column]:
-            n_ranked = rank_categories(
-                histogram, start, stop, total, n_outputs, n_rows, scratch.sort_keys, ranked
-            )
+            n_ranked = rank_categories(histogram, start, stop, total, n_outputs, n_rows, scratch)
             penalty = _CATEGORY_PENALTY * rules.noise * max(n_ranked - 2, 0)
         elif not is_sparse:
             n_ranked = rank_numbers(histogram[0][2 * start : 2 * stop], ranked, prefix)
@@ -188,13 +210,8 @@ def search(
         if n_ranked == 0:
             continue
         for channel in range(n_summed, n_channels):
-            cells, hessian, gradient = histogram[channel], 0, 0
-            for place in range(n_ranked):
-                cell = 2 * (start + ranked[place])
-                hessian += cells[np.uint64(cell + HESSIAN)]
-                gradient += cells[np.uint64(cell + GRADIENT)]
-                prefix[2 * channel + HESSIAN, place] = hessian
-                prefix[2 * channel + GRADIENT, place] = gradient
+            hessians, gradients = prefix[2 * channel + HESSIAN], prefix[2 * channel + GRADIENT]
+            accumulate(histogram[channel][2 * start :], ranked[:n_ranked], hessians, gradients)
         for entry in range(2 * n_channels):
             unranked[entry] = total[entry] - prefix[entry, n_ranked - 1]
         unranked_hessian = all_hessians - hessian_up_to(prefix, n_outputs, n_ranked - 1)
@@ -213,16 +230,18 @@ def search(
             if first == last:
                 continue
 
-            best.has_candidates = True
+            if leads():
+                best.has_candidates = True
             if rules.threshold_share < 1 and not is_categorical[column]:
                 width = max(int((last - first) * rules.threshold_share), 1)
                 first += scramble(key, column) % (last - first - width + 1)
                 last = first + width
             valid = scores[first:last]
-            for cut in range(len(valid)):
+            meet()
+            for cut in each(len(valid)):
                 valid[cut] = 0.0
             if rules.is_monotone or n_channels > n_outputs:
-                for cut in range(first, last):
+                for cut in each(first, last):
                     fill_sides(sums, prefix, cut, unranked_left)
                     score = newton_step(sums[LEFT], rules, origin, node, matrix)
                     left_step = step[0]
@@ -238,20 +257,23 @@ def search(
 
             # Positive floats sort as their bits do, and a maximum of integers is vectorised.
             top = -1
-            for cut in range(len(valid)):
+            for cut in each(len(valid)):
                 top = max(top, float64_bits(valid[cut]))
+            top = team_max(top)
             gain = float64_from_bits(top) - own_score
             if abs(gain) <= _ROUNDING * own_score:
                 gain = 0.0
             merit = gain - min(penalty, 0.9 * max(gain, 0.0))
             if top < 0 or merit <= best_merit or not gain > rules.min_gain:
                 continue
+            best_merit = merit
+            if not leads():
+                continue
 
             cut = first
             while float64_bits(scores[cut]) != top:
                 cut += 1
-            best_merit = best.merit = merit
-            best.gain, best.column = gain, column
+            best.merit, best.gain, best.column = merit, gain, column
             best.left_share = (hessian_up_to(prefix, n_outputs, cut) + extra) / all_hessians
             fill_sides(sums, prefix, cut, unranked_left)
             for side in range(2):
@@ -279,10 +301,13 @@ def describe(
             left_bins[part] = -1 if others_left else 0
         for place in range(n_ranked):
             if (place <= cut) != others_left:
-                left_bins[ranked[place] >> 6] ^= 1 << (ranked[place] & 63)
+                index = np.int64(ranked[place])
+                left_bins[index >> 6] ^= 1 << (index & 63)
         return
     # Bins that are empty in this node are shared out evenly between the two sides.
-    last = (ranked[cut] + ranked[cut + 1] - 1) >> 1 if cut + 1 < n_ranked else MAX_BINS - 1
+    last = np.int64(MAX_BINS - 1)
+    if cut + 1 < n_ranked:
+        last = (np.int64(ranked[cut]) + np.int64(ranked[cut + 1]) - 1) >> 1
     split.last_left_bin = last
     for part in range(len(left_bins)):
         n_bits = max(last + 1 - 64 * part, 0)

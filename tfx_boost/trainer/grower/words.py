@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy import rint
 from numpy.typing import NDArray
 
 from tfx_boost.errors import DataError
 from tfx_boost.trainer.cluster import Cluster
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN, PACKED_BITS
 from tfx_boost.trainer.jit import float32_bits, float32_from_bits, inlined, kernel
+from tfx_boost.trainer.team import add_to, each, raise_to
 
 LARGEST, EXPONENTS, NONZERO = range(3)
 
@@ -42,7 +44,7 @@ def weigh(pairs: np.ndarray, start: int, stop: int, weight: np.ndarray, sizes: n
 
 @inlined
 def _weigh_channel(pairs: np.ndarray, weight: np.ndarray, sizes: np.ndarray) -> None:
-    for row in range(len(weight)):
+    for row in each(len(weight)):
         factor = np.float32(weight[row])
         hessian, gradient = pairs[2 * row + HESSIAN] * factor, pairs[2 * row + GRADIENT] * factor
         # A row without weight counts for nothing, even if its gradient is infinite.
@@ -50,7 +52,7 @@ def _weigh_channel(pairs: np.ndarray, weight: np.ndarray, sizes: np.ndarray) -> 
         pairs[2 * row + GRADIENT] = gradient if factor > 0 else factor
     top_hessian = top_gradient = np.int32(0)
     hessian_exponents = gradient_exponents = n_hessians = n_gradients = np.int32(0)
-    for row in range(len(pairs) // 2):
+    for row in each(len(pairs) // 2):
         # Floats sort as their bits do, with infinity and NaN on top.
         hessian = np.int32(float32_bits(pairs[2 * row + HESSIAN]) & 0x7FFFFFFF)
         gradient = np.int32(float32_bits(pairs[2 * row + GRADIENT]) & 0x7FFFFFFF)
@@ -59,9 +61,12 @@ def _weigh_channel(pairs: np.ndarray, weight: np.ndarray, sizes: np.ndarray) -> 
         gradient_exponents = np.int32(gradient_exponents + (gradient >> 23))
         n_hessians = np.int32(n_hessians + (hessian != 0))
         n_gradients = np.int32(n_gradients + (gradient != 0))
-    sizes[LARGEST, HESSIAN], sizes[LARGEST, GRADIENT] = top_hessian, top_gradient
-    sizes[EXPONENTS, HESSIAN], sizes[EXPONENTS, GRADIENT] = hessian_exponents, gradient_exponents
-    sizes[NONZERO, HESSIAN], sizes[NONZERO, GRADIENT] = n_hessians, n_gradients
+    raise_to(sizes[LARGEST], HESSIAN, np.int64(top_hessian))
+    raise_to(sizes[LARGEST], GRADIENT, np.int64(top_gradient))
+    add_to(sizes[EXPONENTS], HESSIAN, np.int64(hessian_exponents))
+    add_to(sizes[EXPONENTS], GRADIENT, np.int64(gradient_exponents))
+    add_to(sizes[NONZERO], HESSIAN, np.int64(n_hessians))
+    add_to(sizes[NONZERO], GRADIENT, np.int64(n_gradients))
 
 
 def choose_scales(sizes: NDArray[np.int64], may_pack: bool, cluster: Cluster) -> list[Scale]:
@@ -105,21 +110,21 @@ def quantize(
     """
     for channel in range(len(halves)):
         part = halves[channel][2 * start : 2 * stop]
-        sums[channel, 0], sums[channel, 1] = _quantize_channel(
-            part, units[channel], shifts[channel]
-        )
+        hessians, squares = _quantize_channel(part, units[channel], shifts[channel])
+        add_to(sums[channel], 0, hessians)
+        add_to(sums[channel], 1, squares)
 
 
 @inlined
 def _quantize_channel(halves: np.ndarray, unit: np.ndarray, noise_shift: int) -> tuple[int, int]:
     hessian_steps, gradient_steps = 1 / unit[HESSIAN], 1 / unit[GRADIENT]
     hessians = squares = 0
-    for row in range(len(halves) // 2):
+    for row in each(len(halves) // 2):
         hessian = np.float64(float32_from_bits(halves[2 * row + HESSIAN])) * hessian_steps
         gradient = np.float64(float32_from_bits(halves[2 * row + GRADIENT])) * gradient_steps
         # A row with any weight keeps a Hessian, by which the grower knows that it is there.
-        low = np.int32(np.rint(1.0 if 0 < hessian < 1 else hessian))
-        high = np.int32(np.rint(gradient))
+        low = np.int32(rint(1.0 if 0 < hessian < 1 else hessian))
+        high = np.int32(rint(gradient))
         halves[2 * row + HESSIAN], halves[2 * row + GRADIENT] = low, high
         coarse = np.int32(abs(high) >> (noise_shift & 31))
         hessians += int(low)

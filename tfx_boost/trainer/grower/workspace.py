@@ -31,11 +31,11 @@ CLAIMED, FINISHED, PUBLISHED, WITHHELD, HALTED, LOCKS = range(0, 48, 8)
 RUNNING, AWAITING_REDUCE, DONE = range(3)
 
 
-def _record(**fields: object) -> np.dtype:
+def record(**fields: object) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
 
 
-SPLIT = _record(
+SPLIT = record(
     gain="f8",
     merit="f8",  # The gain, less what a search among categories would find in noise.
     left_share="f8",  # Of the Hessian.
@@ -44,7 +44,7 @@ SPLIT = _record(
     last_left_bin="i2",
     has_candidates="?",  # Whether any cut was allowed, even if none gained enough.
 )
-NODE = _record(
+NODE = record(
     rows="i8",  # Those that the tree's sample holds, on all workers.
     lowest="f8",  # The bounds that monotone constraints put on the value.
     highest="f8",
@@ -55,7 +55,7 @@ NODE = _record(
     is_split="?",
     has_rows="?",  # Whether `segments` says where its rows are.
 )
-JOB = _record(
+JOB = record(
     built="i8",  # The node whose histogram is summed from its rows.
     derived="i8",  # Its sibling, whose histogram is the parent's minus that one, or NONE.
     parent_rows="i8",
@@ -63,7 +63,7 @@ JOB = _record(
     is_retry="?",
     is_sparse="?",  # Whether the node is small enough to do without a whole histogram.
 )
-RULES = _record(
+RULES = record(
     growth="i8",
     max_depth="i8",
     max_leaves="i8",
@@ -82,7 +82,7 @@ RULES = _record(
     n_threads="i8",
     n_lanes="i8",  # Without the idle ones, which follow them.
     is_monotone="?",
-    is_distributed="?",
+    is_distributed="?",  # Whether rows lie where the planner cannot count them: on workers or a GPU.
     retries="?",  # Whether a node whose sampled columns are all constant tries all the others.
     # The rest changes from tree to tree.
     is_packed="?",
@@ -90,7 +90,7 @@ RULES = _record(
     unit=("f8", 2),  # What one step of the fixed-point Hessian and gradient is worth.
     noise="f8",  # The gain that a split at random is expected to have.
 )
-STATE = _record(
+STATE = record(
     phase="i8",
     first_task="i8",
     n_nodes="i8",

@@ -1,6 +1,7 @@
 """What the booster needs to know of a loss."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,3 +59,15 @@ class Loss:
     def values(self, margins: np.ndarray) -> NDArray[np.float64]:
         """Each row's unweighted loss."""
         raise NotImplementedError
+
+
+class Pointwise(Loss):
+    """A loss of one label and one margin. A team runs its kernel, which so serves a GPU too."""
+
+    def __init__(self, targets: Targets, derivative: Any, parameter: float = 0.0) -> None:
+        super().__init__(targets)
+        self.derivative, self.parameter = derivative, parameter
+
+    def derive(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
+        label, margin = self.targets.label[start:stop], margins[0, start:stop]
+        self.derivative(label, margin, self.parameter, pairs[0, 2 * start : 2 * stop])

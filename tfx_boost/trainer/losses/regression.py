@@ -7,40 +7,36 @@ from numpy.typing import NDArray
 
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
 from tfx_boost.trainer.jit import exp, kernel
-from tfx_boost.trainer.losses.loss import Loss, Targets
+from tfx_boost.trainer.losses.loss import Pointwise, Targets
 from tfx_boost.trainer.losses.quantiles import quantile_of
+from tfx_boost.trainer.team import each
 
 _LEAST_RATE = 1e-9
 """Stands in for a mean of zero, which has no log."""
 
 
-class Squared(Loss):
+class Squared(Pointwise):
     name = "squared_error"
+
+    def __init__(self, targets: Targets) -> None:
+        super().__init__(targets, _huber, np.inf)
 
     def best_constant(self) -> NDArray[np.float64]:
         return np.array([self.targets.total(self.targets.label) / self.targets.total()])
-
-    def derive(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
-        label = self.targets.label[start:stop]
-        _huber(label, margins[0, start:stop], np.inf, pairs[0, 2 * start : 2 * stop])
 
     def values(self, margins: np.ndarray) -> NDArray[np.float64]:
         return np.square(margins[0] - self.targets.label)
 
 
-class Huber(Loss):
+class Huber(Pointwise):
     name = "huber_loss"
 
     def __init__(self, targets: Targets, delta: float) -> None:
-        super().__init__(targets)
+        super().__init__(targets, _huber, delta)
         self._delta = delta
 
     def best_constant(self) -> NDArray[np.float64]:
         return np.array([quantile_of(self.targets.label, self.targets, 0.5)])
-
-    def derive(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
-        label = self.targets.label[start:stop]
-        _huber(label, margins[0, start:stop], self._delta, pairs[0, 2 * start : 2 * stop])
 
     def values(self, margins: np.ndarray) -> NDArray[np.float64]:
         error = np.abs(margins[0] - self.targets.label)
@@ -54,19 +50,15 @@ def typical_deviation(targets: Targets) -> float:
     return quantile_of(distance, targets, 0.5) or targets.total(distance) / targets.total() or 1.0
 
 
-class Pinball(Loss):
+class Pinball(Pointwise):
     name = "pinball_loss"
 
     def __init__(self, targets: Targets, quantile: float) -> None:
-        super().__init__(targets)
+        super().__init__(targets, _pinball, quantile)
         self._quantile = self.leaf_quantile = quantile
 
     def best_constant(self) -> NDArray[np.float64]:
         return np.array([quantile_of(self.targets.label, self.targets, self._quantile)])
-
-    def derive(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
-        label = self.targets.label[start:stop]
-        _pinball(label, margins[0, start:stop], self._quantile, pairs[0, 2 * start : 2 * stop])
 
     def values(self, margins: np.ndarray) -> NDArray[np.float64]:
         residual = self.targets.label - margins[0]
@@ -83,13 +75,13 @@ class Absolute(Pinball):
         return np.abs(margins[0] - self.targets.label)
 
 
-class Tweedie(Loss):
+class Tweedie(Pointwise):
     """With a `power` of 1, Poisson's."""
 
     max_step = 1.0
 
     def __init__(self, targets: Targets, power: float) -> None:
-        super().__init__(targets)
+        super().__init__(targets, _tweedie, power)
         self._power = power
         self.name = "poisson_deviance" if power == 1 else "tweedie_deviance"
 
@@ -101,10 +93,6 @@ class Tweedie(Loss):
             scaled = targets.label * np.exp((1 - self._power) * targets.offset)
             rate = targets.total(scaled) / targets.total(np.exp((2 - self._power) * targets.offset))
         return np.array([math.log(rate or _LEAST_RATE)])
-
-    def derive(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
-        label = self.targets.label[start:stop]
-        _tweedie(label, margins[0, start:stop], self._power, pairs[0, 2 * start : 2 * stop])
 
     def values(self, margins: np.ndarray) -> NDArray[np.float64]:
         label, margin = self.targets.label, margins[0]
@@ -118,7 +106,7 @@ class Tweedie(Loss):
 
 @kernel
 def _huber(label: np.ndarray, margin: np.ndarray, delta: float, pairs: np.ndarray) -> None:
-    for row in range(len(label)):
+    for row in each(len(label)):
         error = margin[row] - label[row]
         # The true Hessian is zero beyond delta. That of the tightest parabola above is not.
         hessian = delta / abs(error) if abs(error) > delta else 1.0
@@ -127,7 +115,7 @@ def _huber(label: np.ndarray, margin: np.ndarray, delta: float, pairs: np.ndarra
 
 @kernel
 def _pinball(label: np.ndarray, margin: np.ndarray, quantile: float, pairs: np.ndarray) -> None:
-    for row in range(len(label)):
+    for row in each(len(label)):
         is_over, is_under = margin[row] > label[row], margin[row] < label[row]
         pairs[2 * row + HESSIAN] = 1.0
         pairs[2 * row + GRADIENT] = is_over * (1 - quantile) - is_under * quantile
@@ -135,7 +123,7 @@ def _pinball(label: np.ndarray, margin: np.ndarray, quantile: float, pairs: np.n
 
 @kernel
 def _tweedie(label: np.ndarray, margin: np.ndarray, power: float, pairs: np.ndarray) -> None:
-    for row in range(len(label)):
+    for row in each(len(label)):
         seen = label[row] * exp((1 - power) * margin[row])
         expected = exp((2 - power) * margin[row])
         pairs[2 * row + HESSIAN] = (power - 1) * seen + (2 - power) * expected

@@ -20,7 +20,7 @@ from tfx_boost.trainer.tuning.result import Profile, Trial, Tuning
 from tfx_boost.trainer.tuning.space import Values
 from tfx_boost.trainer.tuning.surrogate import Surrogate
 
-_OF_THE_MACHINE = {"n_threads", "workers", "checkpoint_seconds"}
+_OF_THE_MACHINE = {"n_threads", "device", "workers", "checkpoint_seconds"}
 
 
 def tune(

@@ -1,0 +1,108 @@
+"""Where a booster keeps its rows: their bins, margins, gradients and places in the tree."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.trainer.boosting.gradients import CpuGradients, Gradients
+from tfx_boost.trainer.boosting.margins import CpuMargins, Margins
+from tfx_boost.trainer.gpu.availability import require_gpus
+from tfx_boost.trainer.grower.allocation import allocate
+from tfx_boost.trainer.grower.grower import CpuGrower, Grower
+from tfx_boost.trainer.grower.layout import lay_out
+from tfx_boost.trainer.losses.loss import Loss, Targets
+from tfx_boost.trainer.preparation.binning import Column
+from tfx_boost.trainer.recipe import Recipe
+
+_MOST_SPREAD_ROWS = 2**17
+_FOREST_WORDS = 2**24
+"""Bounds the memory of a forest's growers, each of which has its own copy of the rows' words."""
+
+
+class Device(Protocol):
+    n_growers: int
+    """How many trees it grows at once."""
+
+    def margins(self, start: np.ndarray, cover_unit: float) -> Margins: ...
+
+    def gradients(self, loss: Loss, margins: Any) -> Gradients: ...
+
+    def grower(
+        self,
+        words: Any,
+        shape: tuple[int, int],
+        max_step: float,
+        monotone: dict[int, int],
+        idles: bool,
+    ) -> Grower:
+        """`idles` is whether some rows may have no weight in a tree."""
+
+
+def open_device(
+    columns: Sequence[Column],
+    bins: NDArray[np.uint8],
+    targets: Targets,
+    recipe: Recipe,
+    n_outputs: int,
+) -> Device:
+    if recipe.settings.device == "cpu":
+        return Cpu(columns, bins, targets, recipe, n_outputs)
+    require_gpus(1)
+    from tfx_boost.trainer.gpu.device import Gpu
+
+    return Gpu(columns, bins, targets, recipe, n_outputs)
+
+
+class Cpu:
+    def __init__(
+        self,
+        columns: Sequence[Column],
+        bins: NDArray[np.uint8],
+        targets: Targets,
+        recipe: Recipe,
+        n_outputs: int,
+    ) -> None:
+        self._layout = lay_out(columns, bins, recipe.n_threads)
+        self._targets, self._recipe = targets, recipe
+        self.n_growers, threads_each = _share_threads(recipe, n_outputs, targets)
+        self._grower_recipe = replace(recipe, n_threads=threads_each)
+
+    def margins(self, start: np.ndarray, cover_unit: float) -> Margins:
+        return CpuMargins(start, self._targets.weight, cover_unit, self._recipe.n_threads)
+
+    def gradients(self, loss: Loss, margins: CpuMargins) -> Gradients:
+        recipe = self._grower_recipe if self._recipe.is_forest else self._recipe
+        return CpuGradients(loss, recipe, margins.read())
+
+    def grower(
+        self,
+        words: Any,
+        shape: tuple[int, int],
+        max_step: float,
+        monotone: dict[int, int],
+        idles: bool,
+    ) -> Grower:
+        layout, cluster = self._layout, self._targets.cluster
+        space = allocate(layout, self._grower_recipe, shape, max_step, monotone, idles, cluster)
+        return CpuGrower(layout, space, words, cluster)
+
+
+def _share_threads(recipe: Recipe, n_outputs: int, targets: Targets) -> tuple[int, int]:
+    """How many growers there are, and the threads of each.
+
+    Threads gain little by sharing small nodes, so where they can, each grows a tree of its own.
+    """
+    n_trees, n_threads = n_outputs if recipe.multiclass == "per_class" else 1, recipe.n_threads
+    n_rows = len(targets.label)
+    if recipe.growth == "layer":
+        return n_trees, n_threads
+    if targets.cluster.size > 1:
+        return 1, n_threads
+    if recipe.is_forest:
+        n_growers = min(max(_FOREST_WORDS // (n_outputs * n_rows), 1), n_threads)
+        return n_growers, n_threads // n_growers
+    is_spread = n_rows <= _MOST_SPREAD_ROWS and n_trees >= 2 * n_threads
+    return (n_threads, 1) if is_spread else (1, n_threads)

@@ -1,0 +1,54 @@
+"""How functions are compiled for a GPU, or else run by Numba's CUDA simulator."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numba import cuda
+
+from tfx_boost.trainer.jit import fingerprint
+
+SIMULATED = bool(cuda.config.ENABLE_CUDASIM)
+THREADS = 256
+"""In a block that passes over rows."""
+_SIMULATED_THREADS = 4
+"""Each is a thread of Python's."""
+
+# NumPy 2.5 removed this alias, without which numba-cuda 0.30 cannot load its compiler.
+vars(np).setdefault("row_stack", np.vstack)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    function: Any
+    threads: int
+    """In a block."""
+    shared_bytes: int
+    """The size of `cuda.shared.array(0, ...)`."""
+
+
+def gpu_kernel(threads: int, blocks: int = 1, shared_bytes: int = 0) -> Callable[..., Kernel]:
+    """`blocks` of `threads` must fit in a multiprocessor together, which limits their registers."""
+    shared_bytes = max(shared_bytes, 8 * threads)  # For a team's sums.
+
+    def declare(function: Callable[..., None]) -> Kernel:
+        if SIMULATED:
+            return Kernel(device_function(function), _SIMULATED_THREADS, shared_bytes)
+        function.__qualname__ += _engine_fingerprint()
+        compiled = cuda.jit(function, cache=True, lto=False, launch_bounds=(threads, blocks))
+        return Kernel(compiled, threads, shared_bytes)
+
+    return declare
+
+
+def device_function(function: Callable[..., Any]) -> Any:
+    # Only once inlined does it know which arrays are in shared memory.
+    return cuda.jit(function, device=True, **({} if SIMULATED else {"forceinline": True}))
+
+
+@functools.cache
+def _engine_fingerprint() -> str:
+    return fingerprint(Path(__file__).parents[1].rglob("*.py"))

@@ -1,0 +1,102 @@
+"""A GPU as the place of a booster's rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.trainer.boosting.gradients import Gradients, count_channels
+from tfx_boost.trainer.gpu.compiling import THREADS, gpu_kernel
+from tfx_boost.trainer.gpu.gradients import GpuGradients
+from tfx_boost.trainer.gpu.grower import GpuGrower
+from tfx_boost.trainer.gpu.margins import GpuMargins
+from tfx_boost.trainer.gpu.memory import blocks_for, new_stream, upload
+from tfx_boost.trainer.gpu.stream import GpuError
+from tfx_boost.trainer.gpu.team import block_share, each
+from tfx_boost.trainer.grower.allocation import allocate
+from tfx_boost.trainer.grower.grower import Grower
+from tfx_boost.trainer.grower.layout import Layout, cut_into_blocks
+from tfx_boost.trainer.losses.loss import Loss, Targets
+from tfx_boost.trainer.preparation.binning import Column
+from tfx_boost.trainer.recipe import Recipe
+
+_MOST_GROWERS = 4
+"""While the host plans one tree's step, the GPU works on another's."""
+
+
+class Gpu:
+    def __init__(
+        self,
+        columns: Sequence[Column],
+        bins: NDArray[np.uint8],
+        targets: Targets,
+        recipe: Recipe,
+        n_outputs: int,
+    ) -> None:
+        self._recipe, self._cluster = recipe, targets.cluster
+        n_trees = n_outputs if recipe.multiclass == "per_class" else 1
+        n_trees = recipe.n_trees if recipe.is_forest else n_trees
+        most_growers = _MOST_GROWERS if self._cluster.size == 1 else 1
+        self.n_growers = n_trees if recipe.growth == "layer" else min(n_trees, most_growers)
+
+        stream, (n_columns, n_rows) = new_stream(), bins.shape
+        n_blocks, width, stride = cut_into_blocks(n_columns)
+        n_parts = max(stride // 8, 1)
+        row_bytes = n_columns + 8 * n_blocks * n_parts + self._other_row_bytes(targets, n_outputs)
+        if n_rows * row_bytes > (free := stream.free_bytes()):
+            raise GpuError(
+                f"The table does not fit on the GPU: {n_rows:,} rows of {n_columns:,} columns need "
+                f"{n_rows * row_bytes / 2**30:.2f} GiB, and {free / 2**30:.2f} GiB are free. Share "
+                "the rows among more workers, each with a GPU, or set device to 'cpu'."
+            )
+        by_column, by_row = (
+            upload(stream, bins),
+            stream.empty((n_blocks, n_rows, n_parts), np.int64),
+        )
+        stream.bind(transpose, blocks_for(stream, n_rows), by_column, width, by_row)()
+        self._layout = Layout(tuple(columns), by_column, by_row, width)
+        self._label = upload(stream, targets.label)
+        self._weight = upload(stream, np.empty(0) if targets.weight is None else targets.weight)
+
+    def margins(self, start: np.ndarray, cover_unit: float) -> GpuMargins:
+        return GpuMargins(start, self._weight, cover_unit)
+
+    def gradients(self, loss: Loss, margins: GpuMargins) -> Gradients:
+        return GpuGradients(loss, self._recipe, margins, self._label, self._weight)
+
+    def grower(
+        self,
+        words: Any,
+        shape: tuple[int, int],
+        max_step: float,
+        monotone: dict[int, int],
+        idles: bool,
+    ) -> Grower:
+        layout, recipe = self._layout, replace(self._recipe, n_threads=1)
+        space = allocate(layout, recipe, shape, max_step, monotone, idles, self._cluster)
+        return GpuGrower(layout, space, words, self._cluster)
+
+    def _other_row_bytes(self, targets: Targets, n_outputs: int) -> int:
+        """The label, weights, margins and words, and each grower's two lists and leaves."""
+        recipe = self._recipe
+        n_margins = n_outputs * (2 if recipe.is_forest else 1)
+        n_words = count_channels(recipe, n_outputs) + (recipe.is_forest or recipe.row_subsample < 1)
+        n_words *= self.n_growers if recipe.is_forest else 1
+        n_numbers = 1 + (targets.weight is not None) + n_margins + n_words
+        return 8 * n_numbers + 12 * self.n_growers
+
+
+@gpu_kernel(THREADS)
+def transpose(by_column: np.ndarray, width: int, by_row: np.ndarray) -> None:
+    """Fill `by_row`, shape (blocks, rows, parts), with eight bins to an entry."""
+    start, stop = block_share(by_column.shape[1])
+    for block in range(len(by_row)):
+        last = min((block + 1) * width, len(by_column))
+        for row in each(start, stop):
+            for part in range(by_row.shape[2]):
+                first, octet = block * width + 8 * part, np.int64(0)
+                for column in range(first, min(first + 8, last)):
+                    octet |= np.int64(by_column[column, row]) << 8 * (column - first)
+                by_row[block, row, part] = octet

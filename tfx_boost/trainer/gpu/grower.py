@@ -1,0 +1,118 @@
+"""Grows trees on a GPU, a step at a time."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.trainer.cluster import Cluster
+from tfx_boost.trainer.gpu.histograms import (
+    BIN_CELLS,
+    BUILDERS_PER_PROCESSOR,
+    build,
+    complete,
+    locate,
+    sources_of,
+)
+from tfx_boost.trainer.gpu.memory import Mailbox, blocks_for, download, new_stream, upload, zeros
+from tfx_boost.trainer.gpu.partition import THREAD_ROWS, find_leaves, partition, routes_of
+from tfx_boost.trainer.gpu.search import searching
+from tfx_boost.trainer.gpu.step import advance, blank_step
+from tfx_boost.trainer.gpu.stream import Operation
+from tfx_boost.trainer.grower.grower import Grower
+from tfx_boost.trainer.grower.layout import Layout
+from tfx_boost.trainer.grower.workspace import Workspace
+
+
+class GpuGrower(Grower):
+    def __init__(self, layout: Layout, space: Workspace, words: Any, cluster: Cluster) -> None:
+        """`space` is sized as for the CPU. Its arrays of rows and histograms move to the GPU."""
+        self.stream = stream = new_stream()
+        self._mailbox = Mailbox(stream, blank_step(space))
+        step, self._header = self._mailbox.gpu, self._mailbox.host.header[0]
+        self._header["tile_rows"] = THREAD_ROWS * partition.threads
+        self._header["drops_idle"] = space.segments.shape[1] > space.rules[0]["n_lanes"]
+        self._header["may_swap"] = cluster.size == 1
+        super().__init__(layout, _for_planning(space, self._mailbox.host), cluster)
+
+        (n_blocks, n_rows, n_parts), n_channels = layout.by_row.shape, space.histograms.shape[1]
+        n_bins = max(column.n_bins for column in layout.columns)
+        self.leaf_of = stream.empty((n_rows,), np.uint32)
+        order = stream.empty((2, n_rows), np.uint32)
+        histograms = stream.empty(space.histograms.shape, np.int64)
+        shape = len(space.jobs), n_channels, n_blocks, n_bins * BIN_CELLS
+        self._sums = sums = zeros(stream, shape, np.int64)
+        flat_sums = sums.reshape(len(sums), n_channels, n_blocks * n_bins * BIN_CELLS)
+        sources = upload(stream, sources_of(layout, space.bin_start, n_bins))
+        self._routes = stream.empty((len(space.nodes), 5), np.int64)
+
+        n_builders, n_movers = BUILDERS_PER_PROCESSOR * stream.n_processors, 8 * stream.n_processors
+        building = [
+            self._mailbox.send,
+            stream.bind(partition, n_movers, step, layout.by_column, words, order),
+            stream.bind(locate, 1, step),
+            stream.bind(build, n_builders, step, layout.by_row, words, order, sums),
+        ]
+        deciding = [
+            stream.bind(complete, n_movers, step, flat_sums, sources, 8 * n_parts, histograms),
+            *searching(stream, space, step, histograms),
+            self._mailbox.fetch,
+        ]
+        self._build: Operation | None = None
+        if cluster.size > 1:
+            self._build = stream.record(*building, self._mailbox.fetch)
+            building = [self._mailbox.send]
+        self._finish_step = stream.record(*building, *deciding)
+        arguments = self._routes, layout.by_column, self.leaf_of
+        self._find_leaves = stream.record(
+            stream.bind(find_leaves, blocks_for(stream, n_rows), *arguments)
+        )
+
+    @property
+    def most_nodes(self) -> int:
+        return len(self._space.nodes)
+
+    def leaves(self) -> NDArray[np.uint32]:
+        return download(self.stream, self.leaf_of)
+
+    def follow_pruning(self, heir: NDArray[np.uint32]) -> None:
+        self._assign_rows()
+
+    def _run(self, channel: int) -> None:
+        self._header["channel"] = channel
+        while advance(self._space, self._mailbox.host):
+            if self._build:
+                self._build()
+                self._reduce()
+            self._finish_step()
+            self.stream.wait()
+        self._assign_rows()
+
+    def _assign_rows(self) -> None:
+        self.stream.copy(self._routes, routes_of(self.tree))
+        self._find_leaves()
+
+    def _reduce(self) -> None:
+        """Sum what was just built, and its row counts, over all workers."""
+        n_jobs = self._header["n_jobs"]
+        sums, counts = download(self.stream, self._sums, n_jobs), self._mailbox.host.counts[:n_jobs]
+        totals = self._cluster.reduce(np.concatenate([counts, sums.ravel()]))
+        counts[:] = totals[:n_jobs]
+        self.stream.copy(self._sums, totals[n_jobs:])
+
+
+def _for_planning(space: Workspace, step: Any) -> Workspace:
+    """The workspace with one lane and no histograms, which shares its proposals with the step."""
+    rules = space.rules[0]
+    rules["n_lanes"], rules["sparse_rows"], rules["is_distributed"] = 1, -1, True
+    segments = np.zeros((len(space.nodes), 1, 2), np.int64)
+    segments[0, 0, 1] = len(space.leaf_of)
+    return space._replace(
+        order=np.empty((2, 0), np.uint32),
+        segments=segments,
+        leaf_of=np.empty(0, np.uint32),
+        histograms=np.empty((*space.histograms.shape[:2], 0), np.int64),
+        allowed=step.allowed,
+        proposals=step.proposals,
+        proposed_values=step.proposed_values,
+    )

@@ -1,0 +1,182 @@
+"""Runs the CPU's split search, with a warp as the team for each column of each node."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import cuda
+
+from tfx_boost.trainer.gpu.compiling import device_function, gpu_kernel
+from tfx_boost.trainer.gpu.memory import upload, zeros
+from tfx_boost.trainer.gpu.porting import port
+from tfx_boost.trainer.gpu.step import Step
+from tfx_boost.trainer.gpu.stream import Operation, Stream
+from tfx_boost.trainer.gpu.team import leads, meet, member_share, scan
+from tfx_boost.trainer.grower import planner, splits
+from tfx_boost.trainer.grower.workspace import (
+    GRADIENT,
+    HESSIAN,
+    MAX_BINS,
+    NONE,
+    SPLIT,
+    Workspace,
+)
+
+_TEAM = 32
+_TEAMS_PER_PROCESSOR = 16
+_SCRATCH_BYTES = 2**27
+_SORT_KEYS = 2 * MAX_BINS
+
+
+class _Columns(NamedTuple):
+    bin_start: np.ndarray
+    is_categorical: np.ndarray
+    monotone: np.ndarray
+
+
+class _VectorScratch(NamedTuple):
+    """For each team, the scratch arrays that grow with the channels."""
+
+    prefix: np.ndarray
+    sums: np.ndarray
+    matrix: np.ndarray
+
+
+class _Scratch(NamedTuple):
+    """Those of `workspace.Scratch` that the search of a whole histogram uses."""
+
+    ranked_bins: np.ndarray
+    sort_keys: np.ndarray
+    scores: np.ndarray
+    prefix: np.ndarray
+    sums: np.ndarray
+    matrix: np.ndarray
+
+
+def searching(stream: Stream, space: Workspace, step: Step, histograms: Any) -> list[Operation]:
+    """The operations that fill the step's proposals."""
+    (n_seats, n_columns), n_outputs = space.allowed.shape, space.values.shape[1]
+    n_entries = 2 * histograms.shape[1]
+    shapes = (n_entries, MAX_BINS), (_TEAM, 4, n_entries), (_TEAM, n_outputs + 1, n_outputs)
+    affordable = max(_SCRATCH_BYTES // (8 * sum(map(math.prod, shapes))), 1)
+    n_teams = min(n_seats * n_columns, _TEAMS_PER_PROCESSOR * stream.n_processors, affordable)
+    n_scratches = n_teams if n_entries > 2 else 1
+    scratch = _VectorScratch(*(stream.empty((n_scratches, *shape), np.float64) for shape in shapes))
+    columns = _Columns(*(upload(stream, getattr(space, name)) for name in _Columns._fields))
+    found = zeros(stream, (n_seats, n_columns), SPLIT)
+    values = stream.empty((n_seats, n_columns, 2 * n_outputs), np.float64)
+    return [
+        stream.bind(search_columns, n_teams, step, columns, histograms, scratch, found, values),
+        stream.bind(choose_columns, n_seats, step, found, values),
+    ]
+
+
+@device_function
+def _rank_numbers(cells: np.ndarray, ranked: np.ndarray, prefix: np.ndarray) -> int:
+    first, last = member_share(len(cells) // 2 - 1)
+    count = np.int64(0)
+    for index in range(first + 1, last + 1):
+        count += cells[2 * index + HESSIAN] != 0
+    at, n_ranked = scan(count)
+    for index in range(first + 1, last + 1):
+        if cells[2 * index + HESSIAN] != 0:
+            ranked[at] = index
+            at += 1
+    meet()
+    _accumulate(cells, ranked[:n_ranked], prefix[HESSIAN], prefix[GRADIENT])
+    return n_ranked
+
+
+@device_function
+def _accumulate(
+    cells: np.ndarray, ranked: np.ndarray, hessians: np.ndarray, gradients: np.ndarray
+) -> None:
+    first, last = member_share(len(ranked))
+    hessian = gradient = np.int64(0)
+    for place in range(first, last):
+        hessian += cells[2 * np.int64(ranked[place]) + HESSIAN]
+        gradient += cells[2 * np.int64(ranked[place]) + GRADIENT]
+    hessian, gradient = scan(hessian)[0], scan(gradient)[0]
+    for place in range(first, last):
+        hessian += cells[2 * np.int64(ranked[place]) + HESSIAN]
+        gradient += cells[2 * np.int64(ranked[place]) + GRADIENT]
+        hessians[place], gradients[place] = hessian, gradient
+    meet()
+
+
+@device_function
+def _never(quads: Any, column: int, n_bins: int, n_rows: int, scratch: Any) -> int:
+    """No node is sparse on a GPU."""
+    return 0
+
+
+_search = port(
+    splits.search, rank_numbers=_rank_numbers, accumulate=_accumulate, fill_column=_never
+)
+_best_of = port(planner.best_of)
+
+
+@gpu_kernel(_TEAM, _TEAMS_PER_PROCESSOR)
+def search_columns(
+    step: Step,
+    columns: _Columns,
+    histograms: np.ndarray,
+    vectors: _VectorScratch,
+    found: np.ndarray,
+    found_values: np.ndarray,
+) -> None:
+    team, member, n_columns = cuda.blockIdx.x, cuda.threadIdx.x, found.shape[1]
+    ranked = cuda.shared.array(MAX_BINS, np.uint8)
+    keys = cuda.shared.array(_SORT_KEYS, np.int32)
+    scores = cuda.shared.array(MAX_BINS, np.float64)
+    prefix = cuda.shared.array((2, MAX_BINS), np.float64)
+    sums, matrix = cuda.local.array((4, 2), np.float64), cuda.local.array((2, 1), np.float64)
+    if histograms.shape[1] > 1:
+        prefix = vectors.prefix[team]
+        sums, matrix = vectors.sums[team, member], vectors.matrix[team, member]
+    scratch = _Scratch(ranked, keys, scores, prefix, sums, matrix)
+    for task in range(team, 2 * step.header[0].n_jobs * n_columns, cuda.gridDim.x):
+        seat, column = task // n_columns, task % n_columns
+        node = step.nodes[seat]
+        if node.slot != NONE:
+            _search(
+                histograms[node.slot],
+                False,
+                None,
+                0,
+                columns.bin_start,
+                columns.is_categorical,
+                columns.monotone,
+                step.allowed[seat],
+                (column, column + 1),
+                step.rules[0],
+                node,
+                step.keys[seat],
+                node.rows,
+                step.values[seat],
+                scratch,
+                found[seat, column],
+                found_values[seat, column],
+            )
+
+
+@gpu_kernel(_TEAM)
+def choose_columns(step: Step, found: np.ndarray, found_values: np.ndarray) -> None:
+    """Propose each seat's best split. Each member finds the best in a run of columns."""
+    finalists = cuda.shared.array(_TEAM, np.int64)
+    for seat in range(cuda.blockIdx.x, 2 * step.header[0].n_jobs, cuda.gridDim.x):
+        first, last = member_share(found.shape[1])
+        best, has_candidates = _best_of(found[seat][first:last])
+        finalists[cuda.threadIdx.x] = NONE if best == NONE else first + best
+        has_candidates = cuda.syncthreads_or(np.int32(has_candidates))
+        if leads():
+            best, merit = NONE, -np.inf
+            for member in range(cuda.blockDim.x):
+                column = finalists[member]
+                if column != NONE and found[seat, column].merit > merit:
+                    best, merit = column, found[seat, column].merit
+            step.proposals[seat, 0] = found[seat, max(best, 0)]
+            step.proposals[seat, 0].has_candidates = has_candidates != 0
+            for entry in range(found_values.shape[2]):
+                step.proposed_values[seat, 0, entry] = found_values[seat, max(best, 0), entry]
+        meet()

@@ -1,0 +1,125 @@
+"""A queue of work on the GPU, and the memory that the work uses."""
+
+import math
+import warnings
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver
+from numba import cuda
+from numba.cuda.cudadrv.driver import CudaAPIError
+from numpy.typing import DTypeLike
+
+from tfx_boost.errors import TfxBoostError
+from tfx_boost.trainer.gpu.compiling import Kernel
+
+Operation = Callable[[], object]
+"""Calling it puts work in its stream, and returns without waiting."""
+
+
+class GpuError(TfxBoostError):
+    """The driver failed, or the GPU's memory is full."""
+
+
+class Stream:
+    """Any thread may use it, but one at a time."""
+
+    def __init__(self) -> None:
+        self._context = cuda.current_context().handle
+        self._handle = _checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
+        weakref.finalize(self, driver.cuStreamDestroy, self._handle)
+        self.n_processors = cuda.get_current_device().MULTIPROCESSOR_COUNT
+
+    def free_bytes(self) -> int:
+        context = cuda.current_context()
+        context.deallocations.clear()
+        return context.get_memory_info().free
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
+        self._enter()
+        try:
+            return cuda.device_array(shape, dtype)
+        except CudaAPIError as error:
+            size = math.prod(shape) * np.dtype(dtype).itemsize
+            raise GpuError(
+                f"The GPU has no room for another {size / 2**30:.2f} GiB ({error.msg}). Stop other "
+                "programs on it, share the rows among more workers, or set device to 'cpu'."
+            ) from None
+
+    def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+        """Memory of the host's that a recorded copy may use."""
+        self._enter()
+        return np.asarray(cuda.pinned_array(shape, dtype))
+
+    def clear(self, array: Any) -> None:
+        if array.nbytes:
+            self._enter()
+            _checked(driver.cuMemsetD8Async(_address(array), 0, array.nbytes, self._handle))
+
+    def copy(self, target: Any, source: Any) -> None:
+        """Copy as many bytes as both contiguous arrays have, to or from the GPU."""
+        if size := min(target.nbytes, source.nbytes):
+            self._enter()
+            _checked(driver.cuMemcpyAsync(_address(target), _address(source), size, self._handle))
+
+    def bind(self, kernel: Kernel, n_blocks: int, *arguments: Any) -> Operation:
+        """Compile and load `kernel` for these arguments."""
+        self._enter()
+        compiled = kernel.function.compile(tuple(map(kernel.function.typeof_pyval, arguments)))
+        compiled.bind()
+        if kernel.shared_bytes:
+            limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            handle, gpu = compiled.library.get_cufunc().handle, cuda.get_current_device().id
+            _checked(driver.cuKernelSetAttribute(limit, kernel.shared_bytes, handle, gpu))
+        stream = cuda.external_stream(int(self._handle))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Grid size")  # Some steps have little to do.
+            launch = kernel.function[n_blocks, kernel.threads, stream, kernel.shared_bytes]
+
+        def run() -> None:
+            self._enter()
+            launch(*arguments)
+
+        return run
+
+    def record(self, *operations: Operation) -> Operation:
+        """Join operations into a CUDA graph, which costs less to launch than one kernel does."""
+        self._enter()
+        relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        _checked(driver.cuStreamBeginCapture(self._handle, relaxed))
+        try:
+            for operation in operations:
+                operation()
+        finally:
+            graph = _checked(driver.cuStreamEndCapture(self._handle))
+        executable = _checked(driver.cuGraphInstantiate(graph, 0))
+        _checked(driver.cuGraphDestroy(graph))
+
+        def replay() -> None:
+            self._enter()
+            _checked(driver.cuGraphLaunch(executable, self._handle))
+
+        replay.operations = operations  # type: ignore[attr-defined]  # They own the memory.
+        weakref.finalize(replay, driver.cuGraphExecDestroy, executable)
+        return replay
+
+    def wait(self) -> None:
+        _checked(driver.cuStreamSynchronize(self._handle))
+
+    def _enter(self) -> None:
+        _checked(driver.cuCtxSetCurrent(self._context))
+
+
+def _address(array: Any) -> int:
+    return array.ctypes.data if isinstance(array, np.ndarray) else array.device_ctypes_pointer.value
+
+
+def _checked(result: tuple[Any, ...]) -> Any:
+    if result[0]:
+        raise GpuError(
+            f"The GPU failed with {result[0].name}. Check it with `nvidia-smi`, or set device to "
+            "'cpu', which gives the same model."
+        )
+    return result[-1]

@@ -101,7 +101,7 @@ class TrainerSettings(Section):
     a function of labels and margins that returns gradients and Hessians, or a TensorFlow loss."""
 
     device: Literal["cpu", "cuda"] = "cpu"
-    """`cuda` trains on an NVIDIA GPU, or on one for each worker. The model does not depend on it."""
+    """`cuda` trains on an NVIDIA GPU, one for each worker. The model does not depend on it."""
     n_threads: int | None = Field(None, ge=1)
     """The threads to train on. Null: one for each core. The model does not depend on it."""
     workers: int = Field(1, ge=1, le=256)

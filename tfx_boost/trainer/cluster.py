@@ -1,6 +1,6 @@
 """What workers compute together. All of it is built on one operation: summing integers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,12 +55,20 @@ class Cluster:
 
     def total(self, values: np.ndarray) -> float:
         """The sum of every worker's `values`, the same in whatever order they come."""
-        mantissas = np.zeros((_EXPONENTS, 2), np.int64)
-        _add_by_exponent(np.ascontiguousarray(values, np.float64).ravel(), mantissas)
-        return _combine(self.reduce(mantissas))
+        return self.total_of([exact_sum(values)])
+
+    def total_of(self, exact_sums: Sequence[NDArray[np.int64]]) -> float:
+        return _combine(self.reduce(sum(exact_sums[1:], exact_sums[0])))
 
 
 ALONE = Cluster()
+
+
+def exact_sum(values: np.ndarray) -> NDArray[np.int64]:
+    """The sum of the mantissas for each exponent. Such sums add up without rounding."""
+    mantissas = np.zeros((_EXPONENTS, 2), np.int64)
+    _add_by_exponent(np.ascontiguousarray(values, np.float64).ravel(), mantissas)
+    return mantissas
 
 
 @kernel

@@ -6,10 +6,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from tfx_boost.model.threads import run_ranges
 from tfx_boost.trainer.jit import kernel, scramble
 from tfx_boost.trainer.team import each
 
 _MOST_REPEATS = 8
+_CACHED_ROWS = 2**17
 
 
 def key_for(seed: int, *purpose: object) -> int:
@@ -23,6 +25,19 @@ def uniform(key: int, first_row: int, n_rows: int) -> NDArray[np.float64]:
     draws = np.empty(n_rows)
     _fill_uniform(key, first_row, draws)
     return draws
+
+
+def rows_up_to(
+    key: int, first_row: int, n_rows: int, bound: float, n_threads: int
+) -> NDArray[np.intp]:
+    """The places at which `uniform` is at most `bound`."""
+    found = [np.empty(0, np.intp)]
+
+    def look(start: int, stop: int) -> None:
+        found.append(start + np.flatnonzero(uniform(key, first_row + start, stop - start) <= bound))
+
+    run_ranges(look, n_rows, _CACHED_ROWS, n_threads)
+    return np.sort(np.concatenate(found))
 
 
 def uniform_of(key: int, ids: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -2,7 +2,7 @@
 
 A team shares the function's loops. On the CPU it has one member, and these calls compile to
 nothing. On a GPU it is a block of threads, for which `gpu/team.py` defines the same names. All
-members take the same branches, and reach the same calls from this module, outside loops over `each`.
+members must reach the same calls from this module, and none of them inside a loop over `each`.
 """
 
 import numpy as np

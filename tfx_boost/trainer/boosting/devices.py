@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from tfx_boost.trainer.boosting.gradients import CpuGradients, Gradients
 from tfx_boost.trainer.boosting.margins import CpuMargins, Margins
-from tfx_boost.trainer.gpu.availability import require_gpus
 from tfx_boost.trainer.grower.allocation import allocate
 from tfx_boost.trainer.grower.grower import CpuGrower, Grower
 from tfx_boost.trainer.grower.layout import lay_out
@@ -50,7 +49,6 @@ def open_device(
 ) -> Device:
     if recipe.settings.device == "cpu":
         return Cpu(columns, bins, targets, recipe, n_outputs)
-    require_gpus(1)
     from tfx_boost.trainer.gpu.device import Gpu
 
     return Gpu(columns, bins, targets, recipe, n_outputs)

@@ -22,7 +22,7 @@ class Margins(Protocol):
     def write(self, values: NDArray[np.float64]) -> None: ...
 
     def watch(self, rows: NDArray[np.intp]) -> Callable[[], NDArray[np.float64]]:
-        """A function that returns the margins which these rows then have."""
+        """A function that returns the margins which these rows then have, until its next call."""
 
     def add(self, grower: Any, steps: np.ndarray, output: int) -> NDArray[np.int64]:
         """Add to each row's margins the `steps` of its leaf. Return the leaves' covers."""

@@ -12,10 +12,8 @@ from numba import cuda
 from tfx_boost.trainer.jit import fingerprint
 
 SIMULATED = bool(cuda.config.ENABLE_CUDASIM)
-THREADS = 256
-"""In a block that passes over rows."""
-_SIMULATED_THREADS = 4
-"""Each is a thread of Python's."""
+WARP, THREADS = (2, 4) if SIMULATED else (32, 256)
+"""Those of a warp, and of most blocks. On the simulator each is a thread of Python's."""
 
 # NumPy 2.5 removed this alias, without which numba-cuda 0.30 cannot load its compiler.
 vars(np).setdefault("row_stack", np.vstack)
@@ -30,13 +28,15 @@ class Kernel:
     """The size of `cuda.shared.array(0, ...)`."""
 
 
-def gpu_kernel(threads: int, blocks: int = 1, shared_bytes: int = 0) -> Callable[..., Kernel]:
+def gpu_kernel(
+    threads: int = THREADS, blocks: int = 4, shared_bytes: int = 0
+) -> Callable[..., Kernel]:
     """`blocks` of `threads` must fit in a multiprocessor together, which limits their registers."""
-    shared_bytes = max(shared_bytes, 8 * threads)  # For a team's sums.
+    shared_bytes = max(shared_bytes, 8 * threads // WARP)  # A number from each warp.
 
     def declare(function: Callable[..., None]) -> Kernel:
         if SIMULATED:
-            return Kernel(device_function(function), _SIMULATED_THREADS, shared_bytes)
+            return Kernel(device_function(function), threads, shared_bytes + 8 * threads)
         function.__qualname__ += _engine_fingerprint()
         compiled = cuda.jit(function, cache=True, lto=False, launch_bounds=(threads, blocks))
         return Kernel(compiled, threads, shared_bytes)

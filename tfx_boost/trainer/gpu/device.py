@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.trainer.boosting.gradients import Gradients, count_channels
-from tfx_boost.trainer.gpu.compiling import THREADS, gpu_kernel
+from tfx_boost.trainer.gpu.binning import GpuBins
+from tfx_boost.trainer.gpu.compiling import gpu_kernel
 from tfx_boost.trainer.gpu.gradients import GpuGradients
 from tfx_boost.trainer.gpu.grower import GpuGrower
 from tfx_boost.trainer.gpu.margins import GpuMargins
-from tfx_boost.trainer.gpu.memory import blocks_for, new_stream, upload
-from tfx_boost.trainer.gpu.stream import GpuError
+from tfx_boost.trainer.gpu.memory import blocks_for, new_stream, require_room, upload
 from tfx_boost.trainer.gpu.team import block_share, each
 from tfx_boost.trainer.grower.allocation import allocate
 from tfx_boost.trainer.grower.grower import Grower
@@ -30,7 +30,7 @@ class Gpu:
     def __init__(
         self,
         columns: Sequence[Column],
-        bins: NDArray[np.uint8],
+        bins: NDArray[np.uint8] | GpuBins,
         targets: Targets,
         recipe: Recipe,
         n_outputs: int,
@@ -43,19 +43,13 @@ class Gpu:
 
         stream, (n_columns, n_rows) = new_stream(), bins.shape
         n_blocks, width, stride = cut_into_blocks(n_columns)
-        n_parts = max(stride // 8, 1)
-        row_bytes = n_columns + 8 * n_blocks * n_parts + self._other_row_bytes(targets, n_outputs)
-        if n_rows * row_bytes > (free := stream.free_bytes()):
-            raise GpuError(
-                f"The table does not fit on the GPU: {n_rows:,} rows of {n_columns:,} columns need "
-                f"{n_rows * row_bytes / 2**30:.2f} GiB, and {free / 2**30:.2f} GiB are free. Share "
-                "the rows among more workers, each with a GPU, or set device to 'cpu'."
-            )
-        by_column, by_row = (
-            upload(stream, bins),
-            stream.empty((n_blocks, n_rows, n_parts), np.int64),
-        )
+        is_there = isinstance(bins, GpuBins)
+        other_bytes = self._other_row_bytes(targets, n_outputs)
+        require_room(stream, bins.shape, other_bytes, held=is_there * n_columns * n_rows)
+        by_column = bins.on_gpu if isinstance(bins, GpuBins) else upload(stream, bins)
+        by_row = stream.empty((n_blocks, n_rows, max(stride // 8, 1)), np.uint64)
         stream.bind(transpose, blocks_for(stream, n_rows), by_column, width, by_row)()
+        stream.wait()
         self._layout = Layout(tuple(columns), by_column, by_row, width)
         self._label = upload(stream, targets.label)
         self._weight = upload(stream, np.empty(0) if targets.weight is None else targets.weight)
@@ -88,7 +82,7 @@ class Gpu:
         return 8 * n_numbers + 12 * self.n_growers
 
 
-@gpu_kernel(THREADS)
+@gpu_kernel()
 def transpose(by_column: np.ndarray, width: int, by_row: np.ndarray) -> None:
     """Fill `by_row`, shape (blocks, rows, parts), with eight bins to an entry."""
     start, stop = block_share(by_column.shape[1])
@@ -99,4 +93,4 @@ def transpose(by_column: np.ndarray, width: int, by_row: np.ndarray) -> None:
                 first, octet = block * width + 8 * part, np.int64(0)
                 for column in range(first, min(first + 8, last)):
                     octet |= np.int64(by_column[column, row]) << 8 * (column - first)
-                by_row[block, row, part] = octet
+                by_row[block, row, part] = np.uint64(octet)

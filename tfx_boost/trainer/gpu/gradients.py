@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.model.threads import run_ranges
 from tfx_boost.trainer.boosting.gradients import Gradients
-from tfx_boost.trainer.gpu.compiling import THREADS, Kernel, gpu_kernel
+from tfx_boost.trainer.gpu.compiling import Kernel, gpu_kernel
 from tfx_boost.trainer.gpu.margins import GpuMargins
 from tfx_boost.trainer.gpu.memory import Mailbox, blocks_for, new_stream, upload, zeros
 from tfx_boost.trainer.gpu.porting import port
@@ -117,10 +117,10 @@ def pointwise_kernel(derivative: Any) -> Kernel:
     names = globals() | {"_derivative": port(derivative)}
     function = types.FunctionType(_pointwise_rows.__code__, names)
     function.__qualname__ = _pointwise_rows.__name__ + derivative.__name__
-    return gpu_kernel(THREADS)(function)
+    return gpu_kernel()(function)
 
 
-@gpu_kernel(THREADS)
+@gpu_kernel()
 def softmax_rows(
     label: np.ndarray, margins: np.ndarray, shares: np.ndarray, pairs: np.ndarray
 ) -> None:
@@ -128,7 +128,7 @@ def softmax_rows(
     _softmax(label, margins, pairs, start, stop, shares[cuda.blockIdx.x])
 
 
-@gpu_kernel(THREADS)
+@gpu_kernel()
 def sample_rows(
     this_round: _Round, first_row: int, cutoffs: np.ndarray, weight: np.ndarray, out: np.ndarray
 ) -> None:
@@ -136,13 +136,13 @@ def sample_rows(
     _sample(this_round.key[0], first_row + start, cutoffs, weight[start:stop], out[start:stop])
 
 
-@gpu_kernel(THREADS)
+@gpu_kernel()
 def weigh_rows(this_round: _Round, pairs: np.ndarray, weight: np.ndarray) -> None:
     start, stop = block_share(pairs.shape[1] // 2)
     _weigh(pairs, start, stop, weight[start:stop], this_round.sizes)
 
 
-@gpu_kernel(THREADS)
+@gpu_kernel()
 def quantize_rows(this_round: _Round, halves: np.ndarray) -> None:
     start, stop = block_share(halves.shape[1] // 2)
     _quantize(halves, start, stop, this_round.units, this_round.shifts, this_round.sums)

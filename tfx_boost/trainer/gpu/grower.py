@@ -8,14 +8,13 @@ from numpy.typing import NDArray
 from tfx_boost.trainer.cluster import Cluster
 from tfx_boost.trainer.gpu.histograms import (
     BIN_CELLS,
-    BUILDERS_PER_PROCESSOR,
     build,
     complete,
     locate,
-    sources_of,
 )
+from tfx_boost.trainer.gpu.leaves import ROUTE_SIZE, find_leaves, routes_of
 from tfx_boost.trainer.gpu.memory import Mailbox, blocks_for, download, new_stream, upload, zeros
-from tfx_boost.trainer.gpu.partition import THREAD_ROWS, find_leaves, partition, routes_of
+from tfx_boost.trainer.gpu.partition import TILE_ROWS, partition
 from tfx_boost.trainer.gpu.search import searching
 from tfx_boost.trainer.gpu.step import advance, blank_step
 from tfx_boost.trainer.gpu.stream import Operation
@@ -30,7 +29,7 @@ class GpuGrower(Grower):
         self.stream = stream = new_stream()
         self._mailbox = Mailbox(stream, blank_step(space))
         step, self._header = self._mailbox.gpu, self._mailbox.host.header[0]
-        self._header["tile_rows"] = THREAD_ROWS * partition.threads
+        self._header["tile_rows"] = TILE_ROWS
         self._header["drops_idle"] = space.segments.shape[1] > space.rules[0]["n_lanes"]
         self._header["may_swap"] = cluster.size == 1
         super().__init__(layout, _for_planning(space, self._mailbox.host), cluster)
@@ -42,19 +41,19 @@ class GpuGrower(Grower):
         histograms = stream.empty(space.histograms.shape, np.int64)
         shape = len(space.jobs), n_channels, n_blocks, n_bins * BIN_CELLS
         self._sums = sums = zeros(stream, shape, np.int64)
-        flat_sums = sums.reshape(len(sums), n_channels, n_blocks * n_bins * BIN_CELLS)
-        sources = upload(stream, sources_of(layout, space.bin_start, n_bins))
-        self._routes = stream.empty((len(space.nodes), 5), np.int64)
+        octets = layout.by_row.reshape(n_blocks, n_rows * n_parts)
+        bin_start = upload(stream, space.bin_start)
+        self._routes = stream.empty((1 + len(space.nodes) * ROUTE_SIZE,), np.uint32)
 
-        n_builders, n_movers = BUILDERS_PER_PROCESSOR * stream.n_processors, 8 * stream.n_processors
+        n_builders, n_movers = stream.n_processors, 4 * stream.n_processors
         building = [
             self._mailbox.send,
             stream.bind(partition, n_movers, step, layout.by_column, words, order),
             stream.bind(locate, 1, step),
-            stream.bind(build, n_builders, step, layout.by_row, words, order, sums),
+            stream.bind(build, n_builders, step, octets, words, order, sums),
         ]
         deciding = [
-            stream.bind(complete, n_movers, step, flat_sums, sources, 8 * n_parts, histograms),
+            stream.bind(complete, n_movers, step, sums, bin_start, 8 * n_parts, histograms),
             *searching(stream, space, step, histograms),
             self._mailbox.fetch,
         ]

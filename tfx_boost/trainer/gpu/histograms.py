@@ -8,15 +8,15 @@ to itself, so no thread waits for another, however the rows fall into bins.
 import numpy as np
 from numba import cuda, types
 
-from tfx_boost.trainer.gpu.compiling import THREADS, device_function, gpu_kernel
+from tfx_boost.trainer.gpu import warp
+from tfx_boost.trainer.gpu.compiling import SIMULATED, WARP, device_function, gpu_kernel
 from tfx_boost.trainer.gpu.step import Step
-from tfx_boost.trainer.gpu.team import each, leads, meet, member_share, scan
-from tfx_boost.trainer.grower.layout import Layout
+from tfx_boost.trainer.gpu.team import each, leads, meet
 from tfx_boost.trainer.grower.workspace import BLOCK_COLUMNS, MAX_BINS, NONE, PACKED_BITS
 
 BIN_CELLS = 2 * BLOCK_COLUMNS
-BUILDERS_PER_PROCESSOR = 2
 
+_BUILD_THREADS = 4 if SIMULATED else 1024
 _ROWS_IN_FLIGHT = 4
 _SPILL_BITS = 28
 """Now and then a cell that has outgrown these bits is moved to the 64-bit sums."""
@@ -26,13 +26,14 @@ _PLANE_BITS = 15
 _JOB_ROWS = 1024
 """Emptying the shared memory costs about as much as adding this many rows."""
 _LEAST_SHARE = 2048
+_TILE_BINS = 8
 
 
-@gpu_kernel(64)
+@gpu_kernel(WARP)
 def locate(step: Step) -> None:
     """Find the rows that each job sums, now that their parents are partitioned."""
     header, work = step.header[0], np.int64(0)
-    first, last = member_share(header.n_jobs)
+    first, last = warp.share(header.n_jobs)
     for place in range(first, last):
         build = step.builds[place]
         if build.parent != NONE:
@@ -44,19 +45,19 @@ def locate(step: Step) -> None:
             build.stop = build.start + moved[side]
         work += _JOB_ROWS + build.stop - build.start
         build.end = work
-    earlier = scan(work)[0]
+    earlier = warp.scan(work)[0]
     for place in range(first, last):
         step.builds[place].end += earlier
 
 
-@gpu_kernel(512, BUILDERS_PER_PROCESSOR, shared_bytes=4 * MAX_BINS * BIN_CELLS)
+@gpu_kernel(_BUILD_THREADS, blocks=1, shared_bytes=4 * MAX_BINS * BIN_CELLS)
 def build(
     step: Step, by_row: np.ndarray, words: np.ndarray, order: np.ndarray, sums: np.ndarray
 ) -> None:
     """Add to `sums`, shape (jobs, channels, blocks, bins * 32 columns * 2 halves).
 
     The jobs are laid end to end, once for each channel and block of columns, and each block of
-    threads takes an equal stretch.
+    threads takes an equal stretch. `by_row` has the shape (blocks, rows * parts).
     """
     cells, header = cuda.shared.array(0, types.int32), step.header[0]
     if header.n_jobs == 0:
@@ -66,7 +67,7 @@ def build(
     share = max((work + cuda.gridDim.x - 1) // cuda.gridDim.x, _LEAST_SHARE)
     at = cuda.blockIdx.x * share
     until = min(at + share, work)
-    for cell in each(sums.shape[3] if at < until else 0):
+    for cell in range(cuda.threadIdx.x, sums.shape[3] if at < until else 0, _BUILD_THREADS):
         cells[np.uint32(cell)] = 0
     meet()
     while at < until:
@@ -115,39 +116,45 @@ def _add_rows(
 
     With fewer than 32 columns a warp takes more rows, and sums them in copies of the histogram.
     """
-    thread, n_parts = np.int64(cuda.threadIdx.x), octets.shape[1]
-    part, stride = thread & (n_parts - 1), cuda.blockDim.x >> (n_parts >> 1)
-    first_bank, turn = 8 * (thread & 3), thread >> 2
+    thread, part_bits = np.int64(cuda.threadIdx.x), len(octets) // len(words) >> 1
+    part, stride = thread & (1 << part_bits) - 1, _BUILD_THREADS >> part_bits
+    own_octets, first_bank, turn = octets[part:], 8 * (thread & 3), thread >> 2 & 7
     row = cuda.local.array(_ROWS_IN_FLIGHT, np.uint32)
     word = cuda.local.array(_ROWS_IN_FLIGHT, np.int64)
-    octet = cuda.local.array(_ROWS_IN_FLIGHT, np.int64)
-    at, n_idle = start + (thread >> (n_parts >> 1)), 0
-    while at < stop:
+    octet = cuda.local.array(_ROWS_IN_FLIGHT, np.uint64)
+    listed, length = rows[start:], np.int32(stop - start)
+    at, n_idle = np.int32(thread >> part_bits), np.int32(0)
+    while at < length:
         for ahead in range(_ROWS_IN_FLIGHT):
-            index = np.uint32(min(at + ahead * stride, stop - 1))
-            row[ahead] = rows[index] if depth else index
+            index = np.uint32(min(np.int32(at + ahead * stride), np.int32(length - 1)))
+            row[ahead] = listed[index] if depth else np.uint32(start + index)
         for ahead in range(_ROWS_IN_FLIGHT):
-            word[ahead], octet[ahead] = words[row[ahead]], octets[row[ahead], np.uint32(part)]
+            word[ahead] = words[row[ahead]]
+            octet[ahead] = own_octets[np.uint64(row[ahead]) << np.uint64(part_bits)]
         for ahead in range(_ROWS_IN_FLIGHT):
             # Zeros are added too: behind a branch, the loads above would wait for each other.
-            is_within = at + ahead * stride < stop
-            n_idle += is_within and word[ahead] == 0
+            is_within = np.int32(at + ahead * stride) < length
+            n_idle = np.int32(n_idle + (is_within and word[ahead] == 0))
             kept = mask if is_within else 0
             hessian = np.int32(word[ahead] << 32 >> 32 >> shift & kept)
             gradient = np.int32(word[ahead] >> 32 >> shift & kept)
-            for column in range(8):
-                byte = (column + turn) & 7
-                cell = (octet[ahead] >> 8 * byte & 255) * BIN_CELLS + first_bank + byte
-                cuda.atomic.add(cells, np.uint32(cell), hessian)
-                cuda.atomic.add(cells, np.uint32(cell + BLOCK_COLUMNS), gradient)
-        at += _ROWS_IN_FLIGHT * stride
+            # Threads that share a bank's eight columns each start at another.
+            bins = octet[ahead] >> np.uint64(8 * turn) | octet[ahead] << np.uint64(-8 * turn & 63)
+            for byte in range(8):
+                index = np.uint32(bins >> np.uint64(8 * byte) & np.uint64(255))
+                cell = np.uint32(index * BIN_CELLS + first_bank + (byte + turn & 7))
+                cuda.atomic.add(cells, cell, hessian)
+                cuda.atomic.add(cells[BLOCK_COLUMNS:], cell, gradient)
+        at = np.int32(at + _ROWS_IN_FLIGHT * stride)
     return n_idle if part == 0 else 0
 
 
 @device_function
 def _spill(cells: np.ndarray, least: int, shift: int, out: np.ndarray) -> None:
     """Move the cells that are at least this large to `out`, where a bin's halves are adjacent."""
-    for index in each(len(out)):
+    first = cuda.blockIdx.x * len(out) // cuda.gridDim.x & -BIN_CELLS  # So blocks do not queue up.
+    for turn in range(first + cuda.threadIdx.x, first + len(out), _BUILD_THREADS):
+        index = turn if turn < len(out) else turn - len(out)
         cell = np.uint32(index & -BIN_CELLS | (index & 1) * BLOCK_COLUMNS | index >> 1 & 31)
         value = np.int64(cells[cell])
         if abs(value) >= least:
@@ -155,38 +162,46 @@ def _spill(cells: np.ndarray, least: int, shift: int, out: np.ndarray) -> None:
             cells[cell] = 0
 
 
-def sources_of(layout: Layout, bin_start: np.ndarray, n_bins: int) -> np.ndarray:
-    """Where each cell of a histogram lies among a channel's sums, which have `n_bins` bins."""
-    columns = np.repeat(np.arange(len(bin_start) - 1), np.diff(bin_start))
-    blocks, places = np.divmod(columns, layout.width)
-    bins = blocks * n_bins + np.arange(len(columns)) - bin_start[columns]
-    return ((bins * BIN_CELLS + 2 * places)[:, None] + np.arange(2)).ravel()
-
-
-@gpu_kernel(THREADS, blocks=4)
+@gpu_kernel()
 def complete(
-    step: Step, sums: np.ndarray, sources: np.ndarray, stride: int, histograms: np.ndarray
+    step: Step, sums: np.ndarray, bin_start: np.ndarray, stride: int, histograms: np.ndarray
 ) -> None:
-    """Turn `sums`, shape (jobs, channels, cells), into both seats' histograms, and clear them."""
-    n_jobs, n_channels, n_threads = step.header[0].n_jobs, sums.shape[1], cuda.blockDim.x
+    """Move `sums`, whose copies lie `stride` columns apart, to both seats' histograms."""
+    n_jobs, n_channels, n_blocks = step.header[0].n_jobs, sums.shape[1], sums.shape[2]
     for place in each(n_jobs if cuda.blockIdx.x == 0 else 0):
         job, count = step.builds[place], step.counts[place]
         summed = 2 * place + np.int64(job.is_swapped)
         step.nodes[summed].rows, step.nodes[summed ^ 1].rows = count, job.parent_rows - count
-    n_tiles = (len(sources) + n_threads - 1) // n_threads
-    for task in range(cuda.blockIdx.x, n_jobs * n_channels * n_tiles, cuda.gridDim.x):
-        cell, sweep = task % n_tiles * n_threads + cuda.threadIdx.x, task // n_tiles
-        if cell >= len(sources):
-            continue
-        place, channel = sweep // n_channels, sweep % n_channels
-        own, source, value = sums[place, channel], sources[cell], np.int64(0)
-        for copy in range(source, source + BIN_CELLS, 2 * stride):
-            value += own[copy]
-            own[copy] = 0
+    n_tiles = (sums.shape[3] // BIN_CELLS + _TILE_BINS - 1) // _TILE_BINS
+    task, width = np.int64(cuda.blockIdx.x), (len(bin_start) - 1) // n_blocks
+    while task < n_jobs * n_channels * n_blocks * n_tiles:
+        sweep, tile = divmod(task, n_tiles)
+        place, channel, block = (
+            sweep // (n_channels * n_blocks),
+            sweep // n_blocks % n_channels,
+            sweep % n_blocks,
+        )
+        own, is_swapped = sums[place, channel, block], step.builds[place].is_swapped
         built, derived = step.nodes[2 * place].slot, step.nodes[2 * place + 1].slot
-        if derived != NONE:
-            rest = histograms[derived, channel, cell] - value
-            if step.builds[place].is_swapped:
-                value, rest = rest, value
-            histograms[derived, channel, cell] = rest
-        histograms[built, channel, cell] = value
+        for item in each(_TILE_BINS * BIN_CELLS):
+            # A warp takes four columns of four bins, and so whole sectors of both arrays.
+            half, column = item & 1, item >> 1 & 3 | item >> 3 & 28
+            index = tile * _TILE_BINS + (item >> 3 & 3 | item >> 6 & ~3)
+            if column >= width:
+                continue
+            first = bin_start[block * width + column]
+            if first + index >= bin_start[block * width + column + 1]:
+                continue
+            value, copy, cell = np.int64(0), column, np.uint64(2 * (first + index) + half)
+            while copy < BLOCK_COLUMNS:
+                source = np.uint32(index * BIN_CELLS + 2 * copy + half)
+                # A store that did not wait for this load would hold up all others behind it.
+                if own[source]:
+                    value, own[source] = value + own[source], 0
+                copy += stride
+            if derived != NONE:
+                rest = histograms[derived, channel, cell] - value
+                value, rest = (rest, value) if is_swapped else (value, rest)
+                histograms[derived, channel, cell] = rest
+            histograms[built, channel, cell] = value
+        task += cuda.gridDim.x

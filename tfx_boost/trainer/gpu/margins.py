@@ -8,8 +8,9 @@ from numba import cuda
 from numpy.typing import NDArray
 
 from tfx_boost.trainer.boosting.margins import cover_of
-from tfx_boost.trainer.gpu.compiling import THREADS, gpu_kernel
+from tfx_boost.trainer.gpu.compiling import THREADS, device_function, gpu_kernel
 from tfx_boost.trainer.gpu.grower import GpuGrower
+from tfx_boost.trainer.gpu.leaves import ROWS_IN_FLIGHT
 from tfx_boost.trainer.gpu.memory import Mailbox, blocks_for, download, new_stream, upload
 from tfx_boost.trainer.gpu.porting import port
 from tfx_boost.trainer.gpu.team import block_share, each, meet
@@ -46,13 +47,16 @@ class GpuMargins:
     def watch(self, rows: NDArray[np.intp]) -> Callable[[], NDArray[np.float64]]:
         stream, shape = self._stream, (len(self.values), len(rows))
         there, places = stream.empty(shape, np.float64), upload(stream, rows)
+        here, n_blocks = stream.pinned(shape, np.float64), blocks_for(stream, 32 * len(rows))
         gathering = stream.record(
-            stream.bind(gather, blocks_for(stream, len(rows)), self.values, places, there)
+            stream.bind(gather, n_blocks, self.values, places, there),
+            lambda: stream.copy(here, there),
         )
 
         def take() -> NDArray[np.float64]:
             gathering()
-            return download(stream, there)
+            stream.wait()
+            return here
 
         return take
 
@@ -85,7 +89,7 @@ class GpuMargins:
 _cover_of = port(cover_of)
 
 
-@gpu_kernel(THREADS, blocks=8)
+@gpu_kernel()
 def add_steps(
     target: _Target,
     leaf_of: np.ndarray,
@@ -100,16 +104,17 @@ def add_steps(
         parts[0, node] = parts[1, node] = 0
     meet()
     (start, stop), first = block_share(len(leaf_of)), target.output[0]
-    for row in each(start, stop):
-        leaf, cover = leaf_of[row], _cover_of(weight, row, per_weight)
-        for output in range(steps.shape[1]):
-            margins[first + output, row] += steps[leaf, output]
+    for output in range(steps.shape[1]):
+        _add_output(leaf_of[start:stop], steps[:, output], margins[first + output][start:stop])
+    own_leaves, own_weight = leaf_of[start:stop], weight[start:stop]
+    for row in each(stop - start):
+        leaf, cover = own_leaves[np.uint32(row)], _cover_of(own_weight, row, per_weight)
         if leaf >= _SHARED_NODES:
             cuda.atomic.add(covers, leaf, cover)
             continue
-        cuda.atomic.add(parts, (0, leaf), np.int32(cover & 2**_LOW_BITS - 1))
+        cuda.atomic.add(parts[0], leaf, np.int32(cover & 2**_LOW_BITS - 1))
         if cover >> _LOW_BITS:
-            cuda.atomic.add(parts, (1, leaf), np.int32(cover >> _LOW_BITS))
+            cuda.atomic.add(parts[1], leaf, np.int32(cover >> _LOW_BITS))
     meet()
     for node in each(min(len(covers), _SHARED_NODES)):
         total = (np.int64(parts[1, node]) << _LOW_BITS) + parts[0, node]
@@ -117,7 +122,19 @@ def add_steps(
             cuda.atomic.add(covers, node, total)
 
 
-@gpu_kernel(THREADS)
+@device_function
+def _add_output(leaves: np.ndarray, steps: np.ndarray, margins: np.ndarray) -> None:
+    sums = cuda.local.array(ROWS_IN_FLIGHT, np.float64)
+    for first in range(cuda.threadIdx.x, len(leaves), ROWS_IN_FLIGHT * THREADS):
+        for ahead in range(ROWS_IN_FLIGHT):
+            row = np.uint32(min(first + ahead * THREADS, len(leaves) - 1))
+            sums[ahead] = margins[row] + steps[leaves[row]]
+        for ahead in range(ROWS_IN_FLIGHT):
+            if first + ahead * THREADS < len(leaves):
+                margins[np.uint32(first + ahead * THREADS)] = sums[ahead]
+
+
+@gpu_kernel()
 def fill(constants: np.ndarray, margins: np.ndarray) -> None:
     start, stop = block_share(margins.shape[1])
     for output in range(len(margins)):
@@ -125,7 +142,7 @@ def fill(constants: np.ndarray, margins: np.ndarray) -> None:
             margins[output, row] = constants[output, 0]
 
 
-@gpu_kernel(THREADS)
+@gpu_kernel()
 def gather(margins: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     start, stop = block_share(len(rows))
     for output in range(len(margins)):

@@ -7,7 +7,8 @@ from numpy.typing import DTypeLike
 
 from tfx_boost.trainer.gpu.compiling import SIMULATED
 from tfx_boost.trainer.gpu.simulator import SimulatedStream
-from tfx_boost.trainer.gpu.stream import Stream
+from tfx_boost.trainer.gpu.stream import GpuError, Stream
+from tfx_boost.trainer.grower.layout import cut_into_blocks
 
 Arrays = TypeVar("Arrays", bound=tuple)
 
@@ -18,6 +19,24 @@ _BLOCKS_PER_PROCESSOR = 8
 
 def new_stream() -> Stream:
     return SimulatedStream() if SIMULATED else Stream()
+
+
+def require_room(
+    stream: Stream, shape: tuple[int, int], other_row_bytes: int, held: int = 0
+) -> None:
+    """Raise unless bins of this shape fit by column and by row, beside the rows' other arrays.
+
+    `held` is how many of those bytes are on the GPU already.
+    """
+    n_columns, n_rows = shape
+    n_blocks, _, stride = cut_into_blocks(n_columns)
+    needed = n_rows * (n_columns + n_blocks * max(stride, 8) + other_row_bytes)
+    if needed > (free := stream.free_bytes() + held):
+        raise GpuError(
+            f"The table does not fit on the GPU: {n_rows:,} rows of {n_columns:,} columns need at "
+            f"least {needed / 2**30:.2f} GiB, and {free / 2**30:.2f} GiB are free. Share the rows "
+            "among more workers, each with a GPU, or set device to 'cpu'."
+        )
 
 
 def upload(stream: Stream, array: np.ndarray) -> Any:
@@ -68,7 +87,6 @@ class Mailbox(Generic[Arrays]):
             )
 
         self.host, self.gpu = carve(self._here), carve(self._there)
-        self._here[:] = 0
         for own, array in zip(self.host, first_values, strict=True):
             own[:] = array
 

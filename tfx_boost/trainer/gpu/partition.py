@@ -1,98 +1,89 @@
-"""Sends rows down splits."""
+"""Divides the rows of the nodes that were split between their children."""
 
 import numpy as np
 from numba import cuda
 
-from tfx_boost.trainer.gpu.compiling import THREADS, device_function, gpu_kernel
+from tfx_boost.trainer.gpu import warp
+from tfx_boost.trainer.gpu.compiling import THREADS, WARP, device_function, gpu_kernel
 from tfx_boost.trainer.gpu.step import Step
-from tfx_boost.trainer.gpu.team import block_share, each, leads, meet, scan
-from tfx_boost.trainer.grower.tree import Tree
+from tfx_boost.trainer.gpu.team import leads, meet, sum_warps
 
-THREAD_ROWS = 8
-_TILE_ROWS = THREAD_ROWS * THREADS
-_LEFT, _RIGHT, _NEITHER = range(3)
+_THREAD_ROWS = 8
+TILE_ROWS = _THREAD_ROWS * THREADS
 
 
-@device_function
-def _goes_left(left_bins: np.ndarray, first_part: int, value: int) -> int:
-    value = np.int64(value)
-    return left_bins[np.uint32(first_part + (value >> 6))] >> (value & 63) & 1
-
-
-@gpu_kernel(THREADS, blocks=4)
+@gpu_kernel()
 def partition(step: Step, by_column: np.ndarray, words: np.ndarray, order: np.ndarray) -> None:
     """Fill each parent's segment in the other list: left rows from its start, right from its end.
 
     A tile's rows stay in order, so that they are read together later.
     """
-    places = cuda.shared.array(_TILE_ROWS, np.int16)
     claimed = cuda.shared.array(2, np.int64)
-    rows = cuda.local.array(THREAD_ROWS, np.uint32)
-    header, thread, n_threads = step.header[0], cuda.threadIdx.x, cuda.blockDim.x
+    rows = cuda.local.array(_THREAD_ROWS, np.uint32)
+    sides = cuda.local.array((_THREAD_ROWS, 2), np.uint32)
+    header, own_warp = step.header[0], np.int64(cuda.threadIdx.x) // WARP
     n_tiles = step.parents[header.n_parents - 1].last_tile if header.n_parents else 0
-    place = 0
-    for tile in range(cuda.blockIdx.x, n_tiles, cuda.gridDim.x):
+    tile, place = np.int64(cuda.blockIdx.x), 0
+    while tile < n_tiles:
         while step.parents[place].last_tile <= tile:
             place += 1
         parent = step.parents[place]
-        first = parent.start + (tile - parent.first_tile) * header.tile_rows
-        depth, stop, bins = parent.depth, parent.stop, by_column[parent.column]
-        drops_idle = depth == 0 and header.drops_idle
-        # Each loop's loads are independent, and are in flight together.
-        for turn in range(THREAD_ROWS):
-            at = np.uint64(min(first + turn * n_threads + thread, stop - 1))
-            rows[turn] = order[depth & 1, at] if depth else at
-        values = cuda.local.array(THREAD_ROWS, np.uint8)
-        for turn in range(THREAD_ROWS):
-            values[turn] = bins[rows[turn]]
-        for turn in range(THREAD_ROWS):
-            side = _RIGHT - _goes_left(parent.left_bins, 0, values[turn])
-            is_idle = drops_idle and words[header.channel, rows[turn]] == 0
-            is_beyond = first + turn * n_threads + thread >= stop
-            places[turn * n_threads + thread] = _NEITHER if is_idle or is_beyond else side
-        meet()
-        n_left, n_right = _rank_by_side(places)
+        first = parent.start + (tile - parent.first_tile) * TILE_ROWS
+        first += own_warp * WARP * _THREAD_ROWS + warp.lane()
+        n_left, n_right = _vote(header, parent, first, by_column, words, order, rows, sides)
+
+        before, total = sum_warps(n_left | n_right << 32)
         if leads():
-            claimed[_LEFT] = parent.start + cuda.atomic.add(step.moved, (place, _LEFT), n_left)
-            taken = cuda.atomic.add(step.moved, (place, _RIGHT), n_right)
-            claimed[_RIGHT] = stop - taken - n_right
+            earlier = cuda.atomic.add(step.moved, (place, 0), total & 0xFFFFFFFF)
+            later = cuda.atomic.add(step.moved, (place, 1), total >> 32)
+            claimed[0], claimed[1] = parent.start + earlier, parent.stop - later - (total >> 32)
         meet()
-        for turn in range(THREAD_ROWS):
-            ranked = np.int64(places[turn * n_threads + thread])
-            if ranked & 3 != _NEITHER:
-                order[~depth & 1, np.uint64(claimed[ranked & 3] + (ranked >> 2))] = rows[turn]
+
+        out, own_bit = order[~parent.depth & 1], np.uint32(1 << warp.lane())
+        left, right = claimed[0] + (before & 0xFFFFFFFF), claimed[1] + (before >> 32)
+        for turn in range(_THREAD_ROWS):
+            lefts, rights = sides[turn, 0], sides[turn, 1]
+            peers, at = (lefts, left) if lefts & own_bit else (rights, right)
+            if peers & own_bit:
+                out[np.uint32(at + _count(peers & own_bit - 1))] = rows[turn]
+            left, right = left + _count(lefts), right + _count(rights)
+        tile += cuda.gridDim.x
 
 
 @device_function
-def _rank_by_side(places: np.ndarray) -> tuple[int, int]:
-    """Put each row's rank among those of its side above the side's two bits. Count the sides."""
-    first, counts = THREAD_ROWS * cuda.threadIdx.x, np.int64(0)  # 16 bits for each side.
-    for turn in range(THREAD_ROWS):
-        counts += 1 << 16 * np.int64(places[first + turn])
-    counts, totals = scan(counts)
-    for turn in range(THREAD_ROWS):
-        side = np.int64(places[first + turn])
-        places[first + turn] = (counts >> 16 * side & 0xFFFF) << 2 | side
-        counts += 1 << 16 * side
-    return totals & 0xFFFF, totals >> 16 & 0xFFFF
+def _vote(
+    header: np.record,
+    parent: np.record,
+    first: int,
+    by_column: np.ndarray,
+    words: np.ndarray,
+    order: np.ndarray,
+    rows: np.ndarray,
+    sides: np.ndarray,
+) -> tuple[int, int]:
+    """Fetch this thread's `rows`, note the warp's lanes on each of the `sides`, and count them."""
+    values = cuda.local.array(_THREAD_ROWS, np.uint32)
+    listed, bins, last = order[parent.depth & 1], by_column[parent.column], parent.stop - 1
+    # Each loop's loads are independent, and are in flight together.
+    for turn in range(_THREAD_ROWS):
+        at = np.uint32(min(first + turn * WARP, last))
+        rows[turn] = listed[at] if parent.depth else at
+    for turn in range(_THREAD_ROWS):
+        values[turn] = bins[rows[turn]]
+    is_kept = (1 << min(max(last - first + WARP, 0) // WARP, _THREAD_ROWS)) - 1
+    if parent.depth == 0 and header.drops_idle:
+        for turn in range(_THREAD_ROWS):
+            is_kept &= ~(np.int64(words[header.channel, rows[turn]] == 0) << turn)
+    n_left = n_right = np.int64(0)
+    for turn in range(_THREAD_ROWS):
+        value = np.int64(values[turn])
+        kept = warp.ballot(is_kept >> turn & 1 != 0)
+        goes_left = warp.ballot(parent.left_bins[value >> 6] >> (value & 63) & 1 != 0)
+        sides[turn, 0], sides[turn, 1] = kept & goes_left, kept & ~goes_left
+        n_left, n_right = n_left + _count(sides[turn, 0]), n_right + _count(sides[turn, 1])
+    return n_left, n_right
 
 
-def routes_of(tree: Tree) -> np.ndarray:
-    """For each node, its left child and its column in one number, or 0; then its left bins."""
-    routes = np.empty((len(tree.nodes), 5), np.int64)
-    heads = tree.nodes["left"].astype(np.int64) << 32 | tree.splits["column"]
-    routes[:, 0], routes[:, 1:] = heads * tree.nodes["is_split"], tree.splits["left_bins"]
-    return routes
-
-
-@gpu_kernel(THREADS, blocks=8)
-def find_leaves(routes: np.ndarray, by_column: np.ndarray, leaf_of: np.ndarray) -> None:
-    """Walk every row down the tree. That reads memory in order, which the segments would not."""
-    start, stop = block_share(len(leaf_of))
-    for row in each(start, stop):
-        node, head = np.uint32(0), routes[0, 0]
-        while head:
-            value = by_column[np.uint32(head & 0xFFFFFFFF), np.uint64(row)]
-            node = np.uint32((head >> 32) + 1 - _goes_left(routes[node], 1, value))
-            head = routes[node, 0]
-        leaf_of[np.uint64(row)] = node
+@device_function
+def _count(lanes: int) -> np.int64:
+    return np.int64(cuda.popc(np.uint32(lanes)))

@@ -77,10 +77,7 @@ _TWINS: dict[str, Any] = {
     "float32_from_bits": device_function(lambda bits: np.int32(bits).view(np.float32)),
     "float64_bits": device_function(lambda value: np.float64(value).view(np.int64)),
     "float64_from_bits": device_function(lambda bits: np.int64(bits).view(np.float64)),
-    **{
-        name: getattr(team, name)
-        for name in ("each", "leads", "meet", "team_sum", "team_max", "add_to", "raise_to")
-    },
+    **{name: getattr(team, name) for name in ("each", "leads", "meet", "add_to", "raise_to")},
 }
 
 if not SIMULATED:

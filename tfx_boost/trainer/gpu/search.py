@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
-from tfx_boost.trainer.gpu.compiling import device_function, gpu_kernel
+from tfx_boost.trainer.gpu import warp
+from tfx_boost.trainer.gpu.compiling import WARP, device_function, gpu_kernel
 from tfx_boost.trainer.gpu.memory import upload, zeros
 from tfx_boost.trainer.gpu.porting import port
 from tfx_boost.trainer.gpu.step import Step
 from tfx_boost.trainer.gpu.stream import Operation, Stream
-from tfx_boost.trainer.gpu.team import leads, meet, member_share, scan
+from tfx_boost.trainer.gpu.team import meet
 from tfx_boost.trainer.grower import planner, splits
 from tfx_boost.trainer.grower.workspace import (
     GRADIENT,
@@ -22,7 +23,6 @@ from tfx_boost.trainer.grower.workspace import (
     Workspace,
 )
 
-_TEAM = 32
 _TEAMS_PER_PROCESSOR = 16
 _SCRATCH_BYTES = 2**27
 _SORT_KEYS = 2 * MAX_BINS
@@ -57,7 +57,7 @@ def searching(stream: Stream, space: Workspace, step: Step, histograms: Any) -> 
     """The operations that fill the step's proposals."""
     (n_seats, n_columns), n_outputs = space.allowed.shape, space.values.shape[1]
     n_entries = 2 * histograms.shape[1]
-    shapes = (n_entries, MAX_BINS), (_TEAM, 4, n_entries), (_TEAM, n_outputs + 1, n_outputs)
+    shapes = (n_entries, MAX_BINS), (WARP, 4, n_entries), (WARP, n_outputs + 1, n_outputs)
     affordable = max(_SCRATCH_BYTES // (8 * sum(map(math.prod, shapes))), 1)
     n_teams = min(n_seats * n_columns, _TEAMS_PER_PROCESSOR * stream.n_processors, affordable)
     n_scratches = n_teams if n_entries > 2 else 1
@@ -73,17 +73,25 @@ def searching(stream: Stream, space: Workspace, step: Step, histograms: Any) -> 
 
 @device_function
 def _rank_numbers(cells: np.ndarray, ranked: np.ndarray, prefix: np.ndarray) -> int:
-    first, last = member_share(len(cells) // 2 - 1)
-    count = np.int64(0)
-    for index in range(first + 1, last + 1):
-        count += cells[2 * index + HESSIAN] != 0
-    at, n_ranked = scan(count)
-    for index in range(first + 1, last + 1):
-        if cells[2 * index + HESSIAN] != 0:
-            ranked[at] = index
+    first, last = warp.share(len(cells) // 2 - 1)
+    own, hessians, gradients = (
+        cells[2 * first + 2 : 2 * last + 2],
+        prefix[HESSIAN],
+        prefix[GRADIENT],
+    )
+    count = hessian = gradient = np.int64(0)
+    for index in range(last - first):
+        count += own[2 * index + HESSIAN] != 0
+        hessian, gradient = hessian + own[2 * index + HESSIAN], gradient + own[2 * index + GRADIENT]
+    at, n_ranked = warp.scan(count)
+    hessian, gradient = warp.scan(hessian)[0], warp.scan(gradient)[0]
+    for index in range(last - first):
+        hessian, gradient = hessian + own[2 * index + HESSIAN], gradient + own[2 * index + GRADIENT]
+        if own[2 * index + HESSIAN] != 0:
+            place = np.uint64(at)
+            ranked[place], hessians[place], gradients[place] = first + 1 + index, hessian, gradient
             at += 1
     meet()
-    _accumulate(cells, ranked[:n_ranked], prefix[HESSIAN], prefix[GRADIENT])
     return n_ranked
 
 
@@ -91,12 +99,12 @@ def _rank_numbers(cells: np.ndarray, ranked: np.ndarray, prefix: np.ndarray) -> 
 def _accumulate(
     cells: np.ndarray, ranked: np.ndarray, hessians: np.ndarray, gradients: np.ndarray
 ) -> None:
-    first, last = member_share(len(ranked))
+    first, last = warp.share(len(ranked))
     hessian = gradient = np.int64(0)
     for place in range(first, last):
         hessian += cells[2 * np.int64(ranked[place]) + HESSIAN]
         gradient += cells[2 * np.int64(ranked[place]) + GRADIENT]
-    hessian, gradient = scan(hessian)[0], scan(gradient)[0]
+    hessian, gradient = warp.scan(hessian)[0], warp.scan(gradient)[0]
     for place in range(first, last):
         hessian += cells[2 * np.int64(ranked[place]) + HESSIAN]
         gradient += cells[2 * np.int64(ranked[place]) + GRADIENT]
@@ -111,12 +119,18 @@ def _never(quads: Any, column: int, n_bins: int, n_rows: int, scratch: Any) -> i
 
 
 _search = port(
-    splits.search, rank_numbers=_rank_numbers, accumulate=_accumulate, fill_column=_never
+    splits.search,
+    each=warp.each,
+    team_sum=warp.total,
+    team_max=warp.largest,
+    rank_numbers=_rank_numbers,
+    accumulate=_accumulate,
+    fill_column=_never,
 )
 _best_of = port(planner.best_of)
 
 
-@gpu_kernel(_TEAM, _TEAMS_PER_PROCESSOR)
+@gpu_kernel(WARP, _TEAMS_PER_PROCESSOR)
 def search_columns(
     step: Step,
     columns: _Columns,
@@ -138,6 +152,7 @@ def search_columns(
     for task in range(team, 2 * step.header[0].n_jobs * n_columns, cuda.gridDim.x):
         seat, column = task // n_columns, task % n_columns
         node = step.nodes[seat]
+        meet()  # The leader may still be describing the last split.
         if node.slot != NONE:
             _search(
                 histograms[node.slot],
@@ -160,23 +175,23 @@ def search_columns(
             )
 
 
-@gpu_kernel(_TEAM)
+@gpu_kernel(WARP)
 def choose_columns(step: Step, found: np.ndarray, found_values: np.ndarray) -> None:
-    """Propose each seat's best split. Each member finds the best in a run of columns."""
-    finalists = cuda.shared.array(_TEAM, np.int64)
+    """Propose each seat's best split. Each lane finds the best in a run of columns."""
     for seat in range(cuda.blockIdx.x, 2 * step.header[0].n_jobs, cuda.gridDim.x):
-        first, last = member_share(found.shape[1])
+        first, last = warp.share(found.shape[1])
         best, has_candidates = _best_of(found[seat][first:last])
-        finalists[cuda.threadIdx.x] = NONE if best == NONE else first + best
-        has_candidates = cuda.syncthreads_or(np.int32(has_candidates))
-        if leads():
-            best, merit = NONE, -np.inf
-            for member in range(cuda.blockDim.x):
-                column = finalists[member]
-                if column != NONE and found[seat, column].merit > merit:
-                    best, merit = column, found[seat, column].merit
-            step.proposals[seat, 0] = found[seat, max(best, 0)]
+        # An integer that sorts as the merit does. Adding zero turns -0 into 0.
+        merit = -np.inf if best == NONE else found[seat, first + best].merit + 0.0
+        bits = np.float64(merit).view(np.int64)
+        rank = bits ^ bits >> 63 & 2**63 - 1
+        leaders, has_candidates = (
+            warp.ballot(rank == warp.largest(rank)),
+            warp.ballot(has_candidates),
+        )
+        if leaders & (2 << warp.lane()) - 1 == 1 << warp.lane():  # The first of them.
+            column = first + max(best, 0)
+            step.proposals[seat, 0] = found[seat, column]
             step.proposals[seat, 0].has_candidates = has_candidates != 0
             for entry in range(found_values.shape[2]):
-                step.proposed_values[seat, 0, entry] = found_values[seat, max(best, 0), entry]
-        meet()
+                step.proposed_values[seat, 0, entry] = found_values[seat, column, entry]

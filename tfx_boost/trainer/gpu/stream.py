@@ -1,12 +1,13 @@
 """A queue of work on the GPU, and the memory that the work uses."""
 
 import math
-import warnings
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from cuda import core
 from cuda.bindings import driver
 from numba import cuda
 from numba.cuda.cudadrv.driver import CudaAPIError
@@ -17,6 +18,9 @@ from tfx_boost.trainer.gpu.compiling import Kernel
 
 Operation = Callable[[], object]
 """Calling it puts work in its stream, and returns without waiting."""
+
+_NUMBA = threading.Lock()
+"""Numba neither loads a kernel nor frees memory safely on two threads at once."""
 
 
 class GpuError(TfxBoostError):
@@ -34,7 +38,8 @@ class Stream:
 
     def free_bytes(self) -> int:
         context = cuda.current_context()
-        context.deallocations.clear()
+        with _NUMBA:
+            context.deallocations.clear()
         return context.get_memory_info().free
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
@@ -51,7 +56,7 @@ class Stream:
     def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
         """Memory of the host's that a recorded copy may use."""
         self._enter()
-        return np.asarray(cuda.pinned_array(shape, dtype))
+        return np.asarray(cuda.pinned_array(shape, dtype)) if all(shape) else np.empty(shape, dtype)
 
     def clear(self, array: Any) -> None:
         if array.nbytes:
@@ -67,20 +72,19 @@ class Stream:
     def bind(self, kernel: Kernel, n_blocks: int, *arguments: Any) -> Operation:
         """Compile and load `kernel` for these arguments."""
         self._enter()
-        compiled = kernel.function.compile(tuple(map(kernel.function.typeof_pyval, arguments)))
-        compiled.bind()
+        with _NUMBA:
+            compiled = kernel.function.compile(tuple(map(kernel.function.typeof_pyval, arguments)))
+            compiled.bind()
         if kernel.shared_bytes:
             limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             handle, gpu = compiled.library.get_cufunc().handle, cuda.get_current_device().id
             _checked(driver.cuKernelSetAttribute(limit, kernel.shared_bytes, handle, gpu))
-        stream = cuda.external_stream(int(self._handle))
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Grid size")  # Some steps have little to do.
-            launch = kernel.function[n_blocks, kernel.threads, stream, kernel.shared_bytes]
+        stream, grid = core.Stream.from_handle(int(self._handle)), (n_blocks, 1, 1)
 
         def run() -> None:
             self._enter()
-            launch(*arguments)
+            # Not through the dispatcher, which warns of every small grid.
+            compiled.launch(arguments, grid, (kernel.threads, 1, 1), stream, kernel.shared_bytes)
 
         return run
 

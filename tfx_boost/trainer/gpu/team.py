@@ -1,16 +1,19 @@
-"""A block of threads as a team. `trainer/team.py` says what the names in both modules mean."""
+"""A block of `THREADS` as a team. `trainer/team.py` says what the names in both modules mean."""
 
 import numpy as np
 from numba import cuda, types
 
-from tfx_boost.trainer.gpu.compiling import device_function
+from tfx_boost.trainer.gpu import warp
+from tfx_boost.trainer.gpu.compiling import THREADS, WARP, device_function
+
+_N_WARPS = THREADS // WARP
 
 
 @device_function
 def each(start: int, stop: int | None = None) -> range:
     if stop is None:
-        return range(np.int64(cuda.threadIdx.x), np.int64(start), np.int64(cuda.blockDim.x))
-    return range(np.int64(start) + cuda.threadIdx.x, np.int64(stop), np.int64(cuda.blockDim.x))
+        return range(np.int64(cuda.threadIdx.x), np.int64(start), THREADS)
+    return range(np.int64(start) + cuda.threadIdx.x, np.int64(stop), THREADS)
 
 
 @device_function
@@ -24,71 +27,38 @@ def meet() -> None:
 
 
 @device_function
-def team_sum(value: int) -> int:
-    return scan(np.int64(value))[1]
-
-
-@device_function
-def team_max(value: int) -> int:
-    values, member = cuda.shared.array(0, types.int64), cuda.threadIdx.x
-    values[member], half = value, cuda.blockDim.x >> 1
-    meet()
-    while half:
-        if member < half:
-            values[member] = max(values[member], values[member + half])
-        half >>= 1
-        meet()
-    largest = values[0]
-    meet()
-    return largest
-
-
-@device_function
 def add_to(totals: np.ndarray, index: int, value: int) -> None:
-    total = team_sum(value)
+    total = sum_warps(warp.total(value))[1]
     if leads():
         cuda.atomic.add(totals, index, total)
 
 
 @device_function
 def raise_to(peaks: np.ndarray, index: int, value: int) -> None:
-    largest = team_max(value)
-    if leads():
+    largest = warp.largest(value)
+    # A peak only rises, so most warps can see that they have nothing to write.
+    if warp.lane() == 0 and largest > peaks[index]:
         cuda.atomic.max(peaks, index, largest)
 
 
 @device_function
-def scan(value: int) -> tuple[int, int]:
-    """The sum of the earlier members' values, and that of all."""
-    sums, member = cuda.shared.array(0, types.int64), cuda.threadIdx.x
-    sums[member] = running = value
+def sum_warps(value: int) -> tuple[int, int]:
+    """Of a value that each warp's lanes agree on, the earlier warps' sum and that of all."""
+    values, own = cuda.shared.array(0, types.int64), cuda.threadIdx.x // WARP
     meet()
-    gap = 1
-    while gap < cuda.blockDim.x:
-        if member >= gap:
-            running += sums[member - gap]
-        meet()
-        sums[member] = running
-        meet()
-        gap *= 2
-    total = sums[cuda.blockDim.x - 1]
+    if warp.lane() == 0:
+        values[own] = value
     meet()
-    return running - value, total
-
-
-@device_function
-def member_share(length: int) -> tuple[int, int]:
-    """This member's run of consecutive places."""
-    return _share(length, cuda.threadIdx.x, cuda.blockDim.x, 1)
+    earlier = total = np.int64(0)
+    for other in range(_N_WARPS):
+        earlier += values[other] if other < own else 0
+        total += values[other]
+    return earlier, total
 
 
 @device_function
 def block_share(length: int) -> tuple[int, int]:
     """This block's run of consecutive places, among all blocks. Runs start on cache lines."""
-    return _share(length, cuda.blockIdx.x, cuda.gridDim.x, 32)
-
-
-@device_function
-def _share(length: int, taker: int, n_takers: int, multiple: int) -> tuple[int, int]:
-    size = (length + n_takers * multiple - 1) // (n_takers * multiple) * multiple
-    return min(taker * size, length), min(taker * size + size, length)
+    size = (length + 32 * cuda.gridDim.x - 1) // (32 * cuda.gridDim.x) * 32
+    start = min(cuda.blockIdx.x * size, length)
+    return start, min(start + size, length)

@@ -266,13 +266,15 @@ def search(
             merit = gain - min(penalty, 0.9 * max(gain, 0.0))
             if top < 0 or merit <= best_merit or not gain > rules.min_gain:
                 continue
-            best_merit = merit
+
+            best_merit, cut = merit, last
+            for place in each(first, last):
+                if float64_bits(scores[place]) == top:
+                    cut = place
+                    break
+            cut = -team_max(-cut)
             if not leads():
                 continue
-
-            cut = first
-            while float64_bits(scores[cut]) != top:
-                cut += 1
             best.merit, best.gain, best.column = merit, gain, column
             best.left_share = (hessian_up_to(prefix, n_outputs, cut) + extra) / all_hessians
             fill_sides(sums, prefix, cut, unranked_left)

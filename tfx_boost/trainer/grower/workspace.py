@@ -82,7 +82,7 @@ RULES = record(
     n_threads="i8",
     n_lanes="i8",  # Without the idle ones, which follow them.
     is_monotone="?",
-    is_distributed="?",  # Whether rows lie where the planner cannot count them: on workers or a GPU.
+    is_distributed="?",  # Whether the planner cannot count the rows: on workers or a GPU.
     retries="?",  # Whether a node whose sampled columns are all constant tries all the others.
     # The rest changes from tree to tree.
     is_packed="?",

@@ -11,7 +11,7 @@ from tfx_boost.config.section import import_function, nearest
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.model.task import Task
-from tfx_boost.model.threads import thread_count
+from tfx_boost.model.threads import run_ranges, thread_count
 from tfx_boost.trainer.losses.classification import Logistic, Softmax
 from tfx_boost.trainer.losses.custom import Custom, Derivatives, as_derivatives
 from tfx_boost.trainer.losses.loss import Loss, Targets
@@ -26,6 +26,7 @@ from tfx_boost.trainer.losses.regression import (
 )
 
 _HIGHEST_RELEVANCE = 31
+_PART_ROWS = 2**17
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ def choose_goal(
     loss: Callable[..., Any] | None = None,
 ) -> Goal:
     """`loss`, if given, takes the place of `settings.loss`."""
-    _check(task, targets)
+    n_threads = thread_count(settings.n_threads)
+    _check(task, targets, n_threads)
     parameters = {}
     if task.objective == "huber":
         parameters["huber_delta"] = settings.huber_delta or typical_deviation(targets)
@@ -80,7 +82,7 @@ def choose_goal(
     if loss and settings.multiclass == "full":
         raise ConfigError("A custom loss gives no full Hessian. Use multiclass 'diagonal'.")
     custom = as_derivatives(loss, task.n_outputs) if loss else None
-    return Goal(task, parameters, thread_count(settings.n_threads), custom)
+    return Goal(task, parameters, n_threads, custom)
 
 
 def with_class_weights(
@@ -108,30 +110,40 @@ def with_class_weights(
     return weight
 
 
-def _check(task: Task, targets: Targets) -> None:
+def _check(task: Task, targets: Targets, n_threads: int) -> None:
     label, weight = targets.label, targets.weight
 
-    def require(is_right: NDArray[np.bool_], values: np.ndarray, rule: str) -> None:
+    def require(
+        is_right: Callable[[np.ndarray], np.ndarray], values: np.ndarray, rule: str
+    ) -> None:
+        counts = [0]
+
+        def count(start: int, stop: int) -> None:
+            counts.append(stop - start - np.count_nonzero(is_right(values[start:stop])))
+
+        run_ranges(count, len(values), _PART_ROWS, n_threads)
         # All workers count together, so that all of them fail together.
-        if n_wrong := targets.cluster.count(is_right.size - np.count_nonzero(is_right)):
-            examples = "".join(f", such as {value:g}" for value in values[~is_right][:1])
+        if n_wrong := targets.cluster.count(sum(counts)):
+            examples = "".join(f", such as {value:g}" for value in values[~is_right(values)][:1])
             raise DataError(f"{rule}, but {n_wrong:,} of the training rows differ{examples}.")
 
-    require(np.isfinite(label), label, "Labels must be finite numbers")
+    require(np.isfinite, label, "Labels must be finite numbers")
     if task.is_classifier:
-        n_classes = task.n_classes
-        is_class = (label >= 0) & (label < n_classes) & (label == np.floor(label))
-        require(is_class, label, f"Labels must be class numbers from 0 to {n_classes - 1}")
+        last = task.n_classes - 1
+        rule = f"Labels must be class numbers from 0 to {last}"
+        require(lambda some: some == np.floor(some.clip(0, last)), label, rule)
     elif task.objective in ("poisson", "tweedie"):
-        require(label >= 0, label, f"Objective {task.objective!r} needs labels of 0 or more")
+        rule = f"Objective {task.objective!r} needs labels of 0 or more"
+        require(lambda some: some >= 0, label, rule)
     elif task.objective == "lambdarank":
         if targets.group is None:
             raise ConfigError("Objective 'lambdarank' needs a group: the query of each row.")
-        is_grade = (label >= 0) & (label <= _HIGHEST_RELEVANCE)
-        require(is_grade, label, f"Relevance must be from 0 to {_HIGHEST_RELEVANCE}")
+        rule = f"Relevance must be from 0 to {_HIGHEST_RELEVANCE}"
+        require(lambda some: (some >= 0) & (some <= _HIGHEST_RELEVANCE), label, rule)
     if targets.offset is not None:
-        require(np.isfinite(targets.offset), np.exp(targets.offset), "Exposures must be above 0")
+        rule = "Exposures must be above 0"
+        require(lambda some: (some > 0) & (some < np.inf), np.exp(targets.offset), rule)
     if weight is not None:
-        require(np.isfinite(weight) & (weight >= 0), weight, "Weights must be 0 or more")
+        require(lambda some: (some >= 0) & (some < np.inf), weight, "Weights must be 0 or more")
         if not targets.cluster.count(np.count_nonzero(weight)):
             raise DataError("Every training row has a weight of zero.")

@@ -21,12 +21,15 @@ class Targets:
 
     def total(self, values: np.ndarray | None = None) -> float:
         """The weighted sum of `values` over all workers' rows, or the sum of the weights."""
-        if self.weight is None:
-            count = self.cluster.count
-            return count(len(self.label)) if values is None else self.cluster.total(values)
-        return self.cluster.total(self.weight if values is None else self.weight * values)
+        if self.weight is not None:
+            return self.cluster.total(self.weight if values is None else self.weight * values)
+        if values is None or values.dtype == np.bool_:
+            return self.cluster.count(
+                len(self.label) if values is None else np.count_nonzero(values)
+            )
+        return self.cluster.total(values)
 
-    def take(self, rows: NDArray[np.intp]) -> "Targets":
+    def take(self, rows: NDArray[np.intp] | slice) -> "Targets":
         weight, offset = (a if a is None else a[rows] for a in (self.weight, self.offset))
         group = None if self.group is None else self.group[rows]
         return Targets(self.label[rows], weight, offset, group, self.cluster)

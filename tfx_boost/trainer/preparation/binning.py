@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.model.threads import run_ranges, run_tasks
 from tfx_boost.trainer.grower.workspace import MAX_BINS, MISSING_BIN
-from tfx_boost.trainer.jit import kernel
-from tfx_boost.trainer.preparation.summary import Summary, chunk_rows
+from tfx_boost.trainer.jit import inlined, kernel
+from tfx_boost.trainer.preparation.summary import Summary, as_chunk, chunk_rows
+from tfx_boost.trainer.team import each
 
 _TILE_ROWS = 64
+_LOWEST = np.finfo(np.float64).min
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,98 +57,140 @@ def quantile_edges(
     values: np.ndarray, weights: NDArray[np.float64], extremes: np.ndarray, max_bins: int
 ) -> NDArray[np.float64]:
     """Edges that give each distinct value a bin if there is room, and else bins of equal weight."""
-    is_weighted = len(weights) and weights.min() != weights.max()
-    if is_weighted:
-        order = np.argsort(values)
-        values = values[order]
-        # Integers add up the same in whatever order equal values were sorted.
-        running = np.cumsum(np.ceil(weights[order] / weights.max() * 2**32).astype(np.int64))
-    else:
-        values = np.sort(values)
-    values = values[: np.searchsorted(values, values.dtype.type(np.nan))]
     if extremes[0] >= extremes[1]:
         return np.empty(0)
-    last = np.flatnonzero(np.append(values[:-1] != values[1:], True)[: len(values)])
-    distinct = values[last].astype(np.float64)
+    if len(weights) and weights.min() != weights.max():
+        order = np.argsort(values)
+        values = values[order].astype(np.float64)
+        # Whole numbers add up the same in whatever order equal values were sorted.
+        mass = np.ceil(weights[order] / weights.max() * 2**32)
+    else:
+        values, mass = np.sort(values).astype(np.float64), np.ones(len(values))
+    n_distinct = _merge_equal(values, mass)
+    distinct = values[:n_distinct]
 
-    if len(distinct) <= max_bins:
+    if n_distinct <= max_bins:
         # A flag that is set in a handful of rows may have escaped the sample.
         with_extremes = np.union1d(distinct, extremes)
         distinct = with_extremes if len(with_extremes) <= max_bins else distinct
         cuts = np.arange(len(distinct) - 1)
     else:
-        mass = np.diff(running[last] if is_weighted else last + 1, prepend=0).astype(np.float64)
-        running = np.cumsum(np.minimum(mass, _bin_mass(mass, max_bins)))
-        targets = running[-1] * np.arange(1, max_bins) / max_bins
-        cuts = np.unique(np.searchsorted(running, targets).clip(max=len(distinct) - 2))
-    below, above = distinct[cuts], distinct[cuts + 1]
-    with np.errstate(invalid="ignore"):
-        middle = below / 2 + above / 2
-    edges = np.where((below <= middle) & (middle < above), middle, below)
-    return np.maximum(edges, np.finfo(np.float64).min) + 0.0  # Adding zero turns -0 into 0.
+        cuts = np.empty(max_bins - 1, np.int64)
+        cuts = cuts[: _cut_evenly(mass[:n_distinct], cuts)]
+    edges = np.empty(len(cuts))
+    _write_edges(distinct, cuts, edges)
+    return edges
 
 
-def _bin_mass(mass: NDArray[np.float64], n_bins: int) -> float:
+# These are kernels so that threads can share a wide table's columns.
+@kernel
+def _merge_equal(values: np.ndarray, mass: np.ndarray) -> int:
+    """Move the distinct sorted values to the front, each with its whole mass, and count them."""
+    count = 0
+    for index in range(len(values)):
+        if count and values[index] == values[count - 1]:
+            mass[count - 1] += mass[index]
+        elif values[index] == values[index]:
+            values[count], mass[count] = values[index], mass[index]
+            count += 1
+    return count
+
+
+@kernel
+def _cut_evenly(mass: np.ndarray, cuts: np.ndarray) -> int:
+    """List the values that end a bin, and count them. `mass` is overwritten."""
+    n_bins, share, running = len(cuts) + 1, _bin_mass(mass, len(cuts) + 1), 0.0
+    for index in range(len(mass)):
+        running = mass[index] = running + min(mass[index], share)
+    count = index = 0
+    for filled in range(1, n_bins):
+        while index < len(mass) - 2 and mass[index] < running * filled / n_bins:
+            index += 1
+        if count == 0 or cuts[count - 1] != index:
+            cuts[count] = index
+            count += 1
+    return count
+
+
+@inlined
+def _bin_mass(mass: np.ndarray, n_bins: int) -> float:
     """The weight of a bin, given that a very common value fills only one."""
-    share = mass.sum() / n_bins
-    while (is_common := mass > share).any() and mass[~is_common].any():
-        rest = mass[~is_common].sum() / max(n_bins - np.count_nonzero(is_common), 1)
-        if rest > 0.99 * share:
-            break
-        share = rest
-    return share
+    share = np.inf
+    while True:
+        rest, n_common = 0.0, 0
+        for value in mass:
+            rest, n_common = (rest, n_common + 1) if value > share else (rest + value, n_common)
+        smaller = rest / max(n_bins - n_common, 1)
+        if rest == 0 or smaller > 0.99 * share:
+            return share
+        share = smaller
+
+
+@kernel
+def _write_edges(distinct: np.ndarray, cuts: np.ndarray, edges: np.ndarray) -> None:
+    for index in range(len(cuts)):
+        below, above = distinct[cuts[index]], distinct[cuts[index] + 1]
+        middle = below / 2 + above / 2
+        edge = middle if below <= middle < above else below
+        edges[index] = max(edge, _LOWEST) + 0.0  # Adding zero turns -0 into 0.
+
+
+class Tables(NamedTuple):
+    edges: np.ndarray
+    """Shape (columns, bins), padded with infinity."""
+    category_start: np.ndarray
+    category_bins: np.ndarray
+
+
+def tables_of(columns: Sequence[Column]) -> Tables:
+    edges = np.full((len(columns), MAX_BINS), np.inf)
+    tables = [np.empty(0, np.uint8)] * len(columns)
+    for index, column in enumerate(columns):
+        if column.edges is not None:
+            edges[index, : len(column.edges)] = column.edges
+        elif column.category_bins is not None:
+            tables[index] = column.category_bins
+    return Tables(edges, np.cumsum([0, *map(len, tables)]), np.concatenate(tables))
 
 
 class Binner:
     """Bins rows of features into the given columns."""
 
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self._edges = np.full((len(columns), MAX_BINS), np.inf)
-        tables = [np.empty(0, np.uint8)] * len(columns)
-        for index, column in enumerate(columns):
-            if column.edges is not None:
-                self._edges[index, : len(column.edges)] = column.edges
-            elif column.category_bins is not None:
-                tables[index] = column.category_bins
-        self._table_start = np.cumsum([0, *map(len, tables)])
-        self._tables = np.concatenate(tables)
+    def __init__(self, columns: Sequence[Column], n_rows: int) -> None:
+        self._tables, self.bins = tables_of(columns), np.empty((len(columns), n_rows), np.uint8)
 
-    def fill(self, features: np.ndarray, out: NDArray[np.uint8], at: int, n_threads: int) -> None:
-        """Write the bins of `features` to `out`, shape (columns, rows), from row `at` on."""
+    def fill(self, features: np.ndarray, at: int, n_threads: int) -> None:
+        """Write the bins of `features`, which are the rows from `at` on."""
 
         def fill_range(start: int, stop: int) -> None:
-            values = np.require(features[start:stop], np.float64, ["C", "W"])
-            _fill_bins(values, self._edges, self._table_start, self._tables, out, at + start)
+            _fill_bins(as_chunk(features[start:stop]), self._tables, self.bins, at + start)
 
         run_ranges(fill_range, len(features), chunk_rows(features.shape[1]), n_threads)
 
 
 @kernel
-def _fill_bins(
-    values: np.ndarray,
-    edges: np.ndarray,
-    table_start: np.ndarray,
-    tables: np.ndarray,
-    out: np.ndarray,
-    at: int,
-) -> None:
+def _fill_bins(values: np.ndarray, tables: Tables, out: np.ndarray, at: int) -> None:
     for start in range(0, len(values), _TILE_ROWS):
         tile = values[start : start + _TILE_ROWS]
         for column in range(values.shape[1]):
-            bins, column_edges = out[column][at + start :], edges[column]
-            table = tables[table_start[column] : table_start[column + 1]]
-            if len(table):
-                for row in range(len(tile)):
-                    value = tile[row, column]
-                    bins[row] = table[np.uint64(value)] if value == value else MISSING_BIN
-                continue
-            # A binary search without branches, for many rows in step so that their loads overlap.
-            for row in range(len(tile)):
-                bins[row] = 1
-            for level in range(7, -1, -1):
-                half = 1 << level
-                middles = column_edges[half - 1 :]
-                for row in range(len(tile) if middles[0] < np.inf else 0):
-                    bins[row] += half * (middles[np.uint8(bins[row] - 1)] < tile[row, column])
-            for row in range(len(tile)):
-                bins[row] *= tile[row, column] == tile[row, column]
+            bin_tile(tile[:, column], tables, column, out[column][at + start :])
+
+
+@inlined
+def bin_tile(values: np.ndarray, tables: Tables, column: int, bins: np.ndarray) -> None:
+    first, last = tables.category_start[column], tables.category_start[column + 1]
+    if first < last:
+        for row in each(len(values)):
+            code = values[row]
+            bins[row] = tables.category_bins[first + int(code)] if code == code else MISSING_BIN
+        return
+    # A binary search without branches, for many rows in step so that their loads overlap.
+    for row in each(len(values)):
+        bins[row] = 1
+    for level in range(7, -1, -1):
+        half = 1 << level
+        middles = tables.edges[column][half - 1 :]
+        for row in each(len(values) if middles[0] < np.inf else 0):
+            bins[row] += half * (middles[np.uint8(bins[row] - 1)] < values[row])
+    for row in each(len(values)):
+        bins[row] *= values[row] == values[row]

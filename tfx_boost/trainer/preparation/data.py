@@ -15,6 +15,7 @@ from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.task import Task
 from tfx_boost.model.threads import thread_count
 from tfx_boost.trainer.cluster import ALONE, Cluster
+from tfx_boost.trainer.gpu.availability import require_gpus
 from tfx_boost.trainer.losses.choice import Goal, choose_goal, with_class_weights
 from tfx_boost.trainer.losses.loss import Targets
 from tfx_boost.trainer.preparation.continuation import adapt_base
@@ -69,10 +70,12 @@ def prepare(
     loss: Callable[..., Any] | None = None,
     cluster: Cluster = ALONE,
 ) -> TrainingData:
-    """Bin and check the rows. Of `settings`, the bins, class weights and loss are fixed here."""
+    """Bin and check the rows. This fixes the device, bins, class weights and loss of `settings`."""
+    if settings.device == "cuda":
+        require_gpus(1)
     base = None if base is None else adapt_base(base, features, task, settings)
     n_threads = thread_count(settings.n_threads)
-    rows = bin_rows(batches, features, settings.max_bins, n_threads, base, cluster)
+    rows = bin_rows(batches, features, settings.max_bins, n_threads, base, cluster, settings.device)
     goal = choose_goal(task, settings, targets_of(rows, cluster), loss)
     weight = with_class_weights(task, settings, targets_of(rows, cluster), classes)
     return TrainingData(replace(rows, weight=weight), goal)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,8 +33,8 @@ class BinnedRows:
 
     features: tuple[Feature, ...]
     columns: tuple[Column, ...]
-    bins: NDArray[np.uint8]
-    """Shape (features, rows)."""
+    bins: Any
+    """Shape (features, rows): an array of bytes, or `GpuBins`."""
     codes: Mapping[int, NDArray[np.int32]]
     """For each feature with more categories than bins, the rows' codes, or -1 for missing."""
     label: NDArray[np.float64]
@@ -56,7 +57,7 @@ class BinnedRows:
         return replace(
             self,
             codes={feature: codes[rows] for feature, codes in self.codes.items()},
-            **{name: a.take(rows, axis=-1) for name, a in per_row.items() if a is not None},
+            **{name: np.take(a, rows, axis=-1) for name, a in per_row.items() if a is not None},
         )
 
 
@@ -67,6 +68,7 @@ def bin_rows(
     n_threads: int,
     base: Ensemble | None = None,
     cluster: Cluster = ALONE,
+    device: str = "cpu",
 ) -> BinnedRows:
     if not features:
         raise DataError("There are no features to train on.")
@@ -98,14 +100,14 @@ def bin_rows(
         for (name, dtype), is_there in zip(_PER_ROW.items(), is_given, strict=True)
         if is_there
     }
-    bins, binner = np.empty((len(features), n_rows), np.uint8), Binner(columns)
+    binner = _binner_on(device)(columns, n_rows)
     base_margins = None if base is None else np.empty((base.n_outputs, n_rows))
     stop = 0
     for batch in held or batches:
         start, stop = stop, stop + len(batch)
         if stop > n_rows:
             break
-        binner.fill(batch.features, bins, start, n_threads)
+        binner.fill(batch.features, start, n_threads)
         for index, column in codes.items():
             column[start:stop] = np.nan_to_num(batch.features[:, index], nan=-1)
         for name, array in arrays.items():
@@ -117,13 +119,21 @@ def bin_rows(
     return BinnedRows(
         tuple(features),
         tuple(columns),
-        bins,
+        binner.bins,
         codes,
         base=base,
         base_margins=base_margins,
         cluster=cluster,
         **arrays,
     )
+
+
+def _binner_on(device: str) -> Any:
+    if device == "cpu":
+        return Binner
+    from tfx_boost.trainer.gpu.binning import GpuBinner
+
+    return GpuBinner
 
 
 def join_batches(batches: Iterable[Batch]) -> Batch:

@@ -11,16 +11,27 @@ from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.threads import run_tasks
 from tfx_boost.trainer.cluster import Cluster
 from tfx_boost.trainer.jit import kernel
-from tfx_boost.trainer.sampling import key_for, uniform
+from tfx_boost.trainer.sampling import key_for, rows_up_to, uniform_of
 
 _SAMPLE_CELLS = 2**22
 _SAMPLE_ROWS = (2**14, 2**16)
-_CHUNK_CELLS = 2**17
+_CHUNK_CELLS = 2**19
+_SPARE = 1.2
+"""Drawing this many times the rows that a sample holds leaves it short less than once in 1e100."""
 
 
 def chunk_rows(n_features: int) -> int:
-    """How many rows fit in the cache as float64."""
+    """How many rows a thread takes at a time."""
     return max(_CHUNK_CELLS // n_features, 256)
+
+
+def kernel_type(features: np.ndarray) -> type:
+    """Kernels are compiled for two types of rows."""
+    return np.float32 if features.dtype == np.float32 else np.float64
+
+
+def as_chunk(features: np.ndarray) -> np.ndarray:
+    return np.require(features, kernel_type(features), ["C", "W"])
 
 
 class Summary:
@@ -52,7 +63,7 @@ class Summary:
 
         def scan(part: int) -> None:
             for start in range(part * step, len(batch), n_parts * step):
-                values = np.require(batch.features[start : start + step], np.float64, ["C", "W"])
+                values = as_chunk(batch.features[start : start + step])
                 fault = _scan(values, self._category_start, extremes[part], counts[part])
                 if fault >= 0:
                     feature = self.features[fault % len(self.features)]
@@ -64,9 +75,13 @@ class Summary:
         run_tasks(scan, n_parts, n_parts)
         self.extremes = _outermost(np.concatenate([extremes, self.extremes[None]]))
         self._category_counts += counts.sum(axis=0)
-        hashes = uniform(key_for(0, "bins"), first_row, len(batch))
-        rows = self._smallest(hashes)
-        self._hashes.append(hashes[rows])
+        bound = min(self._largest_hash, _SPARE * self._capacity / max(len(batch), 1))
+        key = key_for(0, "bins")
+        rows = rows_up_to(key, first_row, len(batch), bound, self._n_threads)
+        hashes = uniform_of(key, first_row + rows)
+        kept = self._smallest(hashes)
+        rows = rows[kept]
+        self._hashes.append(hashes[kept])
         self._values.append(batch.features[rows])
         self._weights.append(np.ones(len(rows)) if batch.weight is None else batch.weight[rows])
         if sum(map(len, self._hashes)) > 2 * self._capacity:

@@ -11,6 +11,8 @@ IMAGE ?= tfx-boost:dev
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 PEERS := $(VENV)-peers
+GPU_VENV := $(VENV)-gpu
+GPU_PYTHON ?= $(GPU_VENV)/bin/python
 UV ?= $(or $(shell command -v uv),$(VENV)-uv/bin/uv)
 SOURCES := tfx_boost tests benchmarks pipeline
 
@@ -18,7 +20,7 @@ SOURCES := tfx_boost tests benchmarks pipeline
 pyenv_bins = $(shell ls -d "$$(pyenv root 2>/dev/null)"/versions/$(1).*/bin 2>/dev/null | tr '\n' ':')
 new_venv = PATH="$(call pyenv_bins,$(2))$$PATH" $(UV) venv --quiet --allow-existing --python $(2) $(1)
 
-.PHONY: run test lint bench compile image deploy lock clean
+.PHONY: run test lint bench gpu compile image deploy lock clean
 
 run: $(READY)
 	$(BIN)/tfx-boost run $(CONFIG)
@@ -35,11 +37,16 @@ lint: $(READY)
 bench: $(READY) $(PEERS)/.ready
 	$(BIN)/python -m benchmarks --peers $(PEERS)/bin/python $(ARGS)
 
+# Needs a card, and no TFX. GPU_PYTHON may name a Python that already has requirements/gpu.txt.
+gpu: $(if $(filter $(GPU_VENV)/%,$(GPU_PYTHON)),$(GPU_VENV)/.ready)
+	$(GPU_PYTHON) -m pytest --confcutdir tests/gpu tests/gpu
+	$(GPU_PYTHON) -m benchmarks.gpu $(ARGS)
+
 compile: $(READY)
 	$(BIN)/tfx-boost kubeflow compile $(KUBEFLOW_CONFIG) --set kubeflow.image=$(IMAGE) --out dist/pipeline.yaml
 
 image:
-	docker build --file kubeflow/Dockerfile --tag $(IMAGE) .
+	docker build --file kubeflow/Dockerfile --build-arg EXTRAS=$(EXTRAS) --tag $(IMAGE) .
 
 deploy: $(READY)
 	$(if $(HOST),,$(error Give the Kubeflow Pipelines URL: make deploy HOST=URL IMAGE=NAME))
@@ -51,7 +58,7 @@ lock: | $(UV)
 	$(LOCK) --python-version 3.13 --python-platform x86_64-manylinux_2_39 -o requirements/tfx-1.21.txt
 
 clean:
-	rm -rf $(VENV) $(PEERS) $(VENV)-uv
+	rm -rf $(VENV) $(PEERS) $(GPU_VENV) $(VENV)-uv
 
 # Bytecode is compiled here because importing TFX without it takes twice as long.
 $(READY): pyproject.toml requirements/tfx-$(TFX).txt | $(UV)
@@ -60,9 +67,9 @@ $(READY): pyproject.toml requirements/tfx-$(TFX).txt | $(UV)
 	$(UV) pip install --quiet --python $(BIN)/python --no-deps --editable .
 	touch $@
 
-$(PEERS)/.ready: requirements/peers.txt | $(UV)
-	$(call new_venv,$(PEERS),3.12)
-	$(UV) pip install --quiet --python $(PEERS)/bin/python --compile-bytecode -r $<
+$(PEERS)/.ready $(GPU_VENV)/.ready: $(VENV)-%/.ready: requirements/%.txt | $(UV)
+	$(call new_venv,$(@D),3.12)
+	$(UV) pip install --quiet --python $(@D)/bin/python --compile-bytecode -r $<
 	touch $@
 
 $(VENV)-uv/bin/uv:

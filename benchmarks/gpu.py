@@ -5,6 +5,7 @@ With CuPy installed, XGBoost is also given rows that CuPy copies to the GPU, the
 
 import argparse
 import importlib.util
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -27,6 +28,8 @@ SHAPES = {
     "100k": (100_000, 28, 2, 500),
 }
 _TEST_ROWS = 200_000
+_EQUAL = 0.001
+"""If our loss is worse by a larger share, we add rounds until it is not."""
 _SHARED = {"max_depth": 6, "learning_rate": 0.1, "min_child_weight": 1}
 
 
@@ -38,7 +41,7 @@ def xgboost(X: np.ndarray, y: np.ndarray, n_rounds: int, through_cupy: bool = Fa
     from xgboost import XGBClassifier
 
     settings = _SHARED
-    if y.max() > 1:  # It doubles the softmax Hessian. Doubling these gives our steps.
+    if y.max() > 1:  # Its softmax Hessian is twice ours on average. This evens the steps.
         settings = settings | {"learning_rate": 0.2, "min_child_weight": 2, "reg_lambda": 2}
     if through_cupy:
         import cupy
@@ -91,6 +94,7 @@ def against_xgboost(shapes: list[str], repeats: int, seed: int) -> None:
         n_rows, n_columns, n_classes, n_rounds = SHAPES[name]
         X, y = numeric_matrix(n_rows + _TEST_ROWS, n_columns, n_classes, seed)
         print(f"{n_rows:,} rows, {n_columns} columns, {n_classes} classes, {n_rounds} rounds")
+        losses = []
         for side, fit in sides.items():
             fit(X[:5000], y[:5000], 1)  # Compiles and loads the kernels.
             one_round = timed(partial(fit, X[:n_rows], y[:n_rows], 1), repeats)[0]
@@ -108,6 +112,14 @@ def against_xgboost(shapes: list[str], repeats: int, seed: int) -> None:
                 f"{one_round:.2f} s, a round {1000 * each:.2f} ms, {remark}",
                 flush=True,
             )
+            losses.append(loss)
+        while losses[0] > min(losses[1:]) * (1 + _EQUAL):
+            n_rounds += math.ceil(n_rounds / 10)
+            seconds, model = timed(partial(ours, X[:n_rows], y[:n_rows], n_rounds), repeats)
+            last, losses[0] = losses[0], log_loss(y[n_rows:], model.predict_proba(X[n_rows:]))
+            print(f"  ours, {n_rounds} rounds: {seconds:.2f} s, test log loss {losses[0]:.5f}")
+            if losses[0] > last:
+                break
 
 
 def against_the_cpu(repeats: int, seed: int) -> None:

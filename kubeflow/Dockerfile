@@ -6,8 +6,10 @@ RUN python3 -m venv /opt/uv && /opt/uv/bin/pip install uv && /opt/uv/bin/uv venv
 WORKDIR /source
 COPY pyproject.toml README.md LICENSE requirements/tfx-1.21.txt ./
 COPY tfx_boost tfx_boost
+# Add cuda for GPUs: make image EXTRAS=cuda
+ARG EXTRAS=
 RUN /opt/uv/bin/uv pip install --no-cache --compile-bytecode --python /opt/tfx-boost/bin/python \
-    --constraint tfx-1.21.txt ".[gcs,lightgbm,lime,s3,xgboost]"
+    --constraint tfx-1.21.txt ".[gcs,lightgbm,lime,s3,xgboost${EXTRAS:+,$EXTRAS}]"
 
 FROM debian:trixie-slim
 RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates libgomp1 python3 \
@@ -21,6 +23,8 @@ RUN useradd --uid 1000 --create-home boost \
 ARG CPU=x86-64-v3
 ENV PATH=/opt/tfx-boost/bin:/usr/bin:/bin PYTHONPATH=/app LANG=C.UTF-8 \
     NUMBA_CACHE_DIR=/var/cache/numba NUMBA_CPU_NAME=$CPU NUMBA_CPU_FEATURES=""
+# A GPU's driver comes from the node: by NVIDIA's container runtime, or on GKE in this folder.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 USER 1000
 # Numba reads only a cache that it can write to, and a cluster may run the pod as another user.
 RUN umask 000 && python -m tfx_boost.kubeflow.kernels

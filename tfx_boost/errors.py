@@ -17,5 +17,9 @@ class ModelError(TfxBoostError):
     """A model cannot be found, read, converted or exported."""
 
 
+class DeviceError(TfxBoostError):
+    """A GPU is absent, too small or at fault."""
+
+
 class GateError(TfxBoostError):
     """A gate refused the data, in a pipeline that has no registry to record the refusal."""

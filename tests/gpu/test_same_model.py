@@ -62,6 +62,7 @@ CASES = {
     "monotone": (Task("tweedie"), {"monotone": {"a": 1, "b": -1}}),
     "pruned": (SQUARED, PRUNED | ONE_ROUND),
     "stopped": (Task("quantile"), {"early_stopping": True, "quantile": 0.8}),
+    "stopped classes": (SOFTMAX, {"early_stopping": True, "max_depth": sized(1, 5)}),
     "forest": (LOGISTIC, {"learner": "random_forest", "max_depth": sized(2, 14)}),
     "ranking": (Task("lambdarank"), {"early_stopping": True}),
     "own loss": (SQUARED, {"loss": "tests.gpu.test_same_model.asymmetric"}),
@@ -89,7 +90,7 @@ def tiny_limits(monkeypatch):
 def test_every_way_to_train(case):
     task, settings = CASES[case]
     rows = mixed_rows(ROWS, task)
-    if case in ("leaf", "stopped", "diagonal"):
+    if case in ("leaf", "stopped", "stopped classes", "diagonal"):
         rows = replace(rows, weight=np.arange(ROWS) % 7 * 0.3)
     if case == "leaf":
         rows = replace(rows, offset=np.linspace(-1, 1, ROWS))

@@ -6,6 +6,7 @@ from tests.support.commands import tfx_boost
 from tests.support.tables import customers, run, save, write_config
 from tfx_boost.config.loading import load_config
 from tfx_boost.errors import ConfigError
+from tfx_boost.kubeflow.compiler import compile_pipeline
 from tfx_boost.kubeflow.contract import check_paths_outlive_pods, decode_config, encode_config
 from tfx_boost.serving.layout import ENSEMBLE_FILE, complete_versions
 
@@ -41,6 +42,30 @@ def test_every_step_has_its_resources_volumes_and_secrets(compiled):
     extras = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"]
     assert extras.keys() == executors.keys()
     assert all(len(fields) == 3 for fields in extras.values())
+
+
+def gpus_by_step(tmp_path, *overrides):
+    trainer = {"device": "cuda", "workers": 2}
+    config = load_config(cluster_config(tmp_path, trainer=trainer, tuner={"trials": 2}), overrides)
+    compile_pipeline(config, tmp_path / "pipeline.yaml")
+    spec = next(yaml.safe_load_all((tmp_path / "pipeline.yaml").read_text()))
+    steps = spec["deploymentSpec"]["executors"].items()
+    asked = {name: step["container"]["resources"].get("accelerator") for name, step in steps}
+    # The fields that every backend reads.
+    return {name: (one["type"], int(one["count"])) for name, one in asked.items() if one}
+
+
+def test_only_the_steps_that_train_get_gpus(tmp_path):
+    assert gpus_by_step(tmp_path) == {
+        "exec-trainer": ("nvidia.com/gpu", 2),
+        "exec-tuner": ("nvidia.com/gpu", 1),
+    }
+    asked = ["kubeflow.resources.Trainer.gpus=4", "kubeflow.resources.default.gpu_type=NVIDIA_L4"]
+    assert gpus_by_step(tmp_path, *asked, "trainer.device=cpu") == {
+        "exec-trainer": ("NVIDIA_L4", 4)
+    }
+    with pytest.raises(ConfigError, match="it needs 2"):
+        gpus_by_step(tmp_path, "kubeflow.resources.Trainer.gpus=1")
 
 
 def test_first_run_no_new_data_new_data_and_a_refused_model(compiled, tmp_path):

@@ -4,6 +4,7 @@ No runner has a clean early exit. So a node that stops the run leaves a marker i
 each node that finds one in an input only hands it on.
 """
 
+import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -62,6 +63,8 @@ class Executor(base_executor.BaseExecutor, Generic[Settings]):
         output_dict: dict[str, list[types.Artifact]],
         exec_properties: dict[str, Any],
     ) -> None:
+        # In a user's own pipeline TensorFlow may see the GPUs. It must leave room for the trees.
+        os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
         self.started = time.perf_counter()
         listener().started(self.NAME)
         inputs, outputs = _unpack(input_dict), _unpack(output_dict)

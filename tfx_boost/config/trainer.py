@@ -18,6 +18,9 @@ Objective = Literal[
     "lambdarank",
 ]
 
+OF_THE_MACHINE = {"device", "n_threads", "workers", "checkpoint_seconds"}
+"""The settings that have no bearing on the model."""
+
 
 class TrainerSettings(Section):
     """How the trees are grown. A setting that is left at null is chosen from the data."""

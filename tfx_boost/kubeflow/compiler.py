@@ -11,8 +11,10 @@ from typing import Any
 
 from kfp import compiler, dsl
 
-from tfx_boost.config.kubeflow import KubeflowSettings, Resources
+from tfx_boost.config.kubeflow import Resources
 from tfx_boost.config.pipeline import Config
+from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.errors import ConfigError
 from tfx_boost.kubeflow.contract import (
     METRICS_OUTPUT,
     PAGE_OUTPUT,
@@ -39,7 +41,7 @@ def compile_pipeline(config: Config, out: Path) -> None:
                 for key, channel in node.inputs.items()
             }
             tasks[node.id] = _component(node, config, defaults)(**inputs, **parameters)
-            _configure(tasks[node.id], node.id, config.kubeflow)
+            _configure(tasks[node.id], node.id, config)
 
     types = {name: type(default) for name, default in defaults.items()}
     pipeline = dsl.pipeline(
@@ -83,7 +85,18 @@ def _declared(
     return function
 
 
-def _configure(task: dsl.PipelineTask, step: str, settings: KubeflowSettings) -> None:
+def _count_gpus(step: str, asked: int | None, trainer: TrainerSettings) -> int:
+    needed = {"Trainer": trainer.workers, "Tuner": 1}.get(step, 0) * (trainer.device == "cuda")
+    if asked is not None and asked < needed:
+        raise ConfigError(
+            f"`kubeflow.resources` gives the {step} {asked} GPUs, but with `trainer.device: cuda` "
+            f"it needs {needed}. Raise `gpus`, or leave it out."
+        )
+    return needed if asked is None else asked
+
+
+def _configure(task: dsl.PipelineTask, step: str, config: Config) -> None:
+    settings = config.kubeflow
     # Kubeflow's cache does not look into files, so a cached step would serve old data for ever.
     task.set_caching_options(False).set_display_name(step)
     by_step: dict[Any, Resources] = settings.resources
@@ -92,6 +105,9 @@ def _configure(task: dsl.PipelineTask, step: str, settings: KubeflowSettings) ->
         task.set_cpu_request(cpu).set_cpu_limit(cpu)
     if memory := own.memory or default.memory:
         task.set_memory_request(memory).set_memory_limit(memory)
+    if gpus := _count_gpus(step, default.gpus if own.gpus is None else own.gpus, config.trainer):
+        task.set_accelerator_type(own.gpu_type or default.gpu_type or "nvidia.com/gpu")
+        task.set_accelerator_limit(gpus)
     for variable, value in settings.env.items():
         task.set_env_variable(variable, value)
 

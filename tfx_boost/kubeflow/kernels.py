@@ -18,6 +18,9 @@ _CASES: list[tuple[Task, dict[str, Any]]] = [
     (Task("softmax", 3), {"growth": "layer", "multiclass": "full"}),
     (Task("softmax", 3), {"learner": "random_forest"}),
     (Task("quantile"), {"max_depth": 6, "pruning": "post"}),
+    (Task("absolute"), {}),
+    (Task("huber"), {}),
+    (Task("poisson"), {}),
     (Task("lambdarank"), {"early_stopping": True}),
 ]
 

@@ -8,19 +8,20 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from tfx_boost.transform.devices import hide_gpus
+
 
 @contextlib.contextmanager
 def importing_quickly() -> Iterator[None]:
     """For tfx-boost's own imports. Whatever is imported after the block is imported in full."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    # Trees and look-ups gain nothing from a GPU, and TensorFlow would claim all of its memory.
-    os.environ.setdefault("CUDA_VISIBLE_DEVICES", "-1")
     # Imports make a million objects that all stay alive, so collecting them only costs time.
     gc.disable()
     try:
         # TensorFlow preloads Keras through this module if it can, which is a third of its import.
         with _standing_in("keras.src.optimizers", None):
             importlib.import_module("tensorflow")
+        hide_gpus()
         # TFX's runner takes one constant from the first, and we take messages from the second.
         with _without_init("tfx.components"), _without_init("tensorflow_model_analysis"):
             yield

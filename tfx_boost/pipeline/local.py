@@ -13,6 +13,7 @@ from tfx_boost.pipeline.imports import importing_quickly
 from tfx_boost.registry.baseline import open_registry, start_run
 from tfx_boost.registry.outcome import Outcome, nothing_new_outcome
 from tfx_boost.serving.fresh_process import FreshProcess
+from tfx_boost.trainer.gpu.availability import require_gpus
 
 
 def outcome_without_running(config: Config) -> Outcome | None:
@@ -25,6 +26,8 @@ def outcome_without_running(config: Config) -> Outcome | None:
 
 def run_locally(config: Config, listener: Listener) -> Outcome | None:
     """None if the runner ran nothing, as under `tfx pipeline create`, which only records it."""
+    if config.trainer.device == "cuda":
+        require_gpus(config.trainer.workers)
     FreshProcess.start_early()
     listener.started("Loading TFX")
     with importing_quickly():

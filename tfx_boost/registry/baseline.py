@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 import tfx_boost
 from tfx_boost.config.pipeline import Config
+from tfx_boost.config.trainer import OF_THE_MACHINE
 from tfx_boost.errors import DataError
 from tfx_boost.registry.record import Standing
 from tfx_boost.registry.registry import MODEL, Registry
@@ -25,7 +26,7 @@ _NO_BEARING_ON_THE_MODEL: dict[str, Any] = {
     **dict.fromkeys(("name", "output", "serving", "registry", "schedule", "kubeflow"), True),
     "data": {"path", "eval_path"},
     "validation": {"schema_path"},
-    "trainer": {"n_threads", "workers", "checkpoint_seconds"},
+    "trainer": OF_THE_MACHINE,
     "retraining": {"settle_seconds", "keep_versions", "keep_artifacts"},
     "beam_args": True,
 }

@@ -15,6 +15,7 @@ from tfx_boost.serving.targets import labelled_batch
 from tfx_boost.tables.arrays import read_ahead
 from tfx_boost.tables.examples import labelled, read_info, read_split
 from tfx_boost.tables.shards import read_shard
+from tfx_boost.transform.devices import hide_gpus
 from tfx_boost.transform.feature_graph import FeatureGraph, table_transform
 from tfx_boost.transform.plan import read_plan
 
@@ -90,4 +91,5 @@ def open_shard(
     rank: int, size: int, examples: str, transform_graph: str, positions: bool
 ) -> TrainingRows:
     """What a training job calls on each worker."""
+    hide_gpus()
     return TrainingRows(Path(examples), Path(transform_graph), None, positions, (rank, size))

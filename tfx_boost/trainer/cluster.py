@@ -1,14 +1,14 @@
 """What workers compute together. All of it is built on one operation: summing integers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.trainer.jit import float64_bits, float64_from_bits, kernel
+from tfx_boost.trainer.jit import float64_bits, float64_from_bits, inlined, kernel
 
-_EXPONENTS = 2048
+EXPONENTS = 2048
 _LOW_BITS = 26
 
 
@@ -55,36 +55,39 @@ class Cluster:
 
     def total(self, values: np.ndarray) -> float:
         """The sum of every worker's `values`, the same in whatever order they come."""
-        return self.total_of([exact_sum(values)])
+        mantissas = np.zeros((EXPONENTS, 2), np.int64)
+        _add_by_exponent(np.ascontiguousarray(values, np.float64).ravel(), mantissas)
+        return self.total_by_exponent(mantissas)
 
-    def total_of(self, exact_sums: Sequence[NDArray[np.int64]]) -> float:
-        return _combine(self.reduce(sum(exact_sums[1:], exact_sums[0])))
+    def total_by_exponent(self, mantissas: NDArray[np.int64]) -> float:
+        """Like `total`, from the sums of what `split_float` makes of the values."""
+        return _combine(self.reduce(mantissas))
 
 
 ALONE = Cluster()
 
 
-def exact_sum(values: np.ndarray) -> NDArray[np.int64]:
-    """The sum of the mantissas for each exponent. Such sums add up without rounding."""
-    mantissas = np.zeros((_EXPONENTS, 2), np.int64)
-    _add_by_exponent(np.ascontiguousarray(values, np.float64).ravel(), mantissas)
-    return mantissas
+@inlined
+def split_float(value: float) -> tuple[int, int, int]:
+    """Its exponent, and two parts of its signed mantissa that are small enough to add up."""
+    bits = float64_bits(value)
+    sign, mantissa = (bits >> 63) | 1, (bits & (2**52 - 1)) | 2**52
+    high, low = mantissa >> _LOW_BITS, mantissa & (2**_LOW_BITS - 1)
+    return (bits >> 52) & (EXPONENTS - 1), sign * high, sign * low
 
 
 @kernel
 def _add_by_exponent(values: np.ndarray, mantissas: np.ndarray) -> None:
     for value in values:
-        bits = float64_bits(value)
-        exponent, sign = (bits >> 52) & (_EXPONENTS - 1), (bits >> 63) | 1
-        mantissa = (bits & (2**52 - 1)) | 2**52
-        mantissas[exponent, 0] += sign * (mantissa >> _LOW_BITS)
-        mantissas[exponent, 1] += sign * (mantissa & (2**_LOW_BITS - 1))
+        exponent, high, low = split_float(value)
+        mantissas[exponent, 0] += high
+        mantissas[exponent, 1] += low
 
 
 @kernel
 def _combine(mantissas: np.ndarray) -> float:
     total = 0.0  # The lowest exponent stands for zero, and the highest for what is not finite.
-    for exponent in range(1, _EXPONENTS - 1):
+    for exponent in range(1, EXPONENTS - 1):
         if mantissas[exponent, 0] or mantissas[exponent, 1]:
             mantissa = mantissas[exponent, 0] * 2.0**_LOW_BITS + mantissas[exponent, 1]
             total += mantissa * 2.0**-52 * float64_from_bits(exponent << 52)

@@ -67,7 +67,13 @@ def train(
     data = prepare(
         batches, features, task, settings, classes=classes, base=base, loss=loss, cluster=cluster
     )
-    return fit(data, settings, on_round=on_round, checkpoints=checkpoints)
+    training = fit(data, settings, on_round=on_round, checkpoints=checkpoints)
+    if settings.device == "cuda":
+        from tfx_boost.trainer.gpu.memory import new_stream
+
+        del data
+        new_stream().release()
+    return training
 
 
 def fit(

@@ -41,8 +41,8 @@ class Booster:
         rows, task, targets = data.rows, data.goal.task, data.targets
         self.recipe, self._cluster = recipe, rows.cluster
         if held_out is not None:
-            weight = np.where(held_out, 0.0, 1.0 if targets.weight is None else targets.weight)
-            targets = replace(targets, weight=weight)
+            kept = np.where(held_out, 0.0, 1.0 if targets.weight is None else targets.weight)
+            targets = replace(targets, weight=kept)
         weight = targets.weight
         self.cover_unit = 1 if weight is None else self._cluster.maximum(weight) / 2**_COVER_BITS
 

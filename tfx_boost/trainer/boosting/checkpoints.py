@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from tfx_boost.config.section import import_function
+from tfx_boost.config.trainer import OF_THE_MACHINE
 from tfx_boost.trainer.boosting.booster import Booster, GrownTree
 from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.grower.tree import Tree, join_trees
@@ -131,9 +132,7 @@ class Saver:
             digest.update(path.read_bytes())
         if loss := self._recipe.settings.loss:
             digest.update(inspect.getsource(sys.modules[import_function(loss).__module__]).encode())
-        settings = self._recipe.as_settings().model_dump_json(
-            exclude={"n_threads", "device", "checkpoint_seconds"}
-        )
+        settings = self._recipe.as_settings().model_dump_json(exclude=OF_THE_MACHINE)
         digest.update(f"{settings} {self._data.goal.task} {len(self._boosters)}".encode())
         everyone = self._cluster.gather(np.frombuffer(digest.digest(), np.int64))
         return f"{_NAME}-{hashlib.sha256(everyone.data).hexdigest()[:32]}-{self._cluster.rank}"

@@ -1,7 +1,8 @@
 """Every row's margins, shape (outputs, rows), as the trees are added."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy import ceil
@@ -10,25 +11,35 @@ from numpy.typing import NDArray
 from tfx_boost.model.threads import run_ranges
 from tfx_boost.trainer.grower.grower import Grower
 from tfx_boost.trainer.jit import inlined, kernel
+from tfx_boost.trainer.losses.loss import Loss
 
 _PART_ROWS = 2**17
 
 
-class Margins(Protocol):
+class Margins(ABC):
     """Its users may run on several threads, if each adds to other outputs."""
 
+    @abstractmethod
     def read(self) -> NDArray[np.float64]: ...
 
+    @abstractmethod
     def write(self, values: NDArray[np.float64]) -> None: ...
 
+    @abstractmethod
     def watch(self, rows: NDArray[np.intp]) -> Callable[[], NDArray[np.float64]]:
-        """A function that returns the margins which these rows then have, until its next call."""
+        """A function that returns the margins which these rows then have."""
 
+    def watch_loss(self, rows: NDArray[np.intp], loss: Loss) -> Callable[[], float]:
+        """A function that returns the weighted sum of `loss`, which is over these rows."""
+        margins = self.watch(rows)
+        return lambda: loss.targets.total(loss.values(margins()))
+
+    @abstractmethod
     def add(self, grower: Any, steps: np.ndarray, output: int) -> NDArray[np.int64]:
         """Add to each row's margins the `steps` of its leaf. Return the leaves' covers."""
 
 
-class CpuMargins:
+class CpuMargins(Margins):
     def __init__(
         self, start: np.ndarray, weight: np.ndarray | None, cover_unit: float, n_threads: int
     ) -> None:

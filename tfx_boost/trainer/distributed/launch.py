@@ -13,6 +13,7 @@ from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.distributed.hosts import Hosts
 from tfx_boost.trainer.distributed.job import Job, Shard, announce, serve
 from tfx_boost.trainer.distributed.processes import Child
+from tfx_boost.trainer.gpu.availability import own_gpu, require_gpus
 from tfx_boost.trainer.training import Training
 
 _joined: list[Cluster] = []
@@ -63,13 +64,16 @@ def run_job(job: Job, all_rows: Shard | None = None, on_round: Progress | None =
     n_threads = job.settings.n_threads or max(thread_count() // n_workers, 1)
     settings = job.settings.model_copy(update={"n_threads": n_threads})
     job = job.model_copy(update={"settings": settings})
-    with local_workers(n_workers) as cluster:
+    on_gpus = settings.device == "cuda"
+    if on_gpus:
+        require_gpus(n_workers)
+    with local_workers(n_workers, on_gpus) as cluster:
         announce(cluster, job)
         return job.run(cluster, on_round=on_round)
 
 
 @contextlib.contextmanager
-def local_workers(size: int) -> Iterator[Cluster]:
+def local_workers(size: int, on_gpus: bool) -> Iterator[Cluster]:
     """This process and `size - 1` children.
 
     They do not use tf.distribute, whose servers take requests from anyone who can reach them.
@@ -78,7 +82,9 @@ def local_workers(size: int) -> Iterator[Cluster]:
     with contextlib.ExitStack() as stack:
         children = []
         for rank in range(1, size):
-            child = Child(f"worker {rank}", module, rank, size, environment={})
+            child = Child(
+                f"worker {rank}", module, rank, size, environment=own_gpu(rank) if on_gpus else {}
+            )
             children.append(stack.enter_context(contextlib.closing(child)))
 
         def reduce(values: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -3,9 +3,9 @@
 import importlib.metadata
 import os
 
-from tfx_boost.errors import ConfigError
+from tfx_boost.errors import DeviceError
 
-_OLDEST = (7, 5)
+_INSTALL = "In a clone of tfx-boost, run: pip install '.[cuda]'."
 _OTHERWISE = "Or set device to 'cpu', which gives the same model."
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
@@ -15,29 +15,38 @@ def require_gpus(n_workers: int) -> None:
     try:
         importlib.metadata.version("numba-cuda")
     except importlib.metadata.PackageNotFoundError:
-        raise _refusal(
-            "the extra 'cuda' is not installed. In a clone of tfx-boost: pip install '.[cuda]'."
-        ) from None
+        raise _refusal(f"the extra 'cuda' is not installed. {_INSTALL}") from None
     from numba import cuda
 
     if cuda.config.ENABLE_CUDASIM:
         return
+    from cuda.bindings import driver
+
     try:
-        n_gpus = len(cuda.gpus)
-    except cuda.CudaSupportError as error:
-        raise _refusal(_without_gpu(str(error))) from None
-    if n_gpus < n_workers:
+        status = driver.cuInit(0)[0]
+    except RuntimeError:
         raise _refusal(
-            f"{n_workers} workers need a GPU each, and this process sees {n_gpus}{_limit()}. "
-            "Use fewer workers."
-        )
-    capability = cuda.get_current_device().compute_capability
-    if capability < _OLDEST:
+            "there is no NVIDIA driver. Install one, and check that `nvidia-smi` lists the GPU. "
+            "A container needs `--gpus all`, and a Kubeflow step `gpus` in `kubeflow.resources`."
+        ) from None
+    if status:
         raise _refusal(
-            "the GPU has compute capability {}.{}. Use one with {}.{} or more.".format(
-                *capability, *_OLDEST
-            )
+            f"the NVIDIA driver offers no GPU ({status.name}){_limit()}. "
+            "Check what `nvidia-smi` lists."
         )
+    offered, needed = driver.cuDriverGetVersion()[1] // 1000, driver.CUDA_VERSION // 1000
+    if offered < needed:
+        raise _refusal(f"the driver is for CUDA {offered}. Install one for CUDA {needed}.")
+    if len(cuda.gpus) < n_workers:
+        raise _refusal(
+            f"{n_workers} workers need a GPU each, and this process sees {len(cuda.gpus)}"
+            f"{_limit()}. Use fewer workers."
+        )
+    major, minor = cuda.get_current_device().compute_capability
+    if (major, minor) < (7, 5):
+        raise _refusal(f"the GPU's compute capability is {major}.{minor}. Use one of 7.5 or more.")
+    if not cuda.is_available():
+        raise _refusal(f"NVIDIA's compiler is missing. {_INSTALL}")
 
 
 def own_gpu(rank: int) -> dict[str, str]:
@@ -46,18 +55,9 @@ def own_gpu(rank: int) -> dict[str, str]:
     return {_VISIBLE: visible.split(",")[rank].strip() if visible else str(rank)}
 
 
-def _without_gpu(cause: str) -> str:
-    if "NO_DEVICE" in cause:
-        return f"the NVIDIA driver finds no GPU{_limit()}. Check what `nvidia-smi` lists."
-    return (
-        "the NVIDIA driver cannot be loaded. Install it, and check that `nvidia-smi` lists the "
-        "GPU. A container needs `--gpus`, and a Kubeflow step `gpus` in `kubeflow.resources`."
-    )
-
-
 def _limit() -> str:
     return f", with {_VISIBLE}={os.environ[_VISIBLE]!r}" if _VISIBLE in os.environ else ""
 
 
-def _refusal(reason: str) -> ConfigError:
-    return ConfigError(f"The device is 'cuda', but {reason} {_OTHERWISE}")
+def _refusal(reason: str) -> DeviceError:
+    return DeviceError(f"The device is 'cuda', but {reason} {_OTHERWISE}")

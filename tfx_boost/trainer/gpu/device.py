@@ -45,7 +45,7 @@ class Gpu:
         n_blocks, width, stride = cut_into_blocks(n_columns)
         is_there = isinstance(bins, GpuBins)
         other_bytes = self._other_row_bytes(targets, n_outputs)
-        require_room(stream, bins.shape, other_bytes, held=is_there * n_columns * n_rows)
+        require_room(stream, (n_columns, n_rows), other_bytes, held=is_there * n_columns * n_rows)
         by_column = bins.on_gpu if isinstance(bins, GpuBins) else upload(stream, bins)
         by_row = stream.empty((n_blocks, n_rows, max(stride // 8, 1)), np.uint64)
         stream.bind(transpose, blocks_for(stream, n_rows), by_column, width, by_row)()

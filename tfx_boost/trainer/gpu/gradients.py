@@ -1,7 +1,6 @@
 """Runs the CPU's passes over the rows on a GPU, with a block as the team for each run of rows."""
 
 import functools
-import types
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from tfx_boost.trainer.boosting.gradients import Gradients
 from tfx_boost.trainer.gpu.compiling import Kernel, gpu_kernel
 from tfx_boost.trainer.gpu.margins import GpuMargins
 from tfx_boost.trainer.gpu.memory import Mailbox, blocks_for, new_stream, upload, zeros
-from tfx_boost.trainer.gpu.porting import port
+from tfx_boost.trainer.gpu.porting import port, specialize
 from tfx_boost.trainer.gpu.stream import Operation
 from tfx_boost.trainer.gpu.team import block_share
 from tfx_boost.trainer.grower.words import quantize, weigh
@@ -69,7 +68,7 @@ class GpuGradients(Gradients):
         loss, stream, margins = self._loss, self._stream, self._margins.values
         if isinstance(loss, Pointwise):
             kernel = pointwise_kernel(loss.derivative)
-            return [stream.bind(kernel, n_blocks, label, margins, float(loss.parameter), pairs)]
+            return [stream.bind(kernel, n_blocks, label, margins, loss.parameter, pairs)]
         if isinstance(loss, Softmax):
             shape = len(margins) + 1, softmax_rows.threads
             n_blocks = min(n_blocks, _SHARES_BYTES // (8 * shape[0] * shape[1]) + 1)
@@ -100,7 +99,7 @@ class GpuGradients(Gradients):
 
 
 _softmax, _sample, _weigh, _quantize = map(port, (derive_softmax, sample_weights, weigh, quantize))
-_derivative: Any = None
+_shared: Any = None
 
 
 def _pointwise_rows(
@@ -108,16 +107,12 @@ def _pointwise_rows(
 ) -> None:
     start, stop = block_share(len(label))
     own_pairs = pairs[0][2 * start : 2 * stop]
-    _derivative(label[start:stop], margins[0][start:stop], parameter, own_pairs)
+    _shared(label[start:stop], margins[0][start:stop], parameter, own_pairs)
 
 
 @functools.cache
 def pointwise_kernel(derivative: Any) -> Kernel:
-    # As a global, since Numba cannot cache a kernel that closes over a function.
-    names = globals() | {"_derivative": port(derivative)}
-    function = types.FunctionType(_pointwise_rows.__code__, names)
-    function.__qualname__ = _pointwise_rows.__name__ + derivative.__name__
-    return gpu_kernel()(function)
+    return specialize(_pointwise_rows, derivative)
 
 
 @gpu_kernel()

@@ -111,7 +111,7 @@ def _add_rows(
     shift: int,
     mask: int,
     cells: np.ndarray,
-) -> int:
+) -> np.int64:
     """A thread takes eight of a row's columns. Return this thread's share of the idle rows.
 
     With fewer than 32 columns a warp takes more rows, and sums them in copies of the histogram.
@@ -146,7 +146,7 @@ def _add_rows(
                 cuda.atomic.add(cells, cell, hessian)
                 cuda.atomic.add(cells[BLOCK_COLUMNS:], cell, gradient)
         at = np.int32(at + _ROWS_IN_FLIGHT * stride)
-    return n_idle if part == 0 else 0
+    return np.int64(n_idle if part == 0 else 0)
 
 
 @device_function

@@ -7,13 +7,16 @@ import numpy as np
 from numba import cuda
 from numpy.typing import NDArray
 
-from tfx_boost.trainer.boosting.margins import cover_of
+from tfx_boost.trainer.boosting.margins import Margins, cover_of
 from tfx_boost.trainer.gpu.compiling import THREADS, device_function, gpu_kernel
 from tfx_boost.trainer.gpu.grower import GpuGrower
 from tfx_boost.trainer.gpu.leaves import ROWS_IN_FLIGHT
+from tfx_boost.trainer.gpu.measuring import measuring
 from tfx_boost.trainer.gpu.memory import Mailbox, blocks_for, download, new_stream, upload
 from tfx_boost.trainer.gpu.porting import port
+from tfx_boost.trainer.gpu.stream import Operation
 from tfx_boost.trainer.gpu.team import block_share, each, meet
+from tfx_boost.trainer.losses.loss import Loss
 
 _SHARED_NODES = 1024
 _LOW_BITS = 15
@@ -24,7 +27,7 @@ class _Target(NamedTuple):
     output: np.ndarray
 
 
-class GpuMargins:
+class GpuMargins(Margins):
     def __init__(self, start: np.ndarray, weight: Any, cover_unit: float) -> None:
         self._stream = stream = new_stream()
         self._weight, self._per_weight = weight, 1 / cover_unit
@@ -45,20 +48,29 @@ class GpuMargins:
         self._stream.wait()
 
     def watch(self, rows: NDArray[np.intp]) -> Callable[[], NDArray[np.float64]]:
-        stream, shape = self._stream, (len(self.values), len(rows))
-        there, places = stream.empty(shape, np.float64), upload(stream, rows)
-        here, n_blocks = stream.pinned(shape, np.float64), blocks_for(stream, 32 * len(rows))
-        gathering = stream.record(
-            stream.bind(gather, n_blocks, self.values, places, there),
-            lambda: stream.copy(here, there),
-        )
+        gathering, margins = self._gathering(rows)
+        run = self._stream.record(gathering)
 
         def take() -> NDArray[np.float64]:
-            gathering()
-            stream.wait()
-            return here
+            run()
+            return download(self._stream, margins)
 
         return take
+
+    def watch_loss(self, rows: NDArray[np.intp], loss: Loss) -> Callable[[], float]:
+        if loss.value_kernel is None:
+            return super().watch_loss(rows, loss)
+        measure = measuring(self._stream, loss, *self._gathering(rows))
+        return lambda: loss.targets.cluster.total_by_exponent(measure())
+
+    def _gathering(self, rows: NDArray[np.intp]) -> tuple[Operation, Any]:
+        """An operation that copies these rows' margins, and the array that it fills."""
+        stream = self._stream
+        out, n_blocks = (
+            stream.empty((len(self.values), len(rows)), np.float64),
+            blocks_for(stream, 32 * len(rows)),
+        )
+        return stream.bind(gather, n_blocks, self.values, upload(stream, rows), out), out
 
     def add(self, grower: GpuGrower, steps: np.ndarray, output: int) -> NDArray[np.int64]:
         if grower not in self._adders:

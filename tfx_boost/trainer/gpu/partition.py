@@ -60,7 +60,7 @@ def _vote(
     order: np.ndarray,
     rows: np.ndarray,
     sides: np.ndarray,
-) -> tuple[int, int]:
+) -> tuple[np.int64, np.int64]:
     """Fetch this thread's `rows`, note the warp's lanes on each of the `sides`, and count them."""
     values = cuda.local.array(_THREAD_ROWS, np.uint32)
     listed, bins, last = order[parent.depth & 1], by_column[parent.column], parent.stop - 1
@@ -70,7 +70,7 @@ def _vote(
         rows[turn] = listed[at] if parent.depth else at
     for turn in range(_THREAD_ROWS):
         values[turn] = bins[rows[turn]]
-    is_kept = (1 << min(max(last - first + WARP, 0) // WARP, _THREAD_ROWS)) - 1
+    is_kept = np.int64(1 << min(max(last - first + WARP, 0) // WARP, _THREAD_ROWS)) - 1
     if parent.depth == 0 and header.drops_idle:
         for turn in range(_THREAD_ROWS):
             is_kept &= ~(np.int64(words[header.channel, rows[turn]] == 0) << turn)

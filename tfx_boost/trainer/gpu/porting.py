@@ -3,6 +3,7 @@
 import ast
 import inspect
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numba import types
 from numba.extending import is_jitted
 
 from tfx_boost.trainer.gpu import team
-from tfx_boost.trainer.gpu.compiling import SIMULATED, device_function
+from tfx_boost.trainer.gpu.compiling import SIMULATED, Kernel, device_function, gpu_kernel
 
 
 def port(function: Any, **twins: Any) -> Any:
@@ -28,6 +29,16 @@ def port(function: Any, **twins: Any) -> Any:
     module = ast.fix_missing_locations(_RoundedProducts().visit(module))
     exec(compile(module, original.__code__.co_filename, "exec"), names)
     return device_function(names[original.__name__])
+
+
+def specialize(template: Callable[..., None], function: Any) -> Kernel:
+    """`template` as a kernel in which the global `_shared` is a CPU kernel's port.
+
+    A closure would be plainer, but Numba cannot cache one that holds a function.
+    """
+    copy = FunctionType(template.__code__, template.__globals__ | {"_shared": port(function)})
+    copy.__qualname__ = template.__name__ + function.__name__
+    return gpu_kernel()(copy)
 
 
 class _RoundedProducts(ast.NodeTransformer):
@@ -53,10 +64,11 @@ class _RoundedProducts(ast.NodeTransformer):
 
 
 def _product(left: ast.expr, right: ast.expr) -> ast.Call:
-    return ast.Call(ast.Name("_multiply", ast.Load()), [left, right], [])
+    return ast.Call(ast.Name("multiply", ast.Load()), [left, right], [])
 
 
-def _multiply(left: Any, right: Any) -> Any:
+def multiply(left: Any, right: Any) -> Any:
+    """In a device function, a product that is rounded before it is used."""
     return left * right
 
 
@@ -69,7 +81,7 @@ def _choose_multiplication(left: Any, right: Any) -> Callable[..., Any]:
 
 
 _TWINS: dict[str, Any] = {
-    "_multiply": _multiply,
+    "multiply": multiply,
     # CUDA's own treat NaN and a negative zero otherwise.
     "max": device_function(lambda one, other: other if other > one else one),
     "min": device_function(lambda one, other: other if other < one else one),
@@ -84,5 +96,5 @@ if not SIMULATED:
     from numba.cuda import libdevice
     from numba.cuda.extending import overload
 
-    overload(_multiply, target="cuda", strict=False)(_choose_multiplication)
+    overload(multiply, target="cuda", strict=False)(_choose_multiplication)
     _TWINS.update(rint=libdevice.rint, ceil=libdevice.ceil)

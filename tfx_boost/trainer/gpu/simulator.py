@@ -20,6 +20,9 @@ class SimulatedStream(Stream):
     def __init__(self) -> None:
         self.n_processors = 1
 
+    def release(self) -> None:
+        pass
+
     def free_bytes(self) -> int:
         return _MEMORY
 

@@ -13,7 +13,7 @@ from numba import cuda
 from numba.cuda.cudadrv.driver import CudaAPIError
 from numpy.typing import DTypeLike
 
-from tfx_boost.errors import TfxBoostError
+from tfx_boost.errors import DeviceError
 from tfx_boost.trainer.gpu.compiling import Kernel
 
 Operation = Callable[[], object]
@@ -21,10 +21,6 @@ Operation = Callable[[], object]
 
 _NUMBA = threading.Lock()
 """Numba neither loads a kernel nor frees memory safely on two threads at once."""
-
-
-class GpuError(TfxBoostError):
-    """The driver failed, or the GPU's memory is full."""
 
 
 class Stream:
@@ -36,11 +32,14 @@ class Stream:
         weakref.finalize(self, driver.cuStreamDestroy, self._handle)
         self.n_processors = cuda.get_current_device().MULTIPROCESSOR_COUNT
 
-    def free_bytes(self) -> int:
-        context = cuda.current_context()
+    def release(self) -> None:
+        """Free the arrays that are no longer used, which Numba would put off."""
         with _NUMBA:
-            context.deallocations.clear()
-        return context.get_memory_info().free
+            cuda.current_context().deallocations.clear()
+
+    def free_bytes(self) -> int:
+        self.release()
+        return cuda.current_context().get_memory_info().free
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
         self._enter()
@@ -48,7 +47,7 @@ class Stream:
             return cuda.device_array(shape, dtype)
         except CudaAPIError as error:
             size = math.prod(shape) * np.dtype(dtype).itemsize
-            raise GpuError(
+            raise DeviceError(
                 f"The GPU has no room for another {size / 2**30:.2f} GiB ({error.msg}). Stop other "
                 "programs on it, share the rows among more workers, or set device to 'cpu'."
             ) from None
@@ -56,7 +55,7 @@ class Stream:
     def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
         """Memory of the host's that a recorded copy may use."""
         self._enter()
-        return np.asarray(cuda.pinned_array(shape, dtype)) if all(shape) else np.empty(shape, dtype)
+        return np.asarray(cuda.pinned_array(shape, dtype))
 
     def clear(self, array: Any) -> None:
         if array.nbytes:
@@ -122,7 +121,7 @@ def _address(array: Any) -> int:
 
 def _checked(result: tuple[Any, ...]) -> Any:
     if result[0]:
-        raise GpuError(
+        raise DeviceError(
             f"The GPU failed with {result[0].name}. Check it with `nvidia-smi`, or set device to "
             "'cpu', which gives the same model."
         )

@@ -42,7 +42,7 @@ def raise_to(peaks: np.ndarray, index: int, value: int) -> None:
 
 
 @device_function
-def sum_warps(value: int) -> tuple[int, int]:
+def sum_warps(value: int) -> tuple[np.int64, np.int64]:
     """Of a value that each warp's lanes agree on, the earlier warps' sum and that of all."""
     values, own = cuda.shared.array(0, types.int64), cuda.threadIdx.x // WARP
     meet()

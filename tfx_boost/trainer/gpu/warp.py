@@ -57,7 +57,7 @@ def share(length: int) -> tuple[int, int]:
 
 
 @device_function
-def scan(value: int) -> tuple[int, int]:
+def scan(value: int) -> tuple[np.int64, np.int64]:
     """The sum of the earlier lanes' values, and that of all."""
     running = np.int64(value)
     for level in range(_LEVELS):
@@ -67,7 +67,7 @@ def scan(value: int) -> tuple[int, int]:
 
 
 @device_function
-def total(value: int) -> int:
+def total(value: int) -> np.int64:
     running = np.int64(value)
     for level in range(_LEVELS):
         running += shuffle(running, lane() ^ 1 << level)
@@ -75,7 +75,7 @@ def total(value: int) -> int:
 
 
 @device_function
-def largest(value: int) -> int:
+def largest(value: int) -> np.int64:
     running = np.int64(value)
     for level in range(_LEVELS):
         running = max(running, shuffle(running, lane() ^ 1 << level))

@@ -307,7 +307,7 @@ def describe(
                 left_bins[index >> 6] ^= 1 << (index & 63)
         return
     # Bins that are empty in this node are shared out evenly between the two sides.
-    last = np.int64(MAX_BINS - 1)
+    last: Any = np.int64(MAX_BINS - 1)
     if cut + 1 < n_ranked:
         last = (np.int64(ranked[cut]) + np.int64(ranked[cut + 1]) - 1) >> 1
     split.last_left_bin = last

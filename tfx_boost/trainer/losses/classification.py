@@ -1,10 +1,12 @@
 """The losses of classifiers."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
-from tfx_boost.trainer.jit import exp, kernel
+from tfx_boost.trainer.jit import exp, float64_bits, float64_from_bits, inlined, kernel
 from tfx_boost.trainer.losses.loss import Loss, Pointwise, Targets
 from tfx_boost.trainer.team import each
 
@@ -12,6 +14,7 @@ _LEAST_SHARE = 1e-9
 """Stands in for the share of a class that has no training row."""
 _LEAST_HESSIAN = 1e-16
 _TILE_ROWS = 120
+_LOG_2 = math.log(2)
 
 
 def _log_shares(targets: Targets, n_classes: int) -> NDArray[np.float64]:
@@ -25,14 +28,10 @@ class Logistic(Pointwise):
 
     def __init__(self, targets: Targets) -> None:
         super().__init__(targets, _logistic)
+        self.value_kernel = _log_loss
 
     def best_constant(self) -> NDArray[np.float64]:
         return np.diff(_log_shares(self.targets, 2))
-
-    def values(self, margins: np.ndarray) -> NDArray[np.float64]:
-        values = np.empty(margins.shape[1])
-        _log_loss(self.targets.label, np.ascontiguousarray(margins[0]), values)
-        return values
 
 
 class Softmax(Loss):
@@ -41,7 +40,7 @@ class Softmax(Loss):
 
     def __init__(self, targets: Targets, n_classes: int) -> None:
         super().__init__(targets)
-        self._n_classes = n_classes
+        self._n_classes, self.value_kernel = n_classes, _cross_entropy
 
     def best_constant(self) -> NDArray[np.float64]:
         log_shares = _log_shares(self.targets, self._n_classes)
@@ -50,11 +49,6 @@ class Softmax(Loss):
     def derive(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
         shares = np.empty((self._n_classes + 1, _TILE_ROWS))
         derive_softmax(self.targets.label, margins, pairs, start, stop, shares)
-
-    def values(self, margins: np.ndarray) -> NDArray[np.float64]:
-        margins = margins - margins.max(axis=0)
-        own = margins[self.targets.label.astype(np.intp), np.arange(margins.shape[1])]
-        return np.log(sum(np.exp(margins))) - own
 
 
 @kernel
@@ -67,15 +61,33 @@ def _logistic(label: np.ndarray, margin: np.ndarray, _: float, pairs: np.ndarray
         pairs[2 * row + GRADIENT] = probability - label[row]
 
 
+@inlined
+def _log1p(small: float) -> float:
+    """log(1 + small), from 0 to 1. Unlike libm's it is vectorised, and the same on a GPU."""
+    ratio, series = small / (2 + small), 0.0  # The log is twice its inverse hyperbolic tangent.
+    for power in range(19, 0, -2):
+        series = series * (ratio * ratio) + 2 / power
+    return series * ratio
+
+
 @kernel
-def _log_loss(label: np.ndarray, margin: np.ndarray, values: np.ndarray) -> None:
-    for row in range(len(label)):
-        odds = exp(-abs(margin[row]))
-        # log(1 + odds) is twice the inverse hyperbolic tangent of this, whose series is vectorised.
-        ratio, series = odds / (2 + odds), 0.0
-        for power in range(19, 0, -2):
-            series = series * (ratio * ratio) + 2 / power
-        values[row] = series * ratio + ((margin[row] > 0) - label[row]) * margin[row]
+def _log_loss(label: np.ndarray, margins: np.ndarray, _: float, values: np.ndarray) -> None:
+    for row in each(len(label)):
+        margin = margins[0, row]
+        values[row] = _log1p(exp(-abs(margin))) + ((margin > 0) - label[row]) * margin
+
+
+@kernel
+def _cross_entropy(label: np.ndarray, margins: np.ndarray, _: float, values: np.ndarray) -> None:
+    for row in each(len(label)):
+        top, total = -np.inf, 0.0
+        for output in range(len(margins)):
+            top = max(top, margins[output, row])
+        for output in range(len(margins)):
+            total += exp(margins[output, row] - top)
+        doublings = (float64_bits(total) >> 52) - 1023
+        rest = float64_from_bits(float64_bits(total) - (doublings << 52))
+        values[row] = doublings * _LOG_2 + _log1p(rest - 1) + (top - margins[int(label[row]), row])
 
 
 @kernel

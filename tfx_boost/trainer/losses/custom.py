@@ -1,5 +1,6 @@
 """A loss of the user's own: a function that gives its derivatives, or a TensorFlow loss."""
 
+import contextlib
 import inspect
 import sys
 from collections.abc import Callable
@@ -91,12 +92,18 @@ def as_derivatives(loss: Any, n_outputs: int) -> Derivatives:
     known: list[Derivatives] = []
 
     def derivatives(label: np.ndarray, margin: np.ndarray) -> tuple[Any, Any]:
+        # Whoever wrote a TensorFlow loss has imported TensorFlow. No one else should pay for it.
+        tensorflow = sys.modules.get("tensorflow")
+        # On a GPU it would round otherwise, and claim the memory.
+        with tensorflow.device("CPU") if tensorflow else contextlib.nullcontext():
+            return derive(label, margin)
+
+    def derive(label: np.ndarray, margin: np.ndarray) -> tuple[Any, Any]:
         if known:
             return known[0](label, margin)
         result = None if hasattr(loss, "reduction") else loss(label, margin)
         if isinstance(result, tuple | list) and len(result) == 2:
             return result[0], result[1]
-        # Whoever wrote a TensorFlow loss has imported TensorFlow. No one else should pay for it.
         tensorflow = sys.modules.get("tensorflow")
         if tensorflow is None or (result is not None and not tensorflow.is_tensor(result)):
             raise ConfigError(

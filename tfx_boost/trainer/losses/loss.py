@@ -29,7 +29,7 @@ class Targets:
             )
         return self.cluster.total(values)
 
-    def take(self, rows: NDArray[np.intp] | slice) -> "Targets":
+    def take(self, rows: NDArray[np.intp]) -> "Targets":
         weight, offset = (a if a is None else a[rows] for a in (self.weight, self.offset))
         group = None if self.group is None else self.group[rows]
         return Targets(self.label[rows], weight, offset, group, self.cluster)
@@ -46,6 +46,9 @@ class Loss:
     """If set, a leaf's value is this quantile of its residuals, and not a Newton step."""
     is_row_by_row = True
     """Whether `derive` may be given any range of the rows, on any thread."""
+    value_kernel: Any = None
+    """Computes `values` from the labels, margins and `parameter`, on a CPU or a GPU."""
+    parameter = 0.0
 
     def __init__(self, targets: Targets) -> None:
         self.targets = targets
@@ -61,7 +64,9 @@ class Loss:
 
     def values(self, margins: np.ndarray) -> NDArray[np.float64]:
         """Each row's unweighted loss."""
-        raise NotImplementedError
+        values, margins = np.empty(margins.shape[1]), np.ascontiguousarray(margins, np.float64)
+        self.value_kernel(self.targets.label, margins, self.parameter, values)
+        return values
 
 
 class Pointwise(Loss):
@@ -69,7 +74,7 @@ class Pointwise(Loss):
 
     def __init__(self, targets: Targets, derivative: Any, parameter: float = 0.0) -> None:
         super().__init__(targets)
-        self.derivative, self.parameter = derivative, parameter
+        self.derivative, self.parameter = derivative, float(parameter)
 
     def derive(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
         label, margin = self.targets.label[start:stop], margins[0, start:stop]

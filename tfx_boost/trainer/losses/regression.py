@@ -20,12 +20,10 @@ class Squared(Pointwise):
 
     def __init__(self, targets: Targets) -> None:
         super().__init__(targets, _huber, np.inf)
+        self.value_kernel = _squared_error
 
     def best_constant(self) -> NDArray[np.float64]:
         return np.array([self.targets.total(self.targets.label) / self.targets.total()])
-
-    def values(self, margins: np.ndarray) -> NDArray[np.float64]:
-        return np.square(margins[0] - self.targets.label)
 
 
 class Huber(Pointwise):
@@ -33,15 +31,10 @@ class Huber(Pointwise):
 
     def __init__(self, targets: Targets, delta: float) -> None:
         super().__init__(targets, _huber, delta)
-        self._delta = delta
+        self.value_kernel = _huber_loss
 
     def best_constant(self) -> NDArray[np.float64]:
         return np.array([quantile_of(self.targets.label, self.targets, 0.5)])
-
-    def values(self, margins: np.ndarray) -> NDArray[np.float64]:
-        error = np.abs(margins[0] - self.targets.label)
-        inner = np.minimum(error, self._delta)
-        return inner * (error - inner / 2)
 
 
 def typical_deviation(targets: Targets) -> float:
@@ -55,14 +48,10 @@ class Pinball(Pointwise):
 
     def __init__(self, targets: Targets, quantile: float) -> None:
         super().__init__(targets, _pinball, quantile)
-        self._quantile = self.leaf_quantile = quantile
+        self.leaf_quantile, self.value_kernel = quantile, _pinball_loss
 
     def best_constant(self) -> NDArray[np.float64]:
-        return np.array([quantile_of(self.targets.label, self.targets, self._quantile)])
-
-    def values(self, margins: np.ndarray) -> NDArray[np.float64]:
-        residual = self.targets.label - margins[0]
-        return np.maximum(self._quantile * residual, (self._quantile - 1) * residual)
+        return np.array([quantile_of(self.targets.label, self.targets, self.parameter)])
 
 
 class Absolute(Pinball):
@@ -70,9 +59,7 @@ class Absolute(Pinball):
 
     def __init__(self, targets: Targets) -> None:
         super().__init__(targets, 0.5)
-
-    def values(self, margins: np.ndarray) -> NDArray[np.float64]:
-        return np.abs(margins[0] - self.targets.label)
+        self.value_kernel = _absolute_error
 
 
 class Tweedie(Pointwise):
@@ -82,7 +69,6 @@ class Tweedie(Pointwise):
 
     def __init__(self, targets: Targets, power: float) -> None:
         super().__init__(targets, _tweedie, power)
-        self._power = power
         self.name = "poisson_deviance" if power == 1 else "tweedie_deviance"
 
     def best_constant(self) -> NDArray[np.float64]:
@@ -90,16 +76,18 @@ class Tweedie(Pointwise):
         if targets.offset is None:
             rate = targets.total(targets.label) / targets.total()
         else:
-            scaled = targets.label * np.exp((1 - self._power) * targets.offset)
-            rate = targets.total(scaled) / targets.total(np.exp((2 - self._power) * targets.offset))
+            scaled = targets.label * np.exp((1 - self.parameter) * targets.offset)
+            rate = targets.total(scaled) / targets.total(
+                np.exp((2 - self.parameter) * targets.offset)
+            )
         return np.array([math.log(rate or _LEAST_RATE)])
 
     def values(self, margins: np.ndarray) -> NDArray[np.float64]:
         label, margin = self.targets.label, margins[0]
-        if self._power == 1:
+        if self.parameter == 1:
             log_label = np.log(np.where(label > 0, label, 1))
             return 2 * (label * (log_label - margin - 1) + np.exp(margin))
-        low, high = 1 - self._power, 2 - self._power
+        low, high = 1 - self.parameter, 2 - self.parameter
         fit = np.exp(high * margin) / high - label * np.exp(low * margin) / low
         return 2 * (label**high / (low * high) + fit)
 
@@ -128,3 +116,31 @@ def _tweedie(label: np.ndarray, margin: np.ndarray, power: float, pairs: np.ndar
         expected = exp((2 - power) * margin[row])
         pairs[2 * row + HESSIAN] = (power - 1) * seen + (2 - power) * expected
         pairs[2 * row + GRADIENT] = expected - seen
+
+
+@kernel
+def _squared_error(label: np.ndarray, margins: np.ndarray, _: float, values: np.ndarray) -> None:
+    for row in each(len(label)):
+        values[row] = (margins[0, row] - label[row]) * (margins[0, row] - label[row])
+
+
+@kernel
+def _absolute_error(label: np.ndarray, margins: np.ndarray, _: float, values: np.ndarray) -> None:
+    for row in each(len(label)):
+        values[row] = abs(margins[0, row] - label[row])
+
+
+@kernel
+def _huber_loss(label: np.ndarray, margins: np.ndarray, delta: float, values: np.ndarray) -> None:
+    for row in each(len(label)):
+        error = abs(margins[0, row] - label[row])
+        values[row] = min(error, delta) * (error - 0.5 * min(error, delta))
+
+
+@kernel
+def _pinball_loss(
+    label: np.ndarray, margins: np.ndarray, quantile: float, values: np.ndarray
+) -> None:
+    for row in each(len(label)):
+        residual = label[row] - margins[0, row]
+        values[row] = max(quantile * residual, (quantile - 1) * residual)

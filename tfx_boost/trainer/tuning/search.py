@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.config.trainer import OF_THE_MACHINE, TrainerSettings
 from tfx_boost.config.tuner import TunerSettings
-from tfx_boost.errors import ConfigError
+from tfx_boost.errors import ConfigError, DeviceError
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.task import Task
 from tfx_boost.trainer.tuning.cross_validation import CrossValidation
@@ -19,8 +19,6 @@ from tfx_boost.trainer.tuning.proposals import best_of, propose, trials_of
 from tfx_boost.trainer.tuning.result import Profile, Trial, Tuning
 from tfx_boost.trainer.tuning.space import Values
 from tfx_boost.trainer.tuning.surrogate import Surrogate
-
-_OF_THE_MACHINE = {"n_threads", "device", "workers", "checkpoint_seconds"}
 
 
 def tune(
@@ -58,7 +56,7 @@ def tune(
 
     def settings_of(index: int, values: Values) -> TrainerSettings:
         if index == 0:
-            return log.start.model_copy(update=trainer.model_dump(include=_OF_THE_MACHINE))
+            return log.start.model_copy(update=trainer.model_dump(include=OF_THE_MACHINE))
         return next(kind for kind in kinds if kind.owns(values)).settings(values)
 
     while len(trials) < tuner.trials:
@@ -115,6 +113,8 @@ def _run_trial(
 ) -> Trial:
     try:
         score, fold_scores, n_trees = folds.score(settings_of(values))
+    except DeviceError:
+        raise  # Going on without this trial would end with another model than on a CPU.
     except (ValueError, ArithmeticError, MemoryError) as error:
         return Trial(settings=values, error=str(error) or type(error).__name__)
     if not math.isfinite(score):
@@ -132,7 +132,7 @@ def _profiles(kinds: list[Candidate], trials: list[Trial], best: Trial) -> list[
 
 
 def _portable(settings: TrainerSettings) -> dict[str, Any]:
-    return settings.model_dump(mode="json", exclude=_OF_THE_MACHINE)
+    return settings.model_dump(mode="json", exclude=OF_THE_MACHINE)
 
 
 def _digest(*parts: object) -> str:

@@ -1,0 +1,115 @@
+"""Drivers, cards and their memory. What falls short is said before training, with the remedy."""
+
+import gc
+import importlib.metadata
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from cuda.bindings import driver
+from numba import cuda
+
+from tests.support.commands import command
+from tests.trainer.samples import MIXED, SQUARED, assert_same_model, fit, mixed_rows
+from tests.trainer.shards import make_job
+from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.errors import DeviceError
+from tfx_boost.model.batch import Batch
+from tfx_boost.trainer.distributed import launch
+from tfx_boost.trainer.gpu import simulator
+from tfx_boost.trainer.gpu.availability import own_gpu, require_gpus
+from tfx_boost.trainer.gpu.compiling import SIMULATED
+from tfx_boost.trainer.gpu.memory import new_stream
+
+on_a_card = pytest.mark.skipif(SIMULATED, reason="Needs a card.")
+FIT = """
+from tfx_boost import BoostedTreesRegressor
+BoostedTreesRegressor(device="cuda").fit([[0], [1]], [0, 1])
+"""
+
+
+def test_a_machine_without_a_gpu_or_a_driver():
+    ran = command(sys.executable, "-c", FIT, NUMBA_ENABLE_CUDASIM="0", CUDA_VISIBLE_DEVICES="-1")
+    said = ran.stderr.splitlines()[-1]
+    assert "DeviceError" in said
+    assert "nvidia-smi" in said
+    assert "set device to 'cpu'" in said
+
+
+def test_without_the_extra(monkeypatch):
+    def version(name):
+        raise importlib.metadata.PackageNotFoundError(name)
+
+    monkeypatch.setattr(importlib.metadata, "version", version)
+    with pytest.raises(DeviceError, match=r"pip install '\.\[cuda\]'"):
+        fit(mixed_rows(20), SQUARED, MIXED, device="cuda")
+
+
+@pytest.mark.parametrize(
+    ("version", "n_gpus", "capability", "message"),
+    [
+        (11080, 2, (9, 0), "driver is for CUDA 11"),
+        (99000, 1, (9, 0), "2 workers need a GPU each, and this process sees 1"),
+        (99000, 2, (7, 0), "compute capability is 7.0"),
+    ],
+)
+def test_a_machine_that_falls_short(monkeypatch, version, n_gpus, capability, message):
+    monkeypatch.setattr(cuda.config, "ENABLE_CUDASIM", False)
+    monkeypatch.setattr(driver, "cuInit", lambda _: (0,))
+    monkeypatch.setattr(driver, "cuDriverGetVersion", lambda: (0, version))
+    monkeypatch.setattr(cuda, "gpus", range(n_gpus))
+    card = SimpleNamespace(compute_capability=capability)
+    monkeypatch.setattr(cuda, "get_current_device", lambda: card)
+    with pytest.raises(DeviceError, match=message):
+        require_gpus(2)
+
+
+@pytest.mark.parametrize("free_share", [0.5, 2])
+def test_a_table_that_does_not_fit(monkeypatch, free_share):
+    """The bins alone are too many, or else the rows' other arrays."""
+    n_rows = 100 if SIMULATED else 4_000_000
+    rows, free = Batch(np.ones((n_rows, 8), "f4"), np.zeros(n_rows)), int(free_share * 16 * n_rows)
+    if SIMULATED:
+        monkeypatch.setattr(simulator, "_MEMORY", free)
+    else:
+        fit(rows.take(np.arange(9)), n_trees=1, device="cuda")  # Kernels need memory too.
+        stream = new_stream()
+        _ballast = stream.empty((stream.free_bytes() - free,), np.uint8)
+    with pytest.raises(DeviceError, match=r"does not fit on the GPU.*GiB are free.*more workers"):
+        fit(rows, device="cuda")
+
+
+@on_a_card
+def test_training_gives_its_memory_back():
+    rows, stream, free = mixed_rows(2_000_000), new_stream(), []
+    gc.collect()
+    for _ in range(3):
+        fit(rows, SQUARED, MIXED, n_trees=2, early_stopping=True, device="cuda")
+        free.append(cuda.current_context().get_memory_info().free)
+    assert stream.free_bytes() - min(free) < 2**24
+
+
+def test_another_engine_is_not_run_on_the_cpu_instead():
+    with pytest.raises(ValueError, match="is for the engine 'native'"):
+        TrainerSettings(device="cuda", engine="xgboost")
+
+
+@pytest.mark.parametrize(("visible", "second"), [(None, "1"), ("3, GPU-ab12", "GPU-ab12")])
+def test_each_local_worker_sees_its_own_gpu(monkeypatch, visible, second):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert own_gpu(1) == {"CUDA_VISIBLE_DEVICES": second}
+
+
+@on_a_card
+def test_worker_processes_give_the_model_of_one_cpu(tmp_path, monkeypatch):
+    n_gpus, expected = len(cuda.gpus), launch.run_job(make_job(tmp_path, n_trees=4))
+    with pytest.raises(DeviceError, match="workers need a GPU each"):
+        launch.run_job(make_job(tmp_path, device="cuda", workers=n_gpus + 1))
+    if n_gpus == 1:
+        monkeypatch.setattr(launch, "require_gpus", lambda _: None)
+        monkeypatch.setattr(launch, "own_gpu", lambda _: own_gpu(0))
+    training = launch.run_job(make_job(tmp_path, n_trees=4, device="cuda", workers=2))
+    assert_same_model(training.ensemble, expected.ensemble)

@@ -82,12 +82,18 @@ def test_a_table_that_does_not_fit(monkeypatch, free_share):
 
 @on_a_card
 def test_training_gives_its_memory_back():
-    rows, stream, free = mixed_rows(2_000_000), new_stream(), []
+    def held():
+        return sum(type(thing) is cuda.devicearray.DeviceNDArray for thing in gc.get_objects())
+
+    rows = mixed_rows(2_000_000)
+    settings = {"n_trees": 2, "early_stopping": True, "device": "cuda"}
+    fit(rows, SQUARED, MIXED, **settings)  # Compiling leaves garbage, which holds the arguments.
     gc.collect()
+    n_arrays, free = held(), new_stream().free_bytes()
     for _ in range(3):
-        fit(rows, SQUARED, MIXED, n_trees=2, early_stopping=True, device="cuda")
-        free.append(cuda.current_context().get_memory_info().free)
-    assert stream.free_bytes() - min(free) < 2**24
+        fit(rows, SQUARED, MIXED, **settings)
+        assert held() == n_arrays
+        assert free - cuda.current_context().get_memory_info().free < 2**24
 
 
 def test_another_engine_is_not_run_on_the_cpu_instead():

@@ -16,6 +16,8 @@ from tfx_boost.trainer.preparation.summary import kernel_type
 _CHUNK_CELLS = 2**20
 _MOST_CARRIERS = 8
 """One thread copies rows at a fraction of the bus's speed."""
+_CARRIER_CELLS = 2**23
+"""It takes about this many values to repay setting up another."""
 
 
 class GpuBins:
@@ -48,7 +50,8 @@ class GpuBinner:
             carrier.fill(features[start:stop], at + start)
             self._idle[dtype].append(carrier)
 
-        run_ranges(fill_range, len(features), self._chunk_rows, min(n_threads, _MOST_CARRIERS))
+        n_carriers = min(n_threads, _MOST_CARRIERS, self.bins.on_gpu.size // _CARRIER_CELLS + 1)
+        run_ranges(fill_range, len(features), self._chunk_rows, n_carriers)
 
 
 class _Chunk(NamedTuple):

@@ -64,7 +64,7 @@ def searching(stream: Stream, space: Workspace, step: Step, histograms: Any) -> 
     scratch = _VectorScratch(*(stream.empty((n_scratches, *shape), np.float64) for shape in shapes))
     columns = _Columns(*(upload(stream, getattr(space, name)) for name in _Columns._fields))
     found = zeros(stream, (n_seats, n_columns), SPLIT)
-    values = stream.empty((n_seats, n_columns, 2 * n_outputs), np.float64)
+    values = zeros(stream, (n_seats, n_columns, 2 * n_outputs), np.float64)
     return [
         stream.bind(search_columns, n_teams, step, columns, histograms, scratch, found, values),
         stream.bind(choose_columns, n_seats, step, found, values),

@@ -3,6 +3,7 @@
 import gc
 import importlib.metadata
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -58,9 +59,7 @@ def test_a_machine_that_falls_short(monkeypatch, version, n_gpus, capability, me
     monkeypatch.setattr(cuda.config, "ENABLE_CUDASIM", False)
     monkeypatch.setattr(driver, "cuInit", lambda _: (0,))
     monkeypatch.setattr(driver, "cuDriverGetVersion", lambda: (0, version))
-    monkeypatch.setattr(cuda, "gpus", range(n_gpus))
-    card = SimpleNamespace(compute_capability=capability)
-    monkeypatch.setattr(cuda, "get_current_device", lambda: card)
+    monkeypatch.setattr(cuda, "gpus", [SimpleNamespace(compute_capability=capability)] * n_gpus)
     with pytest.raises(DeviceError, match=message):
         require_gpus(2)
 
@@ -94,6 +93,35 @@ def test_training_gives_its_memory_back():
         fit(rows, SQUARED, MIXED, **settings)
         assert held() == n_arrays
         assert free - cuda.current_context().get_memory_info().free < 2**24
+
+
+THREADS_THEN_A_FORK = """
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+from tests.trainer.samples import *
+
+def model(device):
+    return fit(mixed_rows(5000), SQUARED, MIXED, n_trees=3, device=device).ensemble
+
+for one in ThreadPoolExecutor(6).map(model, ["cuda"] * 6):
+    assert_same_model(one, model("cpu"))
+multiprocessing.get_context("fork").Pool(1).apply(model, ["cuda"])
+"""
+
+
+@on_a_card
+def test_a_process_may_start_on_several_threads_and_a_forked_one_is_told_to_spawn():
+    ran = command(sys.executable, "-c", THREADS_THEN_A_FORK, cwd=Path(__file__).parents[2])
+    assert "was forked" in ran.stderr.splitlines()[-1], ran.stderr[-2000:]
+
+
+@on_a_card
+def test_a_card_that_another_program_has_filled():
+    stream = new_stream()
+    _ballast = stream.empty((stream.free_bytes() - 2**26,), np.uint8)
+    said = command(sys.executable, "-c", FIT).stderr.splitlines()[-1]
+    assert "DeviceError" in said
+    assert "other programs" in said
 
 
 def test_another_engine_is_not_run_on_the_cpu_instead():

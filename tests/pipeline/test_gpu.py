@@ -7,7 +7,8 @@ import pytest
 from tests.support.commands import command, tfx_boost
 from tests.support.tables import customers, run, save, write_config
 from tests.trainer.samples import assert_same_model
-from tfx_boost.errors import DeviceError
+from tfx_boost.config.loading import load_config
+from tfx_boost.errors import ConfigError, DeviceError
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.trainer.gpu import simulator
 
@@ -37,9 +38,16 @@ def test_the_tuner_does_not_skip_a_trial_that_does_not_fit(folder, monkeypatch):
         run(write_config(folder, trainer=STUMP | {"device": "cuda"}, tuner=TUNER))
 
 
-def test_without_a_gpu_the_command_stops_before_it_reads_the_data(folder):
-    config = write_config(folder, trainer={"device": "cuda"})
-    ran = tfx_boost("run", config, NUMBA_ENABLE_CUDASIM="0", CUDA_VISIBLE_DEVICES="-1")
+def test_another_engine_among_the_learners_is_refused_with_the_config(folder):
+    tuner = {"learners": ["boosting", {"engine": "lightgbm"}]}
+    with pytest.raises(ConfigError, match="names 'lightgbm'"):
+        load_config(write_config(folder, trainer={"device": "cuda"}, tuner=tuner))
+
+
+@pytest.mark.parametrize("verb", ["run", "schedule"])
+def test_without_a_gpu_the_command_stops_before_it_reads_the_data(folder, verb):
+    config = write_config(folder, trainer={"device": "cuda"}, schedule="0 3 * * *")
+    ran = tfx_boost(verb, config, NUMBA_ENABLE_CUDASIM="0", CUDA_VISIBLE_DEVICES="-1")
     assert ran.returncode == 1
     assert "nvidia-smi" in ran.stderr
     assert not (folder / "out" / "artifacts").exists()

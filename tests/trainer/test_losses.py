@@ -159,6 +159,8 @@ def test_balanced_classes_equal_the_same_row_weights():
         (LOGISTIC, {"label": [0, 2]}, {}, DataError, "from 0 to 1"),
         (Task("poisson"), {"label": [1, -3]}, {}, DataError, "such as -3"),
         (Task("poisson"), {"offset": [0, -np.inf]}, {}, DataError, "Exposures"),
+        (SQUARED, {"weight": [1e-300, 1e-320]}, {}, DataError, "too small to train with"),
+        (Task("quantile"), {"label": [0, 1e40]}, {}, DataError, "below 1e38"),
         (SQUARED, {"weight": [1, -1]}, {}, DataError, "Weights must be 0 or more"),
         (SQUARED, {"weight": [0, 0]}, {}, DataError, "weight of zero"),
         (Task("lambdarank"), {}, {}, ConfigError, "needs a group"),

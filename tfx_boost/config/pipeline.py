@@ -96,6 +96,11 @@ class Config(Section):
     def _check_tuner(self) -> "Config":
         if self.tuner and self.retraining.warm_start:
             raise ValueError("the tuner scores models that start afresh, so it excludes warm_start")
+        engines = {learner.engine for learner in self.tuner.learners} if self.tuner else set()
+        if self.trainer.device != "cpu" and (others := sorted(filter(None, engines - {"native"}))):
+            raise ValueError(
+                f"tuner.learners names {others[0]!r}, but the device is for the engine 'native'"
+            )
         return self
 
 

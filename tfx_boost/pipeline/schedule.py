@@ -15,6 +15,7 @@ from apscheduler.triggers.cron import CronTrigger
 from tfx_boost.config.cron import WEEKDAYS, either_day_will_do, expand_cron
 from tfx_boost.config.loading import load_config
 from tfx_boost.errors import ConfigError
+from tfx_boost.trainer.gpu.availability import require_gpus
 
 
 def cron_trigger(line: str, timezone: str | None = None) -> BaseTrigger:
@@ -29,9 +30,12 @@ def cron_trigger(line: str, timezone: str | None = None) -> BaseTrigger:
 
 def run_on_schedule(config_file: Path, overrides: Sequence[str], now: bool) -> None:
     """Runs never overlap, and times that pass during a run are skipped."""
-    line = load_config(config_file, overrides).schedule
+    config = load_config(config_file, overrides)
+    line = config.schedule
     if line is None:
         raise ConfigError(f'{config_file} has no `schedule`. Add one: schedule: "0 3 * * *"')
+    if config.trainer.device == "cuda":
+        require_gpus(config.trainer.workers)
     trigger = cron_trigger(line)
     command = [sys.executable, "-m", "tfx_boost", "run", str(config_file.absolute())]
     command += [f"--set={override}" for override in overrides]

@@ -179,18 +179,34 @@ _EXP_LIMIT = 60.0
 """Keeps Hessians and their products within the range of float32."""
 _LOG_2 = math.log(2)
 _ROUNDER = 1.5 * 2.0**52
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(8))
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(12))
 
 
 @subroutine
 def exp(x: float) -> float:
     """e to the `x`, to 1e-8. Unlike libm's it is vectorised, and the same on every machine."""
+    rest, power_of_2 = _reduced(x)
+    square, c = rest * rest, _TAYLOR  # Estrin's scheme has shorter chains than Horner's.
+    low = c[0] + c[1] * rest + square * (c[2] + c[3] * rest)
+    series = low + square * square * (c[4] + c[5] * rest + square * (c[6] + c[7] * rest))
+    return series * power_of_2
+
+
+@subroutine
+def precise_exp(x: float) -> float:
+    """Like `exp`, to 1e-14."""
+    (rest, power_of_2), series = _reduced(x), 0.0
+    for power in range(len(_TAYLOR) - 1, -1, -1):
+        series = series * rest + _TAYLOR[power]
+    return series * power_of_2
+
+
+@inlined
+def _reduced(x: float) -> tuple[float, float]:
     x = x if x < _EXP_LIMIT else _EXP_LIMIT
     x = x if x > -_EXP_LIMIT else -_EXP_LIMIT
     # Adding the rounder leaves the nearest integer in the low bits of the mantissa.
     shifted = x * (1 / _LOG_2) + _ROUNDER
-    rest = x - (shifted - _ROUNDER) * _LOG_2
-    square, c = rest * rest, _TAYLOR  # Estrin's scheme has shorter chains than Horner's.
-    low = c[0] + c[1] * rest + square * (c[2] + c[3] * rest)
-    series = low + square * square * (c[4] + c[5] * rest + square * (c[6] + c[7] * rest))
-    return series * float64_from_bits((float64_bits(shifted) + 1023) << 52)
+    return x - (shifted - _ROUNDER) * _LOG_2, float64_from_bits(
+        (float64_bits(shifted) + 1023) << 52
+    )

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import threading
 
 from tfx_boost.errors import DeviceError
 
@@ -9,9 +10,17 @@ _INSTALL = "In a clone of tfx-boost, run: pip install '.[cuda]'."
 _OTHERWISE = "Or set device to 'cpu', which gives the same model."
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
+NUMBA_LOCK = threading.Lock()
+"""Numba does not open a GPU, load a kernel or free memory safely on two threads at once."""
+
 
 def require_gpus(n_workers: int) -> None:
-    """Raise unless each of this machine's workers can have a GPU."""
+    """Raise unless each of this machine's workers can have a GPU. It takes none of their memory."""
+    with NUMBA_LOCK:
+        _check(n_workers)
+
+
+def _check(n_workers: int) -> None:
     try:
         importlib.metadata.version("numba-cuda")
     except importlib.metadata.PackageNotFoundError:
@@ -29,6 +38,11 @@ def require_gpus(n_workers: int) -> None:
             "there is no NVIDIA driver. Install one, and check that `nvidia-smi` lists the GPU. "
             "A container needs `--gpus all`, and a Kubeflow step `gpus` in `kubeflow.resources`."
         ) from None
+    if status == driver.CUresult.CUDA_ERROR_NOT_INITIALIZED:
+        raise _refusal(
+            "this process was forked from one that had used the GPU, which CUDA does not allow. "
+            "Start processes with 'spawn' or joblib's 'loky'."
+        )
     if status:
         raise _refusal(
             f"the NVIDIA driver offers no GPU ({status.name}){_limit()}. "
@@ -42,7 +56,7 @@ def require_gpus(n_workers: int) -> None:
             f"{n_workers} workers need a GPU each, and this process sees {len(cuda.gpus)}"
             f"{_limit()}. Use fewer workers."
         )
-    major, minor = cuda.get_current_device().compute_capability
+    major, minor = cuda.gpus[0].compute_capability
     if (major, minor) < (7, 5):
         raise _refusal(f"the GPU's compute capability is {major}.{minor}. Use one of 7.5 or more.")
     if not cuda.is_available():

@@ -1,40 +1,40 @@
 """A queue of work on the GPU, and the memory that the work uses."""
 
+import contextlib
 import math
-import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from cuda import core
 from cuda.bindings import driver
+from cuda.core._utils.cuda_utils import CUDAError
 from numba import cuda
 from numba.cuda.cudadrv.driver import CudaAPIError
 from numpy.typing import DTypeLike
 
 from tfx_boost.errors import DeviceError
+from tfx_boost.trainer.gpu.availability import NUMBA_LOCK
 from tfx_boost.trainer.gpu.compiling import Kernel
 
 Operation = Callable[[], object]
 """Calling it puts work in its stream, and returns without waiting."""
-
-_NUMBA = threading.Lock()
-"""Numba neither loads a kernel nor frees memory safely on two threads at once."""
 
 
 class Stream:
     """Any thread may use it, but one at a time."""
 
     def __init__(self) -> None:
-        self._context = cuda.current_context().handle
+        with _locked():
+            self._context = cuda.current_context().handle
         self._handle = _checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
         weakref.finalize(self, driver.cuStreamDestroy, self._handle)
         self.n_processors = cuda.get_current_device().MULTIPROCESSOR_COUNT
 
     def release(self) -> None:
         """Free the arrays that are no longer used, which Numba would put off."""
-        with _NUMBA:
+        with _locked():
             cuda.current_context().deallocations.clear()
 
     def free_bytes(self) -> int:
@@ -71,7 +71,7 @@ class Stream:
     def bind(self, kernel: Kernel, n_blocks: int, *arguments: Any) -> Operation:
         """Compile and load `kernel` for these arguments."""
         self._enter()
-        with _NUMBA:
+        with _locked():
             compiled = kernel.function.compile(tuple(map(kernel.function.typeof_pyval, arguments)))
             compiled.bind()
         if kernel.shared_bytes:
@@ -115,14 +115,28 @@ class Stream:
         _checked(driver.cuCtxSetCurrent(self._context))
 
 
+@contextlib.contextmanager
+def _locked() -> Iterator[None]:
+    """For the calls that open the GPU or load code, which take memory too."""
+    try:
+        with NUMBA_LOCK:
+            yield
+    except (CudaAPIError, CUDAError) as error:
+        raise _failure(str(error).partition(":")[0]) from None
+
+
+def _failure(cause: str) -> DeviceError:
+    return DeviceError(
+        f"The GPU failed with {cause}. See in `nvidia-smi` whether other programs fill or hold it, "
+        "or set device to 'cpu', which gives the same model."
+    )
+
+
 def _address(array: Any) -> int:
     return array.ctypes.data if isinstance(array, np.ndarray) else array.device_ctypes_pointer.value
 
 
 def _checked(result: tuple[Any, ...]) -> Any:
     if result[0]:
-        raise DeviceError(
-            f"The GPU failed with {result[0].name}. Check it with `nvidia-smi`, or set device to "
-            "'cpu', which gives the same model."
-        )
+        raise _failure(result[0].name)
     return result[-1]

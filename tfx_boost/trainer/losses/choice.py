@@ -140,6 +140,8 @@ def _check(task: Task, targets: Targets, n_threads: int) -> None:
             raise ConfigError("Objective 'lambdarank' needs a group: the query of each row.")
         rule = f"Relevance must be from 0 to {_HIGHEST_RELEVANCE}"
         require(lambda some: (some >= 0) & (some <= _HIGHEST_RELEVANCE), label, rule)
+    elif task.objective in ("absolute", "huber", "quantile"):  # Quantiles are found in float32.
+        require(lambda some: np.abs(some) < 1e38, label, "Labels must be below 1e38 in size")
     if targets.offset is not None:
         rule = "Exposures must be above 0"
         require(lambda some: (some > 0) & (some < np.inf), np.exp(targets.offset), rule)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
-from tfx_boost.trainer.jit import exp, float64_bits, float64_from_bits, inlined, kernel
+from tfx_boost.trainer.jit import exp, float64_bits, float64_from_bits, inlined, kernel, precise_exp
 from tfx_boost.trainer.losses.loss import Loss, Pointwise, Targets
 from tfx_boost.trainer.team import each
 
@@ -84,7 +84,7 @@ def _cross_entropy(label: np.ndarray, margins: np.ndarray, _: float, values: np.
         for output in range(len(margins)):
             top = max(top, margins[output, row])
         for output in range(len(margins)):
-            total += exp(margins[output, row] - top)
+            total += precise_exp(margins[output, row] - top)
         doublings = (float64_bits(total) >> 52) - 1023
         rest = float64_from_bits(float64_bits(total) - (doublings << 52))
         values[row] = doublings * _LOG_2 + _log1p(rest - 1) + (top - margins[int(label[row]), row])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.config.section import nearest
 from tfx_boost.config.trainer import TrainerSettings
-from tfx_boost.errors import ConfigError
+from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.task import Task
@@ -20,6 +20,9 @@ from tfx_boost.trainer.losses.choice import Goal, choose_goal, with_class_weight
 from tfx_boost.trainer.losses.loss import Targets
 from tfx_boost.trainer.preparation.continuation import adapt_base
 from tfx_boost.trainer.preparation.rows import BinnedRows, bin_rows
+
+_LEAST_WEIGHT = 1e-30
+"""Gradients are weighted in float32."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,4 +81,8 @@ def prepare(
     rows = bin_rows(batches, features, settings.max_bins, n_threads, base, cluster, settings.device)
     goal = choose_goal(task, settings, targets_of(rows, cluster), loss)
     weight = with_class_weights(task, settings, targets_of(rows, cluster), classes)
+    if weight is not None and (heaviest := cluster.maximum(weight)) < _LEAST_WEIGHT:
+        raise DataError(
+            f"The largest weight is {heaviest:g}, too small to train with. Rescale them."
+        )
     return TrainingData(replace(rows, weight=weight), goal)

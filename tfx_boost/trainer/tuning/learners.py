@@ -72,10 +72,6 @@ def candidates(trainer: TrainerSettings, tuner: TunerSettings) -> list[Candidate
             "tuner.space is for the learner of the trainer section, which tuner.learners leaves "
             "out. Give each of the learners its own space."
         )
-    if trainer.device != "cpu" and any(kind["engine"] != "native" for kind in kinds):
-        raise ConfigError(
-            f"tuner.learners names another engine, but device {trainer.device!r} is for 'native'."
-        )
     varying = [name for name in own if any(kind[name] != own[name] for kind in kinds)]
     shared = trainer.model_dump(exclude_unset=True, exclude=_OF_ONE_KIND)
     found = []

@@ -49,15 +49,17 @@ def evaluate(
     unseen: Mapping[str, NDArray[np.bool_]] | None = None,
     class_weighted: bool = False,
     training_rows: Iterable[pa.Table] = (),
+    interface_changes: Sequence[str] = (),
 ) -> Evaluation:
     """Score `rows` with the model and its `rivals`, `serving` and `best`, and give a verdict.
 
     Args:
-        accept: Waive the comparisons with the rivals.
+        accept: Waive the comparisons with the rivals, and changes to the interface.
         unseen: By rival, marks which of all the rows it never trained on. By default, every one.
         class_weighted: The model was trained with class weights. Its probabilities are then off
             on purpose, so it is judged by `auc` and not by `log_loss`.
         training_rows: Read only for the totals that `ams` rescales weights to.
+        interface_changes: Why requests to the serving model would fail on this one.
     """
     task, tables = model.ensemble.task, iter(rows)
     head = list(islice(tables, 1))
@@ -92,6 +94,7 @@ def evaluate(
             gates.check_constant(constant, loss, metrics[loss]),
             *(gates.check_rival(it, result.metric, tolerance, accept) for it in earlier),
         ]
+        result.checks += gates.check_interface(interface_changes, accept)
         for gate in settings.gates:
             result.checks += gates.check_gate(gate, metrics[gate.metric], scored, slicer, accept)
         _add_slices(result, scored, slicer, slicings, metrics, settings)

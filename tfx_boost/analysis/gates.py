@@ -1,6 +1,6 @@
 """The conditions of a blessing, each with its finding in words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -114,6 +114,16 @@ def check_rival(comparison: Comparison, key: str, tolerance: float, accept: bool
         message = f"The model is worse than {rival}, beyond sampling noise: {figures} on {rows}."
         return _refuse(Check(status="failed", message=message, metric=key), accept)
     return Check(status="passed", message=message, metric=key)
+
+
+def check_interface(changes: Sequence[str], accept: bool) -> Iterator[Check]:
+    if changes:
+        more = f", and {len(changes) - 3} more" if len(changes) > 3 else ""
+        message = (
+            "Requests that the serving model answers would fail: "
+            f"{'; '.join(changes[:3])}{more}. Its clients must change with it."
+        )
+        yield _refuse(Check(status="failed", message=message), accept)
 
 
 def check_gate(

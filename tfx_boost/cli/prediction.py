@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tfx_boost.config.loading import overridden
 from tfx_boost.config.section import is_remote
@@ -12,11 +11,11 @@ from tfx_boost.pipeline.chatter import chatter_to
 from tfx_boost.pipeline.imports import importing_quickly
 from tfx_boost.registry.serving_folder import ServingFolder
 from tfx_boost.registry.storage import copy_folder
-from tfx_boost.serving.layout import find_model
+from tfx_boost.serving.layout import PLAN_FILE, find_model
+from tfx_boost.serving.scoring import score_file
+from tfx_boost.serving.scoring_summary import ScoringSummary
 from tfx_boost.tables.location import list_anywhere, locate, on_disk
-
-if TYPE_CHECKING:
-    from tfx_boost.serving.scoring_summary import ScoringSummary
+from tfx_boost.transform.plan import FeaturePlan
 
 
 def predict_file(
@@ -27,7 +26,7 @@ def predict_file(
     keep: Sequence[str],
     strict: bool,
     overrides: Sequence[str],
-) -> "ScoringSummary":
+) -> ScoringSummary:
     settings, _ = overridden({}, overrides)
     if settings.keys() - {"data"}:
         raise ConfigError("`predict --set` takes only settings of `data`, such as data.decimal=,")
@@ -38,8 +37,9 @@ def predict_file(
         model = find_model(_model_on_disk(model_dir, Path(scratch, "model")))
         inputs = on_disk(files, Path(scratch, "inputs"))
         written = Path(scratch, "out", destination.name) if is_remote(out) else Path(out)
-        with importing_quickly():
-            from tfx_boost.serving.scoring import score_file
+        if FeaturePlan.model_validate_json((model / PLAN_FILE).read_bytes()).user_outputs:
+            with importing_quickly():
+                import tfx_boost.serving.stored_transform  # noqa: F401
         summary = score_file(
             model,
             inputs,

@@ -5,12 +5,14 @@ from tfx.types import standard_artifacts
 
 from tfx_boost.analysis.evaluation import evaluate
 from tfx_boost.analysis.tfma_layout import write_tfma_layout
-from tfx_boost.components.baseline import BASELINE_INPUT, baseline_of
+from tfx_boost.components.baseline import BASELINE_INPUT, baseline_of, read_stored, served
 from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.section import Section
-from tfx_boost.registry.registry import EVALUATION
-from tfx_boost.serving.layout import TABLE_FILE, find_model
+from tfx_boost.registry.registry import EVALUATION, MODEL
+from tfx_boost.serving.card import ModelCard
+from tfx_boost.serving.interface import breaking_changes
+from tfx_boost.serving.layout import CARD_FILE, TABLE_FILE, find_model
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.tables.examples import labelled, read_split
 from tfx_boost.tables.held_out import never_trained_on
@@ -38,6 +40,7 @@ class EvaluatorExecutor(Executor[EvaluatorSettings]):
             name: TableInfo.model_validate_json((folder / TABLE_FILE).read_bytes())
             for name, folder in rivals.items()
         }
+        before = read_stored(ModelCard, served(inputs, MODEL), CARD_FILE)
         evaluation = evaluate(
             candidate,
             {name: ServedModel.load(folder) for name, folder in rivals.items()},
@@ -47,6 +50,7 @@ class EvaluatorExecutor(Executor[EvaluatorSettings]):
             unseen={name: never_trained_on(examples, info) for name, info in tables.items()},
             class_weighted=settings.class_weighted,
             training_rows=read_split(examples, "train"),
+            interface_changes=breaking_changes(candidate.card, before) if before else (),
         )
         folder = outputs["evaluation"]
         write_tfma_layout(

@@ -17,13 +17,15 @@ from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.section import Section
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.registry.registry import MODEL
+from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.constant import constant_margins
 from tfx_boost.serving.export import export_model
-from tfx_boost.serving.layout import ARTIFACT_FOLDER, ENSEMBLE_FILE, TABLE_FILE
+from tfx_boost.serving.interface import keep_interface
+from tfx_boost.serving.layout import ARTIFACT_FOLDER, CARD_FILE, ENSEMBLE_FILE, TABLE_FILE
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.serving.training_rows import TrainingRows, open_shard
 from tfx_boost.serving.verification import verify_export
-from tfx_boost.tables.examples import read_split
+from tfx_boost.tables.examples import read_as_written, read_split
 from tfx_boost.trainer.distributed.job import Job
 from tfx_boost.trainer.distributed.launch import run_job
 from tfx_boost.trainer.tuning.result import apply_overrides
@@ -68,6 +70,8 @@ class TrainerExecutor(Executor[TrainerStepSettings]):
         training = run_job(job, rows, listener().progressed)
         ensemble = dataclasses.replace(training.ensemble, offset_name=rows.card.exposure)
         card = rows.card.model_copy(update={"constant": constant_margins(rows.targets(), ensemble)})
+        if before := read_stored(ModelCard, served(inputs, MODEL), CARD_FILE):
+            card = keep_interface(card, before)
 
         folder = outputs["model"] / ARTIFACT_FOLDER
         export_model(ensemble, card, rows.plan, rows.graph, folder)
@@ -76,7 +80,8 @@ class TrainerExecutor(Executor[TrainerStepSettings]):
         chosen = training.settings.model_dump_json(exclude_defaults=True)
         (outputs["model"] / SETTINGS_FILE).write_text(chosen, "utf-8")
         real_rows = next(read_split(inputs["examples"], "eval"))
-        verify_export(folder, ServedModel(ensemble, card, rows.transform), real_rows)
+        as_written = read_as_written(inputs["examples"])
+        verify_export(folder, ServedModel(ensemble, card, rows.transform), real_rows, as_written)
 
 
 def training_rows(

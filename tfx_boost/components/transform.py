@@ -6,9 +6,7 @@ from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import standard_artifacts
 
 from tfx_boost.components.baseline import BASELINE_INPUT, read_stored, served
-from tfx_boost.components.example_gen import READING_FILE
 from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
-from tfx_boost.config.data import DataSettings
 from tfx_boost.config.features import FeatureSettings
 from tfx_boost.registry.registry import MODEL
 from tfx_boost.serving.layout import PLAN_FILE, TABLE_FILE
@@ -34,12 +32,11 @@ class TransformExecutor(Executor[TransformSettings]):
     def run(self, inputs: Artifacts, outputs: Artifacts, settings: TransformSettings) -> None:
         examples = labelled(inputs["examples"], settings.label)
         info = read_info(examples)
-        reading = read_stored(DataSettings, examples, READING_FILE)
         previous = read_stored(FeaturePlan, served(inputs, MODEL), PLAN_FILE)
         plan = plan_features(
             functools.partial(read_split, examples, "train"),
             info.types,
-            reading.markers if reading else lambda _: [],
+            info.data.markers if info.data else lambda _: [],
             Targets(**settings.model_dump(include=set(Targets.model_fields))),
             settings.features,
             previous,

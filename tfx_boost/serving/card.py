@@ -3,6 +3,8 @@
 from pydantic import BaseModel
 
 from tfx_boost.config.data import ColumnType, DataSettings
+from tfx_boost.tables.dates import known_formats
+from tfx_boost.tables.spelling import Spelling
 from tfx_boost.transform.plan import Label
 
 
@@ -21,7 +23,25 @@ class ModelCard(BaseModel, frozen=True):
     group: str | None = None
     data: DataSettings | None = None
     """How the training files were read. None if they came from a stock ExampleGen."""
+    spellings: dict[str, Spelling] = {}
+    retired: dict[str, ColumnType] = {}
+    """Inputs of earlier versions, which the signature `predict` still takes, and ignores."""
+    either_number: list[str] = []
+    """Inputs that a tf.Example may hold as integers or as floats, as their type has changed."""
     constant: list[float] = []
     """The margins of the best predictor that ignores the features, before any offset."""
     missing_shares: dict[str, float] = {}
     """By input, the share of training rows in which it was missing."""
+
+    @property
+    def signature(self) -> dict[str, ColumnType]:
+        """The inputs of the signature `predict`."""
+        return self.inputs | self.retired
+
+    def spelling(self, name: str) -> Spelling:
+        return self.spellings.get(name, Spelling())
+
+    def date_formats(self, name: str) -> tuple[str, ...]:
+        """Those in which a request may write this input's days."""
+        given = self.data.date_format if self.data else None
+        return known_formats(given, self.spelling(name).day_first)

@@ -1,14 +1,42 @@
 """Serialized tf.Examples to raw columns, in standard TensorFlow ops."""
 
+from collections.abc import Collection
+
 import tensorflow as tf
 
 from tfx_boost.config.data import ColumnType
-from tfx_boost.transform.blocks import Blocks, names_by_type
+from tfx_boost.serving.request_text import literal
+from tfx_boost.transform.blocks import Blocks, names_by_type, stack, unstack
 from tfx_boost.transform.missing import DTYPES, MISSING, to_float64
 
 
-def parse_examples(examples: tf.Tensor, inputs: dict[str, ColumnType]) -> Blocks:
+def parse_examples(
+    examples: tf.Tensor, inputs: dict[str, ColumnType], either_number: Collection[str] = ()
+) -> Blocks:
     """One value per row. An absent feature and an empty list both mean missing."""
+    fixed = {name: kind for name, kind in inputs.items() if name not in either_number}
+    blocks = _parse(examples, fixed) if fixed else {}
+    if len(fixed) == len(inputs):
+        return blocks
+    columns = unstack(blocks, fixed)
+    columns |= {name: _parse_either(examples, name) for name in inputs if name not in fixed}
+    return stack(columns, inputs)
+
+
+def _parse_either(examples: tf.Tensor, name: str) -> tf.Tensor:
+    """The parser takes one type for a feature, so each type gets only the Examples that have it."""
+    length = len(name.encode())
+    size = rf"\x{length:02x}" if length < 128 else r"\C{2,3}"
+    # On the wire: the key with its length, the value's length, and the tag of a float_list.
+    has_floats = tf.strings.regex_full_match(
+        examples, rf"\C*\x0a{size}{literal(name)}\x12\C\x12\C*"
+    )
+    floats = _parse(tf.where(has_floats, examples, ""), {name: "float"})["float"]
+    integers = _parse(tf.where(has_floats, "", examples), {name: "integer"})["integer"]
+    return tf.where(has_floats, floats[:, 0], integers[:, 0])
+
+
+def _parse(examples: tf.Tensor, inputs: dict[str, ColumnType]) -> Blocks:
     parsed = tf.raw_ops.ParseExampleV2(
         serialized=examples,
         names=[],

@@ -11,6 +11,7 @@ from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.example_parsing import parse_examples
 from tfx_boost.serving.input_names import parameter_names, restore_names
 from tfx_boost.serving.layout import CARD_FILE, ENSEMBLE_FILE, PLAN_FILE, WARM_UP_FILE
+from tfx_boost.serving.request_values import as_read
 from tfx_boost.serving.requests import write_warm_up
 from tfx_boost.serving.tree_graph import margin_graph
 from tfx_boost.transform.blocks import Blocks, raw_dtype, stack
@@ -25,27 +26,29 @@ def export_model(
     ensemble: Ensemble, card: ModelCard, plan: FeaturePlan, graph: FeatureGraph, folder: Path
 ) -> None:
     """Write the SavedModel, and in `assets.extra` all that tfx-boost needs to open it again."""
-    names = dict(zip(parameter_names(list(card.inputs)), card.inputs, strict=True))
-    specs = [tf.TensorSpec([None], raw_dtype(card.inputs[names[key]]), key) for key in names]
+    names = dict(zip(parameter_names(list(card.signature)), card.signature, strict=True))
+    specs = [tf.TensorSpec([None], raw_dtype(card.signature[names[key]]), key) for key in names]
     exposure_input = {card.exposure: card.inputs[card.exposure]} if card.exposure else {}
     margins_of = margin_graph(ensemble)
 
     @tf.function(autograph=False)
     def score(blocks: Blocks, exposure: Blocks) -> Outputs:
-        margins = margins_of(graph.of_blocks(blocks))
+        margins = margins_of(graph.of_blocks(as_read(blocks, plan, card)))
         for name, kind in exposure_input.items():
             margins += _log_exposure(exposure[kind], name, plan.markers.get(name, []))
         return _outputs(margins, ensemble, card)
 
     @tf.function(input_signature=specs, autograph=False)
     def predict(*values: tf.Tensor) -> Outputs:
-        columns = dict(zip(card.inputs, values, strict=True))
+        columns = dict(zip(card.signature, values, strict=True))
         return score(stack(columns, plan.inputs), stack(columns, exposure_input))
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
     def serving_default(examples: tf.Tensor) -> Outputs:
-        exposure = parse_examples(examples, exposure_input) if exposure_input else {}
-        return score(parse_examples(examples, plan.inputs), exposure)
+        exposure = (
+            parse_examples(examples, exposure_input, card.either_number) if exposure_input else {}
+        )
+        return score(parse_examples(examples, plan.inputs, card.either_number), exposure)
 
     module = tf.Module()
     module.features = graph

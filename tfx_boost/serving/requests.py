@@ -33,7 +33,7 @@ def write_warm_up(card: ModelCard, path: Path) -> None:
     A signature's first call optimises its graph, which takes up to seconds. The row is blank, so
     that no training row travels with the model.
     """
-    row = conform(pa.table({card.exposure or card.label: [1]}), card.inputs)
+    row = conform(pa.table({card.exposure or card.label: [1]}), card.signature)
     requests: dict[str, dict[str, Any]] = {
         "predict": raw_columns(row),
         "serving_default": {"examples": serialized_examples(row)},

@@ -1,6 +1,7 @@
 """Scores a user's files, batch by batch."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -91,18 +92,19 @@ def _read(
     notes: list[str],
 ) -> Iterator[tuple[pa.Table, dict[str, pa.ChunkedArray]]]:
     """Each table of inputs with its kept columns: as written, or for Parquet with their numbers."""
-    found = open_table(files, settings, columns=keep).types if keep and not as_text else {}
+    read = partial(open_table, files, settings, spellings=card.spellings, keeps_blank_rows=True)
+    found = read(columns=keep).types if keep and not as_text else {}
     numbers = {name: _NUMBERS[kind] for name, kind in found.items() if kind in _NUMBERS}
     texts = [name for name in keep if name not in numbers]
     # Asked for as integers, numbers with fractions are not rounded to float32.
     exact: dict[str, ColumnType] = dict.fromkeys(numbers, "integer")
     pairs: Iterable[tuple[pa.Table, pa.Table]]
     if card.inputs.keys() & keep:  # The model's copy is rounded and has lost its missing markers.
-        reader = open_table(files, settings, card.inputs, list(card.inputs))
-        pairs = zip(reader, open_table(files, settings, exact, keep, verbatim=texts), strict=True)
+        reader = read(card.inputs, list(card.inputs))
+        pairs = zip(reader, read(exact, keep, verbatim=texts), strict=True)
     else:
         columns = [*card.inputs, *keep]
-        reader = open_table(files, settings, card.inputs | exact, columns, verbatim=texts)
+        reader = read(card.inputs | exact, columns, verbatim=texts)
         pairs = ((table, table) for table in reader)
     for table, copied in pairs:
         yield table, {name: _cast(copied, name, numbers.get(name, pa.string())) for name in keep}

@@ -1,28 +1,37 @@
-"""A trained model that scores raw tables: its own transform graph, then its trees."""
+"""A trained model that scores raw tables: its feature columns, then its trees."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from tfx_boost.config.data import DataSettings
 from tfx_boost.model.batch import Batch
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.model.storage import load_ensemble
 from tfx_boost.serving.card import ModelCard
-from tfx_boost.serving.layout import CARD_FILE, ENSEMBLE_FILE, find_model
+from tfx_boost.serving.layout import CARD_FILE, ENSEMBLE_FILE, PLAN_FILE, find_model
 from tfx_boost.serving.targets import labelled_batch, log_exposure
+from tfx_boost.tables.in_memory import TableSource
+from tfx_boost.tables.reader import TableReader
+from tfx_boost.transform.arrow_features import ArrowFeatures
+from tfx_boost.transform.plan import FeaturePlan
 
 Transform = Callable[[pa.Table], NDArray[np.float64]]
 
 
 @dataclass(frozen=True, eq=False)
 class ServedModel:
-    """Gives the same numbers as the SavedModel's signatures, with faster trees."""
+    """Gives the same numbers as the SavedModel's signatures, with faster trees.
+
+    `predict` takes a user's rows. The other methods take tables that the reader has typed.
+    """
 
     ensemble: Ensemble
     card: ModelCard
@@ -34,9 +43,10 @@ class ServedModel:
         folder = find_model(Path(path))
         ensemble = load_ensemble(folder / ENSEMBLE_FILE)
         card = ModelCard.model_validate_json((folder / CARD_FILE).read_bytes())
-
-        # TensorFlow takes seconds to import.
-        from tfx_boost.serving.stored_transform import load_transform
+        plan = FeaturePlan.model_validate_json((folder / PLAN_FILE).read_bytes())
+        if not plan.user_outputs:
+            return cls(ensemble, card, ArrowFeatures(plan))
+        from tfx_boost.serving.stored_transform import load_transform  # It imports TensorFlow.
 
         return cls(ensemble, card, load_transform(folder))
 
@@ -53,7 +63,12 @@ class ServedModel:
     def margins(self, table: pa.Table) -> NDArray[np.float64]:
         return predict_margins(self.ensemble, self.features(table), self.offset(table))
 
-    def predict(self, table: pa.Table) -> dict[str, np.ndarray]:
+    def predict(self, rows: Any) -> dict[str, np.ndarray]:
+        """Score an Arrow table or a pandas data frame, whose values are read as a file's are."""
+        card = self.card
+        settings = card.data or DataSettings(path=".")
+        source = TableSource(rows, settings)
+        (table,) = TableReader([source], settings, card.inputs, card.spellings, list(card.inputs))
         return self.outputs(self.margins(table))
 
     def outputs(self, margins: NDArray[np.float64]) -> dict[str, np.ndarray]:

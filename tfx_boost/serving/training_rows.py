@@ -82,6 +82,7 @@ class TrainingRows:
             label_type=plan.label_type,
             classes=plan.classes,
             data=data,
+            spellings=self.info.spellings,
             missing_shares=plan.missing_shares,
             **plan.targets.model_dump(exclude={"objective"}),
         )

@@ -10,18 +10,30 @@ import pyarrow as pa
 
 from tfx_boost.errors import ModelError
 from tfx_boost.model.ensemble import LEAF
+from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.fresh_process import FreshProcess
+from tfx_boost.serving.request_dates import day_pattern
 from tfx_boost.serving.requests import raw_columns, serialized_examples
 from tfx_boost.serving.served_model import ServedModel
+from tfx_boost.tables.arrays import ARROW_TYPES
 
 REAL_ROWS = 100
 THRESHOLD_ROWS = 150
 TOLERANCE = 1e-6
 
 
-def verify_export(folder: Path, model: ServedModel, real_rows: pa.Table) -> None:
-    """Both signatures, and the stored Ensemble, must agree with `model` on awkward rows too."""
+def verify_export(
+    folder: Path, model: ServedModel, real_rows: pa.Table, as_written: pa.Table | None = None
+) -> None:
+    """Both signatures, and the stored Ensemble, must agree with `model` on awkward rows too.
+
+    `as_written` holds some columns as a file had them, before the reader cleaned them.
+    """
     rows = _probing_rows(model, real_rows.slice(0, REAL_ROWS).select(list(model.card.inputs)))
+    if as_written:
+        rows = pa.concat_tables([rows, _with_cells(rows, as_written, model.card)])
+    for name, kind in model.card.retired.items():
+        rows = rows.append_column(name, pa.nulls(len(rows), ARROW_TYPES[kind]))
     request = {
         "model": str(folder),
         "examples": [base64.b64encode(example).decode() for example in serialized_examples(rows)],
@@ -44,6 +56,17 @@ def verify_export(folder: Path, model: ServedModel, real_rows: pa.Table) -> None
                     f"Through {route!r}, the exported model gives a {name} up to {gap:.3g} "
                     "away from the trained trees', so it will not be served."
                 )
+
+
+def _with_cells(rows: pa.Table, as_written: pa.Table, card: ModelCard) -> pa.Table:
+    """The first `rows`, with those of a file's cells that the signatures promise to read."""
+    rows = rows[: len(as_written)]
+    for index, (name, kind) in enumerate(card.inputs.items()):
+        has_unit = card.data is not None and name in card.data.units
+        is_promised = kind == "text" or all(map(day_pattern, card.date_formats(name)))
+        if name in as_written.column_names and is_promised and not has_unit:
+            rows = rows.set_column(index, name, as_written[name][: len(rows)])
+    return rows
 
 
 def _probing_rows(model: ServedModel, real: pa.Table) -> pa.Table:

@@ -19,6 +19,7 @@ from tfx_boost.tables.arrays import (
 )
 from tfx_boost.tables.inference import STAND_INS, guess_type
 from tfx_boost.tables.source import Source
+from tfx_boost.tables.spelling import Spelling
 
 _START_OF_1990 = 631_152_000
 
@@ -45,10 +46,15 @@ class Column:
     """Converts batch after batch, and keeps what it has learnt of type and spelling."""
 
     def __init__(
-        self, name: str, kind: ColumnType | None, settings: DataSettings, is_label: bool
+        self,
+        name: str,
+        kind: ColumnType | None,
+        settings: DataSettings,
+        is_label: bool,
+        spelling: Spelling | None = None,
     ) -> None:
         self.name, self.kind, self.settings, self.is_label = name, kind, settings, is_label
-        self.inferred = kind is None
+        self.inferred, self.spelling = kind is None, spelling or Spelling()
         self.remark: str | None = None
         self._markers = ["", *settings.markers(name)]
         self._numeric_markers = []
@@ -62,17 +68,28 @@ class Column:
             else [dates.DAY_FIRST, dates.MONTH_FIRST]
         )
         self._answers: dict[str, str] = {}
-        self._date_order: tuple[str, ...] | None = None
 
     def start(self, source: Source, decimal: str | None) -> None:
         """Begin another file, whose first rows show this decimal mark."""
-        self._typed = source.typed
+        self._typed, self._separator = source.typed, source.separator
         self._decimal = self.settings.decimal or decimal
+        known, separators = self.spelling, {self.spelling.separator, source.separator}
+        if self._decimal:
+            self._learn_decimal()
+        elif len(separators) == 1 or None in separators:
+            self._decimal = known.decimal
         # Semicolons come from places where a point may stand between thousands.
         self._points_are_decimal = self._decimal == "." or (
-            self._decimal is None and source.separator != ";"
+            self._decimal is None and source.separator != ";" and known.decimal != ","
         )
+        self._assumed_order, self._keeps_floats = False, source.keeps_floats
         self._is_plain = True
+
+    def _learn(self, **found: object) -> None:
+        self.spelling = self.spelling.model_copy(update=found)
+
+    def _learn_decimal(self) -> None:
+        self._learn(decimal=self._decimal, separator=self._separator)
 
     def convert(self, values: pa.Array) -> pa.Array:
         if values.null_count == len(values):
@@ -173,6 +190,7 @@ class Column:
             raise WrongTypeError(texts, bad, f"is not a number. {self._remedies(remedy)}")
         if len(marks) == 1:
             self._decimal = marks[0]
+            self._learn_decimal()
         elif self._decimal is None and (holds(texts, ",") or holds(texts, ".")):
             raise BadValueError(
                 texts,
@@ -194,12 +212,13 @@ class Column:
         return self._typed_numbers(parsed, self.is_label and holds(texts, "."))
 
     def _typed_numbers(self, values: pa.Array, has_point: bool) -> pa.Array:
-        """Whole numbers are integers, also as `12.0`, but a label keeps its point."""
+        """Whole numbers are integers, also as `12.0`, except in a label or a tf.Example."""
         values = self.without_markers(values)
         if values.null_count == len(values):
             return pa.nulls(len(values), ARROW_TYPES[self.kind or "float"])
         if self.kind is None:
-            self.kind = "float" if self.is_label and has_point else "integer"
+            keeps_point = self.is_label or self._keeps_floats
+            self.kind = "float" if keeps_point and has_point else "integer"
         if self.kind == "integer":
             if not pa.types.is_floating(values.type):
                 return values.cast(pa.int64())
@@ -227,27 +246,32 @@ class Column:
         complete = [formats for formats in readings if np.isfinite(readings[formats]).all()]
         if not complete and np.isfinite(serials := dates.parse_serials(distinct)).all():
             self._check_serials(texts, serials)
+            self._learn(has_serials=True)
             return dates.to_iso(serials).take(encoded.indices)
         if not complete:
             bad = min(map(np.isnan, readings.values()), key=np.count_nonzero)
             remedy = 'give its form in data.date_format, such as "%d/%m/%Y"'
             raise WrongTypeError(texts, rows(bad), f"is not a date. {self._remedies(remedy)}")
+        remedy = 'Set data.date_format, such as "%d/%m/%Y" or "%m/%d/%Y".'
+        known = {True: dates.DAY_FIRST, False: dates.MONTH_FIRST, None: None}[
+            self.spelling.day_first
+        ]
         if len(complete) < len(readings):
-            self._date_order = complete[0]
-        elif self._date_order not in complete:
-            differ = day_first != readings[complete[-1]]
-            if differ.any():
-                problem = (
-                    "may have the day or the month first. "
-                    'Set data.date_format, such as "%d/%m/%Y" or "%m/%d/%Y".'
-                )
+            if self._assumed_order and known and known not in complete:
+                problem = f"has day and month in another order than the dates before it. {remedy}"
+                raise BadValueError(texts, rows(np.isnan(readings[known])), problem)
+            self._learn(day_first=complete[0] == dates.DAY_FIRST)
+        elif (differ := day_first != readings[complete[-1]]).any():
+            if known is None:
+                problem = f"may have the day or the month first. {remedy}"
                 raise BadValueError(texts, rows(differ), problem)
-        formats = self._date_order if self._date_order in complete else complete[0]
-        return dates.to_iso(readings[formats]).take(encoded.indices)
+            self._assumed_order, complete = True, [known]
+        return dates.to_iso(readings[complete[0]]).take(encoded.indices)
 
     def _check_serials(self, texts: pa.Array, seconds: NDArray[np.float64]) -> None:
         # Other programs count days from 1960 or 1970. Today's would read as dates before 1990.
-        if seconds.max() < _START_OF_1990 and self.name not in self.settings.types:
+        is_expected = self.spelling.has_serials or self.name in self.settings.types
+        if seconds.max() < _START_OF_1990 and not is_expected:
             problem = (
                 "is not a date. If it is a spreadsheet's serial date, "
                 f"set data.types: {{{self.name}: date}}."

@@ -18,14 +18,15 @@ _CLEAR = (
 DAY_FIRST = (*_CLEAR, "%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y")
 MONTH_FIRST = (*_CLEAR, "%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
 
-_STAMP = (
+STAMP = (
     r"^(?P<day>.+?)(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?"
     r"[ \x{202f}]?(?P<half>[AaPp][Mm])? ?"
     r"(?:Z|UTC|GMT|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?$"
 )
+SERIAL = r"^(?P<days>[1-7]\d{4}(?:[.,]\d+)?)$"
 _NO_MARK = re.compile(r"[^\W_]|[\s%]")
 _DAY = 86_400
-_SERIAL_OF_1970 = 25_569
+SERIAL_OF_1970 = 25_569
 
 
 def declared_formats(date_format: str) -> tuple[str, ...]:
@@ -35,9 +36,16 @@ def declared_formats(date_format: str) -> tuple[str, ...]:
     return (date_format.rstrip("T, "), *_CLEAR)
 
 
+def known_formats(date_format: str | None, day_first: bool | None) -> tuple[str, ...]:
+    """Those that leave no doubt, given the user's format or the order that training found."""
+    if date_format:
+        return declared_formats(date_format)
+    return {True: DAY_FIRST, False: MONTH_FIRST, None: _CLEAR}[day_first]
+
+
 def parse_dates(texts: pa.Array, formats: tuple[str, ...]) -> NDArray[np.float64]:
     """Seconds since 1970, in UTC where there is an offset. NaN for what is not a date."""
-    found = pc.extract_regex(texts, _STAMP)
+    found = pc.extract_regex(texts, STAMP)
     parts = dict(zip((field.name for field in found.type), found.flatten(), strict=True))
     days = pc.fill_null(parts["day"], "").dictionary_encode()
     starts = np.array([_start_of(day, formats) for day in days.dictionary.to_pylist()])
@@ -60,9 +68,9 @@ def parse_dates(texts: pa.Array, formats: tuple[str, ...]) -> NDArray[np.float64
 
 def parse_serials(texts: pa.Array) -> NDArray[np.float64]:
     """Seconds since 1970 of a spreadsheet's counts of days, 1927 to 2119. NaN for other texts."""
-    found = pc.extract_regex(texts, r"^(?P<days>[1-7]\d{4}(?:[.,]\d+)?)$").flatten()[0]
+    found = pc.extract_regex(texts, SERIAL).flatten()[0]
     days = pc.replace_substring(found, ",", ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
-    return np.asarray(np.rint((days - _SERIAL_OF_1970) * _DAY))
+    return np.asarray(np.rint((days - SERIAL_OF_1970) * _DAY))
 
 
 def to_iso(seconds: NDArray[np.float64]) -> pa.Array:

@@ -10,6 +10,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
 from tfx_boost.errors import DataError
@@ -46,7 +47,8 @@ class DelimitedSource(Source):
 
         named = [index for index, name in enumerate(dialect.names) if name]
         quotes_checked, n_rows, last = False, 0, None
-        for table in self._padded_tables() if dialect.is_padded else self._arrow_tables():
+        tables = self._padded_tables() if dialect.is_padded else self._arrow_tables()
+        for table in self._without_blank_end(tables) if self.keeps_blank_rows else tables:
             # A quote left open swallows the next lines, and can leave a row of the right width.
             if not quotes_checked and any(holds(whole(texts), "\n") for texts in table.columns):
                 self._check_quotes()
@@ -60,14 +62,19 @@ class DelimitedSource(Source):
 
     def _records(self) -> Iterator[Record]:
         dialect = self._dialect
+        blank_width = len(dialect.names) if self.keeps_blank_rows else 0
         return records(
-            self.lines(), dialect.separator, self.settings.skip_lines, dialect.lines_above
+            self.lines(),
+            dialect.separator,
+            self.settings.skip_lines,
+            dialect.lines_above,
+            blank_width,
         )
 
     def _full_rows(self) -> Iterator[list[str]]:
         width = len(self._dialect.names)
         for line, values in self._records():
-            if len(values) != width:
+            if max(len(values), 1) != width:
                 if any("\n" in value for value in values):
                     self._check_quotes()
                 text = self._dialect.separator.join(values)[:80]
@@ -76,7 +83,7 @@ class DelimitedSource(Source):
                     f"{text!r}. Put quotes round values that hold the separator, or name the "
                     "start of lines that are not data in data.skip_lines."
                 )
-            yield values
+            yield values or [""]
 
     def _arrow_tables(self) -> Iterator[pa.Table]:
         dialect, skip_lines = self._dialect, self.settings.skip_lines
@@ -94,6 +101,7 @@ class DelimitedSource(Source):
                 arrow_csv.ParseOptions(
                     delimiter=dialect.separator,
                     newlines_in_values=True,
+                    ignore_empty_lines=len(names) > 1 or not self.keeps_blank_rows,
                     invalid_row_handler=lambda row: (
                         "error" if is_row(row.text, dialect.separator, skip_lines) else "skip"
                     ),
@@ -125,14 +133,23 @@ class DelimitedSource(Source):
             columns = [pa.array(values, pa.string()) for values in zip(*some, strict=True)]
             yield pa.table(columns, [str(index) for index in range(width)])
 
+    def _without_blank_end(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        """A spreadsheet leaves blank rows below its table, and no score moves without them."""
+        waiting: list[pa.Table] = []
+        for table in tables:
+            filled = np.flatnonzero(~_are_blank(table))
+            if len(filled):
+                yield from filter(len, [*waiting, table[: filled[-1] + 1]])
+                waiting, table = [], table[filled[-1] + 1 :]
+            waiting.append(table)
+        if n_rows := sum(map(len, waiting)):
+            rows = "the blank row" if n_rows == 1 else f"the {n_rows:,} blank rows"
+            self.notes.append(f"{self.path.name}: skipped {rows} at its end.")
+
     def _data_rows(self, table: pa.Table) -> pa.Table:
-        """The table without rows of bare separators and lines named in `skip_lines`."""
-        skipped = np.full(len(table), table.num_columns > 1)
-        for column in table.columns:
-            if not skipped.any():
-                break
-            texts = whole(column)
-            skipped &= flags(pc.or_kleene(texts.is_null(), pc.utf8_is_space(texts)))
+        """The table without lines named in `skip_lines`, and as a rule without blank rows."""
+        keeps_blanks = self.keeps_blank_rows or table.num_columns == 1
+        skipped = np.zeros(len(table), bool) if keeps_blanks else _are_blank(table)
         if self.settings.skip_lines:
             lines = pc.binary_join_element_wise(
                 *map(whole, table.columns), self.separator, null_handling="replace"
@@ -201,6 +218,17 @@ class DelimitedSource(Source):
                     f"{self.place(n_rows - 1)}: the last row, {value!r}, looks like totals. "
                     "Delete it, or name the start of its line in data.skip_lines."
                 )
+
+
+def _are_blank(table: pa.Table) -> NDArray[np.bool_]:
+    are_blank = np.ones(len(table), bool)
+    for column in table.columns:
+        if not are_blank.any():
+            break
+        texts = whole(column)
+        is_empty = pc.or_(pc.utf8_is_space(texts), pc.equal(texts, ""))
+        are_blank &= flags(pc.or_kleene(texts.is_null(), is_empty))
+    return are_blank
 
 
 def _bare(names: Iterable[str]) -> list[str]:

@@ -35,12 +35,19 @@ class Dialect:
 
 
 def records(
-    lines: Iterable[str], separator: str, skip_lines: list[str], above: int = 0
+    lines: Iterable[str],
+    separator: str,
+    skip_lines: list[str],
+    above: int = 0,
+    blank_width: int = 0,
 ) -> Iterator[Record]:
-    """The records that hold data, after the first `above` lines."""
+    """The records that hold data or `blank_width` blanks, after the first `above` lines."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     for values in reader:
-        if reader.line_num > above and is_row(separator.join(values), separator, skip_lines):
+        is_kept = max(len(values), 1) == blank_width and not _filled(values)
+        if reader.line_num > above and (
+            is_kept or is_row(separator.join(values), separator, skip_lines)
+        ):
             yield reader.line_num, values
 
 

@@ -6,17 +6,23 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pyarrow as pa
+from pyarrow import feather
 
 from tfx_boost.config.data import DataSettings, SplitSettings
 from tfx_boost.errors import DataError
 from tfx_boost.tables.arrays import read_ahead
-from tfx_boost.tables.info import INFO_FILE, SPLITS, TableInfo, dropped_note
+from tfx_boost.tables.info import AS_WRITTEN_FILE, INFO_FILE, SPLITS, TableInfo, dropped_note
 from tfx_boost.tables.parts import PartWriter, list_parts, read_plain, split_folder
 from tfx_boost.tables.writing import write_examples
 
 
 def read_info(uri: Path) -> TableInfo:
     return TableInfo.model_validate_json((columnar(uri) / INFO_FILE).read_bytes())
+
+
+def read_as_written(uri: Path) -> pa.Table:
+    path = columnar(uri) / AS_WRITTEN_FILE
+    return feather.read_table(path) if path.exists() else pa.table({})
 
 
 def read_split(uri: Path, split: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:

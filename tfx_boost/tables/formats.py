@@ -1,7 +1,8 @@
 """The formats that need no dialect: Parquet, JSON Lines, LibSVM and tf.Example."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ class ParquetSource(Source):
         self.check_width(len(names))
         for batch in file.iter_batches(batch_rows(len(names))):
             table = pa.Table.from_batches([batch])
-            yield _flattened(table.drop(list(set(table.column_names) - set(names))))
+            yield flattened(table.drop(list(set(table.column_names) - set(names))))
 
 
 class JsonLinesSource(Source):
@@ -45,7 +46,7 @@ class JsonLinesSource(Source):
             except pa.ArrowInvalid:
                 table = self._as_text(some)
             self.check_width(table.num_columns)
-            yield _flattened(table)
+            yield flattened(table)
 
     def place(self, row: int) -> str:
         return f"{self.path}, line {next(islice(self._objects(), row, None))[0]}"
@@ -79,6 +80,13 @@ class JsonLinesSource(Source):
 class LibsvmSource(Source):
     """Columns `label`, `qid` if there are queries, and `f<index>`, where absent entries are 0."""
 
+    least_width = 0
+    """A file need not show the highest index that a model or another file has."""
+
+    def width(self) -> int:
+        ends = (re.search(r"\s(\d+):\S+\s*$", line.partition("#")[0]) for line in self.lines())
+        return max((int(end[1]) + 1 for end in ends if end), default=0)
+
     def tables(self) -> Iterator[pa.Table]:
         from sklearn.datasets import load_svmlight_file
 
@@ -86,6 +94,7 @@ class LibsvmSource(Source):
             matrix, label, query = load_svmlight_file(self.path, zero_based=True, query_id=True)
         except ValueError as error:
             raise DataError(f"{self.path} cannot be read as LibSVM: {error}") from None
+        matrix.resize(len(label), max(matrix.shape[1], self.least_width))
         self.check_width(matrix.shape[1])
         sizes = Path(f"{self.path}.query")
         if not len(query) and sizes.exists():
@@ -107,7 +116,7 @@ class LibsvmSource(Source):
 class TfRecordSource(Source):
     """Serialized tf.Example, as a stock ExampleGen writes it."""
 
-    typed, has_header = True, False
+    typed, has_header, keeps_floats = True, False, True
 
     def tables(self) -> Iterator[pa.Table]:
         import tensorflow as tf
@@ -131,11 +140,20 @@ _SOURCES: dict[FileFormat, type[Source]] = {
 }
 
 
-def open_source(path: Path, settings: DataSettings) -> Source:
-    return _SOURCES[settings.format or format_of(path)](path, settings)
+def open_sources(
+    files: Sequence[Path], settings: DataSettings, columns: Iterable[str]
+) -> list[Source]:
+    """`columns` are those that the reader knows of."""
+    sources = [_SOURCES[settings.format or format_of(path)](path, settings) for path in files]
+    if sparse := [source for source in sources if isinstance(source, LibsvmSource)]:
+        widths = [int(name[1:]) + 1 for name in columns if re.fullmatch(r"f[0-9]+", name)]
+        widths += [source.width() for source in sparse if len(sparse) > 1]
+        for source in sparse:
+            source.least_width = max(widths, default=0)
+    return sources
 
 
-def _flattened(table: pa.Table) -> pa.Table:
+def flattened(table: pa.Table) -> pa.Table:
     """The table with a column `a.b` for each field of a struct."""
     while any(map(pa.types.is_struct, table.schema.types)):
         table = table.flatten()

@@ -6,8 +6,11 @@ from pydantic import BaseModel
 
 from tfx_boost.config.data import ColumnType, DataSettings
 from tfx_boost.tables.recipe import SplitRecipe
+from tfx_boost.tables.spelling import Spelling
 
 INFO_FILE = "table.json"
+AS_WRITTEN_FILE = "as_written.arrow"
+"""Some rows' text and dates as a file had them, and as clients may send them."""
 SPLITS = ("train", "eval")
 
 
@@ -65,6 +68,7 @@ class TableInfo(BaseModel):
     recipe: SplitRecipe
     data: DataSettings | None = None
     """How the files were read."""
+    spellings: dict[str, Spelling] = {}
     files: list[FileInfo] = []
     spans: list[Span] = []
     type_changes: list[TypeChange] = []

@@ -4,7 +4,7 @@ import csv
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,9 +18,12 @@ from tfx_boost.errors import DataError
 from tfx_boost.model.threads import run_tasks
 from tfx_boost.tables.arrays import ARROW_TYPES, flags, plain_values, read_ahead
 from tfx_boost.tables.column import BadValueError, Column
-from tfx_boost.tables.formats import open_source
+from tfx_boost.tables.formats import open_sources
 from tfx_boost.tables.numbers import decimal_mark
 from tfx_boost.tables.source import Source
+from tfx_boost.tables.spelling import Spelling
+
+_HEAD_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -50,15 +53,18 @@ class TableReader:
 
     def __init__(
         self,
-        files: Sequence[Path],
+        sources: Sequence[Source],
         settings: DataSettings,
         types: dict[str, ColumnType],
+        spellings: Mapping[str, Spelling],
         columns: Sequence[str] | None,
-        label: str | None,
-        verbatim: Collection[str],
+        label: str | None = None,
+        verbatim: Collection[str] = (),
     ) -> None:
-        self._files, self._settings, self._label = files, settings, label
-        self._given, self._verbatim = types, verbatim
+        self._sources, self._settings, self._label = sources, settings, label
+        self._given, self._spellings, self._verbatim = types, spellings, verbatim
+        self.head: dict[str, pa.Array] = {}
+        """The first rows of the last file so far, as it has them."""
         self._wanted = None if columns is None else dict.fromkeys(columns)
         self._columns: dict[str, Column] = {}
         self.notes: dict[str, None] = {}
@@ -80,22 +86,31 @@ class TableReader:
         """The types that hold all values so far. None for a column that has had no value."""
         return {name: column.kind for name, column in self._columns.items()}
 
+    @property
+    def spellings(self) -> dict[str, Spelling]:
+        """What the files so far, or else those of training, show of numbers and dates."""
+        found = {
+            name: column.spelling for name, column in self._columns.items() if column.kind != "text"
+        }
+        return {name: spelling for name, spelling in found.items() if spelling != Spelling()}
+
     def __iter__(self) -> Iterator[pa.Table]:
         return (table for _, table in self.by_file())
 
     def by_file(self) -> Iterator[tuple[Path, pa.Table]]:
         """Each table with its file. Unless columns were named, it has those of that file."""
         any_rows = False
-        for path in self._files:
-            source, n_rows = open_source(path, self._settings), 0
+        for source in self._sources:
+            path, n_rows = source.path, 0
             for table in self._read(source):
                 n_rows += len(table)
                 yield path, table
             self.notes |= dict.fromkeys(source.notes if n_rows else [f"{path.name} has no rows."])
             any_rows |= n_rows > 0
         if not any_rows:
-            others = f", nor do the {len(self._files) - 1} other files" if self._files[1:] else ""
-            raise DataError(f"{self._files[0]} has no rows{others}.")
+            first, *rest = self._sources
+            others = f", nor do the {len(rest)} other files" if rest else ""
+            raise DataError(f"{first.path} has no rows{others}.")
         for name, column in self._columns.items():
             if column.remark:
                 self.notes[f"Column {name!r} {column.remark}."] = None
@@ -112,6 +127,8 @@ class TableReader:
                 if source.has_header:
                     self._require(source, list(all_names))
             plain = dict(self._plain_columns(source, names, raw))
+            if first_row == 0:
+                self.head = {name: values[:_HEAD_ROWS] for name, values in plain.items()}
             for name in plain:
                 if name not in started:
                     self._column(name).start(source, decimal)
@@ -163,8 +180,8 @@ class TableReader:
 
     def _column(self, name: str) -> Column:
         if name not in self._columns:
-            kind = self._given.get(name)
-            self._columns[name] = Column(name, kind, self._settings, name == self._label)
+            kind, spelling = self._given.get(name), self._spellings.get(name)
+            self._columns[name] = Column(name, kind, self._settings, name == self._label, spelling)
         return self._columns[name]
 
     def _rounded(self, name: str, values: pa.Array) -> pa.Array:
@@ -236,15 +253,21 @@ def open_table(
     *,
     label: str | None = None,
     verbatim: Collection[str] = (),
+    spellings: Mapping[str, Spelling] | None = None,
+    keeps_blank_rows: bool = False,
 ) -> TableReader:
     """Read `columns`, or all of them. A type is taken from `types`, the settings or the values.
 
     An `integer` column in `types` that turns out to hold fractions arrives as float64.
-    Columns in `verbatim` are text as written, with no missing markers.
+    Columns in `verbatim` are text as written, with no missing markers. `spellings` are those of
+    the training files, and decide where a file leaves a doubt.
     """
     given = settings.types | (types or {})
     given.update(dict.fromkeys(verbatim, "text"))
-    return TableReader(files, settings, given, columns, label, verbatim)
+    sources = open_sources(files, settings, given)
+    for source in sources:
+        source.keeps_blank_rows = keeps_blank_rows
+    return TableReader(sources, settings, given, spellings or {}, columns, label, verbatim)
 
 
 def _explained(source: Source) -> Iterable[pa.Table]:

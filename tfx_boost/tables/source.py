@@ -22,7 +22,11 @@ class Source(ABC):
     """Whether the format tells text from numbers, so that "12" is meant as text."""
     has_header = True
     """Whether every table holds all the columns. Otherwise one may appear at any row."""
+    keeps_floats = False
+    """Whether a float stays one although it is whole, since requests will have it so."""
     separator: str | None = None
+    keeps_blank_rows = False
+    """Whether a row without any value counts, as it does where each row gets a score."""
 
     def __init__(self, path: Path, settings: DataSettings) -> None:
         self.path, self.settings = path, settings

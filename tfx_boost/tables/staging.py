@@ -15,6 +15,7 @@ from tfx_boost.tables.arrays import batch_rows, conform
 from tfx_boost.tables.column import LateCodeError, WrongTypeError
 from tfx_boost.tables.info import FileInfo, TypeChange
 from tfx_boost.tables.reader import UnreadableValuesError, open_table
+from tfx_boost.tables.spelling import Spelling
 
 MAX_CLASSES = 1_000
 
@@ -40,6 +41,8 @@ class Stage:
     """Integer columns that number the rows."""
     type_changes: list[TypeChange] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    spellings: dict[str, Spelling] = field(default_factory=dict)
+    as_written: dict[str, pa.Array] = field(default_factory=dict)
 
     def load(self, piece: Piece, columns: Sequence[str] | None = None) -> pa.Table:
         types = self.types if columns is None else {name: self.types[name] for name in columns}
@@ -66,6 +69,7 @@ def stage_rows(
     settings: DataSettings,
     label: str | None,
     stored: dict[str, ColumnType],
+    spellings: dict[str, Spelling],
 ) -> Stage:
     """Read the files into `folder`.
 
@@ -75,7 +79,7 @@ def stage_rows(
     types, changes = stored | settings.types, []
     while True:
         try:
-            stage = _stage_once(folder, files, settings, label, types)
+            stage = _stage_once(folder, files, settings, label, types, spellings)
         except UnreadableValuesError as failure:
             for fault in failure.faults:
                 name, error = fault.column.name, fault.error
@@ -105,9 +109,10 @@ def _stage_once(
     settings: DataSettings,
     label: str | None,
     types: dict[str, ColumnType],
+    spellings: dict[str, Spelling],
 ) -> Stage:
     by_path = {Path(file.path): file for file in files}
-    reader = open_table(list(by_path), settings, types, label=label)
+    reader = open_table(list(by_path), settings, types, label=label, spellings=spellings)
     stage, classes = Stage(), set()
     for file in files:
         file.rows = 0
@@ -138,7 +143,12 @@ def _stage_once(
     found = reader.found_types
     stage.types = {name: kind or "float" for name, kind in found.items()}
     stage.empty = [name for name, kind in found.items() if kind is None]
-    stage.notes = list(reader.notes)
+    stage.notes, stage.spellings = list(reader.notes), reader.spellings
+    stage.as_written = {
+        name: values
+        for name, values in reader.head.items()
+        if found[name] in ("text", "date") and values.type == pa.string()
+    }
     present: dict[str, set[str]] = {}
     for piece in stage.pieces:
         present.setdefault(piece.file.path, set()).update(piece.columns)

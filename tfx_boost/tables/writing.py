@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import feather
 
 from tfx_boost.config.data import DataSettings, SplitSettings
 from tfx_boost.config.section import nearest
@@ -14,7 +15,14 @@ from tfx_boost.tables.arrays import read_ahead
 from tfx_boost.tables.arrivals import describe_files, span_names
 from tfx_boost.tables.files import list_files
 from tfx_boost.tables.hashing import Hashes, value_bits
-from tfx_boost.tables.info import SPLITS, Span, TableInfo, dropped_note, lost_columns
+from tfx_boost.tables.info import (
+    AS_WRITTEN_FILE,
+    SPLITS,
+    Span,
+    TableInfo,
+    dropped_note,
+    lost_columns,
+)
 from tfx_boost.tables.parts import PartWriter
 from tfx_boost.tables.planning import plan_recipe, with_rare_classes
 from tfx_boost.tables.recipe import Dealer, RowSet, SplitRecipe
@@ -35,8 +43,8 @@ def write_examples(
 ) -> TableInfo:
     """Read the files, by default those that `data` names, and write them split as Parquet.
 
-    `previous` describes the serving model's data: its types and its recipe are kept. Columns in
-    `ignore` are written but take no part in the split.
+    `previous` describes the serving model's data: its types, spellings and recipe are kept.
+    Columns in `ignore` are written but take no part in the split.
     """
     evaluation = eval_files or (list_files(data.eval_path) if data.eval_path else [])
     train = [path for path in files or list_files(data.path) if path not in evaluation]
@@ -50,7 +58,9 @@ def write_examples(
 
     uri.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=uri) as folder:
-        stage = stage_rows(Path(folder), described, data, label, stored)
+        stage = stage_rows(
+            Path(folder), described, data, label, stored, previous.spellings if previous else {}
+        )
         _check_stage(stage, data, label, stored)
         sample = stage.sample()
         recipe, is_pinned = plan_recipe(
@@ -90,12 +100,14 @@ def write_examples(
         unlabelled=unlabelled,
         recipe=recipe,
         data=data,
+        spellings=stage.spellings,
         files=described,
         spans=spans,
         type_changes=stage.type_changes,
         notes=stage.notes,
     )
     info.write(uri)
+    feather.write_feather(pa.table(stage.as_written), uri / AS_WRITTEN_FILE, "uncompressed")
     return info
 
 

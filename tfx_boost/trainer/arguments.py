@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from pydantic import ValidationError
 from sklearn.utils import column_or_1d
@@ -40,13 +41,23 @@ def as_vector(values: Any, name: str) -> np.ndarray:
     return column_or_1d(np.asarray(values), warn=True)
 
 
+def as_numbers(values: Any, name: str) -> NDArray[np.float64]:
+    """With NaN for whatever pandas takes as missing."""
+    vector = as_vector(values, name)
+    try:
+        return (
+            np.where(pd.isna(vector), np.nan, vector) if vector.dtype == object else vector
+        ).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} must hold numbers: {error}.") from None
+
+
 def as_weights(sample_weight: ArrayLike | None, y: np.ndarray) -> NDArray[np.float64] | None:
     if sample_weight is None:
         return None
-    weight = np.array(sample_weight, np.float64)
-    if weight.shape != y.shape:
-        raise DataError(f"sample_weight has the shape {weight.shape}, but y has {y.shape}.")
-    return weight
+    if (shape := np.asarray(sample_weight).shape) != y.shape:
+        raise DataError(f"sample_weight has the shape {shape}, but y has {y.shape}.")
+    return as_numbers(sample_weight, "sample_weight")
 
 
 def as_offset(exposure: ArrayLike | None, task: Task) -> NDArray[np.float64] | None:
@@ -54,7 +65,7 @@ def as_offset(exposure: ArrayLike | None, task: Task) -> NDArray[np.float64] | N
         return None
     if task.link != "log":
         raise ConfigError(f"exposure is for 'poisson' and 'tweedie', not {task.objective!r}.")
-    exposure = as_vector(exposure, "exposure").astype(np.float64)
+    exposure = as_numbers(exposure, "exposure")
     if not (is_valid := (exposure > 0) & (exposure < np.inf)).all():
         raise DataError(f"Exposures must be above 0, but one is {exposure[~is_valid][0]}.")
     return np.log(exposure)

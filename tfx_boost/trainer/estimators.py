@@ -22,7 +22,7 @@ from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.model.task import Task
 from tfx_boost.model.tree_shap import tree_shap
-from tfx_boost.trainer.arguments import as_offset, as_settings, as_vector, as_weights
+from tfx_boost.trainer.arguments import as_numbers, as_offset, as_settings, as_vector, as_weights
 from tfx_boost.trainer.boosting.holdout import stratified_positions
 from tfx_boost.trainer.frames import Schema, as_table, column_names
 from tfx_boost.trainer.training import train
@@ -120,6 +120,7 @@ class _BoostedTrees(BaseEstimator):
         self._schema: Schema = schema
         self.n_features_in_ = len(schema.names)
         if base is None:
+            self._labels = table.columns.tolist() if isinstance(table, pd.DataFrame) else []
             self.__dict__.pop("feature_names_in_", None)
             if names := column_names(table):
                 self.feature_names_in_ = np.array(names, object)
@@ -136,6 +137,11 @@ class _BoostedTrees(BaseEstimator):
                 if name not in names:
                     raise DataError(f"X lacks the column {name!r}. {nearest(name, names)}")
             table = table[self._schema.names]
+        elif not names and isinstance(table, pd.DataFrame):
+            # Numbers and tuples are names too, unless they are other ones than in fit.
+            labels, given = getattr(self, "_labels", []), table.columns.tolist()
+            if given != labels and set(given) == set(labels) and len(set(given)) == len(given):
+                table = table.iloc[:, list(map(given.index, labels))]
         if table.shape[1] != self.n_features_in_:
             raise DataError(
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
@@ -247,7 +253,7 @@ class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):
             raise ConfigError(
                 f"objective={self.objective!r}: {nearest(self.objective, _REGRESSION)}"
             )
-        task, label = Task(self.objective), as_vector(y, "y").astype(np.float64)
+        task, label = Task(self.objective), as_numbers(y, "y")
         groups = None if group is None else pd.factorize(as_vector(group, "group"))[0]
         offset, weight = as_offset(exposure, task), as_weights(sample_weight, label)
         self._fit(X, task, (), label=label, weight=weight, offset=offset, group=groups)

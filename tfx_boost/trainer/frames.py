@@ -10,9 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import check_array
 
+from tfx_boost.config.data import USUAL_MARKERS
 from tfx_boost.config.section import nearest
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.model.batch import Feature
+from tfx_boost.trainer.vocabulary import Vocabulary, word_of
 
 _FLOATS = [np.float64, np.float32]
 _TIMES = {"datetime", "datetime64", "date"}
@@ -82,9 +84,11 @@ class Schema:
             return Schema(self.names, {i: pd.RangeIndex(max(len(c), n)) for (i, c), n in pairs})
         categories = {}
         for index, known in self.categories.items():
-            seen = _column(table, index).factorize()[1].tolist()
-            added = sorted((value for value in seen if value not in self._codes[index]), key=str)
-            categories[index] = pd.Index([*known, *added], object)
+            added: dict[str, Any] = {}
+            for value in sorted(_column(table, index).factorize()[1].tolist(), key=str):
+                if self._vocabularies[index].find(value) is None and word_of(value):
+                    added.setdefault(word_of(value), value)
+            categories[index] = pd.Index([*known, *added.values()], object, tupleize_cols=False)
         return Schema(self.names, categories)
 
     def encode(self, table: pd.DataFrame | np.ndarray) -> NDArray[np.floating]:
@@ -95,11 +99,15 @@ class Schema:
             return table
         else:
             matrix = table.copy()
-        for index, code_of in self._codes.items():
+        for index, vocabulary in self._vocabularies.items():
             local, seen = _column(table, index).factorize()
-            codes = [code_of.get(value, np.nan) for value in seen.tolist()]
-            matrix[:, index] = np.array([*codes, np.nan], np.float32)[local]
+            codes = np.array([*vocabulary.codes(seen.tolist()), np.nan], np.float32)
+            matrix[:, index] = codes[local]
         return matrix
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the caches, whose classes a stored estimator must not depend on."""
+        return {"names": self.names, "categories": self.categories}
 
     def _numbers_of(self, frame: pd.DataFrame) -> NDArray[np.floating]:
         """The feature matrix, with its categorical columns still to be filled."""
@@ -124,10 +132,9 @@ class Schema:
         return are_codes and isinstance(table, np.ndarray)
 
     @cached_property
-    def _codes(self) -> dict[int, dict[Any, int]]:
+    def _vocabularies(self) -> dict[int, Vocabulary]:
         return {
-            index: {value: code for code, value in enumerate(known)}
-            for index, known in self.categories.items()
+            i: Vocabulary(self.names[i], known.tolist()) for i, known in self.categories.items()
         }
 
 
@@ -163,16 +170,39 @@ def _is_categorical(column: pd.Series) -> bool:
         return True
     kind = pd.api.types.infer_dtype(column)
     if kind in ("mixed", "mixed-integer"):
-        return any(isinstance(value, str) for value in column)
+        return any(isinstance(value, str | bytes) for value in column)
     return kind in ("string", "bytes")
 
 
 def _numbers(column: pd.Series, name: str) -> np.ndarray:
     """Times become seconds."""
-    if pd.api.types.infer_dtype(column) in _TIMES:
-        column = pd.to_datetime(column, utc=True) - _EPOCH
-    if column.dtype.kind == "m":
-        column = column.dt.total_seconds()
-    elif _is_categorical(column.astype(object)):
-        raise DataError(f"Column {name!r} held numbers in fit, but now holds text.")
-    return column.to_numpy(np.float64, na_value=np.nan)
+    known = column.notna().to_numpy()
+    values = column[known]
+    if isinstance(values.dtype, pd.CategoricalDtype) or values.dtype.kind in "OMm":
+        values = _times_as_seconds(values)
+    numbers = np.full(len(column), np.nan)
+    try:
+        numbers[known] = values.to_numpy(np.float64)
+    except (TypeError, ValueError):
+        numbers[known] = [_number(value, name) for value in values]
+    return numbers
+
+
+def _times_as_seconds(values: pd.Series) -> pd.Series:
+    if not isinstance(values.dtype, np.dtype | pd.DatetimeTZDtype):
+        values = values.astype(object)
+    kind = pd.api.types.infer_dtype(values)
+    if kind in _TIMES:
+        return (pd.to_datetime(values, utc=True) - _EPOCH).dt.total_seconds()
+    return pd.to_timedelta(values).dt.total_seconds() if kind.startswith("timedelta") else values
+
+
+def _number(value: Any, name: str) -> float:
+    if isinstance(value, str) and value.strip() in ("", *USUAL_MARKERS):
+        return np.nan
+    try:
+        return float(value)
+    except ValueError:
+        raise DataError(f"Column {name!r} held numbers in fit, but now holds {value!r}.") from None
+    except TypeError as error:
+        raise TypeError(f"Column {name!r} holds {value!r}: {error}.") from None

@@ -1,12 +1,12 @@
 """How a missing value is written in a dense tensor of each type."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from tfx_boost.config.data import ColumnType
+from tfx_boost.transform.words import numeric_markers
 
 # TensorFlow Transform narrows float64, so whole numbers and codes travel as int64.
 MISSING_INTEGER = np.iinfo(np.int64).min
@@ -33,19 +33,11 @@ def blank_markers(values: tf.Tensor, markers: Sequence[str]) -> tf.Tensor:
     """Make missing the values that the user declared to mean missing."""
     wanted: Sequence[str | float] = [marker for marker in markers if marker]
     if values.dtype != tf.string:
-        numbers = filter(math.isfinite, map(_number, markers))
-        wanted = [n for n in numbers if values.dtype.is_floating or n.is_integer()]
+        wanted = [n for n in numeric_markers(markers) if values.dtype.is_floating or n.is_integer()]
     if not wanted:
         return values
     constants = np.array(wanted, values.dtype.as_numpy_dtype)
     return blank(values, tf.reduce_any(tf.equal(values[..., None], constants), axis=-1))
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan
 
 
 def to_float64(values: tf.Tensor) -> tf.Tensor:

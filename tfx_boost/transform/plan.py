@@ -6,11 +6,14 @@ from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from tfx_boost.config.data import ColumnType
 from tfx_boost.config.features import (
     AnyColumn,
+    Bucketized,
     Categorical,
     Column,
     Crossed,
@@ -67,7 +70,7 @@ class FeaturePlan(BaseModel, frozen=True):
     classes: list[Label]
     inputs: dict[str, ColumnType]
     left_out: dict[str, ColumnType]
-    """Row ids, empty columns, and those that the user's `preprocessing_fn` makes nothing of."""
+    """Row ids, empty and new columns, and those that a `preprocessing_fn` makes nothing of."""
     markers: dict[str, list[str]]
     """By input, the values that mean missing."""
     columns: list[AnyColumn]
@@ -135,6 +138,12 @@ def stretch_of(column: Column, types: dict[str, ColumnType]) -> Stretch:
             return Stretch.DERIVED_FLOATS
         return Stretch.INTEGERS if types[column.numeric] == "integer" else Stretch.FLOATS
     return Stretch.CODES if isinstance(column, Categorical) else Stretch.DERIVED_INTEGERS
+
+
+def boundaries_of(column: Bucketized) -> NDArray[np.float64]:
+    boundaries = np.array(column.boundaries, np.float64)
+    # A float column holds float32's 0.1, which must count as on the boundary that says 0.1.
+    return np.where(boundaries % 1 == 0, boundaries, boundaries.astype(np.float32))
 
 
 def read_plan(transform_graph: Path) -> FeaturePlan:

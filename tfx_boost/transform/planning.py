@@ -183,7 +183,19 @@ def _reason_to_leave_out(
         return "it is empty"
     if kind != "date" and is_row_id(name, profile):
         return "it looks like a row id. To use it, declare it under `features.columns`"
+    if previous is not None and not _was_withheld(name, previous):
+        return (
+            "the serving model does not take it, so its clients do not send it. To use it, "
+            "declare it under `features.columns`"
+        )
     return None
+
+
+def _was_withheld(name: str, previous: FeaturePlan) -> bool:
+    """Whether settings kept the column from the serving model, so offering it now is a choice."""
+    return not _offered([name], previous.targets, previous.settings) or bool(
+        previous.settings.preprocessing_fn
+    )
 
 
 def _default_column(name: str, kind: ColumnType) -> Column:

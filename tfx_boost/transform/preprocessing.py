@@ -20,8 +20,9 @@ from tfx_boost.config.features import (
 from tfx_boost.transform.blocks import Blocks, names_by_type
 from tfx_boost.transform.dates import date_parts
 from tfx_boost.transform.missing import blank, blank_markers, is_missing, to_float64, to_integer
-from tfx_boost.transform.plan import FeaturePlan, Stretch, stretch_of
+from tfx_boost.transform.plan import FeaturePlan, Stretch, boundaries_of, stretch_of
 from tfx_boost.transform.vocabularies import KeepTable, look_up_codes
+from tfx_boost.transform.words import CROSSING
 
 
 def preprocess(plan: FeaturePlan, blocks: Blocks, keep: KeepTable) -> dict[str, tf.Tensor]:
@@ -126,13 +127,11 @@ def _rescale(column: Numeric, values: tf.Tensor) -> tf.Tensor:
 
 
 def _bucket(column: Bucketized, values: tf.Tensor) -> tf.Tensor:
-    boundaries = np.array(column.boundaries, np.float64)
-    # A float column holds float32's 0.1, which must count as on the boundary that says 0.1.
-    boundaries = np.where(boundaries % 1 == 0, boundaries, boundaries.astype(np.float32))
+    boundaries = boundaries_of(column)
     buckets = tf.reduce_sum(tf.cast(values >= boundaries, tf.int64), axis=1, keepdims=True)
     return blank(buckets, tf.math.is_nan(values))
 
 
 def _hash(texts: list[tf.Tensor], n_buckets: int) -> tf.Tensor:
-    buckets = tf.strings.to_hash_bucket_fast(tf.strings.join(texts, "\x1f"), n_buckets)
+    buckets = tf.strings.to_hash_bucket_fast(tf.strings.join(texts, CROSSING), n_buckets)
     return blank(buckets, tf.reduce_any([is_missing(text) for text in texts], axis=0))

@@ -1,0 +1,124 @@
+"""A row gets one score from a file, a data frame, an Arrow table and both signatures."""
+
+import unicodedata
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tests.support.tables import QUICK, run, write_config
+from tfx_boost.errors import DataError
+from tfx_boost.serving.scoring import score_file
+from tfx_boost.serving.served_model import ServedModel
+from tfx_boost.serving.stored_transform import load_transform
+from tfx_boost.tables.examples import read_split
+
+N = 300
+WORDS = ["gold", "Zürich", "New York", "Việt Nam", "서울", "true"]
+SPELLINGS = [
+    str,
+    " {}".format,
+    "{}\xa0".format,
+    lambda word: unicodedata.normalize("NFD", word),
+]
+DATE_FORMATS = ["%d.%m.%Y", "%m/%d/%Y %I:%M %p", "%d/%m/%y", "%d %b %Y", "%Y-%m-%d %H:%M+02:00"]
+FEATURES = [
+    {"numeric": "amount", "clip": [100, 8000], "log": True, "z_score": True},
+    {"bucketized": "amount"},
+    {"categorical": "count"},
+    {"indicator": "tier"},
+    {"hashed": "tier", "n_buckets": 50},
+    {"hashed": "day"},
+    {"crossed": ["tier", "count"]},
+    {"crossed": ["amount", "tier"]},
+    {"date_parts": "day", "parts": ["year", "day_of_year", "minute"]},
+]
+
+
+def drawn(seed):
+    """Numbers as they are, every cell as a file has it, the file's separator, and the settings."""
+    rng = np.random.default_rng(seed)
+    amount, count = rng.uniform(0, 9000, N).round(1), rng.integers(0, 5, N)
+    tier, day = rng.integers(0, 6, N), pd.to_datetime(rng.integers(0, 10**6, N) + 28e6, unit="m")
+    label = amount / 500 + 3 * count + 5 * (tier % 3) + day.month + rng.normal(size=N)
+    marks = str.maketrans(",.", ".," if seed % 2 else ",.")
+    cells = pd.DataFrame(
+        {
+            "amount": [f"{value:,.1f}".translate(marks) for value in amount],
+            "count": count.astype(str),
+            "tier": [rng.choice(SPELLINGS)(WORDS[index]) for index in tier],
+            "day": day.strftime(DATE_FORMATS[seed % len(DATE_FORMATS)]),
+        }
+    )
+    gaps = rng.random(cells.shape) < 0.08
+    cells = cells.mask(gaps, rng.choice(["", "NA", " ? "], cells.shape))
+    numbers = pd.DataFrame({"amount": amount, "count": count}).mask(gaps[:, :2])
+    features = [column for column in FEATURES if rng.random() < 0.6]
+    if {"bucketized": "amount"} not in features:
+        features = [column for column in features if column.get("crossed") != ["amount", "tier"]]
+    cells["y"] = [f"{value:.2f}".translate(marks) for value in label]
+    return numbers, cells, rng.choice([";", "\t"]), {"columns": features}
+
+
+def examples_of(rows):
+    examples = [tf.train.Example() for _ in range(len(rows))]
+    for name, values in rows.items():
+        for example, value in zip(examples, values, strict=True):
+            feature = example.features.feature[name]
+            if isinstance(value, str):
+                feature.bytes_list.value.append(value.encode())
+            elif name == "amount":
+                feature.float_list.value.append(value)
+            elif not np.isnan(value):
+                feature.int64_list.value.append(int(value))
+    return tf.constant([example.SerializeToString() for example in examples])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_all_doors_agree_on_drawn_tables_spellings_and_feature_columns(tmp_path, seed):
+    numbers, cells, separator, features = drawn(seed)
+    cells.to_csv(tmp_path / "rows.csv", sep=separator, index=False)
+    config = write_config(
+        tmp_path,
+        data={"path": "rows.csv", "missing": ["?"]},
+        label="y",
+        features=features,
+        trainer=QUICK,
+        retraining={"settle_seconds": 0},
+    )
+    outcome = run(config)
+    assert outcome.status == "pushed", outcome.reason
+    model, folder = ServedModel.load(outcome.model), tmp_path / "out" / "serving" / "1"
+
+    def from_a_file(rows):
+        rows.to_csv(tmp_path / "new.csv", sep=separator, index=False)
+        score_file(model, tmp_path / "new.csv", tmp_path / "scores.parquet")
+        return pd.read_parquet(tmp_path / "scores.parquet")["prediction"]
+
+    expected, typed = from_a_file(cells), cells.assign(**numbers).drop(columns="y")
+    assert np.std(expected) > 3
+    signatures = tf.saved_model.load(str(folder)).signatures
+    columns = {name: tf.constant(values.to_numpy()) for name, values in typed.items()}
+    for answer in (
+        model.predict(cells),
+        model.predict(typed),
+        model.predict(pa.Table.from_pandas(typed)),
+        signatures["predict"](**columns),
+        signatures["serving_default"](examples=examples_of(typed)),
+    ):
+        assert_allclose(answer["prediction"], expected, rtol=1e-6)
+    # One row alone seldom shows the decimal mark, or the order of day and month.
+    for row in range(25):
+        assert from_a_file(cells[row : row + 1]).tolist() == [expected[row]]
+        assert model.predict(cells[row : row + 1])["prediction"] == expected[row]
+    (examples,) = tmp_path.glob("out/artifacts/ExampleGen/examples/*")
+    rows = next(read_split(examples, "train"))
+    assert_array_equal(model.features(rows), load_transform(folder)(rows))
+
+    with pytest.raises(DataError, match="'31/31/2024' in column 'day'"):
+        model.predict(typed.assign(day="31/31/2024"))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="31/31/2024 in column day"):
+        signatures["serving_default"](examples=examples_of(typed.assign(day="31/31/2024")))

@@ -1,0 +1,41 @@
+"""Keeps every request that the serving version answers good for the next one."""
+
+from tfx_boost.serving.card import ModelCard
+
+_NUMBERS = {"integer", "float"}
+
+
+def keep_interface(card: ModelCard, serving: ModelCard) -> ModelCard:
+    """`card`, widened to the requests of the `serving` version.
+
+    Where clients must change anyway, it sheds the inputs that it has no use for.
+    """
+    either = [
+        name
+        for name, kind in card.inputs.items()
+        if {kind, serving.signature.get(name)} == _NUMBERS
+        or (name in serving.either_number and kind in _NUMBERS)
+    ]
+    retired = {name: kind for name, kind in serving.signature.items() if name not in card.inputs}
+    kept = {"either_number": either, "retired": {} if breaking_changes(card, serving) else retired}
+    return card.model_copy(update=kept)
+
+
+def breaking_changes(card: ModelCard, serving: ModelCard) -> list[str]:
+    """In words, each reason why a request that `serving` answers would fail or be misread."""
+    changes = []
+    for name, kind in card.inputs.items():
+        before = serving.signature.get(name)
+        if before is None:
+            changes.append(f"{name!r} is a new input")
+        elif (kind in _NUMBERS) != (before in _NUMBERS) or (before, kind) == ("text", "date"):
+            changes.append(f"{name!r} was {before} and is now {kind}")
+        elif name == card.exposure != serving.exposure:
+            changes.append(f"{name!r} is now the exposure, which may not be missing")
+        elif kind == "date" and (lost := _lost_formats(card, serving, name)):
+            changes.append(f"{name!r} is no longer written as {lost[0]}")
+    return changes
+
+
+def _lost_formats(card: ModelCard, serving: ModelCard, name: str) -> list[str]:
+    return [form for form in serving.date_formats(name) if form not in card.date_formats(name)]

@@ -1,0 +1,42 @@
+"""What a column's words mean, whichever library then looks them up."""
+
+import contextlib
+import math
+from collections.abc import Collection, Iterable, Sequence
+
+CROSSING = "\x1f"
+"""Stands between the values of crossed columns when they are hashed."""
+_NO_BREAK_SPACE = "\xa0"
+
+
+def number_words(
+    vocabularies: Sequence[Sequence[str]], markers: Sequence[Collection[str]]
+) -> tuple[dict[str, int], dict[int, int]]:
+    """An id for each spelling of a word, and the code for each `id * columns + column`."""
+    word_ids: dict[str, int] = {}
+    codes: dict[int, int] = {}
+    for index, vocabulary in enumerate(vocabularies):
+        for code, word in enumerate(vocabulary):
+            if word and word not in markers[index]:
+                if word not in word_ids:
+                    plain, *others = _spellings(word)
+                    word_id = word_ids.setdefault(plain, len(word_ids))
+                    word_ids.update(dict.fromkeys(others, word_id))
+                codes.setdefault(word_ids[word] * len(vocabularies) + index, code)
+    return word_ids, codes
+
+
+def numeric_markers(markers: Iterable[str]) -> list[float]:
+    """Those markers of a missing value that are finite numbers."""
+    numbers = []
+    for marker in markers:
+        with contextlib.suppress(ValueError):
+            numbers.append(float(marker))
+    return list(filter(math.isfinite, numbers))
+
+
+def _spellings(word: str) -> list[str]:
+    """The ways in which programs write one word, the plainest first."""
+    if word.lower() in ("true", "false"):
+        return [word.lower(), word.title(), word.upper(), word]
+    return [word.replace(_NO_BREAK_SPACE, " "), word.replace(" ", _NO_BREAK_SPACE), word]

@@ -1,6 +1,8 @@
 """The components in a user's own TFX pipeline, without the registry."""
 
 import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose
 from tfx import v1 as tfx
 
 from pipeline.mixed_pipeline import create_pipeline
@@ -9,6 +11,7 @@ from tfx_boost import components as boost
 from tfx_boost.errors import ConfigError, GateError
 from tfx_boost.serving.layout import complete_versions
 from tfx_boost.serving.served_model import ServedModel
+from tfx_boost.tables.examples import read_split
 
 
 def run(pipeline):
@@ -25,6 +28,21 @@ def test_the_example_mixes_them_with_stock_components_and_compares_a_second_mode
     assert ServedModel.load(tmp_path / "serving").card.classes == ["no", "yes"]
     reasons = [path.read_text() for path in tmp_path.glob("artifacts/Evaluator/blessing/*/BLESSED")]
     assert sorted("serving model" in reason for reason in reasons) == [False, True]
+
+
+def test_the_model_scores_a_stock_example_gens_records_as_they_were_judged(tmp_path):
+    table = customers(600).rename(columns={"monthly spend (€)": "spend"})
+    table = table.astype({"age": float}).assign(plan=" " + table.plan)
+    table["joined"] = table.joined.dt.strftime("%d.%m.%Y")
+    save(table, tmp_path / "csv" / "rows.csv")
+    run(create_pipeline(str(tmp_path / "csv"), "churn", tmp_path))
+    (examples,) = tmp_path.glob("artifacts/CsvExampleGen/examples/*")
+    files = [str(path) for path in (examples / "Split-eval").iterdir()]
+    records = next(iter(tf.data.TFRecordDataset(files, "GZIP").batch(600)))
+    (version,) = (tmp_path / "serving").iterdir()
+    served = tf.saved_model.load(str(version)).signatures["serving_default"](examples=records)
+    judged = ServedModel.load(version).margins(next(read_split(examples, "eval")))
+    assert_allclose(served["margin"], judged.ravel(), rtol=1e-5, atol=1e-6)
 
 
 def ours_alone(folder):

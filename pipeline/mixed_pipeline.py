@@ -14,16 +14,17 @@ def create_pipeline(csv_folder: str, label: str, out: Path) -> tfx.dsl.Pipeline:
     statistics_gen = tfx.components.StatisticsGen(examples=examples)
     statistics = statistics_gen.outputs["statistics"]
     schema_gen = tfx.components.SchemaGen(statistics=statistics)
+    schema = schema_gen.outputs["schema"]
     last_blessed = tfx.dsl.Resolver(
         strategy_class=tfx.dsl.experimental.LatestBlessedModelStrategy,
         model=tfx.dsl.Channel(type=tfx.types.standard_artifacts.Model),
         model_blessing=tfx.dsl.Channel(type=tfx.types.standard_artifacts.ModelBlessing),
     ).with_id("LastBlessed")
 
-    gate = boost.Gate(
-        examples=examples, statistics=statistics, schema=schema_gen.outputs["schema"], label=label
+    gate = boost.Gate(examples=examples, statistics=statistics, schema=schema, label=label)
+    transform = boost.Transform(
+        examples=examples, schema=schema, anomalies=gate.outputs["anomalies"], label=label
     )
-    transform = boost.Transform(examples=examples, anomalies=gate.outputs["anomalies"], label=label)
     trainer = boost.Trainer(
         examples=examples,
         transform_graph=transform.outputs["transform_graph"],

@@ -1,15 +1,27 @@
 """The components in a user's own TFX pipeline, without the registry."""
 
+import inspect
+import os
+
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
 from tfx import v1 as tfx
+from tfx.dsl.compiler.compiler import Compiler
+from tfx.orchestration.portable.runtime_parameter_utils import substitute_runtime_parameter
 
 from pipeline.mixed_pipeline import create_pipeline
-from tests.support.tables import QUICK, checking_exports_in_this_process, customers, save
+from tests.support.tables import (
+    QUICK,
+    checking_exports_in_this_process,
+    customers,
+    save,
+    write_config,
+)
+from tests.support.tables import run as run_config
 from tfx_boost import components as boost
 from tfx_boost.errors import ConfigError, GateError
-from tfx_boost.serving.layout import complete_versions
+from tfx_boost.serving.layout import PLAN_FILE, complete_versions
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.tables.examples import read_split
 
@@ -45,22 +57,24 @@ def test_the_model_scores_a_stock_example_gens_records_as_they_were_judged(tmp_p
     assert_allclose(served["margin"], judged.ravel(), rtol=1e-5, atol=1e-6)
 
 
-def ours_alone(folder):
-    example_gen = boost.ExampleGen(data={"path": str(folder / "rows.csv")}, label="churn")
+def ours_alone(folder, root=None, path=None, trainer=QUICK, **options):
+    example_gen = boost.ExampleGen(data={"path": path or str(folder / "rows.csv")}, label="churn")
     examples = example_gen.outputs["examples"]
     statistics_gen = boost.StatisticsGen(examples=examples)
     schema_gen = boost.SchemaGen(**statistics_gen.outputs)
     gate = boost.Gate(
         examples=examples, **statistics_gen.outputs, **schema_gen.outputs, label="churn"
     )
-    transform = boost.Transform(examples=examples, **gate.outputs, label="churn")
-    trainer = boost.Trainer(examples=examples, **transform.outputs, trainer=QUICK)
+    transform = boost.Transform(
+        examples=examples, **gate.outputs, **schema_gen.outputs, label="churn"
+    )
+    trainer = boost.Trainer(examples=examples, **transform.outputs, trainer=trainer)
     evaluator = boost.Evaluator(examples=examples, **trainer.outputs)
     blessing, serving = evaluator.outputs["blessing"], str(folder / "serving")
     pusher = boost.Pusher(**trainer.outputs, blessing=blessing, serving=serving)
     nodes = [example_gen, statistics_gen, schema_gen, gate, transform, trainer, evaluator, pusher]
     database = tfx.orchestration.metadata.sqlite_metadata_connection_config(str(folder / "db"))
-    return tfx.dsl.Pipeline("alone", str(folder / "root"), database, nodes)
+    return tfx.dsl.Pipeline("alone", root or str(folder / "root"), database, nodes, **options)
 
 
 def test_without_a_registry_the_pusher_pushes_and_the_gate_raises(tmp_path):
@@ -73,6 +87,70 @@ def test_without_a_registry_the_pusher_pushes_and_the_gate_raises(tmp_path):
     assert complete_versions(tmp_path / "serving") == [1]
 
 
-def test_a_misspelt_keyword_is_refused_when_the_component_is_made():
-    with pytest.raises(ConfigError, match="Did you mean 'label'"):
-        boost.ExampleGen(data={"path": "x"}, lable="y")
+def test_a_misspelt_setting_is_refused_when_the_component_is_made():
+    with pytest.raises(ConfigError, match="Did you mean 'missing'"):
+        boost.ExampleGen(data={"path": "x", "mising": []}, label="y")
+
+
+@pytest.mark.parametrize("name", boost.__all__)
+def test_a_constructor_takes_each_input_and_setting(name):
+    component = getattr(boost, name)
+    settings = component.EXECUTOR_SPEC.executor_class.SETTINGS.model_fields
+    assert set(inspect.signature(component).parameters) == {*component.SPEC_CLASS.INPUTS, *settings}
+
+
+def test_the_cache_holds_until_a_files_content_changes(tmp_path):
+    table, path = customers(), tmp_path / "rows.csv"
+    save(table, path)
+    for _ in range(2):
+        run(ours_alone(tmp_path, enable_cache=True))
+    assert complete_versions(tmp_path / "serving") == [1]
+    before = path.stat()
+    path.write_text(path.read_text().replace("pro", "max"))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    run(ours_alone(tmp_path, enable_cache=True))
+    assert complete_versions(tmp_path / "serving") == [1, 2]
+    assert "max" in (tmp_path / "serving" / "2" / PLAN_FILE).read_text()
+
+
+@pytest.mark.parametrize("root", ["root", "file://{}/root", "ram://tfx/root"])
+def test_the_root_may_be_relative_or_an_address(tmp_path, monkeypatch, root):
+    monkeypatch.chdir(tmp_path)
+    save(customers(), tmp_path / "rows.csv")
+    # With the export check in its own process, which has another working folder.
+    tfx.orchestration.LocalDagRunner().run(ours_alone(tmp_path, root.format(tmp_path)))
+    assert ServedModel.load(tmp_path / "serving").card.classes == ["no", "yes"]
+    assert {path.name for path in tmp_path.iterdir()} <= {"rows.csv", "db", "root", "serving"}
+
+
+@pytest.mark.parametrize("is_whole", [False, True])
+def test_a_setting_or_a_section_may_be_a_runtime_parameter(tmp_path, is_whole):
+    parameter = tfx.dsl.experimental.RuntimeParameter
+    trees = parameter("trees", ptype=str if is_whole else int)
+    trainer = trees if is_whole else {"n_trees": trees, "learning_rate": 0.3}
+    path = parameter("path", default="absent.csv", ptype=str)
+    compiled = Compiler().compile(ours_alone(tmp_path, path=path, trainer=trainer))
+    values = {
+        "path": str(save(customers(), tmp_path / "today.csv")),
+        "trees": '{"n_trees": 7, "learning_rate": 0.3}' if is_whole else 7,
+    }
+    substitute_runtime_parameter(compiled, values)
+    with checking_exports_in_this_process():
+        tfx.orchestration.LocalDagRunner().run_with_ir(compiled)
+    assert ServedModel.load(tmp_path / "serving").ensemble.n_trees == 7
+
+
+def test_a_users_schema_drops_what_it_deprecates_and_gives_the_types(tmp_path):
+    table = customers()
+    save(table.assign(zone=table.age % 4, visits=table.age % 7), tmp_path / "data" / "1.csv")
+    (tmp_path / "schema.pbtxt").write_text("""
+        feature { name: "plan" type: BYTES deprecated: true }
+        feature { name: "age" type: FLOAT }
+        feature { name: "zone" type: INT int_domain { is_categorical: true } }
+    """)
+    outcome = run_config(write_config(tmp_path, validation={"schema_path": "schema.pbtxt"}))
+    assert "'plan' is left out: the schema drops it." in outcome.notes
+    model = ServedModel.load(outcome.model)
+    assert list(model.card.inputs) == ["age", "monthly spend (€)", "joined", "zone", "visits"]
+    assert (model.card.inputs["age"], model.card.either_number) == ("float", ["age"])
+    assert [it.name for it in model.ensemble.features if it.n_categories] == ["zone"]

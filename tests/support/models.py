@@ -26,7 +26,7 @@ def as_table(columns):
     return table.cast(pa.schema(zip(table.column_names, narrow, strict=True)))
 
 
-def plan_of(table, features=None, markers=(), dates=(), previous=None, **targets):
+def plan_of(table, features=None, markers=(), dates=(), previous=None, schema=None, **targets):
     return plan_features(
         lambda names: [table.select(names)[:7], table.select(names)[7:]],
         {
@@ -37,6 +37,7 @@ def plan_of(table, features=None, markers=(), dates=(), previous=None, **targets
         Targets(**{"label": "y"} | targets),
         FeatureSettings(**features or {}),
         previous,
+        schema=schema or {},
     )
 
 

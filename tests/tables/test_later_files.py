@@ -50,7 +50,7 @@ def test_a_file_that_shows_the_other_order_of_day_and_month_is_read_by_its_own(t
 
 def test_the_other_order_after_dates_were_already_read_is_an_error(tmp_path):
     later = "a,b\n" + f"01/02/2024,{'x' * 200}\n" * 100_000 + "25/02/2024,x\n"
-    with pytest.raises(DataError, match="'25/02/2024'.*another order"):
+    with pytest.raises(DataError, match=r"'25/02/2024'.*another order"):
         values_of(read_later(tmp_path, "a,b\n08/18/2024,x\n", later))
 
 

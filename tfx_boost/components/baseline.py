@@ -1,13 +1,16 @@
 """The first node: the only one that reads the registry."""
 
+import uuid
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 
+from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.artifacts import BaselineState
-from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx_boost.components.parameters import Given
+from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.pipeline import Config
 from tfx_boost.config.section import Section
 from tfx_boost.registry.baseline import BaselineFolder, write_baseline
@@ -28,15 +31,24 @@ class BaselineExecutor(Executor[BaselineSettings]):
         if write_baseline(settings.config, outputs["baseline"]).nothing_new:
             outputs.mark_stopped()
 
+    def fingerprint(self, settings: BaselineSettings) -> list[str]:
+        return [uuid.uuid4().hex]  # It has its own, better answer to whether anything is new.
+
 
 class Baseline(Step):
     """Copies what earlier runs left into an artifact, and stops a run that has nothing new.
 
-    Settings: `config`. Output: `baseline`.
+    Args:
+        config: The whole config.
+
+    Outputs: `baseline`.
     """
 
     SPEC_CLASS = make_spec(inputs={}, outputs=BASELINE_INPUT)
     EXECUTOR_SPEC = ExecutorClassSpec(BaselineExecutor)
+
+    def __init__(self, *, config: Given[Config]) -> None:
+        super().__init__(config=config)
 
 
 def baseline_of(inputs: Artifacts) -> BaselineFolder | None:

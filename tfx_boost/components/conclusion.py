@@ -11,8 +11,8 @@ from typing import Any
 
 from tfx_boost.analysis.report import ReportContent, write_report
 from tfx_boost.analysis.results import Evaluation
+from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.baseline import read_stored
-from tfx_boost.components.step import Artifacts
 from tfx_boost.components.trainer import CURVE_FILE, SETTINGS_FILE
 from tfx_boost.components.tuner import TUNING_FILE
 from tfx_boost.config.pipeline import Config

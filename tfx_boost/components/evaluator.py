@@ -1,12 +1,14 @@
 """Metrics and the blessing."""
 
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
-from tfx.types import standard_artifacts
+from tfx.types import BaseChannel, standard_artifacts
 
 from tfx_boost.analysis.evaluation import evaluate
 from tfx_boost.analysis.tfma_layout import write_tfma_layout
+from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.baseline import BASELINE_INPUT, baseline_of, read_stored, served
-from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx_boost.components.parameters import Given
+from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.section import Section
 from tfx_boost.registry.registry import EVALUATION, MODEL
@@ -56,8 +58,8 @@ class EvaluatorExecutor(Executor[EvaluatorSettings]):
         write_tfma_layout(
             evaluation,
             folder,
-            model_location=str(inputs["model"]),
-            data_location=str(inputs["examples"]),
+            model_location=inputs.by_key["model"].uri,
+            data_location=inputs.by_key["examples"].uri,
         )
         (folder / EVALUATION).write_text(evaluation.model_dump_json(), "utf-8")
 
@@ -70,10 +72,16 @@ class EvaluatorExecutor(Executor[EvaluatorSettings]):
 
 
 class Evaluator(Step):
-    """Measures the model, compares it with its rivals, and always gives a verdict.
+    """Measures the model, compares it with earlier ones, and always gives a verdict.
 
-    Settings: optionally `evaluation`, and `class_weighted` if the trainer had class weights.
-    Inputs: `examples`, `model`, and optionally `baseline` or a resolver's `baseline_model`.
+    Args:
+        examples: Rows from our ExampleGen or a stock one, with the splits `train` and `eval`.
+        model: From our Trainer.
+        baseline_model: The model to beat, such as a resolver's latest blessed one.
+        evaluation: Metrics, slices and gates.
+        class_weighted: Whether the Trainer had class weights.
+        baseline: The Baseline's output, in a pipeline with a registry.
+
     Outputs: `evaluation`, which TFMA can load, and `blessing`.
     """
 
@@ -86,3 +94,22 @@ class Evaluator(Step):
         },
     )
     EXECUTOR_SPEC = ExecutorClassSpec(EvaluatorExecutor)
+
+    def __init__(
+        self,
+        *,
+        examples: BaseChannel,
+        model: BaseChannel,
+        baseline_model: BaseChannel | None = None,
+        evaluation: Given[EvaluationSettings] | None = None,
+        class_weighted: bool = False,
+        baseline: BaseChannel | None = None,
+    ) -> None:
+        super().__init__(
+            examples=examples,
+            model=model,
+            baseline_model=baseline_model,
+            evaluation=evaluation,
+            class_weighted=class_weighted,
+            baseline=baseline,
+        )

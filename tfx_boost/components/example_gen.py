@@ -1,10 +1,14 @@
 """Users' files to Parquet Examples."""
 
-from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
-from tfx.types import artifact_utils, standard_artifacts
+from collections.abc import Sequence
 
+from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
+from tfx.types import BaseChannel, artifact_utils, standard_artifacts
+
+from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.baseline import BASELINE_INPUT, baseline_of, read_stored, served
-from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx_boost.components.parameters import Given, Text
+from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.data import DataSettings, SplitSettings
 from tfx_boost.config.retraining import RetrainingSettings
 from tfx_boost.config.section import Section
@@ -14,8 +18,6 @@ from tfx_boost.serving.layout import TABLE_FILE
 from tfx_boost.tables.info import SPLITS, TableInfo
 from tfx_boost.tables.spans import fetched, select_files
 from tfx_boost.tables.writing import write_examples
-
-READING_FILE = "reading.json"
 
 
 class ExampleGenSettings(Section):
@@ -48,21 +50,45 @@ class ExampleGenExecutor(Executor[ExampleGenSettings]):
                 files=files,
                 eval_files=eval_files,
             )
-        (outputs["examples"] / READING_FILE).write_text(settings.data.model_dump_json(), "utf-8")
         examples = outputs.by_key["examples"]
         examples.split_names = artifact_utils.encode_split_names(list(SPLITS))
         examples.set_string_custom_property("payload_format", "FORMAT_PARQUET")
         examples.set_string_custom_property("file_format", "FILE_FORMAT_PARQUET")
 
+    def fingerprint(self, settings: ExampleGenSettings) -> list[str]:
+        selection = select_files(settings.data, RetrainingSettings())
+        return [*super().fingerprint(settings), selection.model_dump_json()]
+
 
 class ExampleGen(Step):
     """Reads CSV, Parquet or JSON Lines by column, and splits the rows by a stable hash.
 
-    Settings: `data`, `label`, and optionally `group`, `split` and `ignore`, the columns that must
-    not decide a row's split. Input: optionally `baseline`. Output: `examples`.
+    Args:
+        data: The files, and how to read them.
+        label: The column to predict.
+        group: The column that holds the query, for ranking.
+        split: Which rows are held out.
+        ignore: Columns that must not decide a row's split.
+        baseline: The Baseline's output, in a pipeline with a registry.
+
+    Outputs: `examples`.
     """
 
     SPEC_CLASS = make_spec(
         inputs={}, optional=BASELINE_INPUT, outputs={"examples": standard_artifacts.Examples}
     )
     EXECUTOR_SPEC = ExecutorClassSpec(ExampleGenExecutor)
+
+    def __init__(
+        self,
+        *,
+        data: Given[DataSettings],
+        label: Text,
+        group: Text | None = None,
+        split: Given[SplitSettings] | None = None,
+        ignore: Sequence[str] = (),
+        baseline: BaseChannel | None = None,
+    ) -> None:
+        super().__init__(
+            data=data, label=label, group=group, split=split, ignore=ignore, baseline=baseline
+        )

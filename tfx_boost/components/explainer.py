@@ -1,13 +1,16 @@
 """SHAP values and importances."""
 
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
+from tfx.types import BaseChannel
 
 from tfx_boost.analysis.explanation import explain
 from tfx_boost.analysis.explanation_files import SUMMARY_FILE, ExplanationSummary
+from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.artifacts import Explanations
 from tfx_boost.components.baseline import BASELINE_INPUT, read_stored, served
 from tfx_boost.components.evaluator import MODEL_INPUTS
-from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx_boost.components.parameters import Given
+from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.explain import ExplainSettings
 from tfx_boost.config.section import Section
 from tfx_boost.registry.registry import EXPLANATIONS
@@ -38,11 +41,34 @@ class ExplainerExecutor(Executor[ExplainerSettings]):
 class Explainer(Step):
     """Explains a sample of the eval rows.
 
-    Settings: optionally `explain`, and `class_weighted` if the trainer had class weights.
-    Inputs: `examples`, `model`, and optionally `baseline`. Output: `explanations`.
+    Args:
+        examples: Rows from our ExampleGen or a stock one, with the splits `train` and `eval`.
+        model: From our Trainer.
+        explain: How many rows to explain, and by which methods.
+        class_weighted: Whether the Trainer had class weights.
+        baseline: The Baseline's output, in a pipeline with a registry.
+
+    Outputs: `explanations`.
     """
 
     SPEC_CLASS = make_spec(
         inputs=MODEL_INPUTS, optional=BASELINE_INPUT, outputs={"explanations": Explanations}
     )
     EXECUTOR_SPEC = ExecutorClassSpec(ExplainerExecutor)
+
+    def __init__(
+        self,
+        *,
+        examples: BaseChannel,
+        model: BaseChannel,
+        explain: Given[ExplainSettings] | None = None,
+        class_weighted: bool = False,
+        baseline: BaseChannel | None = None,
+    ) -> None:
+        super().__init__(
+            examples=examples,
+            model=model,
+            explain=explain,
+            class_weighted=class_weighted,
+            baseline=baseline,
+        )

@@ -1,10 +1,12 @@
 """The validation that stops a run."""
 
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
-from tfx.types import artifact_utils, standard_artifacts
+from tfx.types import BaseChannel, artifact_utils, standard_artifacts
 
+from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.baseline import BASELINE_INPUT, baseline_of, read_stored, served
-from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx_boost.components.parameters import Given, Text
+from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.features import FeatureSettings
 from tfx_boost.config.validation import ValidationSettings
 from tfx_boost.errors import GateError
@@ -56,8 +58,20 @@ class GateExecutor(Executor[GateSettings]):
 class Gate(Step):
     """Stops broken data. Without a `baseline` there is nowhere to record that, so it raises.
 
-    Settings: `label`, and optionally `validation`, `features`, `weight`, `exposure` and `group`.
-    Inputs: `examples`, `statistics`, `schema`, and optionally `baseline`. Output: `anomalies`.
+    Args:
+        examples: Rows from our ExampleGen or a stock one, with the splits `train` and `eval`.
+        statistics: From our StatisticsGen or the stock one.
+        schema: An edited one is enforced.
+        label: The column to predict.
+        objective: The loss. By default the label decides.
+        weight: The column of each row's weight.
+        exposure: The column that a count or an amount is proportional to.
+        group: The column that holds the query, for ranking.
+        validation: The checks' limits, and the path of your own schema.
+        features: Columns that it leaves out are not checked.
+        baseline: The Baseline's output, in a pipeline with a registry.
+
+    Outputs: `anomalies`.
     """
 
     SPEC_CLASS = make_spec(
@@ -70,3 +84,32 @@ class Gate(Step):
         outputs={"anomalies": standard_artifacts.ExampleAnomalies},
     )
     EXECUTOR_SPEC = ExecutorClassSpec(GateExecutor)
+
+    def __init__(
+        self,
+        *,
+        examples: BaseChannel,
+        statistics: BaseChannel,
+        schema: BaseChannel,
+        label: Text,
+        objective: Text | None = None,
+        weight: Text | None = None,
+        exposure: Text | None = None,
+        group: Text | None = None,
+        validation: Given[ValidationSettings] | None = None,
+        features: Given[FeatureSettings] | None = None,
+        baseline: BaseChannel | None = None,
+    ) -> None:
+        super().__init__(
+            examples=examples,
+            statistics=statistics,
+            schema=schema,
+            label=label,
+            objective=objective,
+            weight=weight,
+            exposure=exposure,
+            group=group,
+            validation=validation,
+            features=features,
+            baseline=baseline,
+        )

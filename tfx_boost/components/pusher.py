@@ -1,15 +1,20 @@
 """The last node: the only one that changes the registry or the serving folder."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from pydantic import model_validator
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
-from tfx.types import standard_artifacts
+from tfx.types import BaseChannel, standard_artifacts
 
+from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.artifacts import Explanations, RunReport
 from tfx_boost.components.baseline import BASELINE_INPUT
 from tfx_boost.components.conclusion import conclude
 from tfx_boost.components.evaluator import BLESSED_FILE
 from tfx_boost.components.events import listener
-from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx_boost.components.parameters import Text
+from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.pipeline import Config
 from tfx_boost.config.section import Location, Section
 from tfx_boost.registry.lock import locked
@@ -59,9 +64,14 @@ class PusherExecutor(Executor[PusherSettings]):
 class Pusher(Step):
     """Publishes a blessed model under the next version number, whole or not at all.
 
-    Settings: `serving`. Inputs: `model` and `blessing`. Output: `pushed_model`.
-    Given a `config` in place of `serving`, and all the optional inputs, it also records the run in
-    the registry, and writes the output `report`.
+    Args:
+        model: From our Trainer.
+        blessing: From our Evaluator or the stock one.
+        serving: The folder that TF Serving watches.
+        config: In place of `serving`, to record the run in the registry. It needs the other
+            inputs, which are the outputs of the same names.
+
+    Outputs: `pushed_model` and, with a `config`, `report`.
     """
 
     SPEC_CLASS = make_spec(
@@ -80,3 +90,36 @@ class Pusher(Step):
         outputs={"pushed_model": standard_artifacts.PushedModel, "report": RunReport},
     )
     EXECUTOR_SPEC = ExecutorClassSpec(PusherExecutor)
+
+    def __init__(
+        self,
+        *,
+        model: BaseChannel,
+        blessing: BaseChannel,
+        serving: Text | None = None,
+        config: Config | Mapping[str, Any] | None = None,
+        baseline: BaseChannel | None = None,
+        examples: BaseChannel | None = None,
+        statistics: BaseChannel | None = None,
+        schema: BaseChannel | None = None,
+        anomalies: BaseChannel | None = None,
+        transform_graph: BaseChannel | None = None,
+        hyperparameters: BaseChannel | None = None,
+        evaluation: BaseChannel | None = None,
+        explanations: BaseChannel | None = None,
+    ) -> None:
+        super().__init__(
+            model=model,
+            blessing=blessing,
+            serving=serving,
+            config=config,
+            baseline=baseline,
+            examples=examples,
+            statistics=statistics,
+            schema=schema,
+            anomalies=anomalies,
+            transform_graph=transform_graph,
+            hyperparameters=hyperparameters,
+            evaluation=evaluation,
+            explanations=explanations,
+        )

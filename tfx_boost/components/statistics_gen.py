@@ -1,9 +1,13 @@
 """TFDV's statistics, computed on Arrow batches."""
 
-from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
-from tfx.types import artifact_utils, standard_artifacts
+from collections.abc import Sequence
 
-from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
+from tfx.types import BaseChannel, artifact_utils, standard_artifacts
+
+from tfx_boost.components.artifact_folders import Artifacts
+from tfx_boost.components.parameters import Given
+from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.features import FeatureSettings
 from tfx_boost.config.section import Section
 from tfx_boost.tables.info import SPLITS
@@ -31,8 +35,12 @@ class StatisticsGenExecutor(Executor[StatisticsGenSettings]):
 class StatisticsGen(Step):
     """Statistics of each split, and of each new span on its own.
 
-    Settings: optionally `beam_args`, and `features`, so that whole numbers which it declares as
-    categories are counted as such. Input: `examples`. Output: `statistics`.
+    Args:
+        examples: Rows from our ExampleGen or a stock one, with the splits `train` and `eval`.
+        features: Whole numbers that it declares as categories are counted as such.
+        beam_args: A runner, to have TFDV's own Beam pipeline compute them.
+
+    Outputs: `statistics`.
     """
 
     SPEC_CLASS = make_spec(
@@ -40,3 +48,12 @@ class StatisticsGen(Step):
         outputs={"statistics": standard_artifacts.ExampleStatistics},
     )
     EXECUTOR_SPEC = ExecutorClassSpec(StatisticsGenExecutor)
+
+    def __init__(
+        self,
+        *,
+        examples: BaseChannel,
+        features: Given[FeatureSettings] | None = None,
+        beam_args: Sequence[str] = (),
+    ) -> None:
+        super().__init__(examples=examples, features=features, beam_args=beam_args)

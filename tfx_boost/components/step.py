@@ -7,44 +7,21 @@ each node that finds one in an input only hands it on.
 import os
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic
 
-from pydantic import BaseModel
 from tfx import types
-from tfx.dsl.components.base import base_component, base_executor
+from tfx.dsl.components.base import base_component, base_driver, base_executor
+from tfx.proto.orchestration import driver_output_pb2
 from tfx.types import component_spec
+from tfx.utils.import_utils import import_class_by_path
 
+from tfx_boost.components.artifact_folders import Artifacts, on_disk
 from tfx_boost.components.events import listener
-from tfx_boost.config.loading import checked
-from tfx_boost.errors import ConfigError
+from tfx_boost.components.parameters import Settings, from_properties, to_properties
+from tfx_boost.registry.baseline import code_digests, digest
 
-STOP_MARKER = "STOPPED"
-SETTINGS_KEY = "settings"
-
-Settings = TypeVar("Settings", bound=BaseModel)
 ArtifactTypes = Mapping[str, type[types.Artifact]]
-
-
-@dataclass(frozen=True)
-class Artifacts:
-    """A node's inputs or outputs. Indexing gives an artifact's folder."""
-
-    by_key: dict[str, types.Artifact]
-
-    def __getitem__(self, key: str) -> Path:
-        return Path(self.by_key[key].uri)
-
-    def get(self, key: str) -> Path | None:
-        return self[key] if key in self.by_key else None
-
-    def is_stopped(self, key: str) -> bool:
-        return (self[key] / STOP_MARKER).exists()
-
-    def mark_stopped(self) -> None:
-        for key in self.by_key:
-            (self[key] / STOP_MARKER).write_text("A gate stopped this run.\n")
+_EXECUTOR = "executor"
 
 
 class Executor(base_executor.BaseExecutor, Generic[Settings]):
@@ -57,6 +34,10 @@ class Executor(base_executor.BaseExecutor, Generic[Settings]):
     def run(self, inputs: Artifacts, outputs: Artifacts, settings: Settings) -> None:
         raise NotImplementedError
 
+    def fingerprint(self, settings: Settings) -> list[str]:
+        """What tells TFX's cache that something beyond the inputs and settings has changed."""
+        return code_digests(settings)
+
     def Do(
         self,
         input_dict: dict[str, list[types.Artifact]],
@@ -67,29 +48,34 @@ class Executor(base_executor.BaseExecutor, Generic[Settings]):
         os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
         self.started = time.perf_counter()
         listener().started(self.NAME)
-        inputs, outputs = _unpack(input_dict), _unpack(output_dict)
-        for key in outputs.by_key:
-            outputs[key].mkdir(parents=True, exist_ok=True)
-        passes = not self.ALWAYS_RUNS and any(map(inputs.is_stopped, inputs.by_key))
-        if passes:
-            outputs.mark_stopped()
-        else:
-            settings = self.SETTINGS.model_validate_json(exec_properties[SETTINGS_KEY])
-            self.run(inputs, outputs, settings)
-            for artifact in outputs.by_key.values():
-                artifact.set_string_custom_property("step", self.NAME)
-                artifact.set_float_custom_property("seconds", self.seconds())
+        with on_disk(input_dict, output_dict) as (inputs, outputs):
+            passes = not self.ALWAYS_RUNS and any(map(inputs.is_stopped, inputs.by_key))
+            if passes:
+                outputs.mark_stopped()
+            else:
+                self.run(inputs, outputs, self.settings(exec_properties))
+                for artifact in outputs.by_key.values():
+                    artifact.set_string_custom_property("step", self.NAME)
+                    artifact.set_float_custom_property("seconds", self.seconds())
         listener().finished(self.NAME, self.seconds(), passes)
+
+    def settings(self, exec_properties: Mapping[str, Any]) -> Settings:
+        return from_properties(self.SETTINGS, exec_properties, self.NAME)
 
     def seconds(self) -> float:
         return round(time.perf_counter() - self.started, 3)
 
 
-def _unpack(artifacts: dict[str, list[types.Artifact]]) -> Artifacts:
-    for key, found in artifacts.items():
-        if len(found) > 1:
-            raise ConfigError(f"The input {key!r} takes one artifact, but was given {len(found)}.")
-    return Artifacts({key: found[0] for key, found in artifacts.items() if found})
+class Driver(base_driver.BaseDriver):
+    """Runs before TFX looks in its cache, and adds the executor's fingerprint to the key."""
+
+    def run(self, execution: Any) -> driver_output_pb2.DriverOutput:
+        output, properties = driver_output_pb2.DriverOutput(), execution.exec_properties
+        if execution.pipeline_node.execution_options.caching_options.enable_cache:
+            executor = import_class_by_path(properties[_EXECUTOR])()
+            parts = executor.fingerprint(executor.settings(properties))
+            output.exec_properties["fingerprint"].string_value = digest(parts)
+        return output
 
 
 def make_spec(
@@ -98,7 +84,7 @@ def make_spec(
     channel = component_spec.ChannelParameter
 
     class Spec(types.ComponentSpec):
-        PARAMETERS = {SETTINGS_KEY: component_spec.ExecutionParameter(type=str)}
+        PARAMETERS: dict[str, component_spec.ExecutionParameter] = {}
         INPUTS = {key: channel(type=kind) for key, kind in inputs.items()} | {
             key: channel(type=kind, optional=True) for key, kind in (optional or {}).items()
         }
@@ -110,12 +96,17 @@ def make_spec(
 class Step(base_component.BaseComponent):
     """A component. It takes its input channels and its executor's settings as keywords."""
 
+    DRIVER_CLASS = Driver
+
     def __init__(self, **arguments: Any) -> None:
-        spec = self.SPEC_CLASS
-        channels = {key: arguments.pop(key, None) for key in spec.INPUTS}
+        spec, executor = self.SPEC_CLASS, self.EXECUTOR_SPEC
+        channels = {key: arguments.pop(key) for key in spec.INPUTS}
         channels |= {key: types.Channel(type=output.type) for key, output in spec.OUTPUTS.items()}
-        settings = checked(
-            self.EXECUTOR_SPEC.executor_class.SETTINGS, arguments, type(self).__name__
-        )
-        # Only what was set: a section may tell a default from the same value given on purpose.
-        super().__init__(spec(settings=settings.model_dump_json(exclude_unset=True), **channels))
+        properties = to_properties(executor.executor_class.SETTINGS, arguments, type(self).__name__)
+        properties[_EXECUTOR] = executor.class_path
+        declared = {
+            key: component_spec.ExecutionParameter(type=getattr(value, "ptype", str))
+            for key, value in properties.items()
+        }
+        with_parameters = type(spec.__name__, (spec,), {"PARAMETERS": declared})
+        super().__init__(with_parameters(**properties, **channels))

@@ -4,15 +4,15 @@ import dataclasses
 import json
 
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
-from tfx.types import standard_artifacts
+from tfx.types import BaseChannel, standard_artifacts
 
 from tfx_boost.analysis.evaluation import check_settings
 from tfx_boost.analysis.wording import cell
+from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.baseline import BASELINE_INPUT, read_stored, served
 from tfx_boost.components.events import listener
-from tfx_boost.components.example_gen import READING_FILE
-from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
-from tfx_boost.config.data import DataSettings
+from tfx_boost.components.parameters import Given
+from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.section import Section
 from tfx_boost.config.trainer import TrainerSettings
@@ -87,8 +87,7 @@ class TrainerExecutor(Executor[TrainerStepSettings]):
 def training_rows(
     inputs: Artifacts, settings: TrainerStepSettings, positions: bool
 ) -> TrainingRows:
-    data = read_stored(DataSettings, inputs["examples"], READING_FILE)
-    rows = TrainingRows(inputs["examples"], inputs["transform_graph"], data, positions)
+    rows = TrainingRows(inputs["examples"], inputs["transform_graph"], positions)
     # Better now than after the training.
     check_settings(settings.evaluation, rows.plan.task, list(rows.info.types))
     return rows
@@ -97,8 +96,15 @@ def training_rows(
 class Trainer(Step):
     """Trains the trees, exports them with the transform, and checks the export in a new process.
 
-    Settings: optionally `trainer`, and `evaluation` to have it checked before training. Inputs:
-    `examples`, `transform_graph`, and optionally `hyperparameters` and `baseline`. Output: `model`.
+    Args:
+        examples: Rows from our ExampleGen or a stock one, with the splits `train` and `eval`.
+        transform_graph: From our Transform.
+        hyperparameters: From our Tuner. They override `trainer`.
+        trainer: The engine and its settings.
+        evaluation: The Evaluator's settings, to have them checked before training.
+        baseline: The Baseline's output, in a pipeline with a registry.
+
+    Outputs: `model`.
     """
 
     SPEC_CLASS = make_spec(
@@ -107,3 +113,22 @@ class Trainer(Step):
         outputs={"model": standard_artifacts.Model},
     )
     EXECUTOR_SPEC = ExecutorClassSpec(TrainerExecutor)
+
+    def __init__(
+        self,
+        *,
+        examples: BaseChannel,
+        transform_graph: BaseChannel,
+        hyperparameters: BaseChannel | None = None,
+        trainer: Given[TrainerSettings] | None = None,
+        evaluation: Given[EvaluationSettings] | None = None,
+        baseline: BaseChannel | None = None,
+    ) -> None:
+        super().__init__(
+            examples=examples,
+            transform_graph=transform_graph,
+            hyperparameters=hyperparameters,
+            trainer=trainer,
+            evaluation=evaluation,
+            baseline=baseline,
+        )

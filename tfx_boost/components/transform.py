@@ -1,12 +1,15 @@
 """Feature columns to a TensorFlow Transform graph."""
 
 import functools
+from collections.abc import Sequence
 
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
-from tfx.types import standard_artifacts
+from tfx.types import BaseChannel, standard_artifacts
 
+from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.baseline import BASELINE_INPUT, read_stored, served
-from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx_boost.components.parameters import Given, Text
+from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.features import FeatureSettings
 from tfx_boost.registry.registry import MODEL
 from tfx_boost.serving.layout import PLAN_FILE, TABLE_FILE
@@ -17,7 +20,9 @@ from tfx_boost.tables.parts import list_parts, read_lists
 from tfx_boost.transform.artifact import write_transform
 from tfx_boost.transform.plan import FeaturePlan, Targets
 from tfx_boost.transform.planning import plan_features
+from tfx_boost.transform.schema import treatments
 from tfx_boost.transform.warm_start import extend_plan
+from tfx_boost.validation.schema import read_schema
 
 
 class TransformSettings(Targets):
@@ -33,6 +38,7 @@ class TransformExecutor(Executor[TransformSettings]):
         examples = labelled(inputs["examples"], settings.label)
         info = read_info(examples)
         previous = read_stored(FeaturePlan, served(inputs, MODEL), PLAN_FILE)
+        schema = inputs.get("schema")
         plan = plan_features(
             functools.partial(read_split, examples, "train"),
             info.types,
@@ -41,6 +47,7 @@ class TransformExecutor(Executor[TransformSettings]):
             settings.features,
             previous,
             lost_columns(info.files),
+            treatments(read_schema(schema), info.types) if schema else {},
         )
         if settings.warm_start and previous:
             earlier = read_stored(TableInfo, served(inputs, MODEL), TABLE_FILE)
@@ -53,14 +60,61 @@ class TransformExecutor(Executor[TransformSettings]):
 class Transform(Step):
     """Infers and fits the feature columns, and decides the objective.
 
-    Settings: `label`, and optionally `objective`, `weight`, `exposure`, `group`, `features`,
-    `warm_start` and `beam_args`. Inputs: `examples`, and optionally `anomalies`, to wait for the
-    gate, and `baseline`. Output: `transform_graph`.
+    Args:
+        examples: Rows from our ExampleGen or a stock one, with the splits `train` and `eval`.
+        label: The column to predict.
+        schema: Columns that it lacks or deprecates are left out, and its types decide the rest.
+        anomalies: The Gate's output, to wait for its verdict.
+        objective: The loss. By default the label decides.
+        weight: The column of each row's weight.
+        exposure: The column that a count or an amount is proportional to.
+        group: The column that holds the query, for ranking.
+        features: Which columns the model sees, and in what form.
+        warm_start: Whether to keep the serving model's features, so that trees can be added.
+        beam_args: The runner for the analyzers of a `preprocessing_fn`.
+        baseline: The Baseline's output, in a pipeline with a registry.
+
+    Outputs: `transform_graph`.
     """
 
     SPEC_CLASS = make_spec(
         inputs={"examples": standard_artifacts.Examples},
-        optional={"anomalies": standard_artifacts.ExampleAnomalies, **BASELINE_INPUT},
+        optional={
+            "schema": standard_artifacts.Schema,
+            "anomalies": standard_artifacts.ExampleAnomalies,
+            **BASELINE_INPUT,
+        },
         outputs={"transform_graph": standard_artifacts.TransformGraph},
     )
     EXECUTOR_SPEC = ExecutorClassSpec(TransformExecutor)
+
+    def __init__(
+        self,
+        *,
+        examples: BaseChannel,
+        label: Text,
+        schema: BaseChannel | None = None,
+        anomalies: BaseChannel | None = None,
+        objective: Text | None = None,
+        weight: Text | None = None,
+        exposure: Text | None = None,
+        group: Text | None = None,
+        features: Given[FeatureSettings] | None = None,
+        warm_start: bool = False,
+        beam_args: Sequence[str] = (),
+        baseline: BaseChannel | None = None,
+    ) -> None:
+        super().__init__(
+            examples=examples,
+            label=label,
+            schema=schema,
+            anomalies=anomalies,
+            objective=objective,
+            weight=weight,
+            exposure=exposure,
+            group=group,
+            features=features,
+            warm_start=warm_start,
+            beam_args=beam_args,
+            baseline=baseline,
+        )

@@ -3,18 +3,22 @@
 import json
 
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
-from tfx.types import standard_artifacts
+from tfx.types import BaseChannel, standard_artifacts
 
 from tfx_boost.analysis.wording import cell
+from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.baseline import BASELINE_INPUT, read_stored, served
 from tfx_boost.components.events import listener
-from tfx_boost.components.step import Artifacts, Executor, Step, make_spec
+from tfx_boost.components.parameters import Given
+from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.components.trainer import (
     HYPERPARAMETERS_FILE,
     TRAINING_INPUTS,
     TrainerStepSettings,
     training_rows,
 )
+from tfx_boost.config.evaluation import EvaluationSettings
+from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.config.tuner import TunerSettings
 from tfx_boost.registry.registry import TUNING
 from tfx_boost.trainer.tuning.result import Tuning
@@ -57,8 +61,15 @@ class TunerExecutor(Executor[TunerStepSettings]):
 class Tuner(Step):
     """Searches for the Trainer's settings by cross-validation on the training split.
 
-    Settings: optionally `tuner`, and the Trainer's `trainer` and `evaluation`. Inputs: `examples`,
-    `transform_graph`, and optionally `baseline`. Output: `hyperparameters`.
+    Args:
+        examples: Rows from our ExampleGen or a stock one, with the splits `train` and `eval`.
+        transform_graph: From our Transform.
+        tuner: The search space and the budget.
+        trainer: The settings that the search starts from.
+        evaluation: The Evaluator's settings, to have them checked before training.
+        baseline: The Baseline's output, in a pipeline with a registry.
+
+    Outputs: `hyperparameters`.
     """
 
     SPEC_CLASS = make_spec(
@@ -67,3 +78,22 @@ class Tuner(Step):
         outputs={"hyperparameters": standard_artifacts.HyperParameters},
     )
     EXECUTOR_SPEC = ExecutorClassSpec(TunerExecutor)
+
+    def __init__(
+        self,
+        *,
+        examples: BaseChannel,
+        transform_graph: BaseChannel,
+        tuner: Given[TunerSettings] | None = None,
+        trainer: Given[TrainerSettings] | None = None,
+        evaluation: Given[EvaluationSettings] | None = None,
+        baseline: BaseChannel | None = None,
+    ) -> None:
+        super().__init__(
+            examples=examples,
+            transform_graph=transform_graph,
+            tuner=tuner,
+            trainer=trainer,
+            evaluation=evaluation,
+            baseline=baseline,
+        )

@@ -71,13 +71,6 @@ class Config(Section):
             return Path(self.output)
         return Path.home() / ".cache" / "tfx-boost" / re.sub(r"\W+", "-", self.output)
 
-    @property
-    def import_paths(self) -> list[str]:
-        """The user's own functions that any section names."""
-        found: list[str] = []
-        self.model_validate(self.model_dump(exclude_unset=True), context={"import_paths": found})
-        return found
-
     @field_validator("name")
     @classmethod
     def _check_name(cls, name: str) -> str:

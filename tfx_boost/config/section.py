@@ -26,6 +26,13 @@ class Section(BaseModel):
                     raise ValueError(f"unknown key {key!r}. {nearest(key, list(cls.model_fields))}")
         return values
 
+    @property
+    def import_paths(self) -> list[str]:
+        """The user's own functions that it or a section in it names."""
+        found: list[str] = []
+        self.model_validate(self.model_dump(exclude_unset=True), context={"import_paths": found})
+        return found
+
 
 def nearest(name: object, known: list[str]) -> str:
     """A sentence that suggests the closest of the `known` names, or else lists them."""

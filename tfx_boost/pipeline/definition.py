@@ -56,6 +56,6 @@ def build_pipeline(config: Config) -> Pipeline:
         pipeline_root=str(config.work_folder / "artifacts"),
         components=nodes,
         metadata_connection_config=metadata.sqlite_metadata_connection_config(database),
-        # TFX's cache knows files by size and time. The Baseline node compares their content.
+        # The Baseline node knows whether anything is new.
         enable_cache=False,
     )

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 import tfx_boost
 from tfx_boost.config.pipeline import Config
+from tfx_boost.config.section import Section
 from tfx_boost.config.trainer import OF_THE_MACHINE
 from tfx_boost.errors import DataError
 from tfx_boost.registry.record import Standing
@@ -66,20 +67,26 @@ def start_run(config: Config) -> RunStart:
 
 
 def _run_key(config: Config, selection: Selection) -> str:
-    package = Path(tfx_boost.__file__).parent
-    sources = [*sorted(package.rglob("*.py")), *map(_source_of, config.import_paths)]
-    schema = [locate(path) for path in [config.validation.schema_path] if path]
     parts = [
         config.model_dump(mode="json", exclude=_NO_BEARING_ON_THE_MODEL),
         list(selection.files.values()),
         list(selection.eval_files.values()),
-        [
-            hashlib.sha256(p.read_bytes()).hexdigest()
-            for p in (*sources, *schema)
-            if p and p.exists()
-        ],
+        code_digests(config),
     ]
+    return digest(parts)
+
+
+def digest(parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def code_digests(settings: Section) -> list[str]:
+    """Of this package, and of the user's modules and schema that `settings` name."""
+    package = Path(tfx_boost.__file__).parent
+    files: list[Any] = [*sorted(package.rglob("*.py")), *map(_source_of, settings.import_paths)]
+    if (validation := getattr(settings, "validation", None)) and validation.schema_path:
+        files.append(locate(validation.schema_path))
+    return [hashlib.sha256(p.read_bytes()).hexdigest() for p in files if p and p.exists()]
 
 
 def _source_of(import_path: str) -> Path | None:

@@ -22,7 +22,7 @@ class ModelCard(BaseModel, frozen=True):
     exposure: str | None = None
     group: str | None = None
     data: DataSettings | None = None
-    """How the training files were read. None if they came from a stock ExampleGen."""
+    """How the training files were read."""
     spellings: dict[str, Spelling] = {}
     retired: dict[str, ColumnType] = {}
     """Inputs of earlier versions, which the signature `predict` still takes, and ignores."""

@@ -14,7 +14,7 @@ def keep_interface(card: ModelCard, serving: ModelCard) -> ModelCard:
         name
         for name, kind in card.inputs.items()
         if {kind, serving.signature.get(name)} == _NUMBERS
-        or (name in serving.either_number and kind in _NUMBERS)
+        or (name in (*card.either_number, *serving.either_number) and kind in _NUMBERS)
     ]
     retired = {name: kind for name, kind in serving.signature.items() if name not in card.inputs}
     kept = {"either_number": either, "retired": {} if breaking_changes(card, serving) else retired}

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from tfx_boost.config.data import DataSettings
 from tfx_boost.model.batch import Batch
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.targets import labelled_batch
@@ -29,7 +28,6 @@ class TrainingRows:
         self,
         examples: Path,
         transform_graph: Path,
-        data: DataSettings | None,
         positions: bool,
         shard: tuple[int, int] = (0, 1),
     ) -> None:
@@ -39,7 +37,7 @@ class TrainingRows:
         self.info = read_info(examples)
         self.graph = FeatureGraph(transform_graph)
         self.transform = table_transform(self.graph.of_blocks, self.plan.inputs)
-        self.card = self._describe(data)
+        self.card = self._describe()
         self._examples, self._positions = examples, positions
         self._kept: list[Batch] | None = None
         (rank, size), n_rows = shard, self.info.rows["train"]
@@ -73,15 +71,17 @@ class TrainingRows:
         # From the whole table, as the positions of much-repeated rows go by their place in it.
         return dataclasses.replace(batch, position=self.info.recipe.positions(table)[part])
 
-    def _describe(self, data: DataSettings | None) -> ModelCard:
+    def _describe(self) -> ModelCard:
         plan = self.plan
         read = {*plan.inputs, plan.targets.exposure}
+        types = self.info.types | plan.inputs
         return ModelCard(
-            inputs={name: kind for name, kind in self.info.types.items() if name in read},
+            inputs={name: kind for name, kind in types.items() if name in read},
+            either_number=[name for name, kind in types.items() if kind != self.info.types[name]],
             sources=plan.sources,
             label_type=plan.label_type,
             classes=plan.classes,
-            data=data,
+            data=self.info.data,
             spellings=self.info.spellings,
             missing_shares=plan.missing_shares,
             **plan.targets.model_dump(exclude={"objective"}),
@@ -93,4 +93,4 @@ def open_shard(
 ) -> TrainingRows:
     """What a training job calls on each worker."""
     hide_gpus()
-    return TrainingRows(Path(examples), Path(transform_graph), None, positions, (rank, size))
+    return TrainingRows(Path(examples), Path(transform_graph), positions, (rank, size))

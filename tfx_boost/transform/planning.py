@@ -1,6 +1,6 @@
 """From the user's settings and the training rows to a FeaturePlan."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,7 @@ from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.transform.objective import choose_objective
 from tfx_boost.transform.plan import FeaturePlan, Label, Targets, stretch_of
 from tfx_boost.transform.profile import Profile, profile_rows
+from tfx_boost.transform.schema import Treatment
 from tfx_boost.transform.screening import is_row_id, leaking_columns
 
 ReadRows = Callable[[list[str]], Iterable[pa.Table]]
@@ -41,13 +42,18 @@ def plan_features(
     settings: FeatureSettings,
     previous: FeaturePlan | None = None,
     lost: Collection[str] = (),
+    schema: Mapping[str, Treatment] = {},
 ) -> FeaturePlan:
     """Infer the columns that the user did not declare, except the `lost`, and fit them all."""
     _check_columns(types, targets, settings, previous.settings.exclude if previous else [])
     offered = _offered(types, targets, settings)
+    dropped = [name for name in offered if schema.get(name) == "dropped"]
+    _check_schema(schema, types, settings, offered)
+    categories = {name for name in offered if schema.get(name) == "category"}
+    types = types | {name: "float" for name in offered if schema.get(name) == "float"}
     unused = unused_columns(types, targets, settings)
     names = [name for name in types if name not in unused]
-    counted = {name for name in offered if types[name] == "text"} | {targets.label}
+    counted = {name for name in offered if types[name] == "text"} | {targets.label, *categories}
     counted |= {c.sources[0] for c in settings.columns if isinstance(c, Categorical | Indicator)}
     profile = profile_rows(read(names), counted)
     objective, classes = choose_objective(targets, profile, previous)
@@ -59,23 +65,26 @@ def plan_features(
             "If they are amounts, set `objective` to squared or poisson."
         )
     notes += _classes_alike(classes)
+    notes += [f"{name!r} is left out: the schema drops it." for name in dropped]
     inferred: list[Column] = []
     if not settings.preprocessing_fn:
         replaced = {column.sources[0] for column in settings.columns if column.kind != "crossed"}
         for name in offered:
-            if name in replaced:
+            if name in replaced or name in dropped:
                 continue
             if name in lost:
                 notes.append(f"{name!r} is left out: the newest file does not have it.")
             elif reason := _reason_to_leave_out(name, types[name], profile, settings, previous):
                 notes.append(f"{name!r} is left out: {reason}.")
             else:
-                inferred.append(_default_column(name, types[name]))
+                inferred.append(
+                    _default_column(name, "text" if name in categories else types[name])
+                )
 
     columns = [_fit(column, profile) for column in (*inferred, *settings.columns)]
     _check_categories(columns, profile)
     used = {name for column in columns for name in column.sources}
-    used |= set(offered) if settings.preprocessing_fn else set()
+    used |= set(offered).difference(dropped) if settings.preprocessing_fn else set()
     if not used:
         raise DataError(" ".join(["No column is left to predict the label from.", *notes]))
     inputs = {name: kind for name, kind in types.items() if name in used}
@@ -168,6 +177,23 @@ def _check_columns(
                     f"{name!r} is declared as {column.kind}, but its type is {types[name]}. "
                     "`data.types` sets a column's type."
                 )
+
+
+def _check_schema(
+    schema: Mapping[str, Treatment],
+    types: dict[str, ColumnType],
+    settings: FeatureSettings,
+    offered: list[str],
+) -> None:
+    for name in (*settings.declared, *(settings.include or [])):
+        if schema.get(name) == "dropped":
+            raise ConfigError(f"`features` names {name!r}, but the schema drops it.")
+    for name in offered:
+        if schema.get(name) in ("integer", "float") and types[name] in ("text", "date"):
+            raise ConfigError(
+                f"The schema has {name!r} as a number, but it was read as {types[name]}. Correct "
+                "the schema, or how the column is read with `data.types` and `data.missing`."
+            )
 
 
 def _reason_to_leave_out(

@@ -27,7 +27,8 @@ def extend_plan(base: FeaturePlan, fresh: FeaturePlan, same_split: bool = True) 
 def _obstacle(base: FeaturePlan, fresh: FeaturePlan, same_split: bool) -> str | None:
     if base.targets != fresh.targets or bool(base.classes) != bool(fresh.classes):
         return "the label or the objective changed"
-    if base.settings != fresh.settings or base.inputs != fresh.inputs:
+    kinds, new_kinds = ({(c.kind, *c.sources) for c in plan.columns} for plan in (base, fresh))
+    if base.settings != fresh.settings or base.inputs != fresh.inputs or kinds != new_kinds:
         return "the features changed"
     if new := [label for label in fresh.classes if label not in base.classes]:
         return f"the class {new[0]!r} is new"

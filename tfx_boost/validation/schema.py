@@ -19,6 +19,11 @@ def write_schema(statistics_uri: Path, out_uri: Path, settings: ValidationSettin
     if settings.schema_path:
         schema = _parse(settings.schema_path)
         _check_whole(schema, settings.schema_path)
+        # The user's may list only what it constrains, and Transform drops what a schema lacks.
+        listed = {feature.name for feature in schema.feature}
+        for feature in infer_schema(read_statistics(statistics_uri)).feature:
+            if feature.name not in listed:
+                schema.feature.add(name=feature.name, type=feature.type)
     else:
         schema = infer_schema(read_statistics(statistics_uri))
     out_uri.mkdir(parents=True, exist_ok=True)

@@ -7,10 +7,11 @@ import tensorflow as tf
 from tests.support.tables import customers, run, save, write_config
 from tfx_boost.config.loading import load_config
 from tfx_boost.registry.baseline import open_registry
-from tfx_boost.registry.decisions import accept
+from tfx_boost.registry.decisions import accept, roll_back
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.example_parsing import parse_examples
 from tfx_boost.serving.interface import breaking_changes, keep_interface
+from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.tables.spelling import Spelling
 
 REQUEST = {"age": 40.0, "monthly spend (€)": 50.0, "plan": "pro", "joined": "2021-03-04"}
@@ -71,8 +72,25 @@ def test_routine_changes_keep_the_interface_and_others_wait_for_accept(tmp_path)
     request = {name: value for name, value in REQUEST.items() if name != "plan"} | {"visits": 3}
     assert np.ptp(answers(run(config, *widening).model, request)) == 0
 
+    warning = roll_back(open_registry(load_config(config)), 1).reason
+    for change in ("'plan' is a new input", "'visits' is no input", "hold 'age' as integer"):
+        assert change in warning
 
-def card(exposure=None, day_first=None, **inputs):
+
+def test_a_warm_start_goes_on_when_fractions_arrive(tmp_path):
+    save(customers(), tmp_path / "data" / "1.csv")
+    config = write_config(tmp_path, evaluation={"tolerance": 1}, retraining={"warm_start": True})
+    run(config)
+    span = customers(seed=1).astype({"age": float})
+    span.loc[0, "age"] = 40.5
+    save(span, tmp_path / "data" / "2.csv")
+    second = run(config)
+    assert ServedModel.load(second.model).ensemble.n_trees == 40
+    assert any("'age' now holds fractions" in note for note in second.notes)
+    assert np.ptp(answers(second.model, REQUEST)) == 0
+
+
+def card(exposure=None, day_first=None, missing=(), **inputs):
     spellings = {"a": Spelling(day_first=day_first)}
     return ModelCard(
         inputs=inputs,
@@ -81,6 +99,7 @@ def card(exposure=None, day_first=None, **inputs):
         label_type="float",
         exposure=exposure,
         spellings=spellings,
+        data={"path": ".", "missing": missing},
     )
 
 
@@ -93,6 +112,7 @@ def card(exposure=None, day_first=None, **inputs):
         (card(a="date", day_first=True), card(a="date", day_first=False), "no longer written as"),
         (card(a="date"), card(a="date", day_first=False), None),
         (card(a="date"), card(a="text"), None),
+        (card(a="date", missing=["never"]), card(a="date"), "'never' no longer means missing"),
         (keep_interface(card(b="text"), card(a="integer", b="text")), card(a="float"), None),
     ],
 )

@@ -122,3 +122,28 @@ def test_all_doors_agree_on_drawn_tables_spellings_and_feature_columns(tmp_path,
         model.predict(typed.assign(day="31/31/2024"))
     with pytest.raises(tf.errors.InvalidArgumentError, match="31/31/2024 in column day"):
         signatures["serving_default"](examples=examples_of(typed.assign(day="31/31/2024")))
+
+
+def test_serial_dates_fractional_markers_codes_and_mixed_frames(tmp_path):
+    rng = np.random.default_rng(0)
+    day, age = rng.integers(45000, 45600, N), rng.choice(["20", "40", "-99,9"], N)
+    amount, zone = rng.choice(["1,234", "7,25", "1.234,5"], N), rng.choice(["00501", "10001"], N)
+    y = day // 100 + 9 * (age == "-99,9") + 5 * (amount == "1,234") + 3 * (zone == "00501")
+    cells = pd.DataFrame({"day": day.astype(str), "age": age, "amount": amount, "zone": zone})
+    cells.assign(y=y).to_csv(tmp_path / "rows.csv", sep=";", index=False)
+    data = {"path": "rows.csv", "missing": [-99.9], "types": {"day": "date"}}
+    settings = {"objective": "squared", "retraining": {"settle_seconds": 0}}
+    outcome = run(write_config(tmp_path, data=data, label="y", **settings))
+    model = ServedModel.load(outcome.model)
+    expected = model.predict(cells)["prediction"]
+    assert np.abs(expected - y).max() < 2
+
+    numbers = {"20": 20, "40": 40, "-99,9": -99.9, "1,234": 1.234, "7,25": 7.25, "1.234,5": 1234.5}
+    typed = cells.replace(numbers)
+    columns = {name: tf.constant(values.to_numpy()) for name, values in typed.items()}
+    signature = tf.saved_model.load(outcome.model).signatures["predict"]
+    assert_allclose(signature(**columns)["prediction"], expected, rtol=1e-6)
+    assert_array_equal(model.predict(pd.concat([typed[:99], cells[99:]]))["prediction"], expected)
+    assert model.predict(cells[:0])["prediction"].shape == (0,)
+    with pytest.raises(DataError, match="column 'zone' is a number, but the column held codes"):
+        model.predict(typed.astype({"zone": int}))

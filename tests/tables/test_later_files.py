@@ -43,9 +43,28 @@ def test_training_decides_only_what_the_file_leaves_open(tmp_path, training, lat
     assert values_of(read_later(tmp_path, training, later)) == [(expected, 1)]
 
 
+@pytest.mark.parametrize("separator", [";", "\t"])
+@pytest.mark.parametrize(
+    ("training", "later", "expected"),
+    [
+        ("a;b\n7,25;beta\n3.695;2.2\n", "a;b\n3.695;2.2\n", (3695, "2.2")),
+        ("a;b\n7,25;1\n", "a;b;new\n3.695;1;2.1\n", (3695, 1)),
+        ("a;b\n7,25;2.5\n", "a;b\n3.695;2.5\n", (3695, 2.5)),
+        ("a;b\n7,25;2.5\n", "a;b\n7,25;2.125\n", (7.25, 2.125)),
+        ("a;b\n7,25;2,5\n", "a;b\n7.25;2.125\n", (7.25, 2.125)),
+    ],
+)
+def test_only_columns_that_were_written_alike_speak_for_each_other(
+    tmp_path, separator, training, later, expected
+):
+    texts = (text.replace(";", separator) for text in (training, later))
+    assert values_of(read_later(tmp_path, *texts)) == [expected]
+
+
 def test_a_file_that_shows_the_other_order_of_day_and_month_is_read_by_its_own(tmp_path):
     reader = read_later(tmp_path, "a\n08/18/2024\n", "a\n01/02/2024\n25/02/2024\n")
     assert values_of(reader) == [("2024-02-01",), ("2024-02-25",)]
+    assert "another order" in next(iter(reader.notes))
 
 
 def test_the_other_order_after_dates_were_already_read_is_an_error(tmp_path):

@@ -53,6 +53,7 @@ TIMES = [
 WORDS = [
     column(["New York", "Zürich", "true"]),
     column(["New\xa0York ", unicodedata.normalize("NFD", "Zürich"), "TRUE"], "string").fillna(""),
+    column(["New York", "Zürich", "true"], pd.ArrowDtype(pa.string())),
     column([b"New York", "Zürich".encode(), True]),
 ]
 
@@ -61,6 +62,23 @@ WORDS = [
 def test_each_type_of_the_same_values_scores_alike_after_a_fit_on_any_other(tables):
     for table in tables:
         model = fitted(table)
+        for other in tables:
+            assert_allclose(model.predict(other), LEVELS, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        [column([0.1, 0.7, 19.99], kind) for kind in ("float64", "float32", "category")],
+        [*TIMES, column([f"{day:%Y-%m-%d}" for day in DAYS])],
+        [arrow([2**60 + n for n in range(3)], pa.int64()), column([2**60 + n for n in range(3)])],
+        [column([Decimal(n) for n in (10, 20, 30)]), column([10, 20, 30], "Int64")],
+    ],
+    ids=["fractions", "times", "long ids", "decimals"],
+)
+def test_categories_match_in_any_type(tables):
+    for table in tables:
+        model = fitted(table, categorical_features=["c"])
         for other in tables:
             assert_allclose(model.predict(other), LEVELS, atol=1e-6)
 

@@ -11,6 +11,7 @@ from tfx_boost.analysis.wording import apart, cell, count, number, slice_name
 from tfx_boost.config.evaluation import Gate
 from tfx_boost.metrics.catalog import Metric
 from tfx_boost.metrics.estimate import Estimate
+from tfx_boost.serving.interface import in_a_sentence
 
 RIVAL_NAMES = {
     "constant": "a constant prediction",
@@ -118,10 +119,9 @@ def check_rival(comparison: Comparison, key: str, tolerance: float, accept: bool
 
 def check_interface(changes: Sequence[str], accept: bool) -> Iterator[Check]:
     if changes:
-        more = f", and {len(changes) - 3} more" if len(changes) > 3 else ""
         message = (
             "Requests that the serving model answers would fail: "
-            f"{'; '.join(changes[:3])}{more}. Its clients must change with it."
+            f"{in_a_sentence(changes)}. Its clients must change with it."
         )
         yield _refuse(Check(status="failed", message=message), accept)
 

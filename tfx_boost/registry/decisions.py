@@ -1,9 +1,13 @@
 """What a person decides between runs: to roll back, or to accept."""
 
+from upath import UPath
+
 from tfx_boost.errors import ModelError
 from tfx_boost.registry.record import Record
 from tfx_boost.registry.registry import MODEL, Registry
-from tfx_boost.serving.layout import GRAPH_FILE
+from tfx_boost.serving.card import ModelCard
+from tfx_boost.serving.interface import breaking_changes, in_a_sentence, narrowings
+from tfx_boost.serving.layout import CARD_FILE, GRAPH_FILE
 
 
 def roll_back(registry: Registry, version: int) -> Record:
@@ -24,7 +28,7 @@ def roll_back(registry: Registry, version: int) -> Record:
             number=number,
             status="rolled_back",
             reason=f"Version {version} is served again as version {new_version}. "
-            "No run will push until `tfx-boost accept`.",
+            f"{_warning(registry, source / MODEL)}No run will push until `tfx-boost accept`.",
             version=new_version,
             best=number,
             # The data of the version that was withdrawn is not new.
@@ -33,6 +37,19 @@ def roll_back(registry: Registry, version: int) -> Record:
         )
         registry.add(record, source)
         return record
+
+
+def _warning(registry: Registry, model: UPath) -> str:
+    """A sentence on the requests that the serving version answers and `model` does not."""
+    folders = model, registry.serving[registry.serving.newest() or 0]
+    try:
+        card, serving = (
+            ModelCard.model_validate_json((folder / CARD_FILE).read_bytes()) for folder in folders
+        )
+    except (OSError, ValueError):  # A damaged version is a reason to roll back, not an obstacle.
+        return ""
+    changes = breaking_changes(card, serving) + narrowings(card, serving)
+    return f"Some clients must change with it: {in_a_sentence(changes)}. " if changes else ""
 
 
 def accept(registry: Registry) -> Record:

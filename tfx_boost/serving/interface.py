@@ -1,5 +1,7 @@
 """Keeps every request that the serving version answers good for the next one."""
 
+from collections.abc import Sequence
+
 from tfx_boost.serving.card import ModelCard
 
 _NUMBERS = {"integer", "float"}
@@ -34,7 +36,29 @@ def breaking_changes(card: ModelCard, serving: ModelCard) -> list[str]:
             changes.append(f"{name!r} is now the exposure, which may not be missing")
         elif kind == "date" and (lost := _lost_formats(card, serving, name)):
             changes.append(f"{name!r} is no longer written as {lost[0]}")
+        elif kind == "date" and (lost := sorted(_markers(serving, name) - _markers(card, name))):
+            changes.append(f"{lost[0]!r} no longer means missing in {name!r}")
     return changes
+
+
+def narrowings(card: ModelCard, serving: ModelCard) -> list[str]:
+    """What else breaks if `card` was not widened by `keep_interface`, as in a rollback."""
+    changes = [f"{name!r} is no input" for name in serving.signature if name not in card.signature]
+    changes += [
+        f"a tf.Example must hold {name!r} as {card.inputs[name]}"
+        for name in keep_interface(card, serving).either_number
+        if name not in card.either_number
+    ]
+    return changes
+
+
+def in_a_sentence(changes: Sequence[str]) -> str:
+    more = f", and {len(changes) - 3} more" if len(changes) > 3 else ""
+    return f"{'; '.join(changes[:3])}{more}"
+
+
+def _markers(card: ModelCard, name: str) -> set[str]:
+    return set(card.data.markers(name) if card.data else ())
 
 
 def _lost_formats(card: ModelCard, serving: ModelCard, name: str) -> list[str]:

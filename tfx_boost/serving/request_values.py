@@ -12,6 +12,7 @@ from tfx_boost.tables.inference import STAND_INS
 from tfx_boost.transform.blocks import Blocks, names_by_type
 from tfx_boost.transform.missing import blank_markers
 from tfx_boost.transform.plan import FeaturePlan
+from tfx_boost.transform.words import numeric_markers
 
 
 def as_read(blocks: Blocks, plan: FeaturePlan, card: ModelCard) -> Blocks:
@@ -19,6 +20,14 @@ def as_read(blocks: Blocks, plan: FeaturePlan, card: ModelCard) -> Blocks:
     blocks = dict(blocks)
     if "text" in blocks:
         blocks["text"] = clean_text(blocks["text"])
+    for place, name in enumerate(names_by_type(plan.inputs).get("integer", [])):
+        # Before the transform rounds -99.9 to a number that is no marker.
+        markers = [str(n) for n in numeric_markers(plan.markers.get(name, [])) if n % 1]
+        if markers:
+            block = blocks["integer"]
+            is_marker = tf.math.is_nan(blank_markers(tf.cast(block, tf.float32), markers))
+            is_own = np.arange(block.shape[1]) == place
+            blocks["integer"] = tf.where(is_marker & is_own, np.float64("nan"), block)
     if "date" in blocks:
         dates, names = blocks["date"], names_by_type(plan.inputs)["date"]
         blocks["date"] = tf.cond(

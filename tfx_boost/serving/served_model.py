@@ -18,6 +18,7 @@ from tfx_boost.model.storage import load_ensemble
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import CARD_FILE, ENSEMBLE_FILE, PLAN_FILE, find_model
 from tfx_boost.serving.targets import labelled_batch, log_exposure
+from tfx_boost.tables.arrays import conform
 from tfx_boost.tables.in_memory import TableSource
 from tfx_boost.tables.reader import TableReader
 from tfx_boost.transform.arrow_features import ArrowFeatures
@@ -67,7 +68,9 @@ class ServedModel:
         """Score an Arrow table or a pandas data frame, whose values are read as a file's are."""
         card = self.card
         settings = card.data or DataSettings(path=".")
-        source = TableSource(rows, settings)
+        if not len(rows):
+            return self.outputs(self.margins(conform(pa.table({}), card.inputs)))
+        source = TableSource(rows, settings, card.inputs)
         (table,) = TableReader([source], settings, card.inputs, card.spellings, list(card.inputs))
         return self.outputs(self.margins(table))
 

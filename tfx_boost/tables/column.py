@@ -1,6 +1,7 @@
 """One column's values, from what a file holds to their type."""
 
 import unicodedata
+from collections.abc import Mapping
 from contextlib import suppress
 
 import numpy as np
@@ -22,6 +23,7 @@ from tfx_boost.tables.source import Source
 from tfx_boost.tables.spelling import Spelling
 
 _START_OF_1990 = 631_152_000
+_CODE_ROWS = 1000
 
 
 class BadValueError(Exception):
@@ -69,10 +71,10 @@ class Column:
         )
         self._answers: dict[str, str] = {}
 
-    def start(self, source: Source, decimal: str | None) -> None:
-        """Begin another file, whose first rows show this decimal mark."""
+    def start(self, source: Source, marks: Mapping[str | None, str | None]) -> None:
+        """Begin another file. `marks` has the decimal mark that it shows, by the one until now."""
         self._typed, self._separator = source.typed, source.separator
-        self._decimal = self.settings.decimal or decimal
+        self._decimal = self.settings.decimal or marks.get(self.spelling.decimal)
         known, separators = self.spelling, {self.spelling.separator, source.separator}
         if self._decimal:
             self._learn_decimal()
@@ -83,7 +85,7 @@ class Column:
             self._decimal is None and source.separator != ";" and known.decimal != ","
         )
         self._assumed_order, self._keeps_floats = False, source.keeps_floats
-        self._is_plain = True
+        self._is_plain = self._seeks_code = True
 
     def _learn(self, **found: object) -> None:
         self.spelling = self.spelling.model_copy(update=found)
@@ -108,6 +110,12 @@ class Column:
             if self.kind not in ("text", "date"):
                 return self._typed_numbers(values, pa.types.is_floating(values.type))
             values = without(values, pc.is_nan(values))
+            if self.kind == "text" and self.spelling.has_codes and values.null_count < len(values):
+                problem = (
+                    "is a number, but the column held codes with zeros that a number loses, "
+                    "as in 02102 or 1.10. Read it as text."
+                )
+                raise BadValueError(values, flags(values.is_valid()), problem)
         return self._from_text(values.cast(pa.string()))
 
     def without_markers(self, values: pa.Array) -> pa.Array:
@@ -143,6 +151,9 @@ class Column:
             if guess.kind != "float":
                 self.kind = guess.kind
         if self.kind == "text":
+            if self._seeks_code and not self.is_label and not self.spelling.has_codes:
+                self._learn(has_codes=numbers.has_padded(texts[:_CODE_ROWS]))
+            self._seeks_code = False
             return _composed(self._spelt_alike(texts) if self.is_label else texts)
         texts = without(texts, pc.is_in(texts, STAND_INS))
         if self.kind == "date":
@@ -209,6 +220,8 @@ class Column:
             self.kind = "text"
         if self.kind == "text":
             return self._from_text(texts)
+        if self.spelling.decimal is None and self._points_are_decimal and holds(texts, "."):
+            self._learn(decimal=".", separator=self._separator)
         return self._typed_numbers(parsed, self.is_label and holds(texts, "."))
 
     def _typed_numbers(self, values: pa.Array, has_point: bool) -> pa.Array:
@@ -243,6 +256,10 @@ class Column:
         readings = {self._date_formats[0]: day_first}
         if not pc.all(pc.match_substring_regex(distinct, r"^\d{4}-")).as_py():
             readings |= {f: dates.parse_dates(distinct, f) for f in self._date_formats[1:]}
+        if self.spelling.has_serials and np.isnan(day_first).any():
+            serials = dates.parse_serials(distinct)
+            readings = {f: np.where(np.isnan(it), serials, it) for f, it in readings.items()}
+            day_first = readings[self._date_formats[0]]
         complete = [formats for formats in readings if np.isfinite(readings[formats]).all()]
         if not complete and np.isfinite(serials := dates.parse_serials(distinct)).all():
             self._check_serials(texts, serials)
@@ -260,6 +277,8 @@ class Column:
             if self._assumed_order and known and known not in complete:
                 problem = f"has day and month in another order than the dates before it. {remedy}"
                 raise BadValueError(texts, rows(np.isnan(readings[known])), problem)
+            if known and known not in complete:
+                self.remark = "has day and month in another order than earlier files had"
             self._learn(day_first=complete[0] == dates.DAY_FIRST)
         elif (differ := day_first != readings[complete[-1]]).any():
             if known is None:

@@ -85,6 +85,10 @@ def first_code(texts: pa.Array) -> str | None:
     return codes[0].as_py() if len(codes) else None
 
 
+def has_padded(texts: pa.Array) -> bool:
+    return bool(pc.any(pc.match_substring_regex(texts, r"^(0\d+|\d+\.\d*0)$")).as_py())
+
+
 def shared_unit(texts: pa.Array) -> str | None:
     """The unit, such as `$` or `kg`, that most of the first texts carry beside a number."""
     sample = texts[:200].to_pylist()

@@ -1,6 +1,7 @@
 """Users' files as typed tables. Training and scoring both read through here."""
 
 import csv
+import functools
 import re
 import unicodedata
 from collections import Counter
@@ -88,9 +89,12 @@ class TableReader:
 
     @property
     def spellings(self) -> dict[str, Spelling]:
-        """What the files so far, or else those of training, show of numbers and dates."""
+        """What the files so far, or else those of training, show of each column."""
         found = {
-            name: column.spelling for name, column in self._columns.items() if column.kind != "text"
+            name: Spelling(has_codes=column.spelling.has_codes)
+            if column.kind == "text"
+            else column.spelling
+            for name, column in self._columns.items()
         }
         return {name: spelling for name, spelling in found.items() if spelling != Spelling()}
 
@@ -118,12 +122,12 @@ class TableReader:
     def _read(self, source: Source) -> Iterator[pa.Table]:
         started: set[str] = set()
         all_names: dict[str, None] = {}
-        first_row, decimal = 0, None
+        first_row, marks = 0, {}
         for raw in read_ahead(_explained(source)):
             names = self._names(source, raw.column_names)
             all_names |= dict.fromkeys(names)
             if first_row == 0:
-                decimal = decimal_mark(raw)
+                marks = self._decimal_marks(raw, names)
                 if source.has_header:
                     self._require(source, list(all_names))
             plain = dict(self._plain_columns(source, names, raw))
@@ -131,7 +135,7 @@ class TableReader:
                 self.head = {name: values[:_HEAD_ROWS] for name, values in plain.items()}
             for name in plain:
                 if name not in started:
-                    self._column(name).start(source, decimal)
+                    self._column(name).start(source, marks)
                     started.add(name)
             converted, faults = self._converted(plain, len(raw))
             if faults:
@@ -140,6 +144,23 @@ class TableReader:
             yield self._assembled(converted, len(raw))
         if first_row:
             self._require(source, list(all_names))
+
+    def _decimal_marks(self, raw: pa.Table, names: list[str]) -> dict[str | None, str | None]:
+        """What the file shows in the columns that had each mark so far, and under None in all.
+
+        A version such as 2.1, in a column of text or a new one, says nothing of the others.
+        """
+        groups: dict[str | None, list[int]] = {None: []}
+        for index, name in enumerate(names):
+            known = (
+                self._columns[name].spelling if name in self._columns else self._spellings.get(name)
+            )
+            kind = self._given.get(name)
+            if kind in ("integer", "float") or (kind is None and not self._spellings):
+                for mark in {None, known.decimal if known else None}:
+                    groups.setdefault(mark, []).append(index)
+        shown = functools.cache(lambda *indices: decimal_mark(raw.select(indices)))
+        return {mark: shown(*indices) for mark, indices in groups.items()}
 
     def _plain_columns(
         self, source: Source, names: list[str], raw: pa.Table

@@ -14,3 +14,5 @@ class Spelling(BaseModel, frozen=True):
     day_first: bool | None = None
     has_serials: bool = False
     """Whether dates came as a spreadsheet's counts of days."""
+    has_codes: bool = False
+    """Whether texts had zeros that a number would lose, as 02102 and 1.10 do."""

@@ -26,7 +26,7 @@ _EPOCH = pd.Timestamp(0, tz="UTC")
 def as_table(X: Any) -> pd.DataFrame | np.ndarray:
     """A data frame, or a matrix of floats if all of `X` is numbers without names."""
     if hasattr(X, "to_pandas"):
-        X = X.to_pandas()
+        X = _as_frame(X)
     if isinstance(X, pd.DataFrame):
         if 0 in X.shape:
             raise DataError(f"X has the shape {X.shape}, but needs at least one row and column.")
@@ -37,6 +37,17 @@ def as_table(X: Any) -> pd.DataFrame | np.ndarray:
     if X.dtype.kind in "OUSM":
         return pd.DataFrame(X)
     return X if X.dtype in _FLOATS else X.astype(np.float64)
+
+
+def _as_frame(table: Any) -> pd.DataFrame:
+    frame = table.to_pandas()
+    # Arrow's whole numbers with a gap become floats, which would merge long ids.
+    for index, name in enumerate(getattr(table, "column_names", ())):
+        column = table.column(index)
+        is_float_now = column.null_count and str(column.type) in ("int64", "uint64")
+        if is_float_now and name in frame and np.any(frame[name].abs() >= 2**53):
+            frame[name] = np.array(column.to_pylist(), object)
+    return frame
 
 
 def _finite_keyword() -> str:
@@ -169,6 +180,8 @@ def _is_categorical(column: pd.Series) -> bool:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return True
     kind = pd.api.types.infer_dtype(column)
+    if kind == "unknown-array":  # pandas 1 says so of any Arrow type.
+        kind = pd.api.types.infer_dtype(column.dropna().astype(object))
     if kind in ("mixed", "mixed-integer"):
         return any(isinstance(value, str | bytes) for value in column)
     return kind in ("string", "bytes")

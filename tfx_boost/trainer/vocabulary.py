@@ -1,18 +1,23 @@
 """An estimator's categories, however a later table spells or types them."""
 
 import contextlib
+import datetime
 import numbers
+import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tfx_boost.config.data import USUAL_MARKERS
 from tfx_boost.errors import DataError
+
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def word_of(value: Any) -> str:
@@ -31,12 +36,14 @@ class Vocabulary:
         self._codes = {value: code for code, value in enumerate(values)}
 
     def find(self, value: Any) -> int | None:
+        value = value.item() if isinstance(value, np.number) else value
         if value in self._codes:
             return self._codes[value]
         code = self._by_word.get(word_of(value))
-        # A parser may have made 2102 of "02102", or "10.0" of 10. Two texts stay two.
-        if code is None and (code := self._by_number.get(_as_number(value))) is not None:
-            return code if _is_number(value) or _is_number(self._values[code]) else None
+        # A parser may have made 2102 of "02102", or a time of a text. Two texts stay two.
+        if code is None and (code := self._by_meaning.get(_meaning(value))) is not None:
+            are_texts = all(isinstance(it, str | bytes) for it in (value, self._values[code]))
+            return None if are_texts else code
         return code
 
     def codes(self, values: Sequence[Any]) -> list[float]:
@@ -70,9 +77,20 @@ class Vocabulary:
         return all(map(_is_number, self._values))
 
     @cached_property
-    def _by_number(self) -> dict[Decimal | None, int]:
-        counts = Counter(self._numbers)
-        return {n: code for code, n in enumerate(self._numbers) if n is not None and counts[n] == 1}
+    def _by_meaning(self) -> dict[Hashable, int]:
+        meanings = list(map(_meaning, self._values))
+        counts = Counter(meanings)
+        return {it: code for code, it in enumerate(meanings) if it is not None and counts[it] == 1}
+
+
+def _meaning(value: Any) -> Hashable:
+    """A number, with a fraction as float32 has it, or a time in UTC, or else None."""
+    if (number := _as_number(value)) is not None:
+        return number if number == number.to_integral_value() else float(np.float32(number))
+    if isinstance(value, datetime.date) or (isinstance(value, str) and _ISO_DAY.match(value)):
+        with contextlib.suppress(ValueError):
+            return pd.to_datetime(value, utc=True)
+    return None
 
 
 def _is_number(value: Any) -> bool:

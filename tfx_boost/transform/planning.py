@@ -211,7 +211,7 @@ def _reason_to_leave_out(
         return "it looks like a row id. To use it, declare it under `features.columns`"
     if previous is not None and not _was_withheld(name, previous):
         return (
-            "the serving model does not take it, so its clients do not send it. To use it, "
+            "the serving model does not use it, so its clients may not send it. To use it, "
             "declare it under `features.columns`"
         )
     return None

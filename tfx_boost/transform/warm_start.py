@@ -17,6 +17,16 @@ def extend_plan(base: FeaturePlan, fresh: FeaturePlan, same_split: bool = True) 
         "columns": [
             _grown(column, learned.get(column.sources[0]) or []) for column in base.columns
         ],
+        "inputs": base.inputs,
+        "notes": [
+            *fresh.notes,
+            *(
+                f"{name!r} now holds fractions. With `warm_start` they are rounded, as the earlier "
+                "trees take whole numbers."
+                for name in base.inputs
+                if base.inputs[name] != fresh.inputs.get(name)
+            ),
+        ],
         "classes": base.classes,
         "objective": base.objective,
         "extends_serving": True,
@@ -28,7 +38,10 @@ def _obstacle(base: FeaturePlan, fresh: FeaturePlan, same_split: bool) -> str | 
     if base.targets != fresh.targets or bool(base.classes) != bool(fresh.classes):
         return "the label or the objective changed"
     kinds, new_kinds = ({(c.kind, *c.sources) for c in plan.columns} for plan in (base, fresh))
-    if base.settings != fresh.settings or base.inputs != fresh.inputs or kinds != new_kinds:
+    retyped = {
+        (base.inputs.get(name), kind) for name, kind in fresh.inputs.items() - base.inputs.items()
+    }
+    if base.settings != fresh.settings or kinds != new_kinds or retyped - {("integer", "float")}:
         return "the features changed"
     if new := [label for label in fresh.classes if label not in base.classes]:
         return f"the class {new[0]!r} is new"

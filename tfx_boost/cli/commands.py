@@ -1,6 +1,7 @@
 """The commands and their options. Each imports what it needs, so that `--help` is instant."""
 
 import contextlib
+import gc
 import json
 import os
 import sys
@@ -104,6 +105,7 @@ def predict(
     ] = None,
 ) -> None:
     """Score a table: one row out for each row in, in order."""
+    gc.set_threshold(100_000)  # Collecting during the imports is a tenth of a small file's time.
     from tfx_boost.cli.prediction import predict_file
     from tfx_boost.pipeline.display import MOST_NOTES
 

@@ -100,6 +100,7 @@ def test_spellings_of_one_word_are_fitted_as_one_category():
         (column(["a", "b", "c"]), 1, "now holds 1"),
         (column([1, 2, 3], "category"), "gold", "now holds 'gold'"),
         (column([1, 2, 3]), "1,5", "now holds '1,5'"),
+        (column([1, 2, 3], float), DAYS[0], "now holds times such as 2024-01-01"),
     ],
 )
 def test_a_value_of_another_kind_is_an_error_that_names_it(known, given, named):

@@ -155,7 +155,8 @@ def decide(result: Evaluation) -> None:
     failed, waived = having("failed"), having("waived")
     result.blessed = not failed
     # The constant's check is first. The serving model's, if there is one, is next and says more.
-    telling = failed or waived or [result.checks[int(len(result.comparisons) > 1)]]
+    main_check = result.checks[1] if len(result.comparisons) > 1 else result.checks[0]
+    telling = failed or waived or [main_check]
     more = f" The report lists {len(telling) - 2} more." if len(telling) > 2 else ""
     result.reason = " ".join(check.message for check in telling[:2]) + more
 

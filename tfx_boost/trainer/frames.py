@@ -1,7 +1,8 @@
 """Turns what the estimators are given, from NumPy, pandas or Arrow, into a feature matrix."""
 
+import datetime
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -70,6 +71,8 @@ class Schema:
     names: list[str]
     categories: dict[int, pd.Index]
     """For each categorical column, its values in the order of their codes."""
+    times: frozenset[int] | None = None
+    """The columns that held times. None in an estimator that 0.2.0 stored."""
 
     @property
     def features(self) -> list[Feature]:
@@ -86,21 +89,26 @@ class Schema:
         if isinstance(table, pd.DataFrame):
             others = (index for index, kind in enumerate(table.dtypes) if not _is_plain(kind))
             chosen |= {index for index in others if _is_categorical(table.iloc[:, index])}
-        return cls(names, {index: pd.RangeIndex(0) for index in sorted(chosen)}).extend(table)
+        categories = {index: pd.RangeIndex(0) for index in sorted(chosen)}
+        return cls(names, categories, _time_columns(table, chosen)).extend(table)
 
     def extend(self, table: pd.DataFrame | np.ndarray) -> "Schema":
         """With the new categories of `table` after the known ones."""
         if self._takes_codes(table) and (sizes := _code_ranges(table, list(self.categories))):
             pairs = zip(self.categories.items(), sizes, strict=True)
-            return Schema(self.names, {i: pd.RangeIndex(max(len(c), n)) for (i, c), n in pairs})
+            ranges = {i: pd.RangeIndex(max(len(c), n)) for (i, c), n in pairs}
+            return replace(self, categories=ranges)
         categories = {}
         for index, known in self.categories.items():
             added: dict[str, Any] = {}
-            for value in sorted(_column(table, index).factorize()[1].tolist(), key=str):
-                if self._vocabularies[index].find(value) is None and word_of(value):
-                    added.setdefault(word_of(value), value)
+            values = _column(table, index).factorize()[1].tolist()
+            if len(known):
+                values = [it for it in values if self._vocabularies[index].find(it) is None]
+            for value in sorted(values, key=str):
+                if word := word_of(value):
+                    added.setdefault(word, value)
             categories[index] = pd.Index([*known, *added.values()], object, tupleize_cols=False)
-        return Schema(self.names, categories)
+        return replace(self, categories=categories)
 
     def encode(self, table: pd.DataFrame | np.ndarray) -> NDArray[np.floating]:
         """The feature matrix. An unseen category is missing."""
@@ -118,7 +126,7 @@ class Schema:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the caches, whose classes a stored estimator must not depend on."""
-        return {"names": self.names, "categories": self.categories}
+        return {"names": self.names, "categories": self.categories, "times": self.times}
 
     def _numbers_of(self, frame: pd.DataFrame) -> NDArray[np.floating]:
         """The feature matrix, with its categorical columns still to be filled."""
@@ -134,7 +142,13 @@ class Schema:
             rows = slice(start, start + _CHUNK_ROWS)
             matrix[rows, plain] = frame.iloc[rows].take(plain, axis=1).to_numpy(dtype)
         for index in kinds.keys() - plain:
-            matrix[:, index] = _numbers(frame.iloc[:, index], self.names[index])
+            column = frame.iloc[:, index]
+            if self.times is not None and index not in self.times and _holds_times(column):
+                raise DataError(
+                    f"Column {self.names[index]!r} held numbers in fit, but now holds times "
+                    f"such as {column.dropna().iloc[0]}."
+                )
+            matrix[:, index] = _numbers(column, self.names[index])
         return matrix
 
     def _takes_codes(self, table: pd.DataFrame | np.ndarray) -> bool:
@@ -185,6 +199,20 @@ def _is_categorical(column: pd.Series) -> bool:
     if kind in ("mixed", "mixed-integer"):
         return any(isinstance(value, str | bytes) for value in column)
     return kind in ("string", "bytes")
+
+
+def _time_columns(table: pd.DataFrame | np.ndarray, categorical: set[int]) -> frozenset[int]:
+    """Also those without any value, which may hold either later."""
+    if not isinstance(table, pd.DataFrame):
+        return frozenset()
+    others = (i for i, kind in enumerate(table.dtypes) if not (_is_plain(kind) or i in categorical))
+    columns = {index: table.iloc[:, index] for index in others}
+    return frozenset(i for i, it in columns.items() if _holds_times(it) or it.isna().all())
+
+
+def _holds_times(column: pd.Series) -> bool:
+    first = column.iloc[column.notna().to_numpy().argmax()]
+    return isinstance(first, datetime.date) and first is not pd.NaT
 
 
 def _numbers(column: pd.Series, name: str) -> np.ndarray:

@@ -24,7 +24,7 @@ def word_of(value: Any) -> str:
     """As a file's reader would have it: 10, 10.0 and " 10" are one word."""
     if isinstance(value, bytes):
         value = value.decode(errors="surrogateescape")
-    if _is_number(value) and value % 1 == 0:
+    elif not isinstance(value, str) and _is_number(value) and value % 1 == 0:
         return str(int(value))
     word = unicodedata.normalize("NFC", str(value).strip()).replace("\xa0", " ")
     return word.lower() if word.lower() in ("true", "false") else word
@@ -48,7 +48,8 @@ class Vocabulary:
 
     def codes(self, values: Sequence[Any]) -> list[float]:
         """NaN for a new category. A value of another kind than all known ones is an error."""
-        codes = list(map(self.find, values))
+        known = self._codes
+        codes = [known[it] if type(it) is str and it in known else self.find(it) for it in values]
         for value in (value for value, code in zip(values, codes, strict=True) if code is None):
             if self._is_of_another_kind(value):
                 raise DataError(

@@ -180,7 +180,8 @@ def _settled(
             kept.setdefault((finding.column, finding.kind), finding)
     for key, finding in kept.items():
         if finding.stops and (finding.column in ignore or key in waived):
-            finding.stops, finding.remedy = False, "This was accepted." * (key in waived)
+            finding.stops = False
+            finding.remedy = "This was accepted." if key in waived else ""
     return sorted(kept.values(), key=lambda finding: not finding.stops)
 
 

@@ -36,7 +36,7 @@ class Artifacts:
 
 
 @contextlib.contextmanager
-def on_disk(
+def as_folders(
     input_dict: dict[str, list[types.Artifact]], output_dict: dict[str, list[types.Artifact]]
 ) -> Iterator[tuple[Artifacts, Artifacts]]:
     """The inputs and outputs. Those in a store pass through the temporary folder."""

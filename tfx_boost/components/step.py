@@ -15,7 +15,7 @@ from tfx.proto.orchestration import driver_output_pb2
 from tfx.types import component_spec
 from tfx.utils.import_utils import import_class_by_path
 
-from tfx_boost.components.artifact_folders import Artifacts, on_disk
+from tfx_boost.components.artifact_folders import Artifacts, as_folders
 from tfx_boost.components.events import listener
 from tfx_boost.components.parameters import Settings, from_properties, to_properties
 from tfx_boost.registry.baseline import code_digests, digest
@@ -48,7 +48,7 @@ class Executor(base_executor.BaseExecutor, Generic[Settings]):
         os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
         self.started = time.perf_counter()
         listener().started(self.NAME)
-        with on_disk(input_dict, output_dict) as (inputs, outputs):
+        with as_folders(input_dict, output_dict) as (inputs, outputs):
             passes = not self.ALWAYS_RUNS and any(map(inputs.is_stopped, inputs.by_key))
             if passes:
                 outputs.mark_stopped()

@@ -77,7 +77,7 @@ class Column:
         self._decimal = self.settings.decimal or marks.get(self.spelling.decimal)
         known, separators = self.spelling, {self.spelling.separator, source.separator}
         if self._decimal:
-            self._learn_decimal()
+            self._learn_decimal(self._decimal)
         elif len(separators) == 1 or None in separators:
             self._decimal = known.decimal
         # Semicolons come from places where a point may stand between thousands.
@@ -90,8 +90,8 @@ class Column:
     def _learn(self, **found: object) -> None:
         self.spelling = self.spelling.model_copy(update=found)
 
-    def _learn_decimal(self) -> None:
-        self._learn(decimal=self._decimal, separator=self._separator)
+    def _learn_decimal(self, mark: str) -> None:
+        self._learn(decimal=mark, separator=self._separator)
 
     def convert(self, values: pa.Array) -> pa.Array:
         if values.null_count == len(values):
@@ -201,7 +201,7 @@ class Column:
             raise WrongTypeError(texts, bad, f"is not a number. {self._remedies(remedy)}")
         if len(marks) == 1:
             self._decimal = marks[0]
-            self._learn_decimal()
+            self._learn_decimal(marks[0])
         elif self._decimal is None and (holds(texts, ",") or holds(texts, ".")):
             raise BadValueError(
                 texts,
@@ -221,7 +221,7 @@ class Column:
         if self.kind == "text":
             return self._from_text(texts)
         if self.spelling.decimal is None and self._points_are_decimal and holds(texts, "."):
-            self._learn(decimal=".", separator=self._separator)
+            self._learn_decimal(".")
         return self._typed_numbers(parsed, self.is_label and holds(texts, "."))
 
     def _typed_numbers(self, values: pa.Array, has_point: bool) -> pa.Array:
@@ -270,14 +270,14 @@ class Column:
             remedy = 'give its form in data.date_format, such as "%d/%m/%Y"'
             raise WrongTypeError(texts, rows(bad), f"is not a date. {self._remedies(remedy)}")
         remedy = 'Set data.date_format, such as "%d/%m/%Y" or "%m/%d/%Y".'
-        known = {True: dates.DAY_FIRST, False: dates.MONTH_FIRST, None: None}[
-            self.spelling.day_first
-        ]
+        order = self.spelling.day_first
+        known = None if order is None else dates.known_formats(None, order)
         if len(complete) < len(readings):
-            if self._assumed_order and known and known not in complete:
-                problem = f"has day and month in another order than the dates before it. {remedy}"
-                raise BadValueError(texts, rows(np.isnan(readings[known])), problem)
             if known and known not in complete:
+                if self._assumed_order:
+                    problem = "has day and month in another order than the dates before it."
+                    bad = np.isnan(readings[known])
+                    raise BadValueError(texts, rows(bad), f"{problem} {remedy}")
                 self.remark = "has day and month in another order than earlier files had"
             self._learn(day_first=complete[0] == dates.DAY_FIRST)
         elif (differ := day_first != readings[complete[-1]]).any():

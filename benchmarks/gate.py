@@ -12,7 +12,7 @@ import pandas as pd
 
 from tfx_boost.config.data import DataSettings, SplitSettings
 from tfx_boost.config.validation import ValidationSettings
-from tfx_boost.tables.writing import write_examples
+from tfx_boost.examples.writing import write_examples
 from tfx_boost.validation.gate import Baseline, validate
 from tfx_boost.validation.schema import write_schema
 from tfx_boost.validation.statistics import write_statistics

@@ -17,7 +17,7 @@ from sklearn.metrics import log_loss
 from benchmarks.matrices import numeric_matrix
 from tfx_boost import BoostedTreesClassifier
 from tfx_boost.model.ensemble import LEAF, Ensemble
-from tfx_boost.model.threads import thread_count
+from tfx_boost.runtime.threads import thread_count
 
 # Rows, columns, classes and rounds.
 SHAPES = {

@@ -21,9 +21,9 @@ from tests.support.tables import (
 from tests.support.tables import run as run_config
 from tfx_boost import components as boost
 from tfx_boost.errors import ConfigError, GateError
+from tfx_boost.examples.reading import read_split
 from tfx_boost.serving.layout import PLAN_FILE, complete_versions
 from tfx_boost.serving.served_model import ServedModel
-from tfx_boost.tables.examples import read_split
 
 
 def run(pipeline):

@@ -11,9 +11,9 @@ from tests.registry.pushing import push, registry_at, served_content
 from tests.support.commands import command
 from tests.support.tables import REPOSITORY
 from tfx_boost.errors import ModelError
-from tfx_boost.registry import lock
 from tfx_boost.registry.decisions import accept, roll_back
 from tfx_boost.registry.registry import MODEL
+from tfx_boost.storage import lock
 
 
 @pytest.fixture(params=["disk", "s3"])

@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.support.tables import QUICK, run, write_config
 from tfx_boost.errors import DataError
+from tfx_boost.examples.reading import read_split
 from tfx_boost.serving.scoring import score_file
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.serving.stored_transform import load_transform
-from tfx_boost.tables.examples import read_split
 
 N = 300
 WORDS = ["gold", "Zürich", "New York", "Việt Nam", "서울", "true"]

@@ -6,11 +6,11 @@ import pyarrow as pa
 
 from tfx_boost.config.features import FeatureSettings
 from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.contract.arrays import as_list_batch
+from tfx_boost.export.saved_model import export_model
 from tfx_boost.serving.card import ModelCard
-from tfx_boost.serving.export import export_model
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.serving.targets import labelled_batch
-from tfx_boost.tables.arrays import as_list_batch
 from tfx_boost.trainer.training import train
 from tfx_boost.transform.artifact import write_transform
 from tfx_boost.transform.feature_graph import FeatureGraph, table_transform

@@ -13,9 +13,9 @@ import yaml
 
 from tfx_boost.components.events import Listener
 from tfx_boost.config.loading import load_config
+from tfx_boost.export.fresh_process import FreshProcess
+from tfx_boost.export.probe import answer_request
 from tfx_boost.pipeline.local import run_locally
-from tfx_boost.serving.fresh_process import FreshProcess
-from tfx_boost.serving.probe import answer_request
 
 REPOSITORY = Path(__file__).parents[2]
 QUICK = {"n_trees": 20, "max_depth": 3, "learning_rate": 0.3}

@@ -12,8 +12,8 @@ from tests.trainer.shards import SETTINGS, killer, make_job
 from tfx_boost.errors import ConfigError
 from tfx_boost.model.storage import load_ensemble
 from tfx_boost.model.task import Task
+from tfx_boost.runtime.processes import WorkerError
 from tfx_boost.trainer.distributed.launch import joining_hosts, run_job
-from tfx_boost.trainer.distributed.processes import WorkerError
 
 
 def free_address():

@@ -9,10 +9,10 @@ from tensorflow_metadata.proto.v0.anomalies_pb2 import Anomalies, AnomalyInfo
 from tensorflow_metadata.proto.v0.statistics_pb2 import CommonStatistics, FeatureNameStatistics
 
 from benchmarks import BEAM_ARGS
-from tests.tables.frames import Run
+from tests.support.frames import Run
 from tfx_boost.config.validation import ValidationSettings
 from tfx_boost.errors import ConfigError
-from tfx_boost.tables.examples import labelled, read_info, read_split
+from tfx_boost.examples.reading import labelled, read_info, read_split
 from tfx_boost.validation.gate import Baseline, validate
 from tfx_boost.validation.profile import profiles
 from tfx_boost.validation.schema import read_schema, write_schema

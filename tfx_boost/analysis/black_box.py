@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfx_boost.analysis.columns import distinct_values, levels
 from tfx_boost.config.explain import ExplainSettings
 from tfx_boost.errors import ConfigError
+from tfx_boost.evaluation.columns import distinct_values, levels
 from tfx_boost.metrics.estimate import Floats
 from tfx_boost.serving.attribution import Attribution
 from tfx_boost.serving.served_model import ServedModel

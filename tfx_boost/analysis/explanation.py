@@ -17,8 +17,8 @@ from tfx_boost.analysis.explanation_files import (
 )
 from tfx_boost.analysis.permutation import permutation_importance
 from tfx_boost.analysis.sampling import sample_rows
-from tfx_boost.analysis.wording import cell
 from tfx_boost.config.explain import ExplainSettings
+from tfx_boost.evaluation.wording import cell
 from tfx_boost.metrics.catalog import loss_metric
 from tfx_boost.metrics.estimate import Floats
 from tfx_boost.model.contributions import directional_contributions

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
-from tfx_boost.analysis.columns import distinct_values, is_numeric
-from tfx_boost.analysis.wording import cell
 from tfx_boost.errors import DataError
+from tfx_boost.evaluation.columns import distinct_values, is_numeric
+from tfx_boost.evaluation.wording import cell
 from tfx_boost.model.task import Link
 from tfx_boost.serving.attribution import Attribution, contribution_arrays, contribution_names
 

@@ -1,4 +1,7 @@
-"""The `tfx-boost` command."""
+"""The `tfx-boost` command.
+
+Start at `commands.py`. Each command imports what it needs, so help and config errors are instant.
+"""
 
 import atexit
 import os

@@ -2,7 +2,7 @@
 
 import json
 
-from tfx_boost.analysis.wording import number
+from tfx_boost.evaluation.wording import number
 from tfx_boost.pipeline.display import plain_console
 from tfx_boost.registry.registry import Registry
 

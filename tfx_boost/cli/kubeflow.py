@@ -69,8 +69,8 @@ def deploy(
 def _compile(config_file: Path, overrides: list[str] | None, out: Path) -> "Config":
     from tfx_boost.config.loading import load_config
     from tfx_boost.kubeflow.contract import check_paths_outlive_pods
-    from tfx_boost.pipeline.chatter import chatter_to
     from tfx_boost.pipeline.imports import importing_quickly
+    from tfx_boost.pipeline.library_output import redirect_output
 
     config = load_config(config_file, overrides or [])
     if config.kubeflow.image is None:
@@ -78,7 +78,7 @@ def _compile(config_file: Path, overrides: list[str] | None, out: Path) -> "Conf
     check_paths_outlive_pods(config)
     if importlib.util.find_spec("kfp") is None:
         raise ConfigError("This command needs kfp: install tfx-boost with its `kubeflow` extra.")
-    with tempfile.TemporaryDirectory() as scratch, chatter_to(Path(scratch, "log")):
+    with tempfile.TemporaryDirectory() as scratch, redirect_output(Path(scratch, "log")):
         with importing_quickly():
             from tfx_boost.kubeflow.compiler import compile_pipeline
         compile_pipeline(config, out)

@@ -7,14 +7,14 @@ from pathlib import Path
 from tfx_boost.config.loading import overridden
 from tfx_boost.config.section import is_remote
 from tfx_boost.errors import ConfigError
-from tfx_boost.pipeline.chatter import chatter_to
 from tfx_boost.pipeline.imports import importing_quickly
+from tfx_boost.pipeline.library_output import redirect_output
 from tfx_boost.registry.serving_folder import ServingFolder
-from tfx_boost.registry.storage import copy_folder
 from tfx_boost.serving.layout import PLAN_FILE, find_model
 from tfx_boost.serving.scoring import score_file
 from tfx_boost.serving.scoring_summary import ScoringSummary
-from tfx_boost.tables.location import list_anywhere, locate, on_disk
+from tfx_boost.storage.atomic import copy_folder
+from tfx_boost.storage.location import list_anywhere, locate, on_disk
 from tfx_boost.transform.plan import FeaturePlan
 
 
@@ -33,7 +33,7 @@ def predict_file(
     files, destination = list_anywhere(file), locate(out)
     if out in files:
         raise ConfigError(f"{out} is also an input. Write the predictions to another file.")
-    with tempfile.TemporaryDirectory() as scratch, chatter_to(Path(scratch, "log")):
+    with tempfile.TemporaryDirectory() as scratch, redirect_output(Path(scratch, "log")):
         model = find_model(_model_on_disk(model_dir, Path(scratch, "model")))
         inputs = on_disk(files, Path(scratch, "inputs"))
         written = Path(scratch, "out", destination.name) if is_remote(out) else Path(out)

@@ -13,7 +13,7 @@ from tfx_boost.config.loading import build_config
 from tfx_boost.config.pipeline import Config, pipeline_name
 from tfx_boost.config.section import is_remote, nearest
 from tfx_boost.errors import ConfigError
-from tfx_boost.tables.spans import fetched, select_files
+from tfx_boost.examples.spans import fetched, select_files
 
 MOST_LISTED_COLUMNS = 60
 
@@ -76,7 +76,7 @@ def save_quick_config(config: Config) -> Path:
 
 def write_starter(data: str, label: str, overrides: Sequence[str]) -> tuple[Path, Path, str]:
     """Returns the config, the runner file and the pipeline's name."""
-    from tfx_boost.tables.reader import open_table
+    from tfx_boost.readers.reader import open_table
 
     settings = {"name": pipeline_name(_stem(data)), "data": {"path": data}, "label": label}
     config = build_config(settings, overrides, Path.cwd(), origin="The command line")

@@ -1,4 +1,7 @@
-"""tfx-boost's TFX components, for its own pipeline and for yours."""
+"""tfx-boost's TFX components, for its own pipeline and for yours.
+
+An executor unpacks artifacts and calls plain functions. Start at `step.py`, which all share.
+"""
 
 import importlib
 from typing import Any

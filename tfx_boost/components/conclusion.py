@@ -9,20 +9,20 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from tfx_boost.analysis.report import ReportContent, write_report
-from tfx_boost.analysis.results import Evaluation
 from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.baseline import read_stored
 from tfx_boost.components.trainer import CURVE_FILE, SETTINGS_FILE
 from tfx_boost.components.tuner import TUNING_FILE
 from tfx_boost.config.pipeline import Config
+from tfx_boost.evaluation.results import Evaluation
+from tfx_boost.examples.reading import read_info
 from tfx_boost.registry import registry as entry
 from tfx_boost.registry.baseline import BaselineFolder, RunStart, open_registry
 from tfx_boost.registry.outcome import Outcome, nothing_new_outcome
 from tfx_boost.registry.record import Record, Standing
+from tfx_boost.report import ReportContent, write_report
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import ARTIFACT_FOLDER, CARD_FILE
-from tfx_boost.tables.examples import read_info
 from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.tuning.result import Tuning
 from tfx_boost.transform.plan import PLAN_NAME, FeaturePlan

@@ -3,22 +3,22 @@
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import BaseChannel, standard_artifacts
 
-from tfx_boost.analysis.evaluation import evaluate
-from tfx_boost.analysis.tfma_layout import write_tfma_layout
 from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.baseline import BASELINE_INPUT, baseline_of, read_stored, served
 from tfx_boost.components.parameters import Given
 from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.section import Section
+from tfx_boost.evaluation.evaluator import evaluate
+from tfx_boost.evaluation.tfma_layout import write_tfma_layout
+from tfx_boost.examples.held_out import never_trained_on
+from tfx_boost.examples.info import TableInfo
+from tfx_boost.examples.reading import labelled, read_split
 from tfx_boost.registry.registry import EVALUATION, MODEL
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.interface import breaking_changes
 from tfx_boost.serving.layout import CARD_FILE, TABLE_FILE, find_model
 from tfx_boost.serving.served_model import ServedModel
-from tfx_boost.tables.examples import labelled, read_split
-from tfx_boost.tables.held_out import never_trained_on
-from tfx_boost.tables.info import TableInfo
 
 BLESSED_FILE = "BLESSED"
 MODEL_INPUTS = {"examples": standard_artifacts.Examples, "model": standard_artifacts.Model}

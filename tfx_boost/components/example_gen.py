@@ -13,11 +13,11 @@ from tfx_boost.config.data import DataSettings, SplitSettings
 from tfx_boost.config.retraining import RetrainingSettings
 from tfx_boost.config.section import Section
 from tfx_boost.errors import DataError
+from tfx_boost.examples.info import SPLITS, TableInfo
+from tfx_boost.examples.spans import fetched, select_files
+from tfx_boost.examples.writing import write_examples
 from tfx_boost.registry.registry import MODEL
 from tfx_boost.serving.layout import TABLE_FILE
-from tfx_boost.tables.info import SPLITS, TableInfo
-from tfx_boost.tables.spans import fetched, select_files
-from tfx_boost.tables.writing import write_examples
 
 
 class ExampleGenSettings(Section):

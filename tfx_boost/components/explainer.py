@@ -13,9 +13,9 @@ from tfx_boost.components.parameters import Given
 from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.explain import ExplainSettings
 from tfx_boost.config.section import Section
+from tfx_boost.examples.reading import labelled, read_split
 from tfx_boost.registry.registry import EXPLANATIONS
 from tfx_boost.serving.served_model import ServedModel
-from tfx_boost.tables.examples import labelled, read_split
 
 
 class ExplainerSettings(Section):

@@ -10,10 +10,10 @@ from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.features import FeatureSettings
 from tfx_boost.config.validation import ValidationSettings
 from tfx_boost.errors import GateError
+from tfx_boost.examples.info import SPLITS, TableInfo
+from tfx_boost.examples.reading import read_info
 from tfx_boost.registry.registry import MODEL, STATISTICS, VALIDATION
 from tfx_boost.serving.layout import PLAN_FILE, TABLE_FILE
-from tfx_boost.tables.examples import read_info
-from tfx_boost.tables.info import SPLITS, TableInfo
 from tfx_boost.transform.plan import FeaturePlan, Targets
 from tfx_boost.transform.planning import unused_columns
 from tfx_boost.validation.gate import Baseline, validate

@@ -17,10 +17,10 @@ from tfx_boost.components.parameters import Text
 from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.pipeline import Config
 from tfx_boost.config.section import Location, Section
-from tfx_boost.registry.lock import locked
 from tfx_boost.registry.serving_folder import ServingFolder
-from tfx_boost.registry.storage import copy_folder
 from tfx_boost.serving.layout import find_model
+from tfx_boost.storage.atomic import copy_folder
+from tfx_boost.storage.lock import locked
 
 OUTCOME_FILE = "outcome.json"
 

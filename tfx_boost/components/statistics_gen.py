@@ -10,7 +10,7 @@ from tfx_boost.components.parameters import Given
 from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.features import FeatureSettings
 from tfx_boost.config.section import Section
-from tfx_boost.tables.info import SPLITS
+from tfx_boost.examples.info import SPLITS
 from tfx_boost.validation.statistics import write_statistics
 
 

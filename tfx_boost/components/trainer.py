@@ -6,8 +6,6 @@ import json
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import BaseChannel, standard_artifacts
 
-from tfx_boost.analysis.evaluation import check_settings
-from tfx_boost.analysis.wording import cell
 from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.baseline import BASELINE_INPUT, read_stored, served
 from tfx_boost.components.events import listener
@@ -16,16 +14,18 @@ from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.section import Section
 from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.evaluation.evaluator import check_settings
+from tfx_boost.evaluation.wording import cell
+from tfx_boost.examples.reading import read_as_written, read_split
+from tfx_boost.export.constant import constant_margins
+from tfx_boost.export.saved_model import export_model
+from tfx_boost.export.training_rows import TrainingRows, open_shard
+from tfx_boost.export.verification import verify_export
 from tfx_boost.registry.registry import MODEL
 from tfx_boost.serving.card import ModelCard
-from tfx_boost.serving.constant import constant_margins
-from tfx_boost.serving.export import export_model
 from tfx_boost.serving.interface import keep_interface
 from tfx_boost.serving.layout import ARTIFACT_FOLDER, CARD_FILE, ENSEMBLE_FILE, TABLE_FILE
 from tfx_boost.serving.served_model import ServedModel
-from tfx_boost.serving.training_rows import TrainingRows, open_shard
-from tfx_boost.serving.verification import verify_export
-from tfx_boost.tables.examples import read_as_written, read_split
 from tfx_boost.trainer.distributed.job import Job
 from tfx_boost.trainer.distributed.launch import run_job
 from tfx_boost.trainer.tuning.result import apply_overrides

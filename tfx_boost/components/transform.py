@@ -11,12 +11,12 @@ from tfx_boost.components.baseline import BASELINE_INPUT, read_stored, served
 from tfx_boost.components.parameters import Given, Text
 from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.features import FeatureSettings
+from tfx_boost.examples.held_out import keeps_held_out
+from tfx_boost.examples.info import TableInfo, lost_columns
+from tfx_boost.examples.parts import list_parts, read_lists
+from tfx_boost.examples.reading import labelled, read_info, read_split
 from tfx_boost.registry.registry import MODEL
 from tfx_boost.serving.layout import PLAN_FILE, TABLE_FILE
-from tfx_boost.tables.examples import labelled, read_info, read_split
-from tfx_boost.tables.held_out import keeps_held_out
-from tfx_boost.tables.info import TableInfo, lost_columns
-from tfx_boost.tables.parts import list_parts, read_lists
 from tfx_boost.transform.artifact import write_transform
 from tfx_boost.transform.plan import FeaturePlan, Targets
 from tfx_boost.transform.planning import plan_features

@@ -5,7 +5,6 @@ import json
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import BaseChannel, standard_artifacts
 
-from tfx_boost.analysis.wording import cell
 from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.baseline import BASELINE_INPUT, read_stored, served
 from tfx_boost.components.events import listener
@@ -20,6 +19,7 @@ from tfx_boost.components.trainer import (
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.config.tuner import TunerSettings
+from tfx_boost.evaluation.wording import cell
 from tfx_boost.registry.registry import TUNING
 from tfx_boost.trainer.tuning.result import Tuning
 

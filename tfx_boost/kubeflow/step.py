@@ -14,12 +14,12 @@ from typing import Any
 from tfx_boost import components
 from tfx_boost.components.events import Listener, listening
 from tfx_boost.errors import TfxBoostError
+from tfx_boost.export.fresh_process import FreshProcess
 from tfx_boost.kubeflow.contract import METRICS_OUTPUT, PAGE_OUTPUT, decode_config
 from tfx_boost.pipeline.display import plain_console, show_outcome
 from tfx_boost.pipeline.imports import importing_quickly
 from tfx_boost.registry.outcome import Outcome
 from tfx_boost.registry.registry import REPORT
-from tfx_boost.serving.fresh_process import FreshProcess
 
 # Kubeflow carries only an artifact's metadata between steps, and changes the types of its values.
 # So the TFX artifact's properties travel as one string.

@@ -9,7 +9,7 @@ from tfx_boost.model.ensemble import LEAF, Ensemble
 from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import find_leaves, rows_per_task
 from tfx_boost.model.routing import route
-from tfx_boost.model.threads import run_ranges
+from tfx_boost.runtime.threads import run_ranges
 
 
 def directional_contributions(

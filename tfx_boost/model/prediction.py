@@ -8,7 +8,7 @@ from tfx_boost.errors import DataError
 from tfx_boost.model.bins import GROUP, as_rows, bin_rows, holds
 from tfx_boost.model.ensemble import LEAF, Ensemble
 from tfx_boost.model.routing import route
-from tfx_boost.model.threads import run_ranges
+from tfx_boost.runtime.threads import run_ranges
 
 _SWEPT_LEVELS = 3
 """Down to here, testing every row at every split costs less than following each row."""

@@ -25,7 +25,7 @@ from tfx_boost.model.bins import GROUP, as_rows, bin_rows, holds
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.routing import route
 from tfx_boost.model.shap_plan import plan_shap
-from tfx_boost.model.threads import run_ranges
+from tfx_boost.runtime.threads import run_ranges
 
 _NODE_VISITS_PER_TASK = 1 << 21
 

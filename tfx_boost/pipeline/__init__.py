@@ -1,4 +1,7 @@
-"""From a config to a TFX pipeline, and running it on this machine."""
+"""From a config to a TFX pipeline, and running it on this machine.
+
+Start at `definition.py` for the pipeline, or at `session.py` for a run.
+"""
 
 from tfx_boost.pipeline.session import run_config
 

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 from rich.text import Text
 
-from tfx_boost.analysis.wording import number
 from tfx_boost.components.events import Listener
+from tfx_boost.evaluation.wording import number
 from tfx_boost.registry.outcome import Outcome
 
 MOST_NOTES = 12

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from tfx_boost.transform.devices import hide_gpus
+from tfx_boost.runtime.devices import hide_gpus
 
 
 @contextlib.contextmanager

@@ -9,10 +9,10 @@ from filelock import FileLock
 
 from tfx_boost.components.events import Listener, listening
 from tfx_boost.config.pipeline import Config
+from tfx_boost.export.fresh_process import FreshProcess
 from tfx_boost.pipeline.imports import importing_quickly
 from tfx_boost.registry.baseline import open_registry, start_run
 from tfx_boost.registry.outcome import Outcome, nothing_new_outcome
-from tfx_boost.serving.fresh_process import FreshProcess
 from tfx_boost.trainer.gpu.availability import require_gpus
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from tfx_boost.config.loading import load_config
 from tfx_boost.config.pipeline import Config
 from tfx_boost.errors import TfxBoostError
-from tfx_boost.pipeline.chatter import chatter_to
 from tfx_boost.pipeline.display import ProgressDisplay, plain_console, show_outcome
+from tfx_boost.pipeline.library_output import redirect_output
 from tfx_boost.pipeline.local import run_locally
 from tfx_boost.registry.outcome import Outcome
 
@@ -32,7 +32,7 @@ def run_on_display(config: Config) -> Outcome | None:
     log = logs / time.strftime("tfx-boost-%Y%m%d-%H%M%S.log")
     for old in sorted(logs.glob("tfx-boost-*.log"))[: -config.retraining.keep_artifacts]:
         old.unlink(missing_ok=True)
-    with chatter_to(log) as terminal, ProgressDisplay(terminal) as display:
+    with redirect_output(log) as terminal, ProgressDisplay(terminal) as display:
         try:
             return run_locally(config, display)
         except Exception as error:

@@ -15,12 +15,12 @@ from tfx_boost.config.pipeline import Config
 from tfx_boost.config.section import Section
 from tfx_boost.config.trainer import OF_THE_MACHINE
 from tfx_boost.errors import DataError
+from tfx_boost.examples.spans import Selection, select_files
 from tfx_boost.registry.record import Standing
 from tfx_boost.registry.registry import MODEL, Registry
-from tfx_boost.registry.storage import copy_folder
 from tfx_boost.serving.layout import CARD_FILE
-from tfx_boost.tables.location import locate
-from tfx_boost.tables.spans import Selection, select_files
+from tfx_boost.storage.atomic import copy_folder
+from tfx_boost.storage.location import locate
 
 _START_FILE = "start.json"
 _NO_BEARING_ON_THE_MODEL: dict[str, Any] = {

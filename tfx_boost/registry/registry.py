@@ -13,11 +13,11 @@ from pathlib import Path
 from upath import UPath
 
 from tfx_boost.errors import ModelError
-from tfx_boost.registry.lock import locked
 from tfx_boost.registry.record import FORMAT_VERSION, Record, Standing
 from tfx_boost.registry.serving_folder import ServingFolder
-from tfx_boost.registry.storage import copy_folder, numbered_folders, remove_folder, write_whole
-from tfx_boost.tables.location import locate
+from tfx_boost.storage.atomic import copy_folder, numbered_folders, remove_folder, write_whole
+from tfx_boost.storage.location import locate
+from tfx_boost.storage.lock import locked
 
 MODEL = "model"
 SCHEMA = "schema"

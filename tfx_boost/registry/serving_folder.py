@@ -5,9 +5,9 @@ from pathlib import Path
 from upath import UPath
 
 from tfx_boost.config.section import is_remote
-from tfx_boost.registry.storage import copy_folder, numbered_folders, remove_folder
 from tfx_boost.serving.layout import GRAPH_FILE, complete_versions
-from tfx_boost.tables.location import locate
+from tfx_boost.storage.atomic import copy_folder, numbered_folders, remove_folder
+from tfx_boost.storage.location import locate
 
 
 class ServingFolder:

@@ -3,8 +3,8 @@
 from pydantic import BaseModel
 
 from tfx_boost.config.data import ColumnType, DataSettings
-from tfx_boost.tables.dates import known_formats
-from tfx_boost.tables.spelling import Spelling
+from tfx_boost.contract.dates import known_formats
+from tfx_boost.contract.spelling import Spelling
 from tfx_boost.transform.plan import Label
 
 

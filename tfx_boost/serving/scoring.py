@@ -10,9 +10,11 @@ import pyarrow as pa
 
 from tfx_boost.config.data import ColumnType, DataSettings
 from tfx_boost.config.loading import checked
+from tfx_boost.contract.arrays import read_ahead
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import predict_margins
+from tfx_boost.readers.reader import open_table
 from tfx_boost.serving.attribution import (
     Floats,
     contribution_arrays,
@@ -24,9 +26,7 @@ from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.scoring_summary import ScoringSummary, count_surprises
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.serving.table_writer import ending_of, write_tables
-from tfx_boost.tables.arrays import read_ahead
-from tfx_boost.tables.files import format_of, list_files
-from tfx_boost.tables.reader import open_table
+from tfx_boost.storage.files import format_of, list_files
 
 _NUMBERS = {"integer": pa.int64(), "float": pa.float64()}
 

@@ -10,17 +10,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tfx_boost.config.data import DataSettings
+from tfx_boost.contract.arrays import conform
 from tfx_boost.model.batch import Batch
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.model.storage import load_ensemble
+from tfx_boost.readers.in_memory import TableSource
+from tfx_boost.readers.reader import TableReader
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import CARD_FILE, ENSEMBLE_FILE, PLAN_FILE, find_model
 from tfx_boost.serving.targets import labelled_batch, log_exposure
-from tfx_boost.tables.arrays import conform
-from tfx_boost.tables.in_memory import TableSource
-from tfx_boost.tables.reader import TableReader
 from tfx_boost.transform.arrow_features import ArrowFeatures
 from tfx_boost.transform.plan import FeaturePlan
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.model.task import Task
-from tfx_boost.model.threads import run_tasks, thread_count
+from tfx_boost.runtime.threads import run_tasks, thread_count
 from tfx_boost.trainer.boosting.checkpoints import Checkpoints
 from tfx_boost.trainer.boosting.holdout import hold_out
 from tfx_boost.trainer.boosting.rounds import run_rounds

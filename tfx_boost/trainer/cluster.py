@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.trainer.jit import float64_bits, float64_from_bits, inlined, kernel
+from tfx_boost.runtime.jit import float64_bits, float64_from_bits, inlined, kernel
 
 EXPONENTS = 2048
 _LOW_BITS = 26

@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.errors import ConfigError
 from tfx_boost.model.task import Task
-from tfx_boost.model.threads import thread_count
+from tfx_boost.runtime.threads import thread_count
 
 T = TypeVar("T")
 

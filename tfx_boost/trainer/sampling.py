@@ -6,9 +6,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.model.threads import run_ranges
-from tfx_boost.trainer.jit import kernel, scramble
-from tfx_boost.trainer.team import each
+from tfx_boost.runtime.jit import kernel, scramble
+from tfx_boost.runtime.team import each
+from tfx_boost.runtime.threads import run_ranges
 
 _MOST_REPEATS = 8
 _CACHED_ROWS = 2**17

@@ -21,11 +21,11 @@ from tfx_boost.config.features import (
     Indicator,
     Numeric,
 )
+from tfx_boost.contract.arrays import flags, whole, without
+from tfx_boost.contract.words import CROSSING, number_words, numeric_markers
 from tfx_boost.errors import DataError
-from tfx_boost.tables.arrays import flags, whole, without
 from tfx_boost.transform.calendar import DAY, ISO, days_since_1970, parts_of
 from tfx_boost.transform.plan import FeaturePlan, boundaries_of
-from tfx_boost.transform.words import CROSSING, number_words, numeric_markers
 
 Floats = NDArray[np.float64]
 _LARGEST_INTEGER = 2.0**63 - 1024

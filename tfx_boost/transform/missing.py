@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_boost.config.data import ColumnType
-from tfx_boost.transform.words import numeric_markers
+from tfx_boost.contract.words import numeric_markers
 
 # TensorFlow Transform narrows float64, so whole numbers and codes travel as int64.
 MISSING_INTEGER = np.iinfo(np.int64).min

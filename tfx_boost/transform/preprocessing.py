@@ -17,12 +17,12 @@ from tfx_boost.config.features import (
     Indicator,
     Numeric,
 )
+from tfx_boost.contract.words import CROSSING
 from tfx_boost.transform.blocks import Blocks, names_by_type
 from tfx_boost.transform.dates import date_parts
 from tfx_boost.transform.missing import blank, blank_markers, is_missing, to_float64, to_integer
 from tfx_boost.transform.plan import FeaturePlan, Stretch, boundaries_of, stretch_of
 from tfx_boost.transform.vocabularies import KeepTable, look_up_codes
-from tfx_boost.transform.words import CROSSING
 
 
 def preprocess(plan: FeaturePlan, blocks: Blocks, keep: KeepTable) -> dict[str, tf.Tensor]:

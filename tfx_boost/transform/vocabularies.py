@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
+from tfx_boost.contract.words import number_words
 from tfx_boost.transform.missing import MISSING_INTEGER
-from tfx_boost.transform.words import number_words
 
 Table: TypeAlias = tf.lookup.StaticHashTable
 KeepTable = Callable[[Callable[[], Table]], Table]

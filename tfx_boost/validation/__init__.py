@@ -1,0 +1,4 @@
+"""Statistics, the schema, and the gate that stops broken data before training.
+
+Start at `gate.py`.
+"""

@@ -8,7 +8,7 @@ import pyarrow as pa
 import tensorflow_data_validation as tfdv
 from tensorflow_metadata.proto.v0.schema_pb2 import INT, Schema
 
-from tfx_boost.tables.parts import count_row_groups, read_lists
+from tfx_boost.examples.parts import count_row_groups, read_lists
 from tfx_boost.validation.summaries import MAX_CATEGORIES, N_QUANTILES
 
 

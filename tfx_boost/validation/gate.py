@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from tfx_boost.config.validation import ValidationSettings
-from tfx_boost.tables.examples import labelled, read_info
-from tfx_boost.tables.info import TableInfo
+from tfx_boost.examples.info import TableInfo
+from tfx_boost.examples.reading import labelled, read_info
 from tfx_boost.validation.anomalies import broken_constraints, write_anomalies
 from tfx_boost.validation.checks import changes, stuck_label
 from tfx_boost.validation.drift import distances

@@ -9,7 +9,7 @@ from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
 
 from tfx_boost.config.validation import ValidationSettings
 from tfx_boost.errors import ConfigError
-from tfx_boost.tables.location import locate
+from tfx_boost.storage.location import locate
 from tfx_boost.validation.statistics import as_list, read_statistics
 
 SCHEMA_FILE = "schema.pbtxt"

@@ -13,10 +13,10 @@ from tensorflow_metadata.proto.v0.statistics_pb2 import (
     FeatureNameStatistics,
 )
 
-from tfx_boost.tables.arrays import read_ahead
-from tfx_boost.tables.examples import columnar, read_info
-from tfx_boost.tables.info import SPLITS
-from tfx_boost.tables.parts import list_parts, read_lists
+from tfx_boost.contract.arrays import read_ahead
+from tfx_boost.examples.info import SPLITS
+from tfx_boost.examples.parts import list_parts, read_lists
+from tfx_boost.examples.reading import columnar, read_info
 from tfx_boost.validation.summaries import CategorySummary, NumberSummary
 
 _FILE = "FeatureStats.pb"

@@ -7,7 +7,7 @@ from tensorflow_metadata.proto.v0.schema_pb2 import DEPRECATED, Schema
 
 from tfx_boost.config.data import ColumnType
 from tfx_boost.config.validation import ValidationSettings
-from tfx_boost.tables.info import TableInfo
+from tfx_boost.examples.info import TableInfo
 from tfx_boost.validation.checks import least_share
 from tfx_boost.validation.findings import Finding
 

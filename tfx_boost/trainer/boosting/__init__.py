@@ -1,0 +1,4 @@
+"""The boosting loop: gradients, rounds, early stopping and checkpoints.
+
+Start at `booster.py`.
+"""

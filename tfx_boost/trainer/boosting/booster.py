@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.model.threads import run_tasks
+from tfx_boost.runtime.threads import run_tasks
 from tfx_boost.trainer.boosting.devices import open_device
 from tfx_boost.trainer.grower.grower import Grower
 from tfx_boost.trainer.grower.pruning import prune

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.model.threads import run_ranges
+from tfx_boost.runtime.threads import run_ranges
 from tfx_boost.trainer.grower.words import Scale, choose_scales, quantize, weigh
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
 from tfx_boost.trainer.losses.loss import Loss

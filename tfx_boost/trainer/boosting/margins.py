@@ -8,9 +8,9 @@ import numpy as np
 from numpy import ceil
 from numpy.typing import NDArray
 
-from tfx_boost.model.threads import run_ranges
+from tfx_boost.runtime.jit import inlined, kernel
+from tfx_boost.runtime.threads import run_ranges
 from tfx_boost.trainer.grower.grower import Grower
-from tfx_boost.trainer.jit import inlined, kernel
 from tfx_boost.trainer.losses.loss import Loss
 
 _PART_ROWS = 2**17

@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 import numpy as np
 import tensorflow as tf
 
-from tfx_boost.trainer.distributed.processes import parent_connection, receive, send
+from tfx_boost.runtime.processes import parent_connection, receive, send
 
 
 def relay(parent: Connection) -> None:

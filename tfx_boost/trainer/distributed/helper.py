@@ -5,9 +5,9 @@ import sys
 import numpy as np
 from numpy.typing import NDArray
 
+from tfx_boost.runtime.processes import parent_connection, receive, send
 from tfx_boost.trainer.cluster import Cluster
 from tfx_boost.trainer.distributed.job import serve
-from tfx_boost.trainer.distributed.processes import parent_connection, receive, send
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
 from tfx_boost.errors import ConfigError
-from tfx_boost.trainer.distributed.processes import Child, WorkerError
+from tfx_boost.runtime.processes import Child, WorkerError
 
 JOIN_SECONDS = 600
 _ROLES = ("chief", "master", "worker")

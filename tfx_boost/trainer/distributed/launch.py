@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.errors import ConfigError
-from tfx_boost.model.threads import thread_count
+from tfx_boost.runtime.processes import Child
+from tfx_boost.runtime.threads import thread_count
 from tfx_boost.trainer.boosting.rounds import Progress
 from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.distributed.hosts import Hosts
 from tfx_boost.trainer.distributed.job import Job, Shard, announce, serve
-from tfx_boost.trainer.distributed.processes import Child
 from tfx_boost.trainer.gpu.availability import own_gpu, require_gpus
 from tfx_boost.trainer.training import Training
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
-from tfx_boost.model.threads import run_ranges
+from tfx_boost.runtime.threads import run_ranges
 from tfx_boost.trainer.gpu.compiling import THREADS, gpu_kernel
 from tfx_boost.trainer.gpu.memory import Mailbox, download, new_stream, require_room, upload
 from tfx_boost.trainer.gpu.porting import port

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from tfx_boost.trainer.jit import fingerprint
+from tfx_boost.runtime.jit import fingerprint
 
 SIMULATED = bool(cuda.config.ENABLE_CUDASIM)
 WARP, THREADS = (2, 4) if SIMULATED else (32, 256)

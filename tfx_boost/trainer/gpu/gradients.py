@@ -7,7 +7,7 @@ import numpy as np
 from numba import cuda
 from numpy.typing import NDArray
 
-from tfx_boost.model.threads import run_ranges
+from tfx_boost.runtime.threads import run_ranges
 from tfx_boost.trainer.boosting.gradients import Gradients
 from tfx_boost.trainer.gpu.compiling import Kernel, gpu_kernel
 from tfx_boost.trainer.gpu.margins import GpuMargins

@@ -3,10 +3,10 @@
 import numpy as np
 from numba import cuda
 
+from tfx_boost.runtime.jit import kernel
 from tfx_boost.trainer.gpu.compiling import THREADS, gpu_kernel
 from tfx_boost.trainer.gpu.team import block_share
 from tfx_boost.trainer.grower.tree import Tree
-from tfx_boost.trainer.jit import kernel
 
 _RIGHT, _COLUMN, _LEFT_BINS = range(3)
 ROUTE_SIZE = _LEFT_BINS + 8

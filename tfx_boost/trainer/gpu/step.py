@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfx_boost.runtime.jit import inlined, kernel, scramble
 from tfx_boost.trainer.grower import planner
 from tfx_boost.trainer.grower.planner import (
     accept_proposals,
@@ -20,7 +21,6 @@ from tfx_boost.trainer.grower.planner import (
     prepare_jobs,
 )
 from tfx_boost.trainer.grower.workspace import MAX_BINS, NODE, NONE, SPLIT, Workspace, record
-from tfx_boost.trainer.jit import inlined, kernel, scramble
 
 HEADER = record(
     n_parents="i8",

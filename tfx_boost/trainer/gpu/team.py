@@ -1,4 +1,4 @@
-"""A block of `THREADS` as a team. `trainer/team.py` says what the names in both modules mean."""
+"""A block of `THREADS` as a team. `runtime/team.py` says what the names in both modules mean."""
 
 import numpy as np
 from numba import cuda, types

@@ -1,0 +1,4 @@
+"""Grows one tree from histograms of integer gradients.
+
+Start at `grower.py`.
+"""

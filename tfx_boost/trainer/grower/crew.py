@@ -10,6 +10,16 @@ from pathlib import Path
 
 import numpy as np
 
+from tfx_boost.runtime.jit import (
+    atomic_add,
+    atomic_load,
+    atomic_replace,
+    inlined,
+    kernel,
+    scramble,
+    subroutine,
+    yield_core,
+)
 from tfx_boost.trainer.grower.histograms import (
     add_cells,
     add_rows,
@@ -37,16 +47,6 @@ from tfx_boost.trainer.grower.workspace import (
     WITHHELD,
     Scratch,
     Workspace,
-)
-from tfx_boost.trainer.jit import (
-    atomic_add,
-    atomic_load,
-    atomic_replace,
-    inlined,
-    kernel,
-    scramble,
-    subroutine,
-    yield_core,
 )
 
 _SPINS_BEFORE_YIELD = 2000

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.model.threads import run_tasks
+from tfx_boost.runtime.threads import run_tasks
 from tfx_boost.trainer.cluster import Cluster
 from tfx_boost.trainer.grower import workspace as ws
 from tfx_boost.trainer.grower.allocation import allocate_scratch

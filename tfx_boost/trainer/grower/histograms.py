@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from tfx_boost.runtime.jit import add_halves, add_word, prefetch, subroutine
 from tfx_boost.trainer.grower.workspace import (
     BLOCK_COLUMNS,
     PACKED_ROWS,
     PACKED_STRIDE,
 )
-from tfx_boost.trainer.jit import add_halves, add_word, prefetch, subroutine
 
 _PREFETCH_ROWS = 12
 _TILE_ROWS = 2048

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.model.threads import run_ranges
+from tfx_boost.runtime.jit import kernel
+from tfx_boost.runtime.threads import run_ranges
 from tfx_boost.trainer.grower.workspace import BLOCK_COLUMNS
-from tfx_boost.trainer.jit import kernel
 from tfx_boost.trainer.preparation.binning import Column
 
 _TRANSPOSED_ROWS = 2**15

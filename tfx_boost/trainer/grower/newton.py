@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from tfx_boost.runtime.jit import subroutine
+from tfx_boost.runtime.team import each
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
-from tfx_boost.trainer.jit import subroutine
-from tfx_boost.trainer.team import each
 
 _RIDGE = 1e-6
 """The softmax Hessian is singular, and rounding can make it slightly indefinite."""

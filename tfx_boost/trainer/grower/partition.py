@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from tfx_boost.runtime.jit import subroutine
 from tfx_boost.trainer.grower.workspace import MAX_BINS
-from tfx_boost.trainer.jit import subroutine
 
 _BYTE_OF_BIT = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").view(np.int64)
 

@@ -7,6 +7,7 @@ Nothing that shapes the tree or numbers its nodes depends on the threads or on t
 
 import numpy as np
 
+from tfx_boost.runtime.jit import inlined, scramble, subroutine
 from tfx_boost.trainer.grower.histograms import clear
 from tfx_boost.trainer.grower.workspace import (
     ASSIGN,
@@ -18,7 +19,6 @@ from tfx_boost.trainer.grower.workspace import (
     SEARCH,
     Workspace,
 )
-from tfx_boost.trainer.jit import inlined, scramble, subroutine
 
 _SHARED_ROWS = 3000
 """From this many rows in a lane, it pays to build the lanes apart and merge them."""

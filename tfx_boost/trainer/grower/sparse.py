@@ -6,9 +6,9 @@ costs more than a few rows do. Here the cost follows the rows, and the memory st
 
 import numpy as np
 
+from tfx_boost.runtime.jit import add_halves, subroutine, trailing_zeros
 from tfx_boost.trainer.grower.histograms import clear
 from tfx_boost.trainer.grower.workspace import Scratch
-from tfx_boost.trainer.jit import add_halves, subroutine, trailing_zeros
 
 
 @subroutine

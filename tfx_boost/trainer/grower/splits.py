@@ -11,6 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from tfx_boost.runtime.jit import (
+    float32_bits,
+    float64_bits,
+    float64_from_bits,
+    scramble,
+    subroutine,
+)
+from tfx_boost.runtime.team import each, leads, meet, team_max, team_sum
 from tfx_boost.trainer.grower.newton import add_scores, newton_step
 from tfx_boost.trainer.grower.sparse import fill_column
 from tfx_boost.trainer.grower.workspace import (
@@ -22,14 +30,6 @@ from tfx_boost.trainer.grower.workspace import (
     NONE,
     Scratch,
 )
-from tfx_boost.trainer.jit import (
-    float32_bits,
-    float64_bits,
-    float64_from_bits,
-    scramble,
-    subroutine,
-)
-from tfx_boost.trainer.team import each, leads, meet, team_max, team_sum
 
 TOTAL, UNRANKED, LEFT, RIGHT = range(4)
 

@@ -7,10 +7,10 @@ from numpy import rint
 from numpy.typing import NDArray
 
 from tfx_boost.errors import DataError
+from tfx_boost.runtime.jit import float32_bits, float32_from_bits, inlined, kernel
+from tfx_boost.runtime.team import add_to, each, raise_to
 from tfx_boost.trainer.cluster import Cluster
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN, PACKED_BITS
-from tfx_boost.trainer.jit import float32_bits, float32_from_bits, inlined, kernel
-from tfx_boost.trainer.team import add_to, each, raise_to
 
 LARGEST, EXPONENTS, NONZERO = range(3)
 

@@ -11,7 +11,7 @@ from tfx_boost.config.section import import_function, nearest
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.model.task import Task
-from tfx_boost.model.threads import run_ranges, thread_count
+from tfx_boost.runtime.threads import run_ranges, thread_count
 from tfx_boost.trainer.losses.classification import Logistic, Softmax
 from tfx_boost.trainer.losses.custom import Custom, Derivatives, as_derivatives
 from tfx_boost.trainer.losses.loss import Loss, Targets

@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from tfx_boost.runtime.jit import exp, float64_bits, float64_from_bits, inlined, kernel, precise_exp
+from tfx_boost.runtime.team import each
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
-from tfx_boost.trainer.jit import exp, float64_bits, float64_from_bits, inlined, kernel, precise_exp
 from tfx_boost.trainer.losses.loss import Loss, Pointwise, Targets
-from tfx_boost.trainer.team import each
 
 _LEAST_SHARE = 1e-9
 """Stands in for the share of a class that has no training row."""

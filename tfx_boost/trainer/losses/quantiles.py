@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from tfx_boost.runtime.jit import float32_bits, kernel
 from tfx_boost.trainer.cluster import Cluster
-from tfx_boost.trainer.jit import float32_bits, kernel
 from tfx_boost.trainer.losses.loss import Targets
 
 _MOST_COUNTS = 2**22

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.model.threads import run_ranges
+from tfx_boost.runtime.jit import exp, kernel
+from tfx_boost.runtime.threads import run_ranges
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
-from tfx_boost.trainer.jit import exp, kernel
 from tfx_boost.trainer.losses.loss import Loss, Targets
 
 _TOP_PLACES = 30

@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from tfx_boost.runtime.jit import exp, kernel
+from tfx_boost.runtime.team import each
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
-from tfx_boost.trainer.jit import exp, kernel
 from tfx_boost.trainer.losses.loss import Pointwise, Targets
 from tfx_boost.trainer.losses.quantiles import quantile_of
-from tfx_boost.trainer.team import each
 
 _LEAST_RATE = 1e-9
 """Stands in for a mean of zero, which has no log."""

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.model.threads import run_ranges, run_tasks
+from tfx_boost.runtime.jit import inlined, kernel
+from tfx_boost.runtime.team import each
+from tfx_boost.runtime.threads import run_ranges, run_tasks
 from tfx_boost.trainer.grower.workspace import MAX_BINS, MISSING_BIN
-from tfx_boost.trainer.jit import inlined, kernel
 from tfx_boost.trainer.preparation.summary import Summary, as_chunk, chunk_rows
-from tfx_boost.trainer.team import each
 
 _TILE_ROWS = 64
 _LOWEST = np.finfo(np.float64).min

@@ -13,7 +13,7 @@ from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.task import Task
-from tfx_boost.model.threads import thread_count
+from tfx_boost.runtime.threads import thread_count
 from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.gpu.availability import require_gpus
 from tfx_boost.trainer.losses.choice import Goal, choose_goal, with_class_weights

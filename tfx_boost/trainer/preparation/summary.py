@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from tfx_boost.errors import DataError
 from tfx_boost.model.batch import Batch, Feature
-from tfx_boost.model.threads import run_tasks
+from tfx_boost.runtime.jit import kernel
+from tfx_boost.runtime.threads import run_tasks
 from tfx_boost.trainer.cluster import Cluster
-from tfx_boost.trainer.jit import kernel
 from tfx_boost.trainer.sampling import key_for, rows_up_to, uniform_of
 
 _SAMPLE_CELLS = 2**22

@@ -1,0 +1,4 @@
+"""Bayesian search for the trainer's parameters.
+
+Start at `search.py`.
+"""

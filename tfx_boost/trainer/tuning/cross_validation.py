@@ -10,7 +10,7 @@ import numpy as np
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.task import Task
-from tfx_boost.model.threads import run_tasks, thread_count
+from tfx_boost.runtime.threads import run_tasks, thread_count
 from tfx_boost.trainer.automatic import choose_settings, is_automatic
 from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.engines.fitting import fit_with_engine

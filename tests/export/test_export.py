@@ -1,0 +1,173 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose, assert_array_equal
+from tensorflow.python.tools import saved_model_utils
+from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
+from tfx.utils.path_utils import warmup_file_path
+
+from tests.model.reference import reference_margins
+from tests.support.models import as_table, exported
+from tfx_boost.errors import ModelError
+from tfx_boost.export.fresh_process import FreshProcess
+from tfx_boost.export.verification import verify_export
+from tfx_boost.model.tree_shap import tree_shap
+from tfx_boost.serving.served_model import ServedModel
+
+N = 600
+rng = np.random.default_rng(0)
+COLUMNS = {
+    "größe (cm)": np.where(
+        rng.random(N) < 0.1, None, np.sin(np.arange(N) * 2 * np.pi / 7)
+    ).tolist(),
+    "account": rng.integers(0, 9, N) + 2**40,
+    "bruises?": rng.choice(["a", "b", "ç", None], N).tolist(),
+    "education.num": rng.normal(size=N).round(3),
+}
+SIGNAL = (
+    COLUMNS["education.num"] + (COLUMNS["account"] % 2) + (np.array(COLUMNS["bruises?"]) == "ç")
+)
+SIGNAL += np.array([1.5 if value is None else value for value in COLUMNS["größe (cm)"]])
+
+
+def raw_columns(table, model):
+    return {
+        name: tf.constant(table[name].fill_null("").to_pylist(), tf.string)
+        if kind == "text"
+        else tf.constant(table[name].to_numpy(), tf.float64)
+        for name, kind in model.card.inputs.items()
+    }
+
+
+@pytest.fixture(scope="module")
+def binary(tmp_path_factory):
+    table = as_table(COLUMNS | {"y": np.where(SIGNAL > 1, "> 1 €", "low")})
+    return table, *exported(table, tmp_path_factory.mktemp("binary"), markers=["-999", "?"])
+
+
+def test_tensorflow_alone_gives_the_ensembles_margins_and_a_wrong_export_is_caught(binary):
+    table, folder, model = binary
+    FreshProcess.start_early()
+    shifted = dataclasses.replace(model.ensemble, base_margin=model.ensemble.base_margin + 1e-3)
+    with pytest.raises(ModelError, match="away from the trained trees"):
+        verify_export(folder, dataclasses.replace(model, ensemble=shifted), table)
+    verify_export(folder, model, table)
+
+
+def test_signatures_carry_the_users_column_names(binary):
+    table, folder, model = binary
+    signatures = saved_model_utils.get_meta_graph_def(str(folder), "serve").signature_def
+    assert set(signatures["predict"].inputs) == set(COLUMNS)
+    assert set(signatures["serving_default"].inputs) == {"examples"}
+
+    loaded = tf.saved_model.load(str(folder))
+    outputs = loaded.signatures["predict"](**raw_columns(table, model))
+    features = model.features(table)
+    assert_allclose(outputs["margin"], reference_margins(model.ensemble, features)[:, 0], atol=1e-6)
+    assert set(outputs["prediction"].numpy()) == {"> 1 €".encode(), b"low"}
+    values, base = tree_shap(model.ensemble, features)
+    assert_allclose(values.sum(axis=(1, 2)) + base, outputs["margin"], atol=1e-5)
+
+
+def test_every_way_of_saying_missing_gives_one_answer(binary):
+    _, folder, _ = binary
+    loaded = tf.saved_model.load(str(folder))
+    absent, empty, kindless, marked, twice = (tf.train.Example() for _ in range(5))
+    empty.features.feature["größe (cm)"].float_list.SetInParent()
+    kindless.features.feature["account"].SetInParent()
+    marked.features.feature["größe (cm)"].float_list.value.append(-999)
+    marked.features.feature["account"].int64_list.value.append(-999)
+    marked.features.feature["bruises?"].bytes_list.value.append(b"?")
+    twice.features.feature["account"].int64_list.value.extend([1, 2])
+
+    def margins(*examples):
+        serialized = tf.constant([example.SerializeToString() for example in examples])
+        return loaded.signatures["serving_default"](examples=serialized)["margin"].numpy()
+
+    gaps = {name: tf.constant([np.nan], tf.float64) for name in COLUMNS}
+    expected = loaded.signatures["predict"](**gaps | {"bruises?": tf.constant([""])})["margin"]
+    assert_array_equal(margins(absent, empty, kindless, marked), np.repeat(expected, 4))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="more than one value"):
+        margins(twice)
+
+
+@pytest.mark.parametrize(
+    ("label", "options"),
+    [
+        (np.digitize(SIGNAL, [0, 2]) * 5, {}),
+        (np.digitize(SIGNAL, [1]), {"trainer": {"learner": "random_forest", "n_trees": 3}}),
+        (SIGNAL, {}),
+    ],
+    ids=["softmax", "forest", "squared"],
+)
+def test_outputs_agree_with_the_reopened_model(tmp_path, label, options):
+    table = as_table(
+        COLUMNS | {"Name": SIGNAL % 1, "name": SIGNAL % 0.3, "self": SIGNAL % 2, "y": label}
+    )
+    folder, _ = exported(table, tmp_path, **options)
+    model = ServedModel.load(folder)
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        signature = tf.compat.v1.saved_model.load(session, ["serve"], str(folder)).signature_def
+        fetches = {name: tensor.name for name, tensor in signature["predict"].outputs.items()}
+        feed = {
+            tensor.name: table[name].to_pandas().fillna("" if name == "bruises?" else np.nan)
+            for name, tensor in signature["predict"].inputs.items()
+        }
+        outputs = session.run(fetches, feed)
+    expected = model.predict(table)
+    assert outputs.keys() == expected.keys()
+    for name, values in expected.items():
+        assert_allclose(outputs[name], values, atol=1e-6)
+
+
+def test_expected_counts_grow_with_exposure(tmp_path):
+    years = rng.uniform(0.1, 1, N)
+    table = as_table(COLUMNS | {"years": years, "y": rng.poisson(years * np.exp(SIGNAL / 2))})
+    folder, model = exported(table, tmp_path, exposure="years")
+    loaded = tf.saved_model.load(str(folder))
+    twins = raw_columns(table.take([0, 0]), model)
+
+    def predict(*exposures):
+        columns = twins | {"years": tf.constant(exposures, tf.float64)}
+        return loaded.signatures["predict"](**columns)["prediction"].numpy()
+
+    short, long = predict(0.1, 1)
+    assert long == pytest.approx(10 * short)
+    assert long * years[0] == pytest.approx(model.predict(table)["prediction"][0])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="exposure"):
+        predict(np.nan, 1)
+
+
+def test_a_python_call_of_predict_never_prints_its_tensors(tmp_path, monkeypatch):
+    names = ["Zone", "education.num", "2nd try?", "unknown", "args", "cond", "_id", "examples"]
+    columns = {name: rng.normal(size=N) + SIGNAL for name in names}
+    table = as_table(columns | {"y": SIGNAL})
+    folder, model = exported(table, tmp_path)
+    loaded, raw, printed = tf.saved_model.load(str(folder)), raw_columns(table, model), []
+    monkeypatch.setattr(type(raw["Zone"]), "__repr__", lambda _: printed.append(1) or "")
+    margins = loaded.signatures["predict"](**raw)["margin"]
+    assert not printed
+    assert_allclose(margins, model.predict(table)["margin"], atol=1e-6)
+    signatures = saved_model_utils.get_meta_graph_def(str(folder), "serve").signature_def
+    assert set(signatures["predict"].inputs) == set(names)
+
+
+@pytest.mark.parametrize("exposure", [None, "account"])
+def test_the_warm_up_requests_fit_their_signatures(tmp_path, exposure):
+    table = as_table(COLUMNS | {"y": rng.poisson(2, N)})
+    folder, _ = exported(table, tmp_path, exposure=exposure, objective="poisson")
+    records = tf.data.TFRecordDataset(warmup_file_path(str(folder))).as_numpy_iterator()
+    requests = [PredictionLog.FromString(record).predict_log.request for record in records]
+    answers = {}
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        signatures = tf.compat.v1.saved_model.load(session, ["serve"], str(folder)).signature_def
+        for request in requests:
+            signature = signatures[request.model_spec.signature_name]
+            given = {name: tensor.dtype for name, tensor in request.inputs.items()}
+            assert given == {name: tensor.dtype for name, tensor in signature.inputs.items()}
+            feed = {signature.inputs[k].name: tf.make_ndarray(v) for k, v in request.inputs.items()}
+            (answer,) = session.run(signature.outputs["prediction"].name, feed)
+            answers[request.model_spec.signature_name] = answer
+    assert answers["predict"] == answers["serving_default"] > 0

@@ -1,0 +1,80 @@
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from numpy.testing import assert_allclose
+
+from tests.model.ensembles import ensembles, probing_rows, random_ensemble
+from tests.model.reference import reference_margins
+from tfx_boost.export.tree_graph import margin_graph
+from tfx_boost.export.tree_masks import TreeMasks
+from tfx_boost.model import routing
+from tfx_boost.model.prediction import predict_margins
+
+
+@pytest.fixture(params=["masks", "walk"], scope="module")
+def strategy(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(TreeMasks, "cost_per_word", lambda _: 0 if request.param == "masks" else 1e12)
+        yield
+
+
+def traced(ensemble):
+    signature = [tf.TensorSpec([None, len(ensemble.features)], tf.float64)]
+    return tf.function(margin_graph(ensemble), input_signature=signature, autograph=False)
+
+
+@settings(max_examples=60)
+@given(ensemble=ensembles())
+def test_the_ops_equal_the_plain_predictor(strategy, ensemble):
+    graph, rows = margin_graph(ensemble), probing_rows(ensemble, 70)
+    expected = reference_margins(ensemble, rows)
+    for n_rows in (70, 1, 0):
+        assert_allclose(graph(tf.constant(rows[:n_rows])), expected[:n_rows], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"n_trees": 1, "max_depth": 0},
+        {"n_trees": 3, "max_depth": 26, "split_chance": 0.62, "n_categories": [0] * 30, "seed": 3},
+        {"n_trees": 90, "n_classes": 3},
+    ],
+)
+def test_a_traced_graph_takes_any_number_of_rows(strategy, shape):
+    ensemble = random_ensemble(**shape)
+    graph, rows = traced(ensemble), probing_rows(ensemble, 7001)
+    for n_rows in (7001, 128, 1, 0):
+        assert_allclose(graph(rows[:n_rows]), predict_margins(ensemble, rows[:n_rows]), atol=1e-12)
+
+
+@pytest.mark.parametrize("table_bytes", [0, 200_000, routing.MAX_TABLE_BYTES])
+def test_sets_of_50000_categories_whether_or_not_they_fit_the_table(
+    strategy, monkeypatch, table_bytes
+):
+    monkeypatch.setattr(routing, "MAX_TABLE_BYTES", table_bytes)
+    ensemble = random_ensemble(n_categories=(50_000, 0, 4), max_depth=5)
+    rows = probing_rows(ensemble, 150)
+    assert_allclose(margin_graph(ensemble)(tf.constant(rows)), reference_margins(ensemble, rows))
+
+
+def test_the_graph_does_not_grow_with_trees_or_features(strategy):
+    def n_ops(n_trees, n_features):
+        ensemble = random_ensemble(n_trees=n_trees, n_categories=[0] * n_features, split_chance=1)
+        graph = traced(ensemble).get_concrete_function().graph.as_graph_def()
+        return sum(len(function.node_def) for function in graph.library.function)
+
+    assert n_ops(400, 500) <= n_ops(4, 5)
+
+
+def test_a_graph_built_inside_a_function_can_be_saved(tmp_path):
+    ensemble = random_ensemble(n_trees=40, n_classes=3, vector_leaves=True)
+    module = tf.Module()
+    module.margins = tf.function(
+        lambda features: margin_graph(ensemble)(features),
+        input_signature=[tf.TensorSpec([None, 4], tf.float64)],
+        autograph=False,
+    )
+    tf.saved_model.save(module, str(tmp_path))
+    rows = probing_rows(ensemble, 300)
+    margins = tf.saved_model.load(str(tmp_path)).margins(rows)
+    assert_allclose(margins, predict_margins(ensemble, rows), atol=1e-12)

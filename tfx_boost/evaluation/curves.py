@@ -1,0 +1,74 @@
+"""The curves that the report draws, thinned to a size that does not grow with the data."""
+
+import numpy as np
+
+from tfx_boost.evaluation.results import Curve
+from tfx_boost.metrics.classification import forecasts, weights_by_rank
+from tfx_boost.metrics.estimate import Floats, Outcomes
+from tfx_boost.model.task import Task
+
+N_POINTS = 200
+N_BINS = 10
+N_DOTS = 1000
+
+
+def curves(rows: Outcomes, task: Task) -> dict[str, Curve]:
+    if task.objective == "lambdarank":
+        return {"calibration": _means_by_bin(rows.value, rows.label, rows.weight)}
+    if not task.is_classifier:
+        return _residual_curves(rows)
+    found = {"calibration": _means_by_bin(*forecasts(rows), rows.weight)}
+    positive, negative = weights_by_rank(rows if task.n_classes == 2 else _pooled(rows))
+    if positive.any() and negative.any():
+        counted = positive + negative > 0
+        hits, false_alarms = positive[counted].cumsum(), negative[counted].cumsum()
+        recall = np.r_[0, hits / hits[-1]]
+        precision = hits / (hits + false_alarms)
+        found["roc"] = _thinned(np.r_[0, false_alarms / false_alarms[-1]], recall)
+        found["pr"] = _thinned(recall, np.r_[precision[0], precision])
+    return found
+
+
+def _pooled(rows: Outcomes) -> Outcomes:
+    """Each pair of a row and a class as a yes-or-no case, for the micro-averaged curves."""
+    n_classes = rows.predicted.shape[1]
+    rows = _sample(rows, 200_000 // n_classes + 1)
+    label = (rows.label[:, None] == np.arange(n_classes)).ravel().astype(float)
+    return Outcomes(label, rows.predicted.reshape(-1, 1), rows.weight.repeat(n_classes))
+
+
+def _residual_curves(rows: Outcomes) -> dict[str, Curve]:
+    residual = rows.label - rows.value
+    reach = tuple(np.quantile(residual, [0.005, 0.995]))
+    weight, edges = np.histogram(residual, 40, reach, weights=rows.weight)
+    dots = _sample(rows, N_DOTS)
+    return {
+        "residuals": _curve(dots.value, dots.label - dots.value),
+        "residual_shares": _curve((edges[1:] + edges[:-1]) / 2, weight / rows.weight.sum()),
+        "calibration": _means_by_bin(rows.value, rows.label, rows.weight),
+    }
+
+
+def _means_by_bin(predicted: Floats, observed: Floats, weight: Floats) -> Curve:
+    bins = np.searchsorted(np.quantile(predicted, np.arange(1, N_BINS) / N_BINS), predicted)
+    total = np.bincount(bins, weight)
+    filled = total > 0
+    x, y = (np.bincount(bins, weight * side)[filled] for side in (predicted, observed))
+    return _curve(x / total[filled], y / total[filled])
+
+
+def _thinned(x: Floats, y: Floats) -> Curve:
+    """Points at even steps along the curve, so that its corners survive."""
+    length = np.r_[0, (np.abs(np.diff(x)) + np.abs(np.diff(y))).cumsum()]
+    kept = np.unique(np.searchsorted(length, np.linspace(0, length[-1], N_POINTS)))
+    return _curve(x[kept], y[kept])
+
+
+def _sample(rows: Outcomes, size: int) -> Outcomes:
+    if len(rows) <= size:
+        return rows
+    return rows.take(np.random.default_rng(0).choice(len(rows), size, replace=False))
+
+
+def _curve(x: Floats, y: Floats) -> Curve:
+    return Curve(x=x.tolist(), y=y.tolist())

@@ -1,0 +1,218 @@
+"""Measures a model on the eval rows, and decides whether it may be pushed."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tfx_boost.config.evaluation import EvaluationSettings
+from tfx_boost.config.section import nearest
+from tfx_boost.errors import ConfigError
+from tfx_boost.evaluation import gates
+from tfx_boost.evaluation.curves import curves
+from tfx_boost.evaluation.results import Comparison, Evaluation, Score, SliceScores
+from tfx_boost.evaluation.scored_rows import ScoredRows, score_rows
+from tfx_boost.evaluation.slices import Slicer, default_slicings
+from tfx_boost.evaluation.wording import cell, count
+from tfx_boost.metrics.catalog import Metric, ams_with_threshold, choose_metrics, loss_metric
+from tfx_boost.metrics.classification import confusion_matrix
+from tfx_boost.metrics.estimate import Estimate
+from tfx_boost.metrics.ranking import count_queries_without_relevant_rows
+from tfx_boost.model.task import Task
+from tfx_boost.serving.served_model import ServedModel
+from tfx_boost.serving.targets import labelled_batch
+
+MOST_SLICES = 200
+MOST_DEFAULT_SLICES = 10
+
+
+def check_settings(settings: EvaluationSettings, task: Task, columns: Sequence[str]) -> None:
+    """Refuse metrics and slices that do not fit the task or the table. Call it before training."""
+    choose_metrics(task, {}, settings)
+    for name in chain(*settings.slices or (), *(gate.slice or () for gate in settings.gates)):
+        if name not in columns:
+            raise ConfigError(
+                f"evaluation: there is no column {name!r} to slice by. "
+                f"{nearest(name, list(columns))}"
+            )
+
+
+def evaluate(
+    model: ServedModel,
+    rivals: Mapping[str, ServedModel],
+    rows: Iterable[pa.Table],
+    settings: EvaluationSettings,
+    *,
+    accept: bool = False,
+    unseen: Mapping[str, NDArray[np.bool_]] | None = None,
+    class_weighted: bool = False,
+    training_rows: Iterable[pa.Table] = (),
+    interface_changes: Sequence[str] = (),
+) -> Evaluation:
+    """Score `rows` with the model and its `rivals`, `serving` and `best`, and give a verdict.
+
+    Args:
+        accept: Waive the comparisons with the rivals, and changes to the interface.
+        unseen: By rival, marks which of all the rows it never trained on. By default, every one.
+        class_weighted: The model was trained with class weights. Its probabilities are then off
+            on purpose, so it is judged by `auc` and not by `log_loss`.
+        training_rows: Read only for the totals that `ams` rescales weights to.
+        interface_changes: Why requests to the serving model would fail on this one.
+    """
+    task, tables = model.ensemble.task, iter(rows)
+    head = list(islice(tables, 1))
+    if head:
+        check_settings(settings, task, head[0].column_names)
+    gated = [gate.slice for gate in settings.gates if gate.slice]
+    slicings = default_slicings(model) if settings.slices is None else list(settings.slices)
+    slicings = list(dict.fromkeys([*slicings, *gated]))
+    scored = score_rows(model, rivals, chain(head, tables), unseen or {}, list(chain(*slicings)))
+
+    loss = loss_metric(model.ensemble, class_weighted)
+    result = Evaluation(
+        metric=settings.metric or loss,
+        confidence=settings.confidence,
+        rows=len(scored.candidate),
+        weighted=model.card.weight is not None,
+        classes=[cell(label) for label in model.card.classes],
+        checks=[*gates.check_labels(scored), *gates.check_scorable(scored)],
+    )
+    if not result.checks:
+        if "ams" in settings.named_metrics:
+            settings = _with_class_totals(settings, model, scored, training_rows)
+        metrics = choose_metrics(task, model.ensemble.loss_parameters, settings)
+        slicer = Slicer(model, scored.columns)
+        overall = {name: metric(scored.candidate) for name, metric in metrics.items()}
+        result.scores = _scores(overall, metrics, settings)
+        result.comparisons = list(_compare(scored, metrics, overall, loss, result.metric, settings))
+        constant, *earlier = result.comparisons
+        if (tolerance := settings.tolerance) is None:
+            tolerance = gates.negligible_change(constant, result.metric)
+        result.checks = [
+            gates.check_constant(constant, loss, metrics[loss]),
+            *(gates.check_rival(it, result.metric, tolerance, accept) for it in earlier),
+        ]
+        result.checks += gates.check_interface(interface_changes, accept)
+        for gate in settings.gates:
+            result.checks += gates.check_gate(gate, metrics[gate.metric], scored, slicer, accept)
+        _add_slices(result, scored, slicer, slicings, metrics, settings)
+        _add_details(result, scored, task, settings)
+    gates.decide(result)
+    return result
+
+
+def _with_class_totals(
+    settings: EvaluationSettings,
+    model: ServedModel,
+    scored: ScoredRows,
+    training_rows: Iterable[pa.Table],
+) -> EvaluationSettings:
+    totals = np.bincount(scored.candidate.label.astype(int), scored.candidate.weight, 2)
+    for table in training_rows:
+        batch = labelled_batch(np.empty((len(table), 0)), table, model.card)
+        totals += np.bincount(batch.label.astype(int), batch.weight, 2)
+    ams = settings.ams.model_copy(
+        update={
+            "background_weight": settings.ams.background_weight or totals[0],
+            "signal_weight": settings.ams.signal_weight or totals[1],
+        }
+    )
+    return settings.model_copy(update={"ams": ams})
+
+
+def _scores(
+    estimates: Mapping[str, Estimate], metrics: Mapping[str, Metric], settings: EvaluationSettings
+) -> dict[str, Score]:
+    return {
+        name: Score.of(estimate, settings.confidence, metrics[name].scale)
+        for name, estimate in estimates.items()
+        if estimate.is_defined
+    }
+
+
+def _compare(
+    scored: ScoredRows,
+    metrics: Mapping[str, Metric],
+    overall: Mapping[str, Estimate],
+    loss: str,
+    deciding: str,
+    settings: EvaluationSettings,
+) -> Iterator[Comparison]:
+    """The constant first. Only the serving model is compared on every metric."""
+    ranked = {name: metric for name, metric in metrics.items() if metric.direction}
+    for name in gates.RIVAL_NAMES:
+        if name in scored.obstacles:
+            yield Comparison(rival=name, obstacle=scored.obstacles[name])
+        if (pairing := scored.pairings.get(name)) is None:
+            continue
+        key = loss if name == "constant" else deciding
+        same_rows = pairing.candidate is scored.candidate and pairing.fair.all()
+        comparison = gates.compare(
+            name,
+            pairing,
+            ranked if name == "serving" else {it: metrics[it] for it in (key, deciding)},
+            overall if same_rows else {},
+            settings.confidence,
+        )
+        if key not in comparison.differences:
+            comparison.obstacle = (
+                f"{key} cannot be measured on the {count(comparison.rows, 'eval row')} "
+                "that it never trained on"
+            )
+        yield comparison
+
+
+def _add_slices(
+    result: Evaluation,
+    scored: ScoredRows,
+    slicer: Slicer,
+    slicings: Sequence[tuple[str, ...]],
+    metrics: Mapping[str, Metric],
+    settings: EvaluationSettings,
+) -> None:
+    asked = [*(settings.slices or ()), *(gate.slice for gate in settings.gates)]
+    for slicing in slicings:
+        parts = list(slicer(slicing))
+        most = MOST_SLICES if slicing in asked else MOST_DEFAULT_SLICES
+        if len(parts) > most and slicing in asked:
+            result.notes.append(
+                f"Only the largest {most} of the {len(parts):,} slices of {' by '.join(slicing)} "
+                "are reported."
+            )
+        largest = np.argsort([-len(part.rows) for part in parts], kind="stable")[:most]
+        for part in (parts[index] for index in sorted(largest)):
+            rows = scored.candidate.take(part.rows)
+            estimates = {name: metric(rows) for name, metric in metrics.items()}
+            scores = _scores(estimates, metrics, settings)
+            result.slices.append(SliceScores(key=part.key, rows=len(rows), scores=scores))
+
+
+def _add_details(
+    result: Evaluation, scored: ScoredRows, task: Task, settings: EvaluationSettings
+) -> None:
+    rows = scored.candidate
+    result.curves = curves(rows, task)
+    if task.is_classifier:
+        result.confusion = confusion_matrix(rows).tolist()
+    if "ams" in result.scores:
+        result.scores["ams_threshold"] = Score(value=ams_with_threshold(rows, settings)[1])
+    result.notes += [
+        f"{name} is left out: the eval rows do not define it."
+        for name in settings.named_metrics
+        if name not in result.scores
+    ]
+    if task.objective == "lambdarank" and (barren := count_queries_without_relevant_rows(rows)):
+        result.notes.append(f"ndcg leaves out the queries that have no relevant row: {barren:,}.")
+    if unknown := len(scored.unknown_labels):
+        result.notes.append(
+            f"The metrics leave out {count(unknown, 'eval row')} of a class that no training "
+            "row has."
+        )
+    result.notes += [
+        f"The comparison with {gates.RIVAL_NAMES[it.rival]} uses only the "
+        f"{count(it.rows, 'eval row')} on which both models can be judged."
+        for it in result.comparisons
+        if not it.obstacle and it.rows < len(rows)
+    ]

@@ -1,0 +1,153 @@
+"""One pass over the eval rows, in which every model scores them through its own transform."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tfx_boost.errors import DataError
+from tfx_boost.evaluation.columns import is_numeric
+from tfx_boost.evaluation.wording import cell
+from tfx_boost.metrics.estimate import Floats, Outcomes
+from tfx_boost.model.batch import Batch
+from tfx_boost.model.links import apply_link
+from tfx_boost.model.prediction import predict_margins
+from tfx_boost.serving.served_model import ServedModel
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """The candidate's and a rival's predictions, and the rows on which both can be judged."""
+
+    candidate: Outcomes
+    rival: Outcomes
+    fair: NDArray[np.bool_]
+
+    def on(self, rows: NDArray[np.intp] | None = None) -> tuple[Outcomes, Outcomes]:
+        """Both models' outcomes on the fair ones of `rows`, or of all rows."""
+        if rows is None and self.fair.all():
+            return self.candidate, self.rival
+        rows = np.flatnonzero(self.fair) if rows is None else rows[self.fair[rows]]
+        return self.candidate.take(rows), self.rival.take(rows)
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    candidate: Outcomes
+    pairings: dict[str, Pairing]
+    """With `constant`, and with each rival that can be compared."""
+    obstacles: dict[str, str]
+    """For each other rival, why it cannot be."""
+    columns: dict[str, pa.ChunkedArray]
+    unknown_labels: pa.ChunkedArray
+    """The labels of the rows that were left out, as the candidate does not know their class."""
+
+
+def score_rows(
+    model: ServedModel,
+    rivals: Mapping[str, ServedModel],
+    tables: Iterable[pa.Table],
+    unseen: Mapping[str, NDArray[np.bool_]],
+    keep: Sequence[str],
+) -> ScoredRows:
+    """Score `tables`, holding on to labels, predictions and the columns in `keep`."""
+    obstacles: dict[str, str] = {}
+    targets: list[Batch] = []
+    kept: list[pa.Table] = []
+    margins: list[Floats] = []
+    rival_margins: dict[str, list[Floats]] = {name: [] for name in rivals}
+    for table in filter(len, tables):
+        batch = model.batch(table)
+        margins.append(predict_margins(model.ensemble, batch.features, batch.offset))
+        targets.append(replace(batch, features=np.empty((len(batch), 0))))
+        kept.append(table.select(list(dict.fromkeys([model.card.label, *keep]))))
+        for name, rival in rivals.items():
+            if obstacle := obstacles.get(name) or _obstacle(model, rival, table.schema):
+                obstacles[name] = obstacle
+                continue
+            rival_margins[name].append(rival.margins(table))
+    if not targets:
+        raise DataError("There are no eval rows. Give more data, or raise the split's eval share.")
+
+    known = ~np.isnan(np.concatenate([batch.label for batch in targets]))
+
+    def join(parts: list) -> np.ndarray:
+        joined = np.concatenate(parts)
+        return joined if known.all() else joined[known]
+
+    first, link = targets[0], model.ensemble.link
+    label = join([batch.label for batch in targets])
+    candidate = Outcomes(
+        label,
+        apply_link(link, join(margins)),
+        np.ones(len(label)) if first.weight is None else join([b.weight for b in targets]),
+        None if first.group is None else join([batch.group for batch in targets]),
+    )
+    offset = np.zeros(1) if first.offset is None else join([b.offset for b in targets])
+    constant = apply_link(link, np.array(model.card.constant) + offset[:, None])
+    constant = np.broadcast_to(constant, candidate.predicted.shape)
+    pairings = {
+        "constant": Pairing(
+            candidate, replace(candidate, predicted=constant), np.ones(len(label), bool)
+        )
+    }
+    for name, rival in rivals.items():
+        if name not in obstacles:
+            predicted = apply_link(rival.ensemble.link, join(rival_margins[name]))
+            fair = unseen.get(name, known)[known]
+            pairings[name] = _pair(candidate, predicted, fair, _shared_classes(model, rival))
+    raw = pa.concat_tables(kept)
+    columns = {name: raw[name].filter(pa.array(known)) for name in keep}
+    unknown_labels = raw[model.card.label].filter(pa.array(~known))
+    return ScoredRows(candidate, pairings, obstacles, columns, unknown_labels)
+
+
+def _obstacle(model: ServedModel, rival: ServedModel, schema: pa.Schema) -> str | None:
+    was, now = rival.ensemble, model.ensemble
+    if rival.card.label != model.card.label:
+        return f"the label changed from {rival.card.label!r} to {model.card.label!r}"
+    if was.task.objective != now.task.objective:
+        return f"the objective changed from {was.task.objective!r} to {now.task.objective!r}"
+    quantiles = [ensemble.loss_parameters.get("quantile") for ensemble in (was, now)]
+    if now.task.objective == "quantile" and quantiles[0] != quantiles[1]:
+        return f"the quantile changed from {quantiles[0]} to {quantiles[1]}"
+    if model.card.classes and len(_shared_classes(model, rival)) < 2:
+        return "the label's classes changed"
+    for name, kind in rival.card.inputs.items():
+        if schema.get_field_index(name) < 0:
+            return f"its input {name!r} is no longer in the data"
+        if is_numeric(schema.field(name)) != (kind in ("integer", "float")):
+            return f"its input {name!r} is no longer of type {kind}"
+    return None
+
+
+def _shared_classes(model: ServedModel, rival: ServedModel) -> dict[int, int]:
+    """For each class that both models know, its index in the model and in the rival."""
+    theirs = {cell(label): index for index, label in enumerate(rival.card.classes)}
+    ours = enumerate(map(cell, model.card.classes))
+    return {index: theirs[label] for index, label in ours if label in theirs}
+
+
+def _pair(
+    candidate: Outcomes, predicted: Floats, fair: NDArray[np.bool_], shared: dict[int, int]
+) -> Pairing:
+    if not shared:
+        return Pairing(candidate, replace(candidate, predicted=predicted), fair)
+    if len(shared) == candidate.predicted.shape[1] == predicted.shape[1]:
+        in_order = predicted[:, list(shared.values())]
+        return Pairing(candidate, replace(candidate, predicted=in_order), fair)
+
+    # A class that only one model knows would decide the comparison by itself, and hide any loss
+    # on the others. So both are judged as if only the shared classes existed.
+    def among(probabilities: Floats, classes: Iterable[int]) -> Outcomes:
+        chosen = np.maximum(probabilities[:, list(classes)], np.finfo(float).tiny)
+        label = np.searchsorted(list(shared), candidate.label).astype(float)
+        return replace(candidate, label=label, predicted=chosen / chosen.sum(1, keepdims=True))
+
+    return Pairing(
+        among(candidate.predicted, shared),
+        among(predicted, shared.values()),
+        fair & np.isin(candidate.label, list(shared)),
+    )

@@ -1,0 +1,77 @@
+"""Which rows are new since the serving model's run, and which of them arrived together."""
+
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+from tfx_boost.errors import DataError
+from tfx_boost.examples.info import FileInfo
+from tfx_boost.storage.files import digest_of
+
+MAX_SPANS = 24
+
+
+def describe_files(
+    train: Sequence[Path], evaluation: Sequence[Path], earlier: Sequence[FileInfo]
+) -> list[FileInfo]:
+    """Each file with what the earlier run knew of it: all rows, its first rows, or none."""
+    by_digest = {file.digest: file for file in earlier}
+    by_path = {file.path: file for file in earlier}
+    files, taken, unnumbered = [], set(), []
+    for path in [*train, *evaluation]:
+        try:
+            size = path.stat().st_size
+            digest = digest_of(path, size)
+        except OSError as error:
+            raise DataError(f"{path} cannot be read: {error.strerror}.") from None
+        file = FileInfo(path=str(path), size=size, digest=digest, is_eval=path in evaluation)
+        before = by_digest.get(digest) or by_path.get(file.path)
+        # A longer export of the same rows may have come under another name.
+        start = before or (earlier[0] if len(earlier) == 1 else None)
+        if start and (digest == start.digest or digest_of(path, start.size) == start.digest):
+            file.known_rows = start.rows
+        if before and before.serial not in taken:
+            file.serial = before.serial
+            taken.add(before.serial)
+        else:
+            unnumbered.append(file)
+        files.append(file)
+    # A file that replaces another inherits its number.
+    free = (serial for serial in count() if serial not in taken)
+    for file, serial in zip(unnumbered, free, strict=False):
+        file.serial = serial
+    return files
+
+
+def span_names(files: Sequence[FileInfo], earlier: Sequence[FileInfo]) -> dict[str, str]:
+    """By path, the span of a file's new rows.
+
+    A span is a new folder or else a new file. Files written anew at known paths form one span,
+    since each may hold only one region or class.
+    """
+    if not earlier:
+        return {}
+    known_paths = {file.path for file in earlier}
+    known_folders = {Path(path).parent.name for path in known_paths}
+    known_digests = {file.digest for file in earlier}
+    new = [file for file in files if file.digest not in known_digests]
+    rewritten = {file.path for file in new if file.path in known_paths and not file.known_rows}
+    names = {}
+    for file in new:
+        path = Path(file.path)
+        if file.known_rows:
+            names[file.path] = f"the new rows of {path.name}"
+        elif file.path in rewritten and len(rewritten) > 1:
+            names[file.path] = "the changed files"
+        elif path.parent.name not in known_folders and len(new) > 1:
+            names[file.path] = f"{path.parent.name}/"
+        else:
+            names[file.path] = path.name
+
+    distinct = list(dict.fromkeys(names.values()))
+    size = -(-len(distinct) // MAX_SPANS)
+    if size > 1:
+        runs = [distinct[start : start + size] for start in range(0, len(distinct), size)]
+        merged = {name: f"{run[0]} to {run[-1]}" for run in runs for name in run}
+        names = {path: merged[name] for path, name in names.items()}
+    return names

@@ -1,0 +1,64 @@
+"""Which evaluation rows an earlier model never trained on."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tfx_boost.contract.arrays import flags, whole
+from tfx_boost.examples.info import TableInfo
+from tfx_boost.examples.reading import read_info, read_split
+from tfx_boost.readers.column import Column
+
+
+def never_trained_on(uri: Path, earlier: TableInfo) -> NDArray[np.bool_]:
+    """For each evaluation row, whether a model made from `earlier` certainly never saw it."""
+    info = read_info(uri)
+    now, then = ({file.digest for file in i.files if file.is_eval} for i in (info, earlier))
+    if now and now <= then:
+        return np.ones(info.rows["eval"], bool)
+    if not earlier.recipe.fits(info.types):
+        return np.zeros(info.rows["eval"], bool)
+    return np.concatenate(
+        [
+            earlier.recipe.kept_from_training(table, info.recipe)
+            & _read_alike(table, earlier, info)
+            for table in read_split(uri, "eval", earlier.recipe.columns or list(info.types)[:1])
+        ]
+    )
+
+
+def keeps_held_out(earlier: TableInfo, info: TableInfo) -> bool:
+    """Whether `info` also describes what a model made from `earlier` never saw.
+
+    A model that holds that model's trees is judged by `info` alone in later runs.
+    """
+    then, now = earlier.recipe, info.recipe
+    if now.training_rows is not None:
+        # The record of the training rows must cover the earlier ones.
+        whole_rows = {file.path: file.known_rows for file in info.files if not file.is_eval}
+        digests = {file.digest for file in info.files if not file.is_eval}
+        return all(
+            file.digest in digests or whole_rows.get(file.path) == file.rows
+            for file in earlier.files
+            if not (file.is_eval and then.training_rows is not None)
+        )
+    markers = [
+        [set(data.markers(name)) for name in now.columns]
+        for data in (earlier.data, info.data)
+        if data
+    ]
+    return markers[:1] == markers[1:] and then.fits(info.types) and now.holds_out_within(then)
+
+
+def _read_alike(table: pa.Table, earlier: TableInfo, info: TableInfo) -> NDArray[np.bool_]:
+    """False for rows whose hash a change of the missing markers may have changed."""
+    alike = np.ones(len(table), bool)
+    if earlier.data and info.data:
+        for name in earlier.recipe.columns:
+            then, now = set(earlier.data.markers(name)), set(info.data.markers(name))
+            if then != now:
+                as_then = Column(name, info.types[name], earlier.data, is_label=False)
+                alike &= flags(as_then.without_markers(whole(table[name])).is_valid())
+    return alike

@@ -1,0 +1,82 @@
+"""What an Examples artifact records about its rows."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from tfx_boost.config.data import ColumnType, DataSettings
+from tfx_boost.contract.spelling import Spelling
+from tfx_boost.examples.split import SplitRecipe
+
+INFO_FILE = "table.json"
+AS_WRITTEN_FILE = "as_written.arrow"
+"""Some rows' text and dates as a file had them, and as clients may send them."""
+SPLITS = ("train", "eval")
+
+
+class FileInfo(BaseModel):
+    path: str
+    size: int
+    digest: str
+    is_eval: bool
+    """Whether the file is one of `data.eval_path`."""
+    serial: int = 0
+    """Stays with the file from run to run, and tells its rows from equal ones in other files."""
+    known_rows: int = 0
+    """How many of its first rows the serving model's run read too."""
+    rows: int = 0
+    absent: list[str] = []
+    """The table's columns that this file lacks."""
+
+
+def lost_columns(files: list[FileInfo]) -> list[str]:
+    """The columns that only older training files have. Rows to come will lack them too."""
+    training = [file for file in files if file.rows and not file.is_eval]
+    return ([file for file in training if file.rows > file.known_rows] or training)[-1].absent
+
+
+class Span(BaseModel):
+    """Rows that arrived together since the serving model's run, and are checked on their own."""
+
+    name: str
+    parts: list[int] = []
+    """The numbers of its Parquet files, in both splits."""
+    rows: int = 0
+    unlabelled: int = 0
+
+
+class TypeChange(BaseModel):
+    """A column whose values no longer have the stored type, and which was read as text."""
+
+    column: str
+    expected: ColumnType
+    place: str
+    examples: list[str]
+
+
+class TableInfo(BaseModel):
+    version: int = 1
+    types: dict[str, ColumnType]
+    empty: list[str] = []
+    """Columns that have never held a value. Their type is a placeholder."""
+    identifiers: list[str] = []
+    """Row numbers, keys and groups: columns whose values are expected to be new."""
+    rows: dict[str, int]
+    """By split."""
+    unlabelled: int = 0
+    """Rows dropped for having no label."""
+    recipe: SplitRecipe
+    data: DataSettings | None = None
+    """How the files were read."""
+    spellings: dict[str, Spelling] = {}
+    files: list[FileInfo] = []
+    spans: list[Span] = []
+    type_changes: list[TypeChange] = []
+    notes: list[str] = []
+
+    def write(self, uri: Path) -> None:
+        (uri / INFO_FILE).write_text(self.model_dump_json(), encoding="utf-8")
+
+
+def dropped_note(n_rows: int, label: str) -> str:
+    return f"Dropped {n_rows:,} {'row' if n_rows == 1 else 'rows'} with no {label!r}."

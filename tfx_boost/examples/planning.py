@@ -1,0 +1,170 @@
+"""Choosing a split recipe that suits the data, or keeping the pinned one."""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from tfx_boost.config.data import ColumnType, SplitSettings
+from tfx_boost.config.section import nearest
+from tfx_boost.errors import ConfigError, DataError
+from tfx_boost.examples.hashing import MISSING, Hashes, among, combine, mix, value_bits
+from tfx_boost.examples.split import SplitRecipe
+
+_MIN_COLUMNS = 8
+_RARE = 100
+"""With more tickets than this, a class lands on both sides by itself."""
+
+
+def plan_recipe(
+    sample: pa.Table,
+    types: dict[str, ColumnType],
+    split: SplitSettings,
+    *,
+    label: str | None,
+    group: str | None,
+    ignore: Collection[str],
+    counters: Collection[str],
+    lost: Collection[str],
+    pinned: SplitRecipe | None,
+) -> tuple[SplitRecipe, bool]:
+    """The recipe for rows like `sample`, and whether it continues the pinned one."""
+    key = split.key or ([group] if group else [])
+    for name in [split.time] if split.time else key:
+        if name not in types:
+            raise ConfigError(f"There is no column {name!r} to split by. {nearest(name, [*types])}")
+    if split.time:
+        return _by_time(sample, split.time, types[split.time], split.eval_share), False
+
+    if pinned and pinned.fits(types) and pinned.method == ("key" if key else "row"):
+        if key:
+            suits = pinned.columns == key
+        else:
+            # Older files still hold a lost column, so both recipes can be applied this once.
+            suits = pinned.types.keys().isdisjoint(lost) and _still_spreads(pinned, sample, label)
+        if suits:
+            changes = {"eval_share": split.eval_share, "training_rows": None}
+            return pinned.model_copy(update=changes), pinned.training_rows is None
+    if key:
+        no_key = combine([np.full(1, MISSING)] * len(key), 1).tolist()
+        chosen = {name: types[name] for name in key}
+        return SplitRecipe(
+            method="key", types=chosen, eval_share=split.eval_share, crowded=no_key
+        ), False
+
+    # Row numbers and ignored columns are the first to change when a table is exported again.
+    others = [name for name in types if name != label and name not in lost]
+    steady = [name for name in others if name not in ignore and name not in counters]
+    columns, hashes = _telling_columns(sample, steady)
+    if _crowded(hashes) or not columns:
+        columns, hashes = _telling_columns(sample, others)
+    chosen = {name: types[name] for name in columns}
+    return SplitRecipe(
+        method="row", types=chosen, eval_share=split.eval_share, crowded=_crowded(hashes)
+    ), False
+
+
+def with_rare_classes(
+    recipe: SplitRecipe, rows: Iterable[tuple[Hashes, Hashes]], is_pinned: bool
+) -> SplitRecipe:
+    """Add the exceptions that put small tables, few groups and rare classes on both sides.
+
+    `rows` yields tickets and classes. A pinned recipe sends no further row to evaluation, unless
+    there would be none, because the serving model may have trained on it.
+    """
+    everything, by_class = _rare_tickets(rows)
+    moved = dict.fromkeys(recipe.to_train, False) | dict.fromkeys(recipe.to_eval, True)
+
+    def is_held_out(ticket: int) -> bool:
+        return moved.get(ticket, (ticket >> 11) * 2.0**-53 < recipe.eval_share)
+
+    # The rarest class comes last, so that its needs win where classes share a ticket.
+    for tickets in [everything, *sorted(by_class, key=len, reverse=True)]:
+        held = sorted(filter(is_held_out, tickets))
+        trained = sorted(tickets.difference(held))
+        fair = min(max(round(len(tickets) * recipe.eval_share), 1), len(tickets) - 1)
+        if len(held) > fair and (not trained or len(held) > 2 * fair):
+            moved |= dict.fromkeys(held[fair:], False)
+        elif 2 * len(held) < fair and (not is_pinned or (tickets is everything and not held)):
+            moved |= dict.fromkeys(trained[: fair - len(held)], True)
+    return recipe.model_copy(
+        update={
+            "to_train": sorted(ticket for ticket in moved if not moved[ticket]),
+            "to_eval": sorted(ticket for ticket in moved if moved[ticket]),
+        }
+    )
+
+
+def _rare_tickets(rows: Iterable[tuple[Hashes, Hashes]]) -> tuple[set[int], list[set[int]]]:
+    """All tickets if there are few, and those of each class that has few."""
+    everything: set[int] = set()
+    by_class: dict[int, set[int]] = {}
+    for tickets, classes in rows:
+        if len(everything) <= _RARE:
+            everything.update(np.unique(tickets)[: _RARE + 1].tolist())
+        still_rare = ~among(classes, [c for c in by_class if len(by_class[c]) > _RARE])
+        tickets, classes = tickets[still_rare], classes[still_rare]
+        for value in np.unique(classes).tolist():
+            some = np.unique(tickets[classes == np.uint64(value)])[: _RARE + 1]
+            by_class.setdefault(value, set()).update(some.tolist())
+    rare = [by_class[value] for value in sorted(by_class) if len(by_class[value]) <= _RARE]
+    return everything if len(everything) <= _RARE else set(), rare
+
+
+def _telling_columns(sample: pa.Table, names: list[str]) -> tuple[list[str], Hashes]:
+    """A few varied columns that tell rows apart as well as all do, and the rows' hashes.
+
+    The fewer columns are pinned, the fewer corrections to the data can move a row. Columns
+    with gaps come last, as a later export may fill them.
+    """
+    head = sample.slice(0, 2000) if len(names) > _MIN_COLUMNS else sample
+    variety = {name: len(head[name].unique()) for name in names}
+    ranked = sorted(names, key=lambda name: (sample[name].null_count > 0, -variety[name], name))
+    ranked = [name for name in ranked if sample[name].null_count < len(sample)]
+
+    hashes, attainable = np.zeros(len(sample), np.uint64), None
+    for count, name in enumerate(ranked, 1):
+        hashes = mix(hashes ^ value_bits(sample[name]))
+        if count >= _MIN_COLUMNS and count.bit_count() == 1:
+            distinct = len(np.unique(hashes))
+            if distinct < 0.99 * len(sample) and attainable is None:
+                everything = combine((value_bits(sample[other]) for other in ranked), len(sample))
+                attainable = len(np.unique(everything))
+            if distinct >= 0.99 * (attainable or len(sample)):
+                return ranked[:count], hashes
+    return ranked, hashes
+
+
+def _crowded(hashes: Hashes) -> list[int]:
+    """The hashes with so many rows that keeping each on one side would skew the split."""
+    distinct, counts = np.unique(hashes, return_counts=True)
+    common = counts >= max(4, 0.002 * len(hashes))
+    if 2 * counts[common].sum() < len(hashes):
+        common &= counts >= 0.05 * len(hashes)
+    return list(distinct[common].tolist())
+
+
+def _still_spreads(pinned: SplitRecipe, sample: pa.Table, label: str | None) -> bool:
+    """Whether the pinned columns can go on deciding. Only a gross failure is worth a change."""
+    hashes = pinned.hashes(sample)
+    distinct, counts = np.unique(hashes[~among(hashes, pinned.crowded)], return_counts=True)
+    # This is the variance of the share held out, over that of a single row's draw.
+    lumpiness = ((counts * (counts - 1.0)).sum()) / len(hashes) ** 2
+    return label not in pinned.types and (len(distinct) == 0 or lumpiness < 0.1)
+
+
+def _by_time(sample: pa.Table, name: str, kind: ColumnType, eval_share: float) -> SplitRecipe:
+    if kind == "text":
+        raise ConfigError(
+            f"split.time needs dates or numbers, but column {name!r} holds text. "
+            f"Set data.types: {{{name}: date}} and data.date_format."
+        )
+    recipe = SplitRecipe(method="time", types={name: kind}, eval_share=eval_share)
+    moments = recipe.moments(sample)
+    moments = np.sort(moments[np.isfinite(moments)])
+    distinct, n_before = np.unique(moments, return_index=True)
+    if len(distinct) < 2:
+        raise DataError(f"split.time needs at least two different times in column {name!r}.")
+    cut = 1 + np.argmin(np.abs(n_before[1:] - (1 - eval_share) * len(moments)))
+    quantiles = np.quantile(moments[: n_before[cut]], np.arange(100) / 100, method="lower")
+    return recipe.model_copy(update={"times": [*quantiles.tolist(), float(distinct[cut])]})

@@ -1,0 +1,161 @@
+"""The rule that sends a row to training or to evaluation, in a form that can be stored."""
+
+import base64
+import zlib
+from collections import Counter
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from tfx_boost.config.data import ColumnType
+from tfx_boost.contract.arrays import whole
+from tfx_boost.contract.dates import to_seconds
+from tfx_boost.examples.hashing import Hashes, among, combine, mix, unit, value_bits
+
+
+class SplitRecipe(BaseModel, frozen=True):
+    method: Literal["row", "key", "time"]
+    types: dict[str, ColumnType]
+    """The columns that decide, in the order in which they are hashed."""
+    eval_share: float
+    crowded: list[int] = []
+    """Hashes that too many rows share to go to one side. Their rows are dealt one by one."""
+    to_train: list[int] = []
+    to_eval: list[int] = []
+    """Exceptions, which give a rare class rows on both sides."""
+    times: list[float] = []
+    """For `time`: even quantiles of the training times, and last the first time held out."""
+    training_rows: str | None = None
+    """Where the user supplies the evaluation files, a `RowSet` of the training rows."""
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.types)
+
+    def fits(self, types: dict[str, ColumnType]) -> bool:
+        """Whether a table of these types gives each row the hash that it had."""
+        same = {} if self.method == "key" else {"integer": "float"}
+        return all(
+            name in types and same.get(kind, kind) == same.get(types[name], types[name])
+            for name, kind in self.types.items()
+        )
+
+    def hashes(self, table: pa.Table) -> Hashes:
+        exact = self.method == "key"
+        return combine((value_bits(table[name], exact) for name in self.types), len(table))
+
+    def held_out(self, table: pa.Table, tickets: Hashes) -> NDArray[np.bool_]:
+        """Which rows are for evaluation, given their `Dealer.tickets`."""
+        if self.method == "time":
+            return self.moments(table) >= self.times[-1]
+        by_hash = unit(tickets) < self.eval_share
+        return (by_hash & ~among(tickets, self.to_train)) | among(tickets, self.to_eval)
+
+    def positions(self, table: pa.Table) -> NDArray[np.float64]:
+        """Training rows spread over [0, 1) by the same rule: groups whole, later times higher."""
+        if self.method == "time":
+            ranks = np.linspace(0, 1, len(self.times))
+            spread = np.interp(self.moments(table), self.times, ranks)
+            return np.clip(np.nan_to_num(spread), 0, np.nextafter(1, 0))
+        hashes = self.hashes(table)
+        crowded = among(hashes, self.crowded)
+        hashes[crowded] ^= mix(np.flatnonzero(crowded).astype(np.uint64))
+        return unit(mix(hashes))
+
+    def moments(self, table: pa.Table) -> NDArray[np.float64]:
+        """The time column as numbers. A missing time is NaN, and goes to training."""
+        values = whole(table[self.columns[0]])
+        if pa.types.is_string(values.type):
+            return to_seconds(values)
+        return np.asarray(values.to_numpy(zero_copy_only=False), np.float64)
+
+    def holds_out_within(self, earlier: "SplitRecipe") -> bool:
+        """Whether this holds out no row that `earlier` sent to training."""
+        if (self.method, self.columns, None) != (
+            earlier.method,
+            earlier.columns,
+            earlier.training_rows,
+        ):
+            return False
+        if self.method == "time":
+            return self.times[-1] >= earlier.times[-1]
+        return (
+            self.eval_share <= earlier.eval_share
+            and self.crowded == earlier.crowded
+            and set(self.to_eval) <= set(earlier.to_eval)
+            and set(earlier.to_train) <= set(self.to_train)
+        )
+
+    def kept_from_training(self, table: pa.Table, later: "SplitRecipe") -> NDArray[np.bool_]:
+        """Which of the rows that `later` holds out were certainly not trained on under this."""
+        hashes = self.hashes(table)
+        crowded = among(hashes, self.crowded)
+        if self.training_rows is not None:
+            return crowded | ~RowSet.decode(self.training_rows).may_hold(hashes)
+        dealt_alike = (
+            (later.method, later.columns, later.training_rows) == (self.method, self.columns, None)
+            and later.eval_share <= self.eval_share
+            and set(self.crowded) <= set(later.crowded)
+        )
+        return np.where(crowded, dealt_alike, self.held_out(table, hashes))
+
+
+class Dealer:
+    """Gives each row of one file the hash that decides its side.
+
+    That is the row's own hash, unless it is crowded. Then the ticket also covers the label and the
+    number of such rows before it in the file, so that neither new rows nor another order change
+    what each side gets.
+    """
+
+    def __init__(self, recipe: SplitRecipe, label: str | None, serial: int) -> None:
+        self._recipe, self._label, self._serial = recipe, label, np.uint64(serial)
+        self._dealt: Counter[int] = Counter()
+
+    def tickets(self, table: pa.Table) -> Hashes:
+        hashes = self._recipe.hashes(table)
+        rows = np.flatnonzero(among(hashes, self._recipe.crowded))
+        if not len(rows):
+            return hashes
+        kinds = hashes[rows]
+        if self._label:
+            kinds = mix(kinds ^ value_bits(table[self._label])[rows])
+        order = np.argsort(kinds, kind="stable")
+        distinct, starts, counts = np.unique(kinds[order], return_index=True, return_counts=True)
+        before = np.array([self._dealt[kind] for kind in distinct.tolist()])
+        self._dealt.update(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
+        copies = (np.arange(len(rows)) + np.repeat(before - starts, counts)).astype(np.uint64)
+        hashes[rows[order]] = mix(mix(kinds[order] ^ self._serial) ^ copies)
+        return hashes
+
+
+class RowSet:
+    """A Bloom filter of two bytes a row. It mistakes 6% of other rows for members."""
+
+    def __init__(self, bits: NDArray[np.uint8]) -> None:
+        self._bits = bits
+
+    @classmethod
+    def empty(cls, n_rows: int) -> "RowSet":
+        return cls(np.zeros(max(2 * n_rows, 4096), np.uint8))
+
+    @classmethod
+    def decode(cls, text: str) -> "RowSet":
+        return cls(np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8))
+
+    def encode(self) -> str:
+        return base64.b64encode(zlib.compress(self._bits.tobytes(), 1)).decode()
+
+    def add(self, hashes: Hashes) -> None:
+        np.bitwise_or.at(self._bits, *self._places(hashes))
+
+    def may_hold(self, hashes: Hashes) -> NDArray[np.bool_]:
+        index, bit = self._places(hashes)
+        return np.asarray(self._bits[index] & bit != 0)
+
+    def _places(self, hashes: Hashes) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+        index, bit = np.divmod((hashes % np.uint64(8 * len(self._bits))).astype(np.int64), 8)
+        return index, (1 << bit).astype(np.uint8)

@@ -1,0 +1,182 @@
+"""Typed batches held on disk, so that the split can be planned without parsing the files twice."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import feather
+
+from tfx_boost.config.data import ColumnType, DataSettings
+from tfx_boost.contract.arrays import batch_rows, conform
+from tfx_boost.contract.spelling import Spelling
+from tfx_boost.errors import DataError
+from tfx_boost.examples.info import FileInfo, TypeChange
+from tfx_boost.readers.column import LateCodeError, WrongTypeError
+from tfx_boost.readers.reader import UnreadableValuesError, open_table
+
+MAX_CLASSES = 1_000
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some labelled rows of one file."""
+
+    path: Path
+    file: FileInfo
+    is_new: bool
+    columns: frozenset[str]
+    rows: int
+    unlabelled: int
+
+
+@dataclass
+class Stage:
+    pieces: list[Piece] = field(default_factory=list)
+    types: dict[str, ColumnType] = field(default_factory=dict)
+    empty: list[str] = field(default_factory=list)
+    counters: set[str] = field(default_factory=set)
+    """Integer columns that number the rows."""
+    type_changes: list[TypeChange] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    spellings: dict[str, Spelling] = field(default_factory=dict)
+    as_written: dict[str, pa.Array] = field(default_factory=dict)
+
+    def load(self, piece: Piece, columns: Sequence[str] | None = None) -> pa.Table:
+        types = self.types if columns is None else {name: self.types[name] for name in columns}
+        present = [name for name in types if name in piece.columns]
+        if not present:
+            return conform(pa.table({"": pa.nulls(piece.rows)}), types)
+        return conform(feather.read_table(piece.path, present, use_threads=False), types)
+
+    def sample(self) -> pa.Table:
+        """One batch of rows from all over the training files."""
+        pieces = [piece for piece in self.pieces if not piece.file.is_eval and piece.rows]
+        share = batch_rows(len(self.types)) / sum(piece.rows for piece in pieces)
+        random = np.random.RandomState(0)
+        parts = []
+        for piece in pieces:
+            table = self.load(piece)
+            parts.append(table if share >= 1 else table.filter(random.rand(piece.rows) < share))
+        return pa.concat_tables(parts).combine_chunks()
+
+
+def stage_rows(
+    folder: Path,
+    files: list[FileInfo],
+    settings: DataSettings,
+    label: str | None,
+    stored: dict[str, ColumnType],
+    spellings: dict[str, Spelling],
+) -> Stage:
+    """Read the files into `folder`.
+
+    A column that breaks its `stored` type is read again as text and recorded, so that the gate can
+    stop the run, and `accept` can let it through.
+    """
+    types, changes = stored | settings.types, []
+    while True:
+        try:
+            stage = _stage_once(folder, files, settings, label, types, spellings)
+        except UnreadableValuesError as failure:
+            for fault in failure.faults:
+                name, error = fault.column.name, fault.error
+                is_stored = name in stored and name not in settings.types
+                # One stray value must not turn a regression into thousands of classes.
+                may_change = name != label or error.is_whole_column
+                if isinstance(error, WrongTypeError) and is_stored and may_change:
+                    changes.append(
+                        TypeChange(
+                            column=name,
+                            expected=stored[name],
+                            place=failure.place(fault),
+                            examples=error.examples,
+                        )
+                    )
+                elif not isinstance(error, LateCodeError):
+                    raise DataError(failure.describe(fault)) from None
+                types[name] = "text"
+        else:
+            stage.type_changes = changes
+            return stage
+
+
+def _stage_once(
+    folder: Path,
+    files: list[FileInfo],
+    settings: DataSettings,
+    label: str | None,
+    types: dict[str, ColumnType],
+    spellings: dict[str, Spelling],
+) -> Stage:
+    by_path = {Path(file.path): file for file in files}
+    reader = open_table(list(by_path), settings, types, label=label, spellings=spellings)
+    stage, classes = Stage(), set()
+    for file in files:
+        file.rows = 0
+    for path, batch in reader.by_file():
+        file = by_path[path]
+        if not stage.pieces:
+            stage.counters = set(_counters(batch))
+        n_known = min(max(file.known_rows - file.rows, 0), len(batch))
+        file.rows += len(batch)
+        for is_new, table in enumerate([batch.slice(0, n_known), batch.slice(n_known)]):
+            if not len(table):
+                continue
+            labelled = _labelled(table, label)
+            if label in table.column_names and pa.types.is_string(table[label].type):
+                classes.update(labelled[label].unique()[: MAX_CLASSES + 1].to_pylist())
+                _check_classes(path, label, len(classes))
+            piece = Piece(
+                folder / f"{len(stage.pieces)}.arrow",
+                file,
+                bool(is_new),
+                frozenset(table.column_names),
+                len(labelled),
+                len(table) - len(labelled),
+            )
+            feather.write_feather(labelled, piece.path, "uncompressed", chunksize=len(table))
+            stage.pieces.append(piece)
+
+    found = reader.found_types
+    stage.types = {name: kind or "float" for name, kind in found.items()}
+    stage.empty = [name for name, kind in found.items() if kind is None]
+    stage.notes, stage.spellings = list(reader.notes), reader.spellings
+    stage.as_written = {
+        name: values
+        for name, values in reader.head.items()
+        if found[name] in ("text", "date") and values.type == pa.string()
+    }
+    present: dict[str, set[str]] = {}
+    for piece in stage.pieces:
+        present.setdefault(piece.file.path, set()).update(piece.columns)
+    for file in files:
+        file.absent = [name for name in found if name not in present.get(file.path, found)]
+    return stage
+
+
+def _labelled(table: pa.Table, label: str | None) -> pa.Table:
+    if label is None:
+        return table
+    if label not in table.column_names:
+        return table.slice(0, 0)
+    return table.filter(table[label].is_valid()) if table[label].null_count else table
+
+
+def _check_classes(path: Path, label: str | None, n_classes: int) -> None:
+    if n_classes > MAX_CLASSES:
+        raise DataError(
+            f"{path}: the label {label!r} has more than {MAX_CLASSES:,} different texts, which is "
+            f"the limit on classes. If they are numbers, set data.types: {{{label}: float}}."
+        )
+
+
+def _counters(table: pa.Table) -> Iterator[str]:
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_integer(column.type) and not column.null_count and len(table) > 2:
+            extremes = pc.min_max(column).as_py()
+            is_dense = len(table) - 1 <= extremes["max"] - extremes["min"] < 2 * len(table)
+            if is_dense and len(column.unique()) == len(table):
+                yield name

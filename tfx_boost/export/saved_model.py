@@ -1,0 +1,89 @@
+"""A model as a SavedModel of standard TensorFlow ops, with its transform inside."""
+
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from tfx_boost.export.example_parsing import parse_examples
+from tfx_boost.export.input_names import parameter_names, restore_names
+from tfx_boost.export.request_values import as_read
+from tfx_boost.export.requests import write_warm_up
+from tfx_boost.export.tree_graph import margin_graph
+from tfx_boost.model.ensemble import Ensemble
+from tfx_boost.model.storage import save_ensemble
+from tfx_boost.serving.card import ModelCard
+from tfx_boost.serving.layout import CARD_FILE, ENSEMBLE_FILE, PLAN_FILE, WARM_UP_FILE
+from tfx_boost.transform.blocks import Blocks, raw_dtype, stack
+from tfx_boost.transform.feature_graph import FeatureGraph
+from tfx_boost.transform.missing import blank_markers, to_float64
+from tfx_boost.transform.plan import FeaturePlan
+
+Outputs = dict[str, tf.Tensor]
+
+
+def export_model(
+    ensemble: Ensemble, card: ModelCard, plan: FeaturePlan, graph: FeatureGraph, folder: Path
+) -> None:
+    """Write the SavedModel, and in `assets.extra` all that tfx-boost needs to open it again."""
+    names = dict(zip(parameter_names(list(card.signature)), card.signature, strict=True))
+    specs = [tf.TensorSpec([None], raw_dtype(card.signature[names[key]]), key) for key in names]
+    exposure_input = {card.exposure: card.inputs[card.exposure]} if card.exposure else {}
+    margins_of = margin_graph(ensemble)
+
+    @tf.function(autograph=False)
+    def score(blocks: Blocks, exposure: Blocks) -> Outputs:
+        margins = margins_of(graph.of_blocks(as_read(blocks, plan, card)))
+        for name, kind in exposure_input.items():
+            margins += _log_exposure(exposure[kind], name, plan.markers.get(name, []))
+        return _outputs(margins, ensemble, card)
+
+    @tf.function(input_signature=specs, autograph=False)
+    def predict(*values: tf.Tensor) -> Outputs:
+        columns = dict(zip(card.signature, values, strict=True))
+        return score(stack(columns, plan.inputs), stack(columns, exposure_input))
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
+    def serving_default(examples: tf.Tensor) -> Outputs:
+        exposure = (
+            parse_examples(examples, exposure_input, card.either_number) if exposure_input else {}
+        )
+        return score(parse_examples(examples, plan.inputs, card.either_number), exposure)
+
+    module = tf.Module()
+    module.features = graph
+    tf.saved_model.save(
+        module,
+        str(folder),
+        signatures={"serving_default": serving_default, "predict": predict},
+        options=tf.saved_model.SaveOptions(experimental_custom_gradients=False),
+    )
+    restore_names(folder, names)
+    (folder / CARD_FILE).parent.mkdir()
+    (folder / CARD_FILE).write_text(card.model_dump_json(), encoding="utf-8")
+    (folder / PLAN_FILE).write_text(plan.model_dump_json(), encoding="utf-8")
+    save_ensemble(ensemble, folder / ENSEMBLE_FILE)
+    write_warm_up(card, folder / WARM_UP_FILE)
+
+
+def _log_exposure(exposure: tf.Tensor, name: str, markers: list[str]) -> tf.Tensor:
+    exposure = blank_markers(exposure, markers)
+    message = f"The exposure {name!r} must be a number above 0 in every row."
+    with tf.control_dependencies([tf.Assert(tf.reduce_all(exposure > 0), [message])]):
+        return tf.math.log(to_float64(tf.cast(exposure, tf.float32)))
+
+
+def _outputs(margins: tf.Tensor, ensemble: Ensemble, card: ModelCard) -> Outputs:
+    margin = margins[:, 0] if ensemble.n_outputs == 1 else margins
+    if not card.classes:
+        return {
+            "margin": margin,
+            "prediction": tf.exp(margin) if ensemble.link == "log" else margin,
+        }
+    if ensemble.link == "logit":
+        probabilities = tf.sigmoid(tf.concat([-margins, margins], axis=1))
+    else:  # A forest's margins are its probabilities.
+        probabilities = tf.nn.softmax(margins) if ensemble.link == "softmax" else margins
+    classes = card.classes if card.label_type == "text" else np.array(card.classes)
+    prediction = tf.gather(classes, tf.argmax(probabilities, axis=1))
+    return {"margin": margin, "prediction": prediction, "probabilities": probabilities}

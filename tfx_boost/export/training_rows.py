@@ -1,0 +1,96 @@
+"""The training split as the engine takes it: transformed by the graph that will be served."""
+
+import dataclasses
+from collections.abc import Iterator
+from itertools import starmap
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from tfx_boost.contract.arrays import read_ahead
+from tfx_boost.examples.reading import labelled, read_info, read_split
+from tfx_boost.examples.shards import read_shard
+from tfx_boost.model.batch import Batch
+from tfx_boost.runtime.devices import hide_gpus
+from tfx_boost.serving.card import ModelCard
+from tfx_boost.serving.targets import labelled_batch
+from tfx_boost.transform.feature_graph import FeatureGraph, table_transform
+from tfx_boost.transform.plan import read_plan
+
+KEPT_BYTES = 400 << 20
+
+
+class TrainingRows:
+    """Batches that can be iterated again. Only a small table's stay in memory between passes."""
+
+    def __init__(
+        self,
+        examples: Path,
+        transform_graph: Path,
+        positions: bool,
+        shard: tuple[int, int] = (0, 1),
+    ) -> None:
+        """`shard` is a worker's rank and the number of workers, who share the rows evenly."""
+        self.plan = read_plan(transform_graph)
+        examples = labelled(examples, self.plan.targets.label)
+        self.info = read_info(examples)
+        self.graph = FeatureGraph(transform_graph)
+        self.transform = table_transform(self.graph.of_blocks, self.plan.inputs)
+        self.card = self._describe()
+        self._examples, self._positions = examples, positions
+        self._kept: list[Batch] | None = None
+        (rank, size), n_rows = shard, self.info.rows["train"]
+        self.first_row = n_rows * rank // size
+        self._rows = range(self.first_row, n_rows * (rank + 1) // size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        if self._kept is not None:
+            return iter(self._kept)
+        wanted = {*self.plan.inputs, *self.plan.targets.columns.values()}
+        wanted.update(self.info.recipe.columns if self._positions else ())
+        names = [name for name in self.info.types if name in wanted]
+        tables = read_shard(self._examples, "train", names, self._rows)
+        batches = read_ahead(starmap(self._batch, read_ahead(tables)))
+        if len(self._rows) * len(self.plan.features) * 8 > KEPT_BYTES:
+            return batches
+        self._kept = list(batches)
+        return iter(self._kept)
+
+    def targets(self) -> Iterator[Batch]:
+        """The batches without their features, which is much quicker."""
+        names = list(dict.fromkeys(self.plan.targets.columns.values()))
+        for table in read_split(self._examples, "train", names):
+            yield labelled_batch(np.empty((len(table), 0)), table, self.card)
+
+    def _batch(self, table: pa.Table, part: slice) -> Batch:
+        own = table[part]
+        batch = labelled_batch(self.transform(own), own, self.card)
+        if not self._positions:
+            return batch
+        # From the whole table, as the positions of much-repeated rows go by their place in it.
+        return dataclasses.replace(batch, position=self.info.recipe.positions(table)[part])
+
+    def _describe(self) -> ModelCard:
+        plan = self.plan
+        read = {*plan.inputs, plan.targets.exposure}
+        types = self.info.types | plan.inputs
+        return ModelCard(
+            inputs={name: kind for name, kind in types.items() if name in read},
+            either_number=[name for name, kind in types.items() if kind != self.info.types[name]],
+            sources=plan.sources,
+            label_type=plan.label_type,
+            classes=plan.classes,
+            data=self.info.data,
+            spellings=self.info.spellings,
+            missing_shares=plan.missing_shares,
+            **plan.targets.model_dump(exclude={"objective"}),
+        )
+
+
+def open_shard(
+    rank: int, size: int, examples: str, transform_graph: str, positions: bool
+) -> TrainingRows:
+    """What a training job calls on each worker."""
+    hide_gpus()
+    return TrainingRows(Path(examples), Path(transform_graph), positions, (rank, size))

@@ -1,0 +1,100 @@
+"""Checks an exported model against its Ensemble, in a fresh process, before it may be pushed."""
+
+import base64
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from tfx_boost.contract.arrays import ARROW_TYPES
+from tfx_boost.errors import ModelError
+from tfx_boost.export.fresh_process import FreshProcess
+from tfx_boost.export.request_dates import day_pattern
+from tfx_boost.export.requests import raw_columns, serialized_examples
+from tfx_boost.model.ensemble import LEAF
+from tfx_boost.serving.card import ModelCard
+from tfx_boost.serving.served_model import ServedModel
+
+REAL_ROWS = 100
+THRESHOLD_ROWS = 150
+TOLERANCE = 1e-6
+
+
+def verify_export(
+    folder: Path, model: ServedModel, real_rows: pa.Table, as_written: pa.Table | None = None
+) -> None:
+    """Both signatures, and the stored Ensemble, must agree with `model` on awkward rows too.
+
+    `as_written` holds some columns as a file had them, before the reader cleaned them.
+    """
+    rows = _probing_rows(model, real_rows.slice(0, REAL_ROWS).select(list(model.card.inputs)))
+    if as_written:
+        rows = pa.concat_tables([rows, _with_cells(rows, as_written, model.card)])
+    for name, kind in model.card.retired.items():
+        rows = rows.append_column(name, pa.nulls(len(rows), ARROW_TYPES[kind]))
+    request = {
+        "model": str(folder),
+        "examples": [base64.b64encode(example).decode() for example in serialized_examples(rows)],
+        "columns": raw_columns(rows),
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "request.json").write_text(json.dumps(request))
+        process = FreshProcess.take()
+        process.start_scoring(Path(scratch))
+        expected = model.predict(rows)
+        reopened = ServedModel.load(folder).predict(rows)
+        response = process.response(Path(scratch)) | {"assets.extra": reopened}
+
+    for route, outputs in response.items():
+        for name in ("margin", "probabilities" if model.card.classes else "prediction"):
+            scale = np.abs(expected[name]).max()
+            if not np.allclose(outputs[name], expected[name], TOLERANCE, TOLERANCE * scale):
+                gap = np.abs(np.array(outputs[name]) - expected[name]).max()
+                raise ModelError(
+                    f"Through {route!r}, the exported model gives a {name} up to {gap:.3g} "
+                    "away from the trained trees', so it will not be served."
+                )
+
+
+def _with_cells(rows: pa.Table, as_written: pa.Table, card: ModelCard) -> pa.Table:
+    """The first `rows`, with those of a file's cells that the signatures promise to read."""
+    rows = rows[: len(as_written)]
+    for index, (name, kind) in enumerate(card.inputs.items()):
+        has_unit = card.data is not None and name in card.data.units
+        is_promised = kind == "text" or all(map(day_pattern, card.date_formats(name)))
+        if name in as_written.column_names and is_promised and not has_unit:
+            rows = rows.set_column(index, name, as_written[name][: len(rows)])
+    return rows
+
+
+def _probing_rows(model: ServedModel, real: pa.Table) -> pa.Table:
+    """`real`, then rows with gaps and unseen text, then rows on and beside split thresholds."""
+    rng, ensemble = np.random.default_rng(0), model.ensemble
+    n_real = len(real)
+    rows = real.take(np.arange(2 * n_real + THRESHOLD_ROWS) % n_real)
+    is_awkward = (np.arange(len(rows)) >= n_real) & (np.arange(len(rows)) < 2 * n_real)
+    feature_of = {feature.name: index for index, feature in enumerate(ensemble.features)}
+
+    columns = {name: rows[name] for name in rows.column_names}
+    for name, kind in model.card.inputs.items():
+        if name == model.card.exposure:
+            continue
+        values = np.array(rows[name].to_pylist(), object)
+        draws = np.where(is_awkward, rng.random(len(rows)), 1)
+        values[draws < 0.3] = None
+        if kind == "text":
+            values[(draws > 0.3) & (draws < 0.6)] = "\x01never seen"
+        thresholds = ensemble.threshold[ensemble.feature == feature_of.get(name, LEAF - 1)]
+        thresholds = thresholds[np.abs(thresholds) < 2.0**53]
+        if kind in ("integer", "float") and len(thresholds):
+            on = rng.choice(thresholds, THRESHOLD_ROWS)
+            steps = rng.integers(-1, 2, THRESHOLD_ROWS)
+            if kind == "integer":
+                values[2 * n_real :] = (np.floor(on).astype(np.int64) + steps).tolist()
+            else:
+                on = on.astype(np.float32)
+                values[2 * n_real :] = (on + steps.astype(np.float32) * np.spacing(on)).tolist()
+        columns[name] = pa.array(values, rows[name].type)
+    return pa.table(columns)

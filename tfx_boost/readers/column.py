@@ -1,0 +1,325 @@
+"""One column's values, from what a file holds to their type."""
+
+import unicodedata
+from collections.abc import Mapping
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from tfx_boost.config.data import ColumnType, DataSettings
+from tfx_boost.contract import dates, numbers
+from tfx_boost.contract.arrays import (
+    ARROW_TYPES,
+    flags,
+    holds,
+    text_bytes,
+    without,
+)
+from tfx_boost.contract.spelling import Spelling
+from tfx_boost.readers.inference import STAND_INS, guess_type
+from tfx_boost.readers.source import Source
+
+_START_OF_1990 = 631_152_000
+_CODE_ROWS = 1000
+
+
+class BadValueError(Exception):
+    """A value cannot be read. The reader adds the file and the line."""
+
+    def __init__(self, values: pa.Array, bad: NDArray[np.bool_], problem: str) -> None:
+        self.row, self.problem = int(np.argmax(bad)), problem
+        self.is_whole_column = bad.sum() == len(values) - values.null_count
+        examples = values.filter(pa.array(bad)).unique()[:5].to_pylist()
+        self.examples = [str(example)[:60] for example in examples]
+
+
+class WrongTypeError(BadValueError):
+    """A value is clear, but not of the column's type."""
+
+
+class LateCodeError(BadValueError):
+    """A column that began like numbers turns out to hold codes."""
+
+
+class Column:
+    """Converts batch after batch, and keeps what it has learnt of type and spelling."""
+
+    def __init__(
+        self,
+        name: str,
+        kind: ColumnType | None,
+        settings: DataSettings,
+        is_label: bool,
+        spelling: Spelling | None = None,
+    ) -> None:
+        self.name, self.kind, self.settings, self.is_label = name, kind, settings, is_label
+        self.inferred, self.spelling = kind is None, spelling or Spelling()
+        self.remark: str | None = None
+        self._markers = ["", *settings.markers(name)]
+        self._numeric_markers = []
+        for marker in self._markers:
+            with suppress(ValueError):
+                if not np.isnan(number := float(marker)):
+                    self._numeric_markers.append(number)
+        self._date_formats: list[tuple[str, ...]] = (
+            [dates.declared_formats(settings.date_format)]
+            if settings.date_format
+            else [dates.DAY_FIRST, dates.MONTH_FIRST]
+        )
+        self._answers: dict[str, str] = {}
+
+    def start(self, source: Source, marks: Mapping[str | None, str | None]) -> None:
+        """Begin another file. `marks` has the decimal mark that it shows, by the one until now."""
+        self._typed, self._separator = source.typed, source.separator
+        self._decimal = self.settings.decimal or marks.get(self.spelling.decimal)
+        known, separators = self.spelling, {self.spelling.separator, source.separator}
+        if self._decimal:
+            self._learn_decimal(self._decimal)
+        elif len(separators) == 1 or None in separators:
+            self._decimal = known.decimal
+        # Semicolons come from places where a point may stand between thousands.
+        self._points_are_decimal = self._decimal == "." or (
+            self._decimal is None and source.separator != ";" and known.decimal != ","
+        )
+        self._assumed_order, self._keeps_floats = False, source.keeps_floats
+        self._is_plain = self._seeks_code = True
+
+    def _learn(self, **found: object) -> None:
+        self.spelling = self.spelling.model_copy(update=found)
+
+    def _learn_decimal(self, mark: str) -> None:
+        self._learn(decimal=mark, separator=self._separator)
+
+    def convert(self, values: pa.Array) -> pa.Array:
+        if values.null_count == len(values):
+            return pa.nulls(len(values), ARROW_TYPES[self.kind or "float"])
+        if self.is_label and self.settings.label_map:
+            self._typed &= values.type == pa.string() and self.kind == "text"
+            values = self._mapped(values)
+        if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
+            self.kind = self.kind or "date"
+            values = dates.to_iso(dates.to_seconds(values))
+            if self.kind == "date":
+                return values
+        elif pa.types.is_boolean(values.type) and self.kind in ("integer", "float"):
+            values = values.cast(pa.int64())
+        if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+            if self.kind not in ("text", "date"):
+                return self._typed_numbers(values, pa.types.is_floating(values.type))
+            values = without(values, pc.is_nan(values))
+            if self.kind == "text" and self.spelling.has_codes and values.null_count < len(values):
+                problem = (
+                    "is a number, but the column held codes with zeros that a number loses, "
+                    "as in 02102 or 1.10. Read it as text."
+                )
+                raise BadValueError(values, flags(values.is_valid()), problem)
+        return self._from_text(values.cast(pa.string()))
+
+    def without_markers(self, values: pa.Array) -> pa.Array:
+        """Texts or numbers, with null for each that means missing."""
+        if pa.types.is_string(values.type):
+            return without(values, pc.is_in(values, pa.array(self._markers)))
+        if pa.types.is_floating(values.type):
+            values = without(values, pc.is_nan(values))
+        for marker in self._numeric_markers:
+            if pa.types.is_floating(values.type):
+                values = without(values, pc.equal(values, pa.scalar(marker, values.type)))
+            elif marker.is_integer() and abs(marker) < 2**63:
+                values = without(values, pc.equal(values, int(marker)))
+        return values
+
+    def _from_text(self, texts: pa.Array) -> pa.Array:
+        maybe_numbers = self.kind in ("integer", "float") or not (self.kind or self._typed)
+        if maybe_numbers and self._is_plain and (parsed := self._plain_numbers(texts)) is not None:
+            return self._spelt_numbers(texts, parsed)
+        self._is_plain = False
+
+        texts = pc.utf8_trim_whitespace(texts)
+        if unit := self.settings.units.get(self.name):
+            texts = pc.utf8_trim_whitespace(pc.replace_substring(texts, unit, ""))
+        texts = self.without_markers(texts)
+        if self.kind is None:
+            if maybe_numbers and (parsed := self._plain_numbers(texts)) is not None:
+                return self._spelt_numbers(texts, parsed)
+            guess = guess_type(texts, self._date_formats, self._typed)
+            self.remark = guess.remark
+            if guess.kind is None:
+                return pa.nulls(len(texts), pa.float32())
+            if guess.kind != "float":
+                self.kind = guess.kind
+        if self.kind == "text":
+            if self._seeks_code and not self.is_label and not self.spelling.has_codes:
+                self._learn(has_codes=numbers.has_padded(texts[:_CODE_ROWS]))
+            self._seeks_code = False
+            return _composed(self._spelt_alike(texts) if self.is_label else texts)
+        texts = without(texts, pc.is_in(texts, STAND_INS))
+        if self.kind == "date":
+            return self._dates(texts)
+        parsed = self._plain_numbers(texts)
+        return self._spelt_numbers(
+            texts, self._written_numbers(texts) if parsed is None else parsed
+        )
+
+    def _spelt_alike(self, labels: pa.Array) -> pa.Array:
+        """True, false, yes and no in the case in which each came first."""
+        for label in labels.unique().drop_null().to_pylist():
+            if label.lower() in ("true", "false", "yes", "no"):
+                first = self._answers.setdefault(label.lower(), label)
+                if label != first:
+                    labels = pc.if_else(pc.equal(labels, label), first, labels)
+                    self.remark = f"also has {label!r}, which is read as {first!r}"
+        return labels
+
+    def _mapped(self, values: pa.Array) -> pa.Array:
+        encoded = pc.utf8_trim_whitespace(values.cast(pa.string())).dictionary_encode()
+        labels = [self.settings.label_map.get(old, old) for old in encoded.dictionary.to_pylist()]
+        return pa.array(labels, pa.string()).take(encoded.indices)
+
+    def _plain_numbers(self, texts: pa.Array) -> pa.Array | None:
+        if self._points_are_decimal:
+            return numbers.parse_plain(texts)
+        if holds(texts, "."):
+            return None
+        if self._decimal == ",":
+            texts = pc.replace_substring(texts, ",", ".")
+        return numbers.parse_plain(texts)
+
+    def _written_numbers(self, texts: pa.Array) -> pa.Array | None:
+        """Numbers with decimal commas, thousands separators or an accountant's minus."""
+        absent = flags(texts.is_null())
+        fits = {m: numbers.are_numbers(texts, m) | absent for m in self.settings.decimal or ".,"}
+        marks = [mark for mark in fits if fits[mark].all()]
+        if not marks:
+            bad = ~max(fits.values(), key=np.count_nonzero)
+            if unit := numbers.shared_unit(texts.filter(pa.array(bad))):
+                remedy = f'take the unit off with data.units: {{{self.name}: "{unit}"}}'
+            else:
+                remedy = "add the value to data.missing if it means missing"
+            raise WrongTypeError(texts, bad, f"is not a number. {self._remedies(remedy)}")
+        if len(marks) == 1:
+            self._decimal = marks[0]
+            self._learn_decimal(marks[0])
+        elif self._decimal is None and (holds(texts, ",") or holds(texts, ".")):
+            raise BadValueError(
+                texts,
+                flags(pc.match_substring_regex(texts, "[.,]")),
+                'may have decimals or thousands. Set data.decimal to "." or ",".',
+            )
+        return numbers.parse_plain(numbers.plain(texts, self._decimal or "."))
+
+    def _spelt_numbers(self, texts: pa.Array, parsed: pa.Array) -> pa.Array:
+        if self.inferred and self.kind != "float" and (code := numbers.first_code(texts)):
+            if self.kind is not None:
+                problem = f"is a code, not a number. Set data.types: {{{self.name}: text}}."
+                raise LateCodeError(texts, flags(pc.equal(texts, code)), problem)
+            self.kind = "text"
+        elif self.is_label and self.kind is None and _respelt_classes(texts, parsed):
+            self.kind = "text"
+        if self.kind == "text":
+            return self._from_text(texts)
+        if self.spelling.decimal is None and self._points_are_decimal and holds(texts, "."):
+            self._learn_decimal(".")
+        return self._typed_numbers(parsed, self.is_label and holds(texts, "."))
+
+    def _typed_numbers(self, values: pa.Array, has_point: bool) -> pa.Array:
+        """Whole numbers are integers, also as `12.0`, except in a label or a tf.Example."""
+        values = self.without_markers(values)
+        if values.null_count == len(values):
+            return pa.nulls(len(values), ARROW_TYPES[self.kind or "float"])
+        if self.kind is None:
+            keeps_point = self.is_label or self._keeps_floats
+            self.kind = "float" if keeps_point and has_point else "integer"
+        if self.kind == "integer":
+            if not pa.types.is_floating(values.type):
+                return values.cast(pa.int64())
+            known = values.drop_null().to_numpy()
+            if ((known == np.rint(known)) & (np.abs(known) < 2.0**63)).all():
+                return values.cast(pa.int64(), safe=False)
+            self.kind = "float"
+            if self.settings.types.get(self.name) == "integer":
+                self.remark = "is declared as integer but holds fractions, and is read as float"
+        return values.cast(pa.float64(), safe=False)
+
+    def _dates(self, texts: pa.Array) -> pa.Array:
+        encoded = texts.dictionary_encode()
+        distinct = encoded.dictionary
+        if not len(distinct):
+            return texts
+
+        def rows(chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+            return flags(pa.array(chosen).take(encoded.indices))
+
+        day_first = dates.parse_dates(distinct, self._date_formats[0])
+        readings = {self._date_formats[0]: day_first}
+        if not pc.all(pc.match_substring_regex(distinct, r"^\d{4}-")).as_py():
+            readings |= {f: dates.parse_dates(distinct, f) for f in self._date_formats[1:]}
+        if self.spelling.has_serials and np.isnan(day_first).any():
+            serials = dates.parse_serials(distinct)
+            readings = {f: np.where(np.isnan(it), serials, it) for f, it in readings.items()}
+            day_first = readings[self._date_formats[0]]
+        complete = [formats for formats in readings if np.isfinite(readings[formats]).all()]
+        if not complete and np.isfinite(serials := dates.parse_serials(distinct)).all():
+            self._check_serials(texts, serials)
+            self._learn(has_serials=True)
+            return dates.to_iso(serials).take(encoded.indices)
+        if not complete:
+            bad = min(map(np.isnan, readings.values()), key=np.count_nonzero)
+            remedy = 'give its form in data.date_format, such as "%d/%m/%Y"'
+            raise WrongTypeError(texts, rows(bad), f"is not a date. {self._remedies(remedy)}")
+        remedy = 'Set data.date_format, such as "%d/%m/%Y" or "%m/%d/%Y".'
+        order = self.spelling.day_first
+        known = None if order is None else dates.known_formats(None, order)
+        if len(complete) < len(readings):
+            if known and known not in complete:
+                if self._assumed_order:
+                    problem = "has day and month in another order than the dates before it."
+                    bad = np.isnan(readings[known])
+                    raise BadValueError(texts, rows(bad), f"{problem} {remedy}")
+                self.remark = "has day and month in another order than earlier files had"
+            self._learn(day_first=complete[0] == dates.DAY_FIRST)
+        elif (differ := day_first != readings[complete[-1]]).any():
+            if known is None:
+                problem = f"may have the day or the month first. {remedy}"
+                raise BadValueError(texts, rows(differ), problem)
+            self._assumed_order, complete = True, [known]
+        return dates.to_iso(readings[complete[0]]).take(encoded.indices)
+
+    def _check_serials(self, texts: pa.Array, seconds: NDArray[np.float64]) -> None:
+        # Other programs count days from 1960 or 1970. Today's would read as dates before 1990.
+        is_expected = self.spelling.has_serials or self.name in self.settings.types
+        if seconds.max() < _START_OF_1990 and not is_expected:
+            problem = (
+                "is not a date. If it is a spreadsheet's serial date, "
+                f"set data.types: {{{self.name}: date}}."
+            )
+            raise WrongTypeError(texts, flags(texts.is_valid()), problem)
+        self.remark = "holds a spreadsheet's serial dates, which are read as dates"
+
+    def _remedies(self, first: str) -> str:
+        return (
+            f"Correct it, or {first}, or read the column as categories with "
+            f"data.types: {{{self.name}: text}}. A line that is not data goes in data.skip_lines."
+        )
+
+
+def _respelt_classes(texts: pa.Array, parsed: pa.Array) -> bool:
+    """Whether a label has two values that would come back otherwise, such as `+1`."""
+    spellings = texts.filter(pc.is_finite(parsed)).unique()
+    if len(spellings) != 2 or len(parsed.drop_null().unique()) != 2:
+        return False
+    usual = [
+        (str(int(n)), str(float(n))) for n in parsed.filter(pc.is_finite(parsed)).unique().tolist()
+    ]
+    return any(text not in forms for text, forms in zip(spellings.to_pylist(), usual, strict=True))
+
+
+def _composed(texts: pa.Array) -> pa.Array:
+    """The texts with each accent joined to its letter, as everywhere but on macOS."""
+    if text_bytes(texts).max(initial=0) < 128:
+        return texts
+    encoded = texts.dictionary_encode()
+    distinct = [unicodedata.normalize("NFC", text) for text in encoded.dictionary.to_pylist()]
+    return pa.array(distinct, pa.string()).take(encoded.indices)

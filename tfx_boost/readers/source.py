@@ -1,0 +1,61 @@
+"""What the reader needs from a file of any format."""
+
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from tfx_boost.config.data import DataSettings
+from tfx_boost.errors import DataError
+from tfx_boost.storage.files import compression_of
+
+MAX_COLUMNS = 20_000
+MAX_LINE_BYTES = 4 << 20
+
+
+class Source(ABC):
+    """One file, as tables of values that are not yet typed."""
+
+    typed = False
+    """Whether the format tells text from numbers, so that "12" is meant as text."""
+    has_header = True
+    """Whether every table holds all the columns. Otherwise one may appear at any row."""
+    keeps_floats = False
+    """Whether a float stays one although it is whole, since requests will have it so."""
+    separator: str | None = None
+    keeps_blank_rows = False
+    """Whether a row without any value counts, as it does where each row gets a score."""
+
+    def __init__(self, path: Path, settings: DataSettings) -> None:
+        self.path, self.settings = path, settings
+        self.notes: list[str] = []
+
+    @abstractmethod
+    def tables(self) -> Iterator[pa.Table]: ...
+
+    def place(self, row: int) -> str:
+        """Where the row with this index stands, as an editor would show it."""
+        return f"{self.path}, row {row + 1}"
+
+    def open(self) -> pa.NativeFile:
+        return pa.input_stream(str(self.path), compression=compression_of(self.path))
+
+    def check_width(self, n_columns: int) -> None:
+        if n_columns > MAX_COLUMNS:
+            raise DataError(
+                f"{self.path} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}."
+            )
+
+    def lines(self) -> Iterator[str]:
+        """The file as text, with the line ends that it has."""
+        encoding = "utf-8-sig" if self.settings.encoding == "utf-8" else self.settings.encoding
+        with io.TextIOWrapper(self.open(), encoding, newline="") as text:
+            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES), ""), 1):
+                if len(line) >= MAX_LINE_BYTES:
+                    raise DataError(
+                        f"{self.path}, line {number}: the line is longer than the limit of "
+                        f"{MAX_LINE_BYTES >> 20} MB."
+                    )
+                yield line

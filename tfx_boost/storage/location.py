@@ -1,0 +1,50 @@
+"""Local paths and s3:// or gs:// addresses behind one interface."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from upath import UPath
+
+from tfx_boost.config.section import is_remote
+from tfx_boost.errors import ConfigError, DataError
+from tfx_boost.storage.files import is_data, list_files, natural_order
+
+
+def locate(location: str) -> UPath:
+    """Credentials, and S3's endpoint, come from each store's usual environment variables."""
+    if not is_remote(location):
+        return UPath(location)
+    try:
+        # Other processes write here too, so a remembered listing could hide a file.
+        path = UPath(location, use_listings_cache=False)
+        _ = path.fs
+    except ImportError as error:
+        extra = "s3" if location.startswith("s3") else "gcs"
+        raise ConfigError(f"{location} needs tfx-boost's `{extra}` extra: {error}") from error
+    return path
+
+
+def list_anywhere(pattern: str) -> list[str]:
+    """The data files of a file, folder or glob, on this disk or in an object store."""
+    if not is_remote(pattern):
+        return [str(path) for path in list_files(pattern)]
+    remote = locate(pattern)
+    fixed = re.split(r"[*?\[]", remote.path)[0].rpartition("/")[0]
+    keys = {key for match in remote.fs.glob(remote.path) for key in remote.fs.find(match)}
+    files = [Path(key) for key in keys if is_data(Path(key).relative_to(fixed))]
+    if not files:
+        raise DataError(f"{pattern} holds no data files.")
+    return [f"{remote.protocol}://{file}" for file in sorted(files, key=natural_order)]
+
+
+def on_disk(paths: Iterable[str], scratch: Path) -> list[Path]:
+    """Local files as they are, and the others downloaded to `scratch`."""
+
+    def download(remote: UPath) -> Path:
+        copy = Path(scratch, *(part for part in remote.path.split("/") if part != ".."))
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        remote.fs.get_file(remote.path, str(copy))
+        return copy
+
+    return [download(locate(path)) if is_remote(path) else Path(path) for path in paths]

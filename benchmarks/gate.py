@@ -13,7 +13,7 @@ import pandas as pd
 from tfx_boost.config.data import DataSettings, SplitSettings
 from tfx_boost.config.validation import ValidationSettings
 from tfx_boost.examples.writing import write_examples
-from tfx_boost.validation.gate import Baseline, validate
+from tfx_boost.validation.gate import ServingData, validate
 from tfx_boost.validation.schema import write_schema
 from tfx_boost.validation.statistics import write_statistics
 
@@ -36,7 +36,7 @@ def variations(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
     }
 
 
-def check(name: str, files: list[Path], baseline: Baseline | None) -> Baseline:
+def check(name: str, files: list[Path], baseline: ServingData | None) -> ServingData:
     """Print one row of the table, and return this data as the next baseline."""
     folder, settings = files[-1].with_suffix(""), ValidationSettings()
     examples, statistics, schema = folder / "examples", folder / "statistics", folder / "schema"
@@ -55,7 +55,7 @@ def check(name: str, files: list[Path], baseline: Baseline | None) -> Baseline:
     )
     shown = [f"{f.column} ({f.kind})" for f in verdict.findings if f.stops == verdict.stop]
     print(f"| {name} | {'stops' if verdict.stop else 'passes'} | {', '.join(shown)} |")
-    return Baseline(info, statistics)
+    return ServingData(info, statistics)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -11,9 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.analysis.models import INPUTS, OBJECTIVES, make_model, make_table, pieces, task_case
 from tfx_boost.analysis.explanation import explain
 from tfx_boost.analysis.explanation_files import load_explanation, read_attribution, read_summary
-from tfx_boost.analysis.sampling import sample_rows
 from tfx_boost.config.explain import ExplainSettings
 from tfx_boost.errors import DataError
+from tfx_boost.examples.sampling import sample_rows
 
 
 def run(model, table, out, previous=None, **settings):
@@ -161,16 +162,18 @@ def test_a_method_that_was_not_run_is_a_clear_error(tmp_path):
 
 @given(size=st.integers(1, 400), batch=st.integers(20, 400))
 def test_the_sample_does_not_depend_on_the_batches(size, batch):
-    table, card = pa.table({"n": np.arange(300)}), make_model().card
-    sample = sample_rows(pieces(table, batch), card, size, seed=0)
-    assert sample == sample_rows([table], card, 300, seed=0)[:size]
+    table = pa.table({"n": np.arange(300)})
+    sample = sample_rows(pieces(table, batch), size, seed=0)
+    assert sample == sample_rows([table], 300, seed=0)[:size]
     assert len(sample["n"].unique()) == min(size, 300)
 
 
-def test_queries_are_sampled_whole():
+def test_queries_are_sampled_whole(tmp_path):
     model, table = task_case("lambdarank")
     sizes = table.to_pandas().groupby("query").size()
-    sample = sample_rows(pieces(table), model.card, 200, seed=0).to_pandas()
+    model = replace(model, card=model.card.model_copy(update={"label": "query"}))  # To store it.
+    explain(model, pieces(table), ExplainSettings(rows=200), tmp_path)
+    sample = pd.read_parquet(tmp_path / "rows.parquet")
     sampled = sample.groupby("query", sort=False).size()[:-1]
     assert list(sampled) == list(sizes[sampled.index])
 

@@ -48,7 +48,7 @@ def test_the_model_and_the_constant_both_get_the_exposure():
     against_constant = run(model, table).comparisons[0].differences["poisson_deviance"]
     expected = sk.mean_poisson_deviance(label, years * np.exp(true_margin(table)))
     assert against_constant.candidate == pytest.approx(expected)
-    assert against_constant.rival == pytest.approx(sk.mean_poisson_deviance(label, years))
+    assert against_constant.baseline == pytest.approx(sk.mean_poisson_deviance(label, years))
 
 
 def test_numbers_are_sliced_by_range_with_missing_apart_and_columns_cross():

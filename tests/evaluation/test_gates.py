@@ -12,8 +12,10 @@ TABLE = make_table()
 
 
 def judge(model, table=TABLE, *, serving=None, best=None, settings=None, **options):
-    rivals = {name: it for name, it in {"serving": serving, "best": best}.items() if it}
-    return evaluate(model, rivals, pieces(table), EvaluationSettings(**settings or {}), **options)
+    baselines = {name: it for name, it in {"serving": serving, "best": best}.items() if it}
+    return evaluate(
+        model, baselines, pieces(table), EvaluationSettings(**settings or {}), **options
+    )
 
 
 def with_column(table, name, values):
@@ -164,7 +166,7 @@ def test_a_best_model_that_can_no_longer_score_is_replaced():
     assert (result.blessed, result.clearly_better) == (True, True)
 
 
-def test_rows_that_the_rival_trained_on_are_left_out_of_the_comparison():
+def test_rows_that_the_baseline_trained_on_are_left_out_of_the_comparison():
     honest = make_model()
 
     def remembering(table):

@@ -160,7 +160,7 @@ def few_distinct(n_rows, seed=0):
     return pd.DataFrame({name: rng.integers(0, 2, n_rows) for name in "aby"})
 
 
-def test_few_distinct_rows_are_dealt_to_both_sides_whatever_their_order(tmp_path):
+def test_few_distinct_rows_are_hashed_to_both_sides_whatever_their_order(tmp_path):
     first = Run(tmp_path, few_distinct(4000))
     counts = first.frame("eval").value_counts().sort_index()
     assert len(counts) == 8

@@ -12,7 +12,7 @@ from benchmarks import BEAM_ARGS
 from tests.support.frames import Run, people
 from tfx_boost.examples.held_out import never_trained_on
 from tfx_boost.examples.reading import read_info, read_split
-from tfx_boost.validation.profile import profiles
+from tfx_boost.validation.columns import by_column
 from tfx_boost.validation.statistics import read_statistics, write_statistics
 
 
@@ -77,7 +77,7 @@ def plain_figures(message):
 def test_a_stock_statistics_gen_reads_our_examples_and_agrees_with_us(stock, tmp_path):
     _, ours, _, uri = stock
     write_statistics(ours.uri, tmp_path)
-    expected, found = profiles(read_statistics(uri)), profiles(read_statistics(tmp_path))
+    expected, found = by_column(read_statistics(uri)), by_column(read_statistics(tmp_path))
     assert found.keys() == expected.keys()
     for name, column in expected.items():
         assert found[name].counts == column.counts

@@ -6,12 +6,12 @@ import tensorflow as tf
 
 from tests.support.tables import customers, run, save, write_config
 from tfx_boost.config.loading import load_config
-from tfx_boost.contract.spelling import Spelling
+from tfx_boost.contract.inputs import Spelling
+from tfx_boost.contract.interface import breaking_changes, keep_interface
 from tfx_boost.export.example_parsing import parse_examples
 from tfx_boost.registry.baseline import open_registry
 from tfx_boost.registry.decisions import accept, roll_back
 from tfx_boost.serving.card import ModelCard
-from tfx_boost.serving.interface import breaking_changes, keep_interface
 from tfx_boost.serving.served_model import ServedModel
 
 REQUEST = {"age": 40.0, "monthly spend (€)": 50.0, "plan": "pro", "joined": "2021-03-04"}

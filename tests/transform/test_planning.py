@@ -103,9 +103,9 @@ def test_profile_counts_exactly_and_samples_the_whole_stream(monkeypatch):
     monkeypatch.setattr(profile, "SAMPLE_CELLS", 2000)
     words = rng.choice(list("abcd"), 50_000, p=[0.1, 0.4, 0.3, 0.2])
     table = pa.table({"word": words, "place": np.arange(50_000)})
-    found = profile.profile_rows((table[i : i + 999] for i in range(0, 50_000, 999)), ["word"])
+    found = profile.profile_rows((table[i : i + 999] for i in range(0, 50_000, 999)), 2, ["word"])
     assert found.counts["word"]["counts"].to_pylist() == [(words == w).sum() for w in "bcda"]
-    assert 900 < len(found.sample) < 2200
+    assert len(found.sample) == 1000
     assert np.mean(found.sample["place"].to_numpy()) == pytest.approx(25_000, rel=0.06)
 
 

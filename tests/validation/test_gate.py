@@ -13,8 +13,8 @@ from tests.support.frames import Run
 from tfx_boost.config.validation import ValidationSettings
 from tfx_boost.errors import ConfigError
 from tfx_boost.examples.reading import labelled, read_info, read_split
-from tfx_boost.validation.gate import Baseline, validate
-from tfx_boost.validation.profile import profiles
+from tfx_boost.validation.columns import by_column
+from tfx_boost.validation.gate import ServingData, validate
 from tfx_boost.validation.schema import read_schema, write_schema
 from tfx_boost.validation.statistics import as_list, read_statistics, write_statistics
 from tfx_boost.validation.summaries import CategorySummary, NumberSummary
@@ -67,7 +67,7 @@ class Gate(Run):
         self.verdict = validate(
             *(self.uri, self.statistics, self.schema, self.uri / "anomalies", settings),
             label="y",
-            baseline=previous and Baseline(previous.info, previous.statistics),
+            baseline=previous and ServingData(previous.info, previous.statistics),
             accepted=accepted,
         )
         self.found = {(f.column, f.kind) for f in self.verdict.findings}
@@ -260,7 +260,7 @@ def test_beam_workers_give_the_same_statistics_schema_and_verdict(tmp_path, spri
     for part in ("feature", "string_domain"):
         first, second = ({item.name: item for item in getattr(s, part)} for s in schemas)
         assert first == second
-    expected, found = (profiles(read_statistics(gate.statistics)) for gate in (ours, beam))
+    expected, found = (by_column(read_statistics(gate.statistics)) for gate in (ours, beam))
     assert found["plane"].counts == expected["plane"].counts
     assert found["celsius"].quantiles == pytest.approx(expected["celsius"].quantiles, abs=1.5)
 
@@ -270,7 +270,7 @@ def test_statistics_of_more_rows_than_the_sample_match_numpy(tmp_path):
     frame = pd.DataFrame({"x": np.sort(rng.normal(size=60_000)), "y": 1})
     frame["code"] = [f"c{code}" for code in rng.integers(0, 20_000, len(frame))]
     gate = Gate(tmp_path, {f"{n}.csv": frame[n::3] for n in range(3)})
-    train, found = gate.frame("train"), profiles(read_statistics(gate.statistics))
+    train, found = gate.frame("train"), by_column(read_statistics(gate.statistics))
     assert found["code"].counts == train.code.value_counts().to_dict()
     ranks = np.searchsorted(np.sort(train.x), found["x"].quantiles) / len(train)
     assert ranks == pytest.approx(np.linspace(0, 1, 101), abs=0.02)

@@ -16,9 +16,10 @@ from tfx_boost.analysis.explanation_files import (
     write_attribution,
 )
 from tfx_boost.analysis.permutation import permutation_importance
-from tfx_boost.analysis.sampling import sample_rows
 from tfx_boost.config.explain import ExplainSettings
 from tfx_boost.evaluation.wording import cell
+from tfx_boost.examples.hashing import mix, unit, value_bits
+from tfx_boost.examples.sampling import sample_rows
 from tfx_boost.metrics.catalog import loss_metric
 from tfx_boost.metrics.estimate import Floats
 from tfx_boost.model.contributions import directional_contributions
@@ -50,7 +51,13 @@ def explain(
     affordable = min(NODE_VISITS // max(len(model.ensemble.feature), 1), rows_at_once(model))
     n_rows = settings.rows or int(np.clip(affordable, FEWEST_ROWS, USUAL_ROWS))
     wanted = max(n_rows, settings.permutation_rows) if methods else n_rows
-    sample = sample_rows(rows, card, max(wanted, settings.black_box_rows), settings.seed)
+
+    def by_query(table: pa.Table) -> Floats:
+        """A ranking of a few of a query's rows would mean little."""
+        return unit(mix(value_bits(table[card.group], exact=True) ^ np.uint64(settings.seed)))
+
+    size = max(wanted, settings.black_box_rows)
+    sample = sample_rows(rows, size, settings.seed, by_query if card.group else None)
     classes = [cell(label) for label in card.classes]
 
     out.mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,7 @@ from tfx_boost.components.parameters import Given
 from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.section import Section
+from tfx_boost.contract.interface import breaking_changes
 from tfx_boost.evaluation.evaluator import evaluate
 from tfx_boost.evaluation.tfma_layout import write_tfma_layout
 from tfx_boost.examples.held_out import never_trained_on
@@ -16,7 +17,6 @@ from tfx_boost.examples.info import TableInfo
 from tfx_boost.examples.reading import labelled, read_split
 from tfx_boost.registry.registry import EVALUATION, MODEL
 from tfx_boost.serving.card import ModelCard
-from tfx_boost.serving.interface import breaking_changes
 from tfx_boost.serving.layout import CARD_FILE, TABLE_FILE, find_model
 from tfx_boost.serving.served_model import ServedModel
 

@@ -16,7 +16,7 @@ from tfx_boost.registry.registry import MODEL, STATISTICS, VALIDATION
 from tfx_boost.serving.layout import PLAN_FILE, TABLE_FILE
 from tfx_boost.transform.plan import FeaturePlan, Targets
 from tfx_boost.transform.planning import unused_columns
-from tfx_boost.validation.gate import Baseline, validate
+from tfx_boost.validation.gate import ServingData, validate
 
 
 class GateSettings(Targets):
@@ -43,7 +43,7 @@ class GateExecutor(Executor[GateSettings]):
             outputs["anomalies"],
             settings.validation,
             label=settings.label,
-            baseline=Baseline(info, statistics) if info and statistics else None,
+            baseline=ServingData(info, statistics) if info and statistics else None,
             ignore=unused,
             accepted=baseline.start.standing.accepted_findings if baseline else (),
         )

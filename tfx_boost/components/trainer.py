@@ -14,6 +14,7 @@ from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.section import Section
 from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.contract.interface import keep_interface
 from tfx_boost.evaluation.evaluator import check_settings
 from tfx_boost.evaluation.wording import cell
 from tfx_boost.examples.reading import read_as_written, read_split
@@ -23,7 +24,6 @@ from tfx_boost.export.training_rows import TrainingRows, open_shard
 from tfx_boost.export.verification import verify_export
 from tfx_boost.registry.registry import MODEL
 from tfx_boost.serving.card import ModelCard
-from tfx_boost.serving.interface import keep_interface
 from tfx_boost.serving.layout import ARTIFACT_FOLDER, CARD_FILE, ENSEMBLE_FILE, TABLE_FILE
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.trainer.distributed.job import Job

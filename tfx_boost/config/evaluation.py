@@ -57,7 +57,7 @@ class AmsSettings(Section):
     """Only thresholds that select this many background rows count. Fewer cannot measure it."""
 
 
-class Gate(Section):
+class MetricGate(Section):
     """A condition that a model must meet to be pushed."""
 
     metric: str
@@ -74,7 +74,7 @@ class Gate(Section):
     """Slices with fewer rows are not checked."""
 
     @model_validator(mode="after")
-    def _needs_a_bound(self) -> "Gate":
+    def _needs_a_bound(self) -> "MetricGate":
         if self.min is None and self.max is None and self.max_regression is None:
             raise ValueError(f"the gate on {self.metric!r} needs min, max or max_regression.")
         if self.min is not None and self.max is not None and self.min > self.max:
@@ -98,7 +98,7 @@ class EvaluationSettings(Section):
     """The user's own metrics, by name."""
     slices: tuple[Slicing, ...] | None = None
     """Columns to report metrics by. By default, the three text columns that matter most."""
-    gates: tuple[Gate, ...] = ()
+    gates: tuple[MetricGate, ...] = ()
     """Conditions to meet besides the built-in comparisons."""
     ndcg_at: int = Field(10, ge=1)
     """How many of each query's top rows `ndcg` counts."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
 CROSSING = "\x1f"
@@ -27,12 +28,21 @@ def number_words(
 
 
 def numeric_markers(markers: Iterable[str]) -> list[float]:
-    """Those markers of a missing value that are finite numbers."""
+    """Those markers of a missing value that are numbers."""
     numbers = []
     for marker in markers:
         with contextlib.suppress(ValueError):
             numbers.append(float(marker))
-    return list(filter(math.isfinite, numbers))
+    return [number for number in numbers if not math.isnan(number)]
+
+
+def column_name(written: str) -> str:
+    return unicodedata.normalize("NFC", written.strip())
+
+
+def plainest(word: str) -> str:
+    """One spelling for all those that a model takes for the same category."""
+    return _spellings(word)[0]
 
 
 def _spellings(word: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfx_boost.evaluation.results import Curve
+from tfx_boost.evaluation.results import Points
 from tfx_boost.metrics.classification import forecasts, weights_by_rank
 from tfx_boost.metrics.estimate import Floats, Outcomes
 from tfx_boost.model.task import Task
@@ -12,7 +12,7 @@ N_BINS = 10
 N_DOTS = 1000
 
 
-def curves(rows: Outcomes, task: Task) -> dict[str, Curve]:
+def curves(rows: Outcomes, task: Task) -> dict[str, Points]:
     if task.objective == "lambdarank":
         return {"calibration": _means_by_bin(rows.value, rows.label, rows.weight)}
     if not task.is_classifier:
@@ -37,7 +37,7 @@ def _pooled(rows: Outcomes) -> Outcomes:
     return Outcomes(label, rows.predicted.reshape(-1, 1), rows.weight.repeat(n_classes))
 
 
-def _residual_curves(rows: Outcomes) -> dict[str, Curve]:
+def _residual_curves(rows: Outcomes) -> dict[str, Points]:
     residual = rows.label - rows.value
     reach = tuple(np.quantile(residual, [0.005, 0.995]))
     weight, edges = np.histogram(residual, 40, reach, weights=rows.weight)
@@ -49,7 +49,7 @@ def _residual_curves(rows: Outcomes) -> dict[str, Curve]:
     }
 
 
-def _means_by_bin(predicted: Floats, observed: Floats, weight: Floats) -> Curve:
+def _means_by_bin(predicted: Floats, observed: Floats, weight: Floats) -> Points:
     bins = np.searchsorted(np.quantile(predicted, np.arange(1, N_BINS) / N_BINS), predicted)
     total = np.bincount(bins, weight)
     filled = total > 0
@@ -57,7 +57,7 @@ def _means_by_bin(predicted: Floats, observed: Floats, weight: Floats) -> Curve:
     return _curve(x / total[filled], y / total[filled])
 
 
-def _thinned(x: Floats, y: Floats) -> Curve:
+def _thinned(x: Floats, y: Floats) -> Points:
     """Points at even steps along the curve, so that its corners survive."""
     length = np.r_[0, (np.abs(np.diff(x)) + np.abs(np.diff(y))).cumsum()]
     kept = np.unique(np.searchsorted(length, np.linspace(0, length[-1], N_POINTS)))
@@ -70,5 +70,5 @@ def _sample(rows: Outcomes, size: int) -> Outcomes:
     return rows.take(np.random.default_rng(0).choice(len(rows), size, replace=False))
 
 
-def _curve(x: Floats, y: Floats) -> Curve:
-    return Curve(x=x.tolist(), y=y.tolist())
+def _curve(x: Floats, y: Floats) -> Points:
+    return Points(x=x.tolist(), y=y.tolist())

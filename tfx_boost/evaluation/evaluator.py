@@ -41,7 +41,7 @@ def check_settings(settings: EvaluationSettings, task: Task, columns: Sequence[s
 
 def evaluate(
     model: ServedModel,
-    rivals: Mapping[str, ServedModel],
+    baselines: Mapping[str, ServedModel],
     rows: Iterable[pa.Table],
     settings: EvaluationSettings,
     *,
@@ -51,11 +51,11 @@ def evaluate(
     training_rows: Iterable[pa.Table] = (),
     interface_changes: Sequence[str] = (),
 ) -> Evaluation:
-    """Score `rows` with the model and its `rivals`, `serving` and `best`, and give a verdict.
+    """Score `rows` with the model and its `baselines`, `serving` and `best`, and give a verdict.
 
     Args:
-        accept: Waive the comparisons with the rivals, and changes to the interface.
-        unseen: By rival, marks which of all the rows it never trained on. By default, every one.
+        accept: Waive the comparisons with the baselines, and changes to the interface.
+        unseen: By baseline, marks which of all the rows it never trained on. By default, every one.
         class_weighted: The model was trained with class weights. Its probabilities are then off
             on purpose, so it is judged by `auc` and not by `log_loss`.
         training_rows: Read only for the totals that `ams` rescales weights to.
@@ -68,7 +68,7 @@ def evaluate(
     gated = [gate.slice for gate in settings.gates if gate.slice]
     slicings = default_slicings(model) if settings.slices is None else list(settings.slices)
     slicings = list(dict.fromkeys([*slicings, *gated]))
-    scored = score_rows(model, rivals, chain(head, tables), unseen or {}, list(chain(*slicings)))
+    scored = score_rows(model, baselines, chain(head, tables), unseen or {}, list(chain(*slicings)))
 
     loss = loss_metric(model.ensemble, class_weighted)
     result = Evaluation(
@@ -92,7 +92,7 @@ def evaluate(
             tolerance = gates.negligible_change(constant, result.metric)
         result.checks = [
             gates.check_constant(constant, loss, metrics[loss]),
-            *(gates.check_rival(it, result.metric, tolerance, accept) for it in earlier),
+            *(gates.check_baseline(it, result.metric, tolerance, accept) for it in earlier),
         ]
         result.checks += gates.check_interface(interface_changes, accept)
         for gate in settings.gates:
@@ -142,9 +142,9 @@ def _compare(
 ) -> Iterator[Comparison]:
     """The constant first. Only the serving model is compared on every metric."""
     ranked = {name: metric for name, metric in metrics.items() if metric.direction}
-    for name in gates.RIVAL_NAMES:
-        if name in scored.obstacles:
-            yield Comparison(rival=name, obstacle=scored.obstacles[name])
+    for name in gates.BASELINE_NAMES:
+        if name in scored.incomparable:
+            yield Comparison(baseline=name, why_incomparable=scored.incomparable[name])
         if (pairing := scored.pairings.get(name)) is None:
             continue
         key = loss if name == "constant" else deciding
@@ -157,7 +157,7 @@ def _compare(
             settings.confidence,
         )
         if key not in comparison.differences:
-            comparison.obstacle = (
+            comparison.why_incomparable = (
                 f"{key} cannot be measured on the {count(comparison.rows, 'eval row')} "
                 "that it never trained on"
             )
@@ -211,8 +211,8 @@ def _add_details(
             "row has."
         )
     result.notes += [
-        f"The comparison with {gates.RIVAL_NAMES[it.rival]} uses only the "
+        f"The comparison with {gates.BASELINE_NAMES[it.baseline]} uses only the "
         f"{count(it.rows, 'eval row')} on which both models can be judged."
         for it in result.comparisons
-        if not it.obstacle and it.rows < len(rows)
+        if not it.why_incomparable and it.rows < len(rows)
     ]

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tfx_boost.config.evaluation import Gate
+from tfx_boost.config.evaluation import MetricGate
+from tfx_boost.contract.interface import in_a_sentence
 from tfx_boost.evaluation.results import Check, Comparison, Difference, Evaluation, Score
 from tfx_boost.evaluation.scored_rows import Pairing, ScoredRows
 from tfx_boost.evaluation.slices import Slice, Slicer
 from tfx_boost.evaluation.wording import apart, cell, count, number, slice_name
 from tfx_boost.metrics.catalog import Metric
 from tfx_boost.metrics.estimate import Estimate
-from tfx_boost.serving.interface import in_a_sentence
 
-RIVAL_NAMES = {
+BASELINE_NAMES = {
     "constant": "a constant prediction",
     "serving": "the serving model",
     "best": "the last clearly better model",
@@ -33,11 +33,11 @@ def compare(
     confidence: float,
 ) -> Comparison:
     """Each metric's paired difference. `overall` spares measuring the candidate twice."""
-    candidate, rival = pairing.on()
+    candidate, baseline = pairing.on()
     differences = {}
     for key, metric in metrics.items():
         ours = overall[key] if key in overall else metric(candidate)
-        theirs = metric(rival)
+        theirs = metric(baseline)
         if not (ours - theirs).is_defined:
             continue
         change = Score.of(ours - theirs, confidence)
@@ -45,11 +45,11 @@ def compare(
             gain = metric.direction * ((change.low > 0) - (change.high < 0))
             differences[key] = Difference(
                 candidate=ours.value,
-                rival=theirs.value,
+                baseline=theirs.value,
                 change=change,
                 outcome="better" if gain > 0 else "worse" if gain < 0 else "level",
             )
-    return Comparison(rival=name, rows=len(candidate), differences=differences)
+    return Comparison(baseline=name, rows=len(candidate), differences=differences)
 
 
 def check_labels(scored: ScoredRows) -> Iterator[Check]:
@@ -79,7 +79,7 @@ def check_constant(comparison: Comparison, key: str, metric: Metric) -> Check:
     if (difference := comparison.differences.get(key)) is None:
         message = f"The model cannot be judged: {key} is not defined on {rows}."
         return Check(status="failed", message=message, metric=key)
-    plainly = metric.direction < 0 and difference.candidate < (1 - PLAIN_GAIN) * difference.rival
+    plainly = metric.direction < 0 and difference.candidate < (1 - PLAIN_GAIN) * difference.baseline
     figures = _figures(key, difference)
     if difference.outcome == "better" or plainly:
         message = f"The model beats a constant prediction: {figures}."
@@ -95,24 +95,24 @@ def negligible_change(constant: Comparison, key: str) -> float:
     return NEGLIGIBLE_SHARE * abs(lead.change.value) if lead else 0.0
 
 
-def check_rival(comparison: Comparison, key: str, tolerance: float, accept: bool) -> Check:
-    rival = RIVAL_NAMES[comparison.rival]
-    if comparison.obstacle:
-        message = f"The model is not comparable with {rival}: {comparison.obstacle}."
-        if comparison.rival == "best":  # Its successor was accepted or compared, which will do.
+def check_baseline(comparison: Comparison, key: str, tolerance: float, accept: bool) -> Check:
+    baseline = BASELINE_NAMES[comparison.baseline]
+    if comparison.why_incomparable:
+        message = f"The model is not comparable with {baseline}: {comparison.why_incomparable}."
+        if comparison.baseline == "best":  # Its successor was accepted or compared, which will do.
             return Check(status="skipped", message=message)
         return _refuse(Check(status="failed", message=message, metric=key), accept)
     difference = comparison.differences[key]
     figures, change = _figures(key, difference), difference.change
     if difference.outcome == "better":
-        message = f"The model is better than {rival}: {figures}."
+        message = f"The model is better than {baseline}: {figures}."
     elif difference.outcome == "level":
-        message = f"The model is level with {rival}, within sampling noise: {figures}."
+        message = f"The model is level with {baseline}, within sampling noise: {figures}."
     elif min(abs(change.low or 0), abs(change.high or 0)) <= tolerance:
-        message = f"The model is worse than {rival}, but within the tolerance: {figures}."
+        message = f"The model is worse than {baseline}, but within the tolerance: {figures}."
     else:
         rows = count(comparison.rows, "eval row")
-        message = f"The model is worse than {rival}, beyond sampling noise: {figures} on {rows}."
+        message = f"The model is worse than {baseline}, beyond sampling noise: {figures} on {rows}."
         return _refuse(Check(status="failed", message=message, metric=key), accept)
     return Check(status="passed", message=message, metric=key)
 
@@ -127,7 +127,7 @@ def check_interface(changes: Sequence[str], accept: bool) -> Iterator[Check]:
 
 
 def check_gate(
-    gate: Gate, metric: Metric, scored: ScoredRows, slicer: Slicer, accept: bool
+    gate: MetricGate, metric: Metric, scored: ScoredRows, slicer: Slicer, accept: bool
 ) -> Iterator[Check]:
     """One check for each bound and slice that fails, or else one for each that passes."""
     parts: list[Slice | None] = [None]
@@ -160,17 +160,17 @@ def decide(result: Evaluation) -> None:
     more = f" The report lists {len(telling) - 2} more." if len(telling) > 2 else ""
     result.reason = " ".join(check.message for check in telling[:2]) + more
 
-    by_rival = {comparison.rival: comparison for comparison in result.comparisons}
-    anchor = by_rival.get("best") or by_rival.get("serving")
+    by_baseline = {comparison.baseline: comparison for comparison in result.comparisons}
+    anchor = by_baseline.get("best") or by_baseline.get("serving")
     result.clearly_better = result.blessed and (
         anchor is None
-        or anchor.obstacle is not None
+        or anchor.why_incomparable is not None
         or anchor.differences[result.metric].outcome == "better"
         or any(check.metric == result.metric for check in waived)
     )
 
 
-def _check_range(gate: Gate, metric: Metric, scored: ScoredRows, part: Slice | None) -> Check:
+def _check_range(gate: MetricGate, metric: Metric, scored: ScoredRows, part: Slice | None) -> Check:
     rows = scored.candidate.take(part.rows) if part else scored.candidate
     estimate = metric(rows)
     if not estimate.is_defined:
@@ -186,9 +186,11 @@ def _check_range(gate: Gate, metric: Metric, scored: ScoredRows, part: Slice | N
     return _finding(gate, part, len(rows), True, f"is {words}")
 
 
-def _check_regression(gate: Gate, metric: Metric, pairing: Pairing, part: Slice | None) -> Check:
-    candidate, rival = pairing.on(part.rows if part else None)
-    ours, theirs = metric(candidate), metric(rival)
+def _check_regression(
+    gate: MetricGate, metric: Metric, pairing: Pairing, part: Slice | None
+) -> Check:
+    candidate, baseline = pairing.on(part.rows if part else None)
+    ours, theirs = metric(candidate), metric(baseline)
     if not (ours - theirs).is_defined or (part and len(candidate) < gate.min_rows):
         return _finding(gate, part, len(candidate), None, "cannot be compared")
     allowed = gate.max_regression or 0
@@ -200,7 +202,9 @@ def _check_regression(gate: Gate, metric: Metric, pairing: Pairing, part: Slice 
     return _finding(gate, part, len(candidate), True, words)
 
 
-def _finding(gate: Gate, part: Slice | None, n_rows: int, holds: bool | None, words: str) -> Check:
+def _finding(
+    gate: MetricGate, part: Slice | None, n_rows: int, holds: bool | None, words: str
+) -> Check:
     """A metric that all rows leave undefined fails. A slice may well hold only one class."""
     if holds and part:
         where = f"in every checked slice of {' by '.join(part.key)}"
@@ -216,7 +220,7 @@ def _finding(gate: Gate, part: Slice | None, n_rows: int, holds: bool | None, wo
     )
 
 
-def _sum_up(gate: Gate, checks: list[Check]) -> list[Check]:
+def _sum_up(gate: MetricGate, checks: list[Check]) -> list[Check]:
     if not checks:
         message = (
             f"{gate.metric} was not checked by {' and '.join(gate.slice or ())}: "
@@ -238,6 +242,6 @@ def _refuse(check: Check, accept: bool) -> Check:
 
 
 def _figures(key: str, difference: Difference) -> str:
-    if difference.candidate == difference.rival:
-        return f"both have {key} {number(difference.rival)}"
-    return "{} {} against {}".format(key, *apart(difference.candidate, difference.rival))
+    if difference.candidate == difference.baseline:
+        return f"both have {key} {number(difference.baseline)}"
+    return "{} {} against {}".format(key, *apart(difference.candidate, difference.baseline))

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, computed_field
+from pydantic import AliasChoices, BaseModel, Field, computed_field
 
 from tfx_boost.metrics.catalog import Scale, interval
 from tfx_boost.metrics.estimate import Estimate
@@ -33,19 +33,21 @@ class Difference(BaseModel):
     """One metric of two models on the same rows."""
 
     candidate: float
-    rival: float
+    baseline: float = Field(validation_alias=AliasChoices("baseline", "rival"))
     change: Score
-    """The candidate's value less the rival's."""
+    """The candidate's value less the baseline's."""
     outcome: Literal["better", "worse", "level"]
     """`level` if the change is within sampling noise."""
 
 
 class Comparison(BaseModel):
-    rival: str
+    baseline: str = Field(validation_alias=AliasChoices("baseline", "rival"))
     """`constant`, `serving` or `best`."""
     rows: int = 0
     differences: dict[str, Difference] = {}
-    obstacle: str | None = None
+    why_incomparable: str | None = Field(
+        None, validation_alias=AliasChoices("why_incomparable", "obstacle")
+    )
     """Why the two models cannot be compared, if they cannot."""
 
 
@@ -58,7 +60,7 @@ class Check(BaseModel):
     slice_key: dict[str, str] = {}
 
 
-class Curve(BaseModel):
+class Points(BaseModel):
     x: list[float]
     y: list[float]
 
@@ -67,7 +69,7 @@ class Evaluation(BaseModel):
     blessed: bool = False
     reason: str = ""
     clearly_better: bool = False
-    """Whether this model becomes the `best` rival of later ones."""
+    """Whether this model becomes the `best` baseline of later ones."""
     metric: str
     """The metric that the comparisons with earlier models were decided on."""
     confidence: float
@@ -77,7 +79,7 @@ class Evaluation(BaseModel):
     checks: list[Check] = []
     comparisons: list[Comparison] = []
     slices: list[SliceScores] = []
-    curves: dict[str, Curve] = {}
+    curves: dict[str, Points] = {}
     classes: list[str] = []
     confusion: list[list[float]] = []
     """The weight of each label (down) and predicted class (across)."""

@@ -19,27 +19,27 @@ from tfx_boost.serving.served_model import ServedModel
 
 @dataclass(frozen=True)
 class Pairing:
-    """The candidate's and a rival's predictions, and the rows on which both can be judged."""
+    """The candidate's and a baseline's predictions, and the rows on which both can be judged."""
 
     candidate: Outcomes
-    rival: Outcomes
+    baseline: Outcomes
     fair: NDArray[np.bool_]
 
     def on(self, rows: NDArray[np.intp] | None = None) -> tuple[Outcomes, Outcomes]:
         """Both models' outcomes on the fair ones of `rows`, or of all rows."""
         if rows is None and self.fair.all():
-            return self.candidate, self.rival
+            return self.candidate, self.baseline
         rows = np.flatnonzero(self.fair) if rows is None else rows[self.fair[rows]]
-        return self.candidate.take(rows), self.rival.take(rows)
+        return self.candidate.take(rows), self.baseline.take(rows)
 
 
 @dataclass(frozen=True)
 class ScoredRows:
     candidate: Outcomes
     pairings: dict[str, Pairing]
-    """With `constant`, and with each rival that can be compared."""
-    obstacles: dict[str, str]
-    """For each other rival, why it cannot be."""
+    """With `constant`, and with each baseline that can be compared."""
+    incomparable: dict[str, str]
+    """For each other baseline, why it cannot be."""
     columns: dict[str, pa.ChunkedArray]
     unknown_labels: pa.ChunkedArray
     """The labels of the rows that were left out, as the candidate does not know their class."""
@@ -47,27 +47,29 @@ class ScoredRows:
 
 def score_rows(
     model: ServedModel,
-    rivals: Mapping[str, ServedModel],
+    baselines: Mapping[str, ServedModel],
     tables: Iterable[pa.Table],
     unseen: Mapping[str, NDArray[np.bool_]],
     keep: Sequence[str],
 ) -> ScoredRows:
     """Score `tables`, holding on to labels, predictions and the columns in `keep`."""
-    obstacles: dict[str, str] = {}
+    incomparable: dict[str, str] = {}
     targets: list[Batch] = []
     kept: list[pa.Table] = []
     margins: list[Floats] = []
-    rival_margins: dict[str, list[Floats]] = {name: [] for name in rivals}
+    baseline_margins: dict[str, list[Floats]] = {name: [] for name in baselines}
     for table in filter(len, tables):
         batch = model.batch(table)
         margins.append(predict_margins(model.ensemble, batch.features, batch.offset))
         targets.append(replace(batch, features=np.empty((len(batch), 0))))
         kept.append(table.select(list(dict.fromkeys([model.card.label, *keep]))))
-        for name, rival in rivals.items():
-            if obstacle := obstacles.get(name) or _obstacle(model, rival, table.schema):
-                obstacles[name] = obstacle
+        for name, baseline in baselines.items():
+            if why_incomparable := incomparable.get(name) or _why_incomparable(
+                model, baseline, table.schema
+            ):
+                incomparable[name] = why_incomparable
                 continue
-            rival_margins[name].append(rival.margins(table))
+            baseline_margins[name].append(baseline.margins(table))
     if not targets:
         raise DataError("There are no eval rows. Give more data, or raise the split's eval share.")
 
@@ -93,29 +95,29 @@ def score_rows(
             candidate, replace(candidate, predicted=constant), np.ones(len(label), bool)
         )
     }
-    for name, rival in rivals.items():
-        if name not in obstacles:
-            predicted = apply_link(rival.ensemble.link, join(rival_margins[name]))
+    for name, baseline in baselines.items():
+        if name not in incomparable:
+            predicted = apply_link(baseline.ensemble.link, join(baseline_margins[name]))
             fair = unseen.get(name, known)[known]
-            pairings[name] = _pair(candidate, predicted, fair, _shared_classes(model, rival))
+            pairings[name] = _pair(candidate, predicted, fair, _shared_classes(model, baseline))
     raw = pa.concat_tables(kept)
     columns = {name: raw[name].filter(pa.array(known)) for name in keep}
     unknown_labels = raw[model.card.label].filter(pa.array(~known))
-    return ScoredRows(candidate, pairings, obstacles, columns, unknown_labels)
+    return ScoredRows(candidate, pairings, incomparable, columns, unknown_labels)
 
 
-def _obstacle(model: ServedModel, rival: ServedModel, schema: pa.Schema) -> str | None:
-    was, now = rival.ensemble, model.ensemble
-    if rival.card.label != model.card.label:
-        return f"the label changed from {rival.card.label!r} to {model.card.label!r}"
+def _why_incomparable(model: ServedModel, baseline: ServedModel, schema: pa.Schema) -> str | None:
+    was, now = baseline.ensemble, model.ensemble
+    if baseline.card.label != model.card.label:
+        return f"the label changed from {baseline.card.label!r} to {model.card.label!r}"
     if was.task.objective != now.task.objective:
         return f"the objective changed from {was.task.objective!r} to {now.task.objective!r}"
     quantiles = [ensemble.loss_parameters.get("quantile") for ensemble in (was, now)]
     if now.task.objective == "quantile" and quantiles[0] != quantiles[1]:
         return f"the quantile changed from {quantiles[0]} to {quantiles[1]}"
-    if model.card.classes and len(_shared_classes(model, rival)) < 2:
+    if model.card.classes and len(_shared_classes(model, baseline)) < 2:
         return "the label's classes changed"
-    for name, kind in rival.card.inputs.items():
+    for name, kind in baseline.card.inputs.items():
         if schema.get_field_index(name) < 0:
             return f"its input {name!r} is no longer in the data"
         if is_numeric(schema.field(name)) != (kind in ("integer", "float")):
@@ -123,9 +125,9 @@ def _obstacle(model: ServedModel, rival: ServedModel, schema: pa.Schema) -> str 
     return None
 
 
-def _shared_classes(model: ServedModel, rival: ServedModel) -> dict[int, int]:
-    """For each class that both models know, its index in the model and in the rival."""
-    theirs = {cell(label): index for index, label in enumerate(rival.card.classes)}
+def _shared_classes(model: ServedModel, baseline: ServedModel) -> dict[int, int]:
+    """For each class that both models know, its index in the model and in the baseline."""
+    theirs = {cell(label): index for index, label in enumerate(baseline.card.classes)}
     ours = enumerate(map(cell, model.card.classes))
     return {index: theirs[label] for index, label in ours if label in theirs}
 

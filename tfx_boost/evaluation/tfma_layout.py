@@ -18,7 +18,7 @@ def write_tfma_layout(
     out.mkdir(parents=True, exist_ok=True)
     overall = _metrics({}, evaluation.rows, evaluation.scores, evaluation.weighted)
     for comparison in evaluation.comparisons:
-        if comparison.rival == "serving":
+        if comparison.baseline == "serving":
             for name, difference in comparison.differences.items():
                 _add(overall, name, difference.change, evaluation.weighted).key.is_diff = True
     sliced = [_metrics(it.key, it.rows, it.scores, evaluation.weighted) for it in evaluation.slices]

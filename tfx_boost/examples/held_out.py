@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tfx_boost.contract.arrays import flags, whole
 from tfx_boost.examples.info import TableInfo
 from tfx_boost.examples.reading import read_info, read_split
-from tfx_boost.readers.column import Column
+from tfx_boost.readers.column import ColumnReader
 
 
 def never_trained_on(uri: Path, earlier: TableInfo) -> NDArray[np.bool_]:
@@ -59,6 +59,6 @@ def _read_alike(table: pa.Table, earlier: TableInfo, info: TableInfo) -> NDArray
         for name in earlier.recipe.columns:
             then, now = set(earlier.data.markers(name)), set(info.data.markers(name))
             if then != now:
-                as_then = Column(name, info.types[name], earlier.data, is_label=False)
+                as_then = ColumnReader(name, info.types[name], earlier.data, is_label=False)
                 alike &= flags(as_then.without_markers(whole(table[name])).is_valid())
     return alike

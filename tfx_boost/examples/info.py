@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from tfx_boost.config.data import ColumnType, DataSettings
-from tfx_boost.contract.spelling import Spelling
+from tfx_boost.contract.inputs import InputContract, Spelling
 from tfx_boost.examples.split import SplitRecipe
 
 INFO_FILE = "table.json"
@@ -73,6 +73,12 @@ class TableInfo(BaseModel):
     spans: list[Span] = []
     type_changes: list[TypeChange] = []
     notes: list[str] = []
+
+    @property
+    def contract(self) -> InputContract:
+        """What later runs read their files through."""
+        known = {name: kind for name, kind in self.types.items() if name not in self.empty}
+        return InputContract(inputs=known, data=self.data, spellings=self.spellings)
 
     def write(self, uri: Path) -> None:
         (uri / INFO_FILE).write_text(self.model_dump_json(), encoding="utf-8")

@@ -13,7 +13,7 @@ from tfx_boost.examples.split import SplitRecipe
 
 _MIN_COLUMNS = 8
 _RARE = 100
-"""With more tickets than this, a class lands on both sides by itself."""
+"""With more hashes than this, a class lands on both sides by itself."""
 
 
 def plan_recipe(
@@ -49,18 +49,18 @@ def plan_recipe(
         no_key = combine([np.full(1, MISSING)] * len(key), 1).tolist()
         chosen = {name: types[name] for name in key}
         return SplitRecipe(
-            method="key", types=chosen, eval_share=split.eval_share, crowded=no_key
+            method="key", types=chosen, eval_share=split.eval_share, duplicates=no_key
         ), False
 
     # Row numbers and ignored columns are the first to change when a table is exported again.
     others = [name for name in types if name != label and name not in lost]
     steady = [name for name in others if name not in ignore and name not in counters]
     columns, hashes = _telling_columns(sample, steady)
-    if _crowded(hashes) or not columns:
+    if _duplicates(hashes) or not columns:
         columns, hashes = _telling_columns(sample, others)
     chosen = {name: types[name] for name in columns}
     return SplitRecipe(
-        method="row", types=chosen, eval_share=split.eval_share, crowded=_crowded(hashes)
+        method="row", types=chosen, eval_share=split.eval_share, duplicates=_duplicates(hashes)
     ), False
 
 
@@ -69,43 +69,43 @@ def with_rare_classes(
 ) -> SplitRecipe:
     """Add the exceptions that put small tables, few groups and rare classes on both sides.
 
-    `rows` yields tickets and classes. A pinned recipe sends no further row to evaluation, unless
+    `rows` yields hashes and classes. A pinned recipe sends no further row to evaluation, unless
     there would be none, because the serving model may have trained on it.
     """
-    everything, by_class = _rare_tickets(rows)
+    everything, by_class = _rare_hashes(rows)
     moved = dict.fromkeys(recipe.to_train, False) | dict.fromkeys(recipe.to_eval, True)
 
-    def is_held_out(ticket: int) -> bool:
-        return moved.get(ticket, (ticket >> 11) * 2.0**-53 < recipe.eval_share)
+    def is_held_out(split_hash: int) -> bool:
+        return moved.get(split_hash, (split_hash >> 11) * 2.0**-53 < recipe.eval_share)
 
-    # The rarest class comes last, so that its needs win where classes share a ticket.
-    for tickets in [everything, *sorted(by_class, key=len, reverse=True)]:
-        held = sorted(filter(is_held_out, tickets))
-        trained = sorted(tickets.difference(held))
-        fair = min(max(round(len(tickets) * recipe.eval_share), 1), len(tickets) - 1)
+    # The rarest class comes last, so that its needs win where classes share a hash.
+    for hashes in [everything, *sorted(by_class, key=len, reverse=True)]:
+        held = sorted(filter(is_held_out, hashes))
+        trained = sorted(hashes.difference(held))
+        fair = min(max(round(len(hashes) * recipe.eval_share), 1), len(hashes) - 1)
         if len(held) > fair and (not trained or len(held) > 2 * fair):
             moved |= dict.fromkeys(held[fair:], False)
-        elif 2 * len(held) < fair and (not is_pinned or (tickets is everything and not held)):
+        elif 2 * len(held) < fair and (not is_pinned or (hashes is everything and not held)):
             moved |= dict.fromkeys(trained[: fair - len(held)], True)
     return recipe.model_copy(
         update={
-            "to_train": sorted(ticket for ticket in moved if not moved[ticket]),
-            "to_eval": sorted(ticket for ticket in moved if moved[ticket]),
+            "to_train": sorted(split_hash for split_hash in moved if not moved[split_hash]),
+            "to_eval": sorted(split_hash for split_hash in moved if moved[split_hash]),
         }
     )
 
 
-def _rare_tickets(rows: Iterable[tuple[Hashes, Hashes]]) -> tuple[set[int], list[set[int]]]:
-    """All tickets if there are few, and those of each class that has few."""
+def _rare_hashes(rows: Iterable[tuple[Hashes, Hashes]]) -> tuple[set[int], list[set[int]]]:
+    """All hashes if there are few, and those of each class that has few."""
     everything: set[int] = set()
     by_class: dict[int, set[int]] = {}
-    for tickets, classes in rows:
+    for hashes, classes in rows:
         if len(everything) <= _RARE:
-            everything.update(np.unique(tickets)[: _RARE + 1].tolist())
+            everything.update(np.unique(hashes)[: _RARE + 1].tolist())
         still_rare = ~among(classes, [c for c in by_class if len(by_class[c]) > _RARE])
-        tickets, classes = tickets[still_rare], classes[still_rare]
+        hashes, classes = hashes[still_rare], classes[still_rare]
         for value in np.unique(classes).tolist():
-            some = np.unique(tickets[classes == np.uint64(value)])[: _RARE + 1]
+            some = np.unique(hashes[classes == np.uint64(value)])[: _RARE + 1]
             by_class.setdefault(value, set()).update(some.tolist())
     rare = [by_class[value] for value in sorted(by_class) if len(by_class[value]) <= _RARE]
     return everything if len(everything) <= _RARE else set(), rare
@@ -135,7 +135,7 @@ def _telling_columns(sample: pa.Table, names: list[str]) -> tuple[list[str], Has
     return ranked, hashes
 
 
-def _crowded(hashes: Hashes) -> list[int]:
+def _duplicates(hashes: Hashes) -> list[int]:
     """The hashes with so many rows that keeping each on one side would skew the split."""
     distinct, counts = np.unique(hashes, return_counts=True)
     common = counts >= max(4, 0.002 * len(hashes))
@@ -147,7 +147,7 @@ def _crowded(hashes: Hashes) -> list[int]:
 def _still_spreads(pinned: SplitRecipe, sample: pa.Table, label: str | None) -> bool:
     """Whether the pinned columns can go on deciding. Only a gross failure is worth a change."""
     hashes = pinned.hashes(sample)
-    distinct, counts = np.unique(hashes[~among(hashes, pinned.crowded)], return_counts=True)
+    distinct, counts = np.unique(hashes[~among(hashes, pinned.duplicates)], return_counts=True)
     # This is the variance of the share held out, over that of a single row's draw.
     lumpiness = ((counts * (counts - 1.0)).sum()) / len(hashes) ** 2
     return label not in pinned.types and (len(distinct) == 0 or lumpiness < 0.1)

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 
 from tfx_boost.config.data import ColumnType
 from tfx_boost.contract.arrays import whole
@@ -21,15 +21,15 @@ class SplitRecipe(BaseModel, frozen=True):
     types: dict[str, ColumnType]
     """The columns that decide, in the order in which they are hashed."""
     eval_share: float
-    crowded: list[int] = []
-    """Hashes that too many rows share to go to one side. Their rows are dealt one by one."""
+    duplicates: list[int] = Field([], validation_alias=AliasChoices("duplicates", "crowded"))
+    """Hashes that too many rows share to go to one side. Their rows are hashed one by one."""
     to_train: list[int] = []
     to_eval: list[int] = []
     """Exceptions, which give a rare class rows on both sides."""
     times: list[float] = []
     """For `time`: even quantiles of the training times, and last the first time held out."""
     training_rows: str | None = None
-    """Where the user supplies the evaluation files, a `RowSet` of the training rows."""
+    """Where the user supplies the evaluation files, a `BloomFilter` of the training rows."""
 
     @property
     def columns(self) -> list[str]:
@@ -47,12 +47,12 @@ class SplitRecipe(BaseModel, frozen=True):
         exact = self.method == "key"
         return combine((value_bits(table[name], exact) for name in self.types), len(table))
 
-    def held_out(self, table: pa.Table, tickets: Hashes) -> NDArray[np.bool_]:
-        """Which rows are for evaluation, given their `Dealer.tickets`."""
+    def held_out(self, table: pa.Table, hashes: Hashes) -> NDArray[np.bool_]:
+        """Which rows are for evaluation, given their `SplitHasher.hashes`."""
         if self.method == "time":
             return self.moments(table) >= self.times[-1]
-        by_hash = unit(tickets) < self.eval_share
-        return (by_hash & ~among(tickets, self.to_train)) | among(tickets, self.to_eval)
+        by_hash = unit(hashes) < self.eval_share
+        return (by_hash & ~among(hashes, self.to_train)) | among(hashes, self.to_eval)
 
     def positions(self, table: pa.Table) -> NDArray[np.float64]:
         """Training rows spread over [0, 1) by the same rule: groups whole, later times higher."""
@@ -61,8 +61,8 @@ class SplitRecipe(BaseModel, frozen=True):
             spread = np.interp(self.moments(table), self.times, ranks)
             return np.clip(np.nan_to_num(spread), 0, np.nextafter(1, 0))
         hashes = self.hashes(table)
-        crowded = among(hashes, self.crowded)
-        hashes[crowded] ^= mix(np.flatnonzero(crowded).astype(np.uint64))
+        shared = among(hashes, self.duplicates)
+        hashes[shared] ^= mix(np.flatnonzero(shared).astype(np.uint64))
         return unit(mix(hashes))
 
     def moments(self, table: pa.Table) -> NDArray[np.float64]:
@@ -84,7 +84,7 @@ class SplitRecipe(BaseModel, frozen=True):
             return self.times[-1] >= earlier.times[-1]
         return (
             self.eval_share <= earlier.eval_share
-            and self.crowded == earlier.crowded
+            and self.duplicates == earlier.duplicates
             and set(self.to_eval) <= set(earlier.to_eval)
             and set(earlier.to_train) <= set(self.to_train)
         )
@@ -92,32 +92,32 @@ class SplitRecipe(BaseModel, frozen=True):
     def kept_from_training(self, table: pa.Table, later: "SplitRecipe") -> NDArray[np.bool_]:
         """Which of the rows that `later` holds out were certainly not trained on under this."""
         hashes = self.hashes(table)
-        crowded = among(hashes, self.crowded)
+        shared = among(hashes, self.duplicates)
         if self.training_rows is not None:
-            return crowded | ~RowSet.decode(self.training_rows).may_hold(hashes)
-        dealt_alike = (
+            return shared | ~BloomFilter.decode(self.training_rows).may_hold(hashes)
+        hashed_alike = (
             (later.method, later.columns, later.training_rows) == (self.method, self.columns, None)
             and later.eval_share <= self.eval_share
-            and set(self.crowded) <= set(later.crowded)
+            and set(self.duplicates) <= set(later.duplicates)
         )
-        return np.where(crowded, dealt_alike, self.held_out(table, hashes))
+        return np.where(shared, hashed_alike, self.held_out(table, hashes))
 
 
-class Dealer:
+class SplitHasher:
     """Gives each row of one file the hash that decides its side.
 
-    That is the row's own hash, unless it is crowded. Then the ticket also covers the label and the
+    That is the row's own hash, unless too many rows share it. Then it also covers the label and the
     number of such rows before it in the file, so that neither new rows nor another order change
     what each side gets.
     """
 
     def __init__(self, recipe: SplitRecipe, label: str | None, serial: int) -> None:
         self._recipe, self._label, self._serial = recipe, label, np.uint64(serial)
-        self._dealt: Counter[int] = Counter()
+        self._copies: Counter[int] = Counter()
 
-    def tickets(self, table: pa.Table) -> Hashes:
+    def hashes(self, table: pa.Table) -> Hashes:
         hashes = self._recipe.hashes(table)
-        rows = np.flatnonzero(among(hashes, self._recipe.crowded))
+        rows = np.flatnonzero(among(hashes, self._recipe.duplicates))
         if not len(rows):
             return hashes
         kinds = hashes[rows]
@@ -125,25 +125,25 @@ class Dealer:
             kinds = mix(kinds ^ value_bits(table[self._label])[rows])
         order = np.argsort(kinds, kind="stable")
         distinct, starts, counts = np.unique(kinds[order], return_index=True, return_counts=True)
-        before = np.array([self._dealt[kind] for kind in distinct.tolist()])
-        self._dealt.update(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
+        before = np.array([self._copies[kind] for kind in distinct.tolist()])
+        self._copies.update(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
         copies = (np.arange(len(rows)) + np.repeat(before - starts, counts)).astype(np.uint64)
         hashes[rows[order]] = mix(mix(kinds[order] ^ self._serial) ^ copies)
         return hashes
 
 
-class RowSet:
+class BloomFilter:
     """A Bloom filter of two bytes a row. It mistakes 6% of other rows for members."""
 
     def __init__(self, bits: NDArray[np.uint8]) -> None:
         self._bits = bits
 
     @classmethod
-    def empty(cls, n_rows: int) -> "RowSet":
+    def empty(cls, n_rows: int) -> "BloomFilter":
         return cls(np.zeros(max(2 * n_rows, 4096), np.uint8))
 
     @classmethod
-    def decode(cls, text: str) -> "RowSet":
+    def decode(cls, text: str) -> "BloomFilter":
         return cls(np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8))
 
     def encode(self) -> str:

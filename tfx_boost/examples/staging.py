@@ -11,7 +11,7 @@ from pyarrow import feather
 
 from tfx_boost.config.data import ColumnType, DataSettings
 from tfx_boost.contract.arrays import batch_rows, conform
-from tfx_boost.contract.spelling import Spelling
+from tfx_boost.contract.inputs import InputContract, Spelling
 from tfx_boost.errors import DataError
 from tfx_boost.examples.info import FileInfo, TypeChange
 from tfx_boost.readers.column import LateCodeError, WrongTypeError
@@ -68,18 +68,18 @@ def stage_rows(
     files: list[FileInfo],
     settings: DataSettings,
     label: str | None,
-    stored: dict[str, ColumnType],
-    spellings: dict[str, Spelling],
+    contract: InputContract,
 ) -> Stage:
     """Read the files into `folder`.
 
-    A column that breaks its `stored` type is read again as text and recorded, so that the gate can
-    stop the run, and `accept` can let it through.
+    A column that breaks its type in the `contract` is read again as text and recorded, so that the
+    gate can stop the run, and `accept` can let it through.
     """
+    stored = contract.inputs
     types, changes = stored | settings.types, []
     while True:
         try:
-            stage = _stage_once(folder, files, settings, label, types, spellings)
+            stage = _stage_once(folder, files, settings, label, types, contract.spellings)
         except UnreadableValuesError as failure:
             for fault in failure.faults:
                 name, error = fault.column.name, fault.error

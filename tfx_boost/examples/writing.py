@@ -11,6 +11,7 @@ from pyarrow import feather
 from tfx_boost.config.data import DataSettings, SplitSettings
 from tfx_boost.config.section import nearest
 from tfx_boost.contract.arrays import read_ahead
+from tfx_boost.contract.inputs import InputContract
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.examples.arrivals import describe_files, span_names
 from tfx_boost.examples.hashing import Hashes, value_bits
@@ -24,7 +25,7 @@ from tfx_boost.examples.info import (
 )
 from tfx_boost.examples.parts import PartWriter
 from tfx_boost.examples.planning import plan_recipe, with_rare_classes
-from tfx_boost.examples.split import Dealer, RowSet, SplitRecipe
+from tfx_boost.examples.split import BloomFilter, SplitHasher, SplitRecipe
 from tfx_boost.examples.staging import Piece, Stage, stage_rows
 from tfx_boost.storage.files import list_files
 
@@ -52,16 +53,12 @@ def write_examples(
         raise DataError(f"Every file of {data.path} is also in data.eval_path.")
     earlier = previous.files if previous else []
     described = describe_files(train, evaluation, earlier)
-    stored = (
-        {n: t for n, t in previous.types.items() if n not in previous.empty} if previous else {}
-    )
+    stored = previous.contract if previous else InputContract()
 
     uri.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=uri) as folder:
-        stage = stage_rows(
-            Path(folder), described, data, label, stored, previous.spellings if previous else {}
-        )
-        _check_stage(stage, data, label, stored)
+        stage = stage_rows(Path(folder), described, data, label, stored)
+        _check_stage(stage, data, label, stored.inputs)
         sample = stage.sample()
         recipe, is_pinned = plan_recipe(
             sample,
@@ -77,7 +74,7 @@ def write_examples(
         if evaluation:
             recipe = _with_training_rows(recipe, stage)
         elif recipe.method != "time":
-            rows = _tickets_and_classes(recipe, stage, label, _has_classes(sample, label))
+            rows = _hashes_and_classes(recipe, stage, label, _has_classes(sample, label))
             recipe = with_rare_classes(recipe, rows, is_pinned)
         n_rows, spans = _write_splits(uri, stage, recipe, label, span_names(described, earlier))
 
@@ -137,27 +134,27 @@ def _has_classes(sample: pa.Table, label: str | None) -> bool:
     return pa.types.is_string(sample[label].type) or n_values <= min(100, len(sample) / 2)
 
 
-def _dealt(
+def _hashed(
     recipe: SplitRecipe, stage: Stage, label: str | None, columns: Sequence[str] | None
 ) -> Iterator[tuple[Piece, pa.Table, Hashes]]:
-    dealers: dict[str, Dealer] = {}
+    hashers: dict[str, SplitHasher] = {}
     for piece in stage.pieces:
         table = stage.load(piece, columns)
-        dealer = dealers.setdefault(piece.file.path, Dealer(recipe, label, piece.file.serial))
-        yield piece, table, dealer.tickets(table)
+        hasher = hashers.setdefault(piece.file.path, SplitHasher(recipe, label, piece.file.serial))
+        yield piece, table, hasher.hashes(table)
 
 
-def _tickets_and_classes(
+def _hashes_and_classes(
     recipe: SplitRecipe, stage: Stage, label: str | None, has_classes: bool
 ) -> Iterator[tuple[Hashes, Hashes]]:
     columns = [*recipe.columns, label] if label else None
-    for _, table, tickets in read_ahead(_dealt(recipe, stage, label, columns)):
-        yield tickets, value_bits(table[label]) if has_classes else np.zeros_like(tickets)
+    for _, table, hashes in read_ahead(_hashed(recipe, stage, label, columns)):
+        yield hashes, value_bits(table[label]) if has_classes else np.zeros_like(hashes)
 
 
 def _with_training_rows(recipe: SplitRecipe, stage: Stage) -> SplitRecipe:
     pieces = [piece for piece in stage.pieces if not piece.file.is_eval]
-    rows = RowSet.empty(sum(piece.rows for piece in pieces))
+    rows = BloomFilter.empty(sum(piece.rows for piece in pieces))
     for piece in pieces:
         rows.add(recipe.hashes(stage.load(piece, recipe.columns)))
     return recipe.model_copy(update={"training_rows": rows.encode()})
@@ -169,9 +166,9 @@ def _write_splits(
     """Write the rows in order, starting another part wherever a span begins or ends."""
 
     def split_pieces() -> Iterator[tuple[Piece, pa.Table, pa.Table]]:
-        for piece, table, tickets in _dealt(recipe, stage, label, None):
+        for piece, table, hashes in _hashed(recipe, stage, label, None):
             if recipe.training_rows is None:
-                held_out = recipe.held_out(table, tickets)
+                held_out = recipe.held_out(table, hashes)
             else:
                 held_out = np.full(len(table), piece.file.is_eval)
             yield piece, table.filter(pa.array(~held_out)), table.filter(pa.array(held_out))

@@ -62,7 +62,7 @@ def _with_cells(rows: pa.Table, as_written: pa.Table, card: ModelCard) -> pa.Tab
     """The first `rows`, with those of a file's cells that the signatures promise to read."""
     rows = rows[: len(as_written)]
     for index, (name, kind) in enumerate(card.inputs.items()):
-        has_unit = card.data is not None and name in card.data.units
+        has_unit = name in card.settings.units
         is_promised = kind == "text" or all(map(day_pattern, card.date_formats(name)))
         if name in as_written.column_names and is_promised and not has_unit:
             rows = rows.set_column(index, name, as_written[name][: len(rows)])

@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Mapping
-from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,8 @@ from tfx_boost.contract.arrays import (
     text_bytes,
     without,
 )
-from tfx_boost.contract.spelling import Spelling
+from tfx_boost.contract.inputs import Spelling
+from tfx_boost.contract.words import numeric_markers
 from tfx_boost.readers.inference import STAND_INS, guess_type
 from tfx_boost.readers.source import Source
 
@@ -44,7 +44,7 @@ class LateCodeError(BadValueError):
     """A column that began like numbers turns out to hold codes."""
 
 
-class Column:
+class ColumnReader:
     """Converts batch after batch, and keeps what it has learnt of type and spelling."""
 
     def __init__(
@@ -59,11 +59,7 @@ class Column:
         self.inferred, self.spelling = kind is None, spelling or Spelling()
         self.remark: str | None = None
         self._markers = ["", *settings.markers(name)]
-        self._numeric_markers = []
-        for marker in self._markers:
-            with suppress(ValueError):
-                if not np.isnan(number := float(marker)):
-                    self._numeric_markers.append(number)
+        self._numeric_markers = numeric_markers(self._markers)
         self._date_formats: list[tuple[str, ...]] = (
             [dates.declared_formats(settings.date_format)]
             if settings.date_format

@@ -3,7 +3,6 @@
 import csv
 import functools
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,10 +15,11 @@ import pyarrow.compute as pc
 from tfx_boost.config.data import ColumnType, DataSettings
 from tfx_boost.config.section import nearest
 from tfx_boost.contract.arrays import ARROW_TYPES, flags, plain_values, read_ahead
+from tfx_boost.contract.inputs import InputContract, Spelling
 from tfx_boost.contract.numbers import decimal_mark
-from tfx_boost.contract.spelling import Spelling
+from tfx_boost.contract.words import column_name
 from tfx_boost.errors import DataError
-from tfx_boost.readers.column import BadValueError, Column
+from tfx_boost.readers.column import BadValueError, ColumnReader
 from tfx_boost.readers.formats import open_sources
 from tfx_boost.readers.source import Source
 from tfx_boost.runtime.threads import run_tasks
@@ -29,7 +29,7 @@ _HEAD_ROWS = 100
 
 @dataclass(frozen=True)
 class Fault:
-    column: Column
+    column: ColumnReader
     error: BadValueError
 
 
@@ -55,19 +55,17 @@ class TableReader:
     def __init__(
         self,
         sources: Sequence[Source],
-        settings: DataSettings,
-        types: dict[str, ColumnType],
-        spellings: Mapping[str, Spelling],
+        contract: InputContract,
         columns: Sequence[str] | None,
         label: str | None = None,
         verbatim: Collection[str] = (),
     ) -> None:
-        self._sources, self._settings, self._label = sources, settings, label
-        self._given, self._spellings, self._verbatim = types, spellings, verbatim
+        self._sources, self._settings, self._label = sources, contract.settings, label
+        self._given, self._spellings, self._verbatim = contract.inputs, contract.spellings, verbatim
         self.head: dict[str, pa.Array] = {}
         """The first rows of the last file so far, as it has them."""
         self._wanted = None if columns is None else dict.fromkeys(columns)
-        self._columns: dict[str, Column] = {}
+        self._columns: dict[str, ColumnReader] = {}
         self.notes: dict[str, None] = {}
         """What the user should know of how the files were read, in order and once each."""
 
@@ -199,10 +197,12 @@ class TableReader:
             converted[name] = pa.nulls(n_rows, ARROW_TYPES[self._column(name).kind or "float"])
         return pa.table({name: converted[name] for name in self._wanted})
 
-    def _column(self, name: str) -> Column:
+    def _column(self, name: str) -> ColumnReader:
         if name not in self._columns:
             kind, spelling = self._given.get(name), self._spellings.get(name)
-            self._columns[name] = Column(name, kind, self._settings, name == self._label, spelling)
+            self._columns[name] = ColumnReader(
+                name, kind, self._settings, name == self._label, spelling
+            )
         return self._columns[name]
 
     def _rounded(self, name: str, values: pa.Array) -> pa.Array:
@@ -231,7 +231,7 @@ class TableReader:
 
     def _names(self, source: Source, written: list[str]) -> list[str]:
         """The file's column names, each spelt as it is known if only case or spacing differ."""
-        names = [unicodedata.normalize("NFC", name.strip()) for name in written]
+        names = list(map(column_name, written))
         twice = [name for name, count in Counter(names).items() if count > 1]
         if twice:
             raise DataError(
@@ -288,7 +288,8 @@ def open_table(
     sources = open_sources(files, settings, given)
     for source in sources:
         source.keeps_blank_rows = keeps_blank_rows
-    return TableReader(sources, settings, given, spellings or {}, columns, label, verbatim)
+    contract = InputContract(inputs=given, data=settings, spellings=dict(spellings or {}))
+    return TableReader(sources, contract, columns, label, verbatim)
 
 
 def _explained(source: Source) -> Iterable[pa.Table]:
@@ -304,4 +305,4 @@ def _explained(source: Source) -> Iterable[pa.Table]:
 
 
 def _folded(name: str) -> str:
-    return re.sub(r"[\s_.-]", "", unicodedata.normalize("NFC", name).casefold())
+    return re.sub(r"[\s_.-]", "", column_name(name).casefold())

@@ -2,11 +2,11 @@
 
 from upath import UPath
 
+from tfx_boost.contract.interface import breaking_changes, in_a_sentence, narrowings
 from tfx_boost.errors import ModelError
 from tfx_boost.registry.record import Record
 from tfx_boost.registry.registry import MODEL, Registry
 from tfx_boost.serving.card import ModelCard
-from tfx_boost.serving.interface import breaking_changes, in_a_sentence, narrowings
 from tfx_boost.serving.layout import CARD_FILE, GRAPH_FILE
 
 

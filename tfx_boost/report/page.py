@@ -11,7 +11,7 @@ import jinja2
 import yaml
 
 from tfx_boost.evaluation import wording
-from tfx_boost.evaluation.gates import RIVAL_NAMES
+from tfx_boost.evaluation.gates import BASELINE_NAMES
 from tfx_boost.report import progress, quality
 from tfx_boost.report.shap_views import shap_views
 
@@ -65,7 +65,7 @@ def write_report(content: ReportContent, path: Path) -> None:
         whole="{:,.0f}".format,
         percent="{:.1%}".format,
         metric=lambda name: quality.METRIC_TITLES.get(name, name),
-        rival=RIVAL_NAMES.get,
+        baseline=BASELINE_NAMES.get,
     )
     evaluation = content.evaluation
     notes = [*content.notes]

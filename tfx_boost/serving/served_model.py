@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfx_boost.config.data import DataSettings
 from tfx_boost.contract.arrays import conform
 from tfx_boost.model.batch import Batch
 from tfx_boost.model.ensemble import Ensemble
@@ -67,11 +66,10 @@ class ServedModel:
     def predict(self, rows: Any) -> dict[str, np.ndarray]:
         """Score an Arrow table or a pandas data frame, whose values are read as a file's are."""
         card = self.card
-        settings = card.data or DataSettings(path=".")
         if not len(rows):
             return self.outputs(self.margins(conform(pa.table({}), card.inputs)))
-        source = TableSource(rows, settings, card.inputs)
-        (table,) = TableReader([source], settings, card.inputs, card.spellings, list(card.inputs))
+        source = TableSource(rows, card.settings, card.inputs)
+        (table,) = TableReader([source], card, list(card.inputs))
         return self.outputs(self.margins(table))
 
     def outputs(self, margins: NDArray[np.float64]) -> dict[str, np.ndarray]:

@@ -1,9 +1,10 @@
-"""The feature columns of a FeaturePlan on Arrow and NumPy, so that scoring needs no TensorFlow.
+"""The primitives on Arrow and NumPy, so that scoring needs no TensorFlow.
 
 The numbers are those of `preprocessing.py`, which the export check holds them to for every model.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import farmhash
 import numpy as np
@@ -12,20 +13,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tfx_boost.config.features import (
-    Bucketized,
-    Categorical,
-    Column,
-    Crossed,
-    DateParts,
-    Hashed,
-    Indicator,
-    Numeric,
+    DatePart,
 )
 from tfx_boost.contract.arrays import flags, whole, without
-from tfx_boost.contract.words import CROSSING, number_words, numeric_markers
+from tfx_boost.contract.words import CROSSING, numeric_markers
 from tfx_boost.errors import DataError
+from tfx_boost.transform import primitives as op
 from tfx_boost.transform.calendar import DAY, ISO, days_since_1970, parts_of
-from tfx_boost.transform.plan import FeaturePlan, boundaries_of
+from tfx_boost.transform.plan import FeaturePlan
 
 Floats = NDArray[np.float64]
 _LARGEST_INTEGER = 2.0**63 - 1024
@@ -35,55 +30,46 @@ class ArrowFeatures:
     """Turns a typed table into the feature matrix. The plan has no `preprocessing_fn`."""
 
     def __init__(self, plan: FeaturePlan) -> None:
-        self._plan = plan
+        self._plan, self._operations = plan, op.lower(plan)
         self._numeric_markers = {name: numeric_markers(it) for name, it in plan.markers.items()}
-        # By the column's place in the plan. As in the graph, categorical ones share their words.
-        places = list(enumerate(plan.columns))
-        self._coders = self._make_coders({at: c for at, c in places if isinstance(c, Categorical)})
-        for place, column in places:
-            if isinstance(column, Indicator):
-                self._coders |= self._make_coders({place: column})
 
     def __call__(self, table: pa.Table) -> Floats:
         raw = dict(zip(table.column_names, table.columns, strict=True))
         if absent := self._plan.inputs.keys() - raw.keys():
             raise DataError(f"The model needs columns that the data lacks: {sorted(absent)}.")
         features = np.empty((len(self._plan.features), len(table)))
-        at = 0
-        for place, column in enumerate(self._plan.columns):
-            for values in self._features(column, place, raw):
-                features[at], at = values, at + 1
+        columns = (values for it in self._operations for values in self._run(it, raw))
+        for place, values in enumerate(columns):
+            features[place] = values
         return features.T
 
-    def _features(
-        self, column: Column, place: int, raw: dict[str, pa.ChunkedArray]
-    ) -> Sequence[Floats]:
-        name = column.sources[0]
-        match column:
-            case Numeric():
-                return [_rescale(column, self._numbers(name, raw))]
-            case Bucketized():
-                return [_bucket(column, self._numbers(name, raw))]
-            case Categorical():
-                return [_by_word(self._texts(name, raw), self._coders[place])]
-            case Indicator():
-                codes = _by_word(self._texts(name, raw), self._coders[place])
-                wanted = range(len(column.vocabulary or []))
-                return [np.where(np.isnan(codes), np.nan, codes == code) for code in wanted]
-            case Hashed():
-                return [_hash(self._texts(name, raw), column.n_buckets)]
-            case Crossed():
-                buckets = {c.bucketized: c for c in self._plan.columns if isinstance(c, Bucketized)}
+    def _run(self, operation: op.Operation, raw: dict[str, pa.ChunkedArray]) -> Iterator[Floats]:
+        match operation:
+            case op.Read(names):
+                yield from (self._numbers(name, raw) for name in names)
+            case op.LookUp(names):
+                for place, name in enumerate(names):
+                    yield _by_word(self._texts(name, raw), partial(_code, operation, place))
+            case op.OneHot(source, size):
+                (codes,) = self._run(source, raw)
+                yield from (np.where(np.isnan(codes), np.nan, codes == it) for it in range(size))
+            case op.Rescale(source):
+                yield _rescale(operation, *self._run(source, raw))
+            case op.Bucket(source, boundaries):
+                (values,) = self._run(source, raw)
+                buckets = np.searchsorted(boundaries, values, side="right")
+                yield np.where(np.isnan(values), np.nan, buckets)
+            case op.Hash(sources, n_buckets):
                 texts = [
-                    _as_text(_bucket(buckets[name], self._numbers(name, raw)))
-                    if name in buckets
-                    else self._texts(name, raw)
-                    for name in column.crossed
+                    self._texts(source.names[0], raw)
+                    if isinstance(source, op.Read)
+                    else _as_text(*self._run(source, raw))
+                    for source in sources
                 ]
-                return [_hash(pc.binary_join_element_wise(*texts, CROSSING), column.n_buckets)]
-            case DateParts():
-                return _date_parts(column, self._texts(name, raw))
-        raise TypeError(f"{column!r} is no feature column")
+                joined = pc.binary_join_element_wise(*texts, CROSSING)
+                yield _by_word(joined, lambda word: farmhash.fingerprint64(word) % n_buckets)
+            case op.Calendar(source, parts):
+                yield from _date_parts(parts, self._texts(source.names[0], raw))
 
     def _numbers(self, name: str, raw: dict[str, pa.ChunkedArray]) -> Floats:
         """Rounded to the column's type, with NaN for what is missing."""
@@ -105,18 +91,9 @@ class ArrowFeatures:
         texts = whole(raw[name]).cast(pa.string())
         return without(texts, pc.is_in(texts, pa.array(["", *self._plan.markers.get(name, [])])))
 
-    def _make_coders(
-        self, columns: dict[int, Categorical] | dict[int, Indicator]
-    ) -> dict[int, Callable[[str], float]]:
-        word_ids, codes = number_words(
-            [column.vocabulary or [] for column in columns.values()],
-            [self._plan.markers.get(column.sources[0], []) for column in columns.values()],
-        )
 
-        def coder(index: int) -> Callable[[str], float]:
-            return lambda word: codes.get(word_ids.get(word, -1) * len(columns) + index, np.nan)
-
-        return {place: coder(index) for index, place in enumerate(columns)}
+def _code(table: op.LookUp, place: int, word: str) -> float:
+    return table.codes.get(table.word_ids.get(word, -1) * len(table.names) + place, np.nan)
 
 
 def _narrowed(values: Floats) -> Floats:
@@ -136,27 +113,16 @@ def _by_word(texts: pa.Array, value_of: Callable[[str], float]) -> Floats:
     return values[np.asarray(encoded.indices.fill_null(-1))]
 
 
-def _hash(texts: pa.Array, n_buckets: int) -> Floats:
-    return _by_word(texts, lambda word: farmhash.fingerprint64(word) % n_buckets)
-
-
-def _rescale(column: Numeric, values: Floats) -> Floats:
-    if column.is_plain:
-        return values
-    values = values.clip(*column.clip) if column.clip else values
-    if column.log:
+def _rescale(operation: op.Rescale, values: Floats) -> Floats:
+    values = values.clip(*operation.clip) if operation.clip else values
+    if operation.log:
         values = np.sign(values) * np.log1p(np.abs(values))
-    if isinstance(column.z_score, tuple):
-        values = (values - column.z_score[0]) / column.z_score[1]
+    if operation.moments:
+        values = (values - operation.moments[0]) / operation.moments[1]
     return _narrowed(values)
 
 
-def _bucket(column: Bucketized, values: Floats) -> Floats:
-    buckets = np.searchsorted(np.sort(boundaries_of(column)), values, side="right")
-    return np.where(np.isnan(values), np.nan, buckets)
-
-
-def _date_parts(column: DateParts, texts: pa.Array) -> list[Floats]:
+def _date_parts(wanted: list[DatePart], texts: pa.Array) -> list[Floats]:
     encoded = texts.dictionary_encode()
     found = pc.extract_regex(encoded.dictionary, f"^{ISO}$")
     fields = dict(zip((field.name for field in found.type), found.flatten(), strict=True))
@@ -169,6 +135,4 @@ def _date_parts(column: DateParts, texts: pa.Array) -> list[Floats]:
     seconds += 3600 * number("hour") + 60 * number("minute") + number("second")
     parts = parts_of(seconds + np.where(flags(pc.equal(fields["sign"], "-")), offset, -offset))
     is_date, rows = flags(found.is_valid()), np.asarray(encoded.indices.fill_null(-1))
-    return [
-        np.append(np.where(is_date, parts[part], np.nan), np.nan)[rows] for part in column.parts
-    ]
+    return [np.append(np.where(is_date, parts[part], np.nan), np.nan)[rows] for part in wanted]

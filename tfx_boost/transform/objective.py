@@ -7,7 +7,7 @@ from tfx_boost.config.trainer import Objective
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.model.task import Task
 from tfx_boost.transform.plan import FeaturePlan, Label, Targets
-from tfx_boost.transform.profile import Profile
+from tfx_boost.transform.profile import TableSummary
 
 MAX_CLASSES = 1000
 MAX_INFERRED_NUMBER_CLASSES = 20
@@ -15,7 +15,7 @@ MIN_ROWS_PER_INFERRED_CLASS = 5
 
 
 def choose_objective(
-    targets: Targets, profile: Profile, previous: FeaturePlan | None
+    targets: Targets, profile: TableSummary, previous: FeaturePlan | None
 ) -> tuple[Objective, list[Label]]:
     """The objective and, for a classifier, its classes in ascending order."""
     label, values = targets.label, profile.counts[targets.label]["values"]

@@ -6,14 +6,11 @@ from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from tfx_boost.config.data import ColumnType
 from tfx_boost.config.features import (
     AnyColumn,
-    Bucketized,
     Categorical,
     Column,
     Crossed,
@@ -138,12 +135,6 @@ def stretch_of(column: Column, types: dict[str, ColumnType]) -> Stretch:
             return Stretch.DERIVED_FLOATS
         return Stretch.INTEGERS if types[column.numeric] == "integer" else Stretch.FLOATS
     return Stretch.CODES if isinstance(column, Categorical) else Stretch.DERIVED_INTEGERS
-
-
-def boundaries_of(column: Bucketized) -> NDArray[np.float64]:
-    boundaries = np.array(column.boundaries, np.float64)
-    # A float column holds float32's 0.1, which must count as on the boundary that says 0.1.
-    return np.where(boundaries % 1 == 0, boundaries, boundaries.astype(np.float32))
 
 
 def read_plan(transform_graph: Path) -> FeaturePlan:

@@ -20,7 +20,7 @@ from tfx_boost.config.section import nearest
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.transform.objective import choose_objective
 from tfx_boost.transform.plan import FeaturePlan, Label, Targets, stretch_of
-from tfx_boost.transform.profile import Profile, profile_rows
+from tfx_boost.transform.profile import TableSummary, profile_rows
 from tfx_boost.transform.schema import Treatment
 from tfx_boost.transform.screening import is_row_id, leaking_columns
 
@@ -55,7 +55,7 @@ def plan_features(
     names = [name for name in types if name not in unused]
     counted = {name for name in offered if types[name] == "text"} | {targets.label, *categories}
     counted |= {c.sources[0] for c in settings.columns if isinstance(c, Categorical | Indicator)}
-    profile = profile_rows(read(names), counted)
+    profile = profile_rows(read(names), len(names), counted)
     objective, classes = choose_objective(targets, profile, previous)
 
     notes = []
@@ -199,7 +199,7 @@ def _check_schema(
 def _reason_to_leave_out(
     name: str,
     kind: ColumnType,
-    profile: Profile,
+    profile: TableSummary,
     settings: FeatureSettings,
     previous: FeaturePlan | None,
 ) -> str | None:
@@ -230,7 +230,7 @@ def _default_column(name: str, kind: ColumnType) -> Column:
     return Categorical(categorical=name) if kind == "text" else Numeric(numeric=name)
 
 
-def _fit(column: Column, profile: Profile) -> Column:
+def _fit(column: Column, profile: TableSummary) -> Column:
     name = column.sources[0]
     match column:
         case Categorical() | Indicator():
@@ -259,7 +259,7 @@ def _finite(column: pa.ChunkedArray) -> np.ndarray:
     return values if len(values) else np.zeros(1)
 
 
-def _check_categories(columns: list[Column], profile: Profile) -> None:
+def _check_categories(columns: list[Column], profile: TableSummary) -> None:
     bucketized = {column.sources[0] for column in columns if column.kind == "bucketized"}
     for column in columns:
         if column.kind in _ACCEPTED_TYPES:

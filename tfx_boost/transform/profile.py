@@ -5,16 +5,17 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from tfx_boost.examples.sampling import sample_rows
 
 SAMPLE_CELLS = 3_000_000
 MAX_COUNTED_VALUES = 500_000
 
 
 @dataclass(frozen=True)
-class Profile:
+class TableSummary:
     n_rows: int
     n_missing: dict[str, int]
     counts: dict[str, pa.Table]
@@ -26,33 +27,26 @@ class Profile:
         return self.counts[column]["values"][:limit].to_pylist()
 
 
-def profile_rows(tables: Iterable[pa.Table], counted: Collection[str]) -> Profile:
-    rng = np.random.default_rng(0)
-    n_rows, rate = 0, 1.0
+def profile_rows(
+    tables: Iterable[pa.Table], n_columns: int, counted: Collection[str]
+) -> TableSummary:
+    sizes = []
     n_missing: Counter[str] = Counter()
     counts: dict[str, list[pa.Table]] = {name: [] for name in counted}
-    sample: list[tuple[pa.Table, np.ndarray]] = []
-    for table in tables:
-        n_rows += len(table)
+
+    def tally(table: pa.Table) -> pa.Table:
+        sizes.append(len(table))
         n_missing.update({name: table[name].null_count for name in table.column_names})
         for name, parts in counts.items():
             parts.append(_count(table[name]))
             if sum(map(len, parts)) > 2 * MAX_COUNTED_VALUES:
                 parts[:] = [_merge(parts)]
-        # A row stays in the sample while its draw is below the rate, which only falls.
-        sample.append((table, rng.random(len(table))))
-        if n_rows * rate * table.num_columns > 2 * SAMPLE_CELLS:
-            rate = SAMPLE_CELLS / (n_rows * table.num_columns)
-        sample = [_thin(part, draws, rate) for part, draws in sample]
+        return table
 
-    order = np.argsort(np.concatenate([draws for _, draws in sample]))
-    rows = pa.concat_tables([part for part, _ in sample]).take(order)
-    return Profile(n_rows, n_missing, {name: _merge(counts[name]) for name in counts}, rows)
-
-
-def _thin(table: pa.Table, draws: np.ndarray, rate: float) -> tuple[pa.Table, np.ndarray]:
-    kept = np.flatnonzero(draws < rate)
-    return (table, draws) if len(kept) == len(draws) else (table.take(kept), draws[kept])
+    sample = sample_rows(map(tally, tables), SAMPLE_CELLS // n_columns)
+    return TableSummary(
+        sum(sizes), n_missing, {name: _merge(counts[name]) for name in counts}, sample
+    )
 
 
 def _count(column: pa.ChunkedArray) -> pa.Table:

@@ -1,11 +1,11 @@
 """What a TFDV schema asks of the features."""
 
-import unicodedata
 from typing import Literal
 
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfx_boost.config.data import ColumnType
+from tfx_boost.contract.words import column_name
 
 Treatment = Literal["dropped", "category", "float", "integer"]
 
@@ -14,7 +14,7 @@ _STAGES_IN_USE = (schema_pb2.UNKNOWN_STAGE, schema_pb2.BETA, schema_pb2.PRODUCTI
 
 def treatments(schema: schema_pb2.Schema, types: dict[str, ColumnType]) -> dict[str, Treatment]:
     """For each column that the schema does not take as it was read."""
-    features = {unicodedata.normalize("NFC", it.name.strip()): it for it in schema.feature}
+    features = {column_name(it.name): it for it in schema.feature}
     found: dict[str, Treatment] = {}
     for name, kind in types.items():
         feature, is_number = features.get(name), kind in ("integer", "float")

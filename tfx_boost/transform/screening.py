@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfx_boost.transform.profile import Profile
+from tfx_boost.transform.profile import TableSummary
 
 MIN_ROWS = 20
 DISTINCT_SHARE = 0.99
@@ -19,7 +19,7 @@ _ID_NAME = re.compile(
 )
 
 
-def is_row_id(name: str, profile: Profile) -> bool:
+def is_row_id(name: str, profile: TableSummary) -> bool:
     """Text that never repeats, or whole numbers that never repeat and count rows or say `id`."""
     column = profile.sample[name]
     if len(column) < MIN_ROWS or pa.types.is_floating(column.type):

@@ -9,8 +9,8 @@ def extend_plan(base: FeaturePlan, fresh: FeaturePlan, same_split: bool = True) 
 
     Every feature keeps its place and meaning: categories keep their codes, and new ones follow.
     """
-    if obstacle := _obstacle(base, fresh, same_split):
-        note = f"Trained from scratch in spite of `warm_start`, because {obstacle}."
+    if reason := _why_not(base, fresh, same_split):
+        note = f"Trained from scratch in spite of `warm_start`, because {reason}."
         return fresh.model_copy(update={"notes": [*fresh.notes, note]})
     learned = {c.categorical: c.vocabulary for c in fresh.columns if isinstance(c, Categorical)}
     kept = {
@@ -34,7 +34,7 @@ def extend_plan(base: FeaturePlan, fresh: FeaturePlan, same_split: bool = True) 
     return fresh.model_copy(update=kept)
 
 
-def _obstacle(base: FeaturePlan, fresh: FeaturePlan, same_split: bool) -> str | None:
+def _why_not(base: FeaturePlan, fresh: FeaturePlan, same_split: bool) -> str | None:
     if base.targets != fresh.targets or bool(base.classes) != bool(fresh.classes):
         return "the label or the objective changed"
     kinds, new_kinds = ({(c.kind, *c.sources) for c in plan.columns} for plan in (base, fresh))

@@ -20,8 +20,8 @@ from tensorflow_metadata.proto.v0.statistics_pb2 import (
     DatasetFeatureStatisticsList,
 )
 
+from tfx_boost.validation.columns import Columns
 from tfx_boost.validation.findings import Finding, Kind
-from tfx_boost.validation.profile import Profiles
 from tfx_boost.validation.schema import is_constrained
 from tfx_boost.validation.statistics import as_list
 
@@ -37,7 +37,7 @@ _TYPES: dict[Kind, int] = {
 
 
 def broken_constraints(
-    columns: Profiles, schema: Schema, where: str, previous: Profiles
+    columns: Columns, schema: Schema, where: str, previous: Columns
 ) -> Iterator[Finding]:
     """TFDV's anomalies in the columns that both the schema and the data have."""
     # TFDV's time grows with the square of the columns, so it gets those that can fail.
@@ -87,7 +87,7 @@ def write_anomalies(out_uri: Path, split: str, schema: Schema, findings: Iterabl
     (folder / "SchemaDiff.pb").write_bytes(anomalies.SerializeToString(deterministic=True))
 
 
-def _described(columns: Profiles, schema: Schema) -> DatasetFeatureStatisticsList | None:
+def _described(columns: Columns, schema: Schema) -> DatasetFeatureStatisticsList | None:
     """The statistics of the schema's columns, if there are any."""
     chosen = [columns[feature.name] for feature in schema.feature if feature.name in columns]
     if not chosen:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.config.validation import ValidationSettings
+from tfx_boost.validation.columns import ColumnStatistics
 from tfx_boost.validation.findings import Kind
-from tfx_boost.validation.profile import Profile
 
 Quantiles = NDArray[np.float64]
 
@@ -46,7 +46,7 @@ class Change:
 
 
 def changes(
-    old: Profile, new: Profile, moves_on: bool, settings: ValidationSettings
+    old: ColumnStatistics, new: ColumnStatistics, moves_on: bool, settings: ValidationSettings
 ) -> Iterator[Change]:
     if not old.present or not new.rows:
         return
@@ -62,7 +62,7 @@ def changes(
     yield from filter(None, found)
 
 
-def stuck_label(old: Profile, spans: list[Profile]) -> Change | None:
+def stuck_label(old: ColumnStatistics, spans: list[ColumnStatistics]) -> Change | None:
     """One label in all new rows, as when outcomes are not known yet and default to no.
 
     The model gates cannot catch this, as the evaluation rows are wrong in the same way.
@@ -89,7 +89,7 @@ def least_share(count: float, total: float) -> float:
     return float((count + _SIGMAS**2 / 2 - spread) / (total + _SIGMAS**2))
 
 
-def _missing_values(old: Profile, new: Profile, limit: float) -> Change | None:
+def _missing_values(old: ColumnStatistics, new: ColumnStatistics, limit: float) -> Change | None:
     before, now = 1 - old.present / old.rows, 1 - new.present / new.rows
     most_before = 1 - least_share(old.present, old.rows)
     rise = least_share(new.rows - new.present, new.rows) - most_before
@@ -106,7 +106,7 @@ def _missing_values(old: Profile, new: Profile, limit: float) -> Change | None:
     )
 
 
-def _unseen_categories(old: Profile, new: Profile, limit: float) -> Change | None:
+def _unseen_categories(old: ColumnStatistics, new: ColumnStatistics, limit: float) -> Change | None:
     unseen = [value for value in new.counts if value not in old.counts]
     # Good and Turing: a new row is as likely to be unseen as an old one was to be alone.
     repeated = sum(count for count in old.counts.values() if count > 1)
@@ -122,6 +122,7 @@ def _unseen_categories(old: Profile, new: Profile, limit: float) -> Change | Non
         are_periods = _count_on(list(map(int, old.counts)), list(map(int, unseen)))
     beyond_noise = least_share(n_unseen, new.present) - usual > limit / 2
     stops = share - usual > limit and beyond_noise and len(old.counts) > 1 and not are_periods
+    remedy = "If it always brings new values, add it to features.exclude or validation.ignore."
     return Change(
         "unseen_categories",
         stops,
@@ -129,7 +130,7 @@ def _unseen_categories(old: Profile, new: Profile, limit: float) -> Change | Non
         f"{', ...' if len(old.counts) > 3 else ''})",
         f"{len(unseen):,} new in {share:.1%} of its values",
         unseen[:5],
-        "If it always brings new values, add it to features.exclude or validation.ignore." * stops,
+        remedy if stops else "",
     )
 
 
@@ -143,7 +144,7 @@ def _count_on(known: list[int], unseen: list[int]) -> bool:
     return are_months or starts_again or min(unseen) == max(known) + 1
 
 
-def _placeholder(old: Profile, new: Profile, limit: float) -> Change | None:
+def _placeholder(old: ColumnStatistics, new: ColumnStatistics, limit: float) -> Change | None:
     """One number that stands for missing: far outside the range, or in place of all others."""
     before, now = old.quantiles, new.quantiles
     if len(now) < 2:
@@ -172,7 +173,7 @@ def _placeholder(old: Profile, new: Profile, limit: float) -> Change | None:
     )
 
 
-def _unit_change(old: Profile, new: Profile, limit: float) -> Change | None:
+def _unit_change(old: ColumnStatistics, new: ColumnStatistics, limit: float) -> Change | None:
     before, now = old.quantiles, new.quantiles
     if len(now) < 2 or before[0] == before[-1] or now[0] == now[-1]:
         return None
@@ -190,7 +191,7 @@ def _unit_change(old: Profile, new: Profile, limit: float) -> Change | None:
     return Change("unit_change", True, _range(before), f"{_range(now)}, {cause}", examples)
 
 
-def _rescaling(old: Profile, new: Profile, limit: float) -> str | None:
+def _rescaling(old: ColumnStatistics, new: ColumnStatistics, limit: float) -> str | None:
     """A new unit scales the size of the values and their spread alike. Time scales only one."""
     (size_before, n_before), (size_now, n_now) = _size(old), _size(new)
     if min(n_before, n_now) < _MIN_VALUES:
@@ -208,7 +209,7 @@ def _rescaling(old: Profile, new: Profile, limit: float) -> str | None:
     return f"about {np.exp(abs(level)):,.0f} times as {'large' if level > 0 else 'small'}"
 
 
-def _size(profile: Profile) -> tuple[float, int]:
+def _size(profile: ColumnStatistics) -> tuple[float, int]:
     """The usual magnitude of the values that are not zero, and their number."""
     statistics = profile.feature.num_stats
     count = profile.present - statistics.num_zeros

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from tfx_boost.validation.columns import Columns, ColumnStatistics
 from tfx_boost.validation.findings import Distance
-from tfx_boost.validation.profile import Profile, Profiles
 
 
-def distances(old: Profiles, new: Profiles) -> dict[str, Distance]:
+def distances(old: Columns, new: Columns) -> dict[str, Distance]:
     """By column: Jensen-Shannon for numbers and L-infinity for categories."""
     found = {}
     for name, now in new.items():
@@ -18,14 +18,14 @@ def distances(old: Profiles, new: Profiles) -> dict[str, Distance]:
     return found
 
 
-def _l_infinity(old: Profile, new: Profile) -> float:
+def _l_infinity(old: ColumnStatistics, new: ColumnStatistics) -> float:
     return max(
         abs(old.counts.get(value, 0) / old.present - new.counts.get(value, 0) / new.present)
         for value in old.counts.keys() | new.counts.keys()
     )
 
 
-def _jensen_shannon(old: Profile, new: Profile) -> float:
+def _jensen_shannon(old: ColumnStatistics, new: ColumnStatistics) -> float:
     """In bits, over the deciles of both together.
 
     TFDV's comparator uses bins of equal width, where one outlier makes equal samples differ.

@@ -9,9 +9,9 @@ from tfx_boost.examples.info import TableInfo
 from tfx_boost.examples.reading import labelled, read_info
 from tfx_boost.validation.anomalies import broken_constraints, write_anomalies
 from tfx_boost.validation.checks import changes, stuck_label
+from tfx_boost.validation.columns import Columns, by_column
 from tfx_boost.validation.drift import distances
 from tfx_boost.validation.findings import Distance, Finding, Kind, Validation
-from tfx_boost.validation.profile import Profiles, profiles
 from tfx_boost.validation.schema import is_edited, read_schema
 from tfx_boost.validation.statistics import read_span_statistics, read_statistics
 from tfx_boost.validation.structure import absent_from_data, structural_findings
@@ -20,7 +20,7 @@ _TRAINING_ROWS, _EVAL_ROWS = "the training rows", "the evaluation rows"
 
 
 @dataclass(frozen=True)
-class Baseline:
+class ServingData:
     """The serving model's data."""
 
     info: TableInfo
@@ -35,7 +35,7 @@ def validate(
     settings: ValidationSettings,
     *,
     label: str,
-    baseline: Baseline | None = None,
+    baseline: ServingData | None = None,
     ignore: Collection[str] = (),
     accepted: Collection[tuple[str, str]] = (),
 ) -> Validation:
@@ -46,8 +46,8 @@ def validate(
     info, schema = read_info(labelled(examples_uri, label)), read_schema(schema_uri)
     train_statistics = read_statistics(statistics_uri)
     train, evaluation = (
-        profiles(train_statistics),
-        profiles(read_statistics(statistics_uri, "eval")),
+        by_column(train_statistics),
+        by_column(read_statistics(statistics_uri, "eval")),
     )
     earlier = baseline.info if baseline else None
     findings = list(structural_findings(info, earlier, label, settings))
@@ -55,7 +55,7 @@ def validate(
         findings += absent_from_data(schema, info)
 
     spans = _new_spans(info, statistics_uri) if baseline else {}
-    normal = profiles(read_statistics(baseline.statistics_uri)) if baseline else {}
+    normal = by_column(read_statistics(baseline.statistics_uri)) if baseline else {}
     if baseline and spans:
         normal |= _accepted_columns(normal, baseline, settings)
     elif baseline:
@@ -92,30 +92,30 @@ def validate(
     )
 
 
-def _new_spans(info: TableInfo, statistics_uri: Path) -> dict[str, Profiles]:
+def _new_spans(info: TableInfo, statistics_uri: Path) -> dict[str, Columns]:
     return {
-        span.name: profiles(statistics)
+        span.name: by_column(statistics)
         for index, span in enumerate(info.spans)
         if span.rows and (statistics := read_span_statistics(statistics_uri, index))
     }
 
 
 def _accepted_columns(
-    normal: Profiles, baseline: Baseline, settings: ValidationSettings
-) -> Profiles:
+    normal: Columns, baseline: ServingData, settings: ValidationSettings
+) -> Columns:
     """The columns in which the serving model's newest span broke with the rest of its data.
 
     That span was accepted. They would otherwise stop every run until the window moved on.
     """
     statistics = read_span_statistics(baseline.statistics_uri, len(baseline.info.spans) - 1)
-    newest = profiles(statistics) if statistics else {}
+    newest = by_column(statistics) if statistics else {}
     findings = _changed(normal, newest, "", baseline.info, settings)
     return {finding.column: newest[finding.column] for finding in findings if finding.stops}
 
 
 def _changed(
-    old: Profiles,
-    new: Profiles,
+    old: Columns,
+    new: Columns,
     where: str,
     info: TableInfo,
     settings: ValidationSettings,
@@ -126,7 +126,7 @@ def _changed(
                 yield Finding(column=name, where=where, **asdict(change))
 
 
-def _stuck(old: Profiles, spans: dict[str, Profiles], label: str) -> Iterator[Finding]:
+def _stuck(old: Columns, spans: dict[str, Columns], label: str) -> Iterator[Finding]:
     """All spans are taken together, since each file may hold one class."""
     before = old.get(label)
     if before and (change := stuck_label(before, [span[label] for span in spans.values()])):
@@ -141,8 +141,8 @@ def _moves_on(name: str, info: TableInfo) -> bool:
 
 def _distant(
     measured: dict[str, Distance],
-    old: Profiles,
-    new: Profiles,
+    old: Columns,
+    new: Columns,
     kind: Kind,
     where: str,
     info: TableInfo,

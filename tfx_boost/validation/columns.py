@@ -12,11 +12,11 @@ from tensorflow_metadata.proto.v0.statistics_pb2 import (
     Histogram,
 )
 
-_BOOLEANS = {"True", "TRUE", "False", "FALSE"}
+from tfx_boost.contract.words import plainest
 
 
 @dataclass(frozen=True)
-class Profile:
+class ColumnStatistics:
     feature: FeatureNameStatistics
 
     @property
@@ -54,8 +54,7 @@ class Profile:
         """By category, the commonest first. Spellings that the model takes for one are one."""
         counts: dict[str, float] = {}
         for bucket in self.feature.string_stats.rank_histogram.buckets:
-            name = bucket.label.replace("\N{NO-BREAK SPACE}", " ")
-            name = name.lower() if name in _BOOLEANS else name
+            name = plainest(bucket.label)
             counts[name] = counts.get(name, 0) + bucket.sample_count
         return counts
 
@@ -75,8 +74,8 @@ class Profile:
         return min(float((self.quantiles == value).sum() + 1) / max(len(self.quantiles) - 1, 1), 1)
 
 
-Profiles = dict[str, Profile]
+Columns = dict[str, ColumnStatistics]
 
 
-def profiles(statistics: DatasetFeatureStatistics) -> Profiles:
-    return {f.path.step[0]: Profile(f) for f in statistics.features}
+def by_column(statistics: DatasetFeatureStatistics) -> Columns:
+    return {f.path.step[0]: ColumnStatistics(f) for f in statistics.features}

@@ -1,13 +1,16 @@
 """Keeps every request that the serving version answers good for the next one."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
-from tfx_boost.serving.card import ModelCard
+from tfx_boost.contract.inputs import InputContract
+
+Card = TypeVar("Card", bound=InputContract)
 
 _NUMBERS = {"integer", "float"}
 
 
-def keep_interface(card: ModelCard, serving: ModelCard) -> ModelCard:
+def keep_interface(card: Card, serving: InputContract) -> Card:
     """`card`, widened to the requests of the `serving` version.
 
     Where clients must change anyway, it sheds the inputs that it has no use for.
@@ -23,7 +26,7 @@ def keep_interface(card: ModelCard, serving: ModelCard) -> ModelCard:
     return card.model_copy(update=kept)
 
 
-def breaking_changes(card: ModelCard, serving: ModelCard) -> list[str]:
+def breaking_changes(card: InputContract, serving: InputContract) -> list[str]:
     """In words, each reason why a request that `serving` answers would fail or be misread."""
     changes = []
     for name, kind in card.inputs.items():
@@ -41,7 +44,7 @@ def breaking_changes(card: ModelCard, serving: ModelCard) -> list[str]:
     return changes
 
 
-def narrowings(card: ModelCard, serving: ModelCard) -> list[str]:
+def narrowings(card: InputContract, serving: InputContract) -> list[str]:
     """What else breaks if `card` was not widened by `keep_interface`, as in a rollback."""
     changes = [f"{name!r} is no input" for name in serving.signature if name not in card.signature]
     changes += [
@@ -57,9 +60,9 @@ def in_a_sentence(changes: Sequence[str]) -> str:
     return f"{'; '.join(changes[:3])}{more}"
 
 
-def _markers(card: ModelCard, name: str) -> set[str]:
+def _markers(card: InputContract, name: str) -> set[str]:
     return set(card.data.markers(name) if card.data else ())
 
 
-def _lost_formats(card: ModelCard, serving: ModelCard, name: str) -> list[str]:
+def _lost_formats(card: InputContract, serving: InputContract, name: str) -> list[str]:
     return [form for form in serving.date_formats(name) if form not in card.date_formats(name)]

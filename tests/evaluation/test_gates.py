@@ -6,13 +6,18 @@ import pytest
 
 from tests.analysis.models import INPUTS, make_model, make_table, pieces, task_case, true_margin
 from tfx_boost.config.evaluation import EvaluationSettings
+from tfx_boost.evaluation.baselines import EarlierModel
 from tfx_boost.evaluation.evaluator import evaluate
 
 TABLE = make_table()
 
 
-def judge(model, table=TABLE, *, serving=None, best=None, settings=None, **options):
-    baselines = {name: it for name, it in {"serving": serving, "best": best}.items() if it}
+def judge(model, table=TABLE, *, serving=None, best=None, settings=None, unseen=None, **options):
+    baselines = {
+        name: EarlierModel(it, unseen)
+        for name, it in {"serving": serving, "best": best}.items()
+        if it
+    }
     return evaluate(
         model, baselines, pieces(table), EvaluationSettings(**settings or {}), **options
     )
@@ -63,6 +68,21 @@ def test_a_worse_model_is_refused_until_it_is_accepted():
     assert accepted.blessed
     assert accepted.clearly_better  # Or the old best would refuse the next run all over again.
     assert judge(worse, serving=serving, settings={"tolerance": 0.2}).blessed
+
+
+def test_a_refit_must_do_as_well_as_the_model_that_was_measured():
+    assert judge(make_model(skill=0.7), refit=make_model()).blessed
+    broken = judge(make_model(), refit=make_model(skill=0.1))
+    assert not broken.blessed
+    assert broken.reason.startswith("The refit on all rows is worse")
+
+
+def test_copies_of_a_row_do_not_narrow_the_interval():
+    once = with_column(TABLE[:300], "noise", np.arange(300.0))
+    copies = pa.concat_tables([once] * 4)
+    pooled = judge(make_model(), copies, units=lambda rows: rows["noise"].to_numpy().astype(int))
+    expected = judge(make_model(), once).scores["log_loss"]
+    assert pooled.scores["log_loss"].low == pytest.approx(expected.low)
 
 
 def test_a_nearly_perfect_model_is_not_refused_for_being_less_sure():
@@ -177,10 +197,10 @@ def test_rows_that_the_baseline_trained_on_are_left_out_of_the_comparison():
 
     serving, unseen = replace(honest, transform=remembering), TABLE["years"].to_numpy() >= 1
     assert not judge(honest, serving=serving).blessed
-    result = judge(honest, serving=serving, unseen={"serving": unseen})
+    result = judge(honest, serving=serving, unseen=unseen)
     assert result.blessed
     assert result.comparisons[1].rows == unseen.sum()
-    nothing_new = judge(honest, serving=serving, unseen={"serving": unseen & False})
+    nothing_new = judge(honest, serving=serving, unseen=unseen & False)
     assert "not comparable" in nothing_new.reason
 
 

@@ -119,11 +119,50 @@ def test_rows_that_other_missing_markers_move_are_not_compared(tmp_path, markers
     assert comparable <= first.ids("eval")
 
 
-def test_no_row_is_vouched_for_once_a_pinned_column_is_gone(tmp_path):
-    first = Run(tmp_path, people(500))
-    second = Run(tmp_path, people(500).drop(columns="income"), first)
-    assert not never_trained_on(second.uri, first.info).any()
-    assert "income" not in second.info.recipe.columns
+def measurements(n_rows, seed):
+    values = np.random.default_rng(seed).normal(50, 10, (n_rows, 10))
+    return pd.DataFrame(values, columns=[*"abcdefghi", "y"]).assign(id=people(n_rows, seed).id)
+
+
+EXPORTS = {
+    "one rounded": (people, lambda frame: frame.round({"income": -2})),
+    "one revised": (people, lambda frame: frame.assign(age=frame.age + 1)),
+    "one lost": (people, lambda frame: frame.drop(columns="income")),
+    "all rounded": (measurements, lambda frame: frame.round(2)),
+}
+
+
+@pytest.mark.parametrize("n_new", [0, 700])
+@pytest.mark.parametrize("export", EXPORTS)
+def test_rows_that_an_export_changes_keep_their_sides(tmp_path, export, n_new):
+    make, change = EXPORTS[export]
+    first = Run(tmp_path, make(2000, 0))
+    rows = change(pd.concat([make(n_new, 1), make(2000, 0)]))
+    second = Run(tmp_path, rows, first)
+    comparable = set(second.frame("eval").id[never_trained_on(second.uri, first.info)])
+    assert not comparable & first.ids("train")
+    assert len(comparable & first.ids("eval")) > 0.9 * first.info.rows["eval"]
+    assert second.info.rows["eval"] == pytest.approx(0.2 * len(rows), rel=0.15)
+    third = Run(tmp_path, pd.concat([change(make(300, 2)), rows]), second)
+    assert second.ids("eval") <= third.ids("eval")
+    assert second.ids("train") <= third.ids("train")
+
+
+def test_changed_rows_are_not_compared_where_the_split_knew_no_earlier_run(tmp_path):
+    first = Run(tmp_path, people(2000))
+    second = Run(tmp_path, people(2000).round({"income": -2}))
+    comparable = set(second.frame("eval").id[never_trained_on(second.uri, first.info)])
+    assert comparable == first.ids("eval") & second.ids("eval")
+
+
+@given(seed=st.integers(1, 99), n_columns=st.integers(1, 6), n_levels=st.integers(2, 40))
+def test_unrelated_rows_are_not_taken_for_changed_ones(tmp_path_factory, seed, n_columns, n_levels):
+    rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("unrelated")
+    names = [*"abcdef"[:n_columns], "y"]
+    frames = [
+        pd.DataFrame(rng.integers(0, n_levels, (900, len(names))), columns=names) for _ in "12"
+    ]
+    assert not Run(folder, frames[1], Run(folder, frames[0])).info.notes
 
 
 def test_the_same_evaluation_file_is_compared_whole(tmp_path):

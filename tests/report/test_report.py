@@ -16,6 +16,7 @@ from tests.analysis.models import INPUTS, OBJECTIVES, make_model, make_table, ta
 from tfx_boost.analysis.explanation import explain
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.explain import ExplainSettings
+from tfx_boost.evaluation.baselines import EarlierModel
 from tfx_boost.evaluation.evaluator import evaluate
 from tfx_boost.examples.info import TableInfo
 from tfx_boost.examples.split import SplitRecipe
@@ -69,7 +70,7 @@ def data_parts(types, column):
 
 
 def report(folder, model, table, /, **parts):
-    evaluation = evaluate(model, {"serving": model}, [table], EvaluationSettings())
+    evaluation = evaluate(model, {"serving": EarlierModel(model)}, [table], EvaluationSettings())
     settings = ExplainSettings(rows=200, methods=["permutation"])
     previous = explain(model, [table], settings, folder / "before")
     explain(model, [table], settings, folder / "shap", previous=previous)

@@ -28,9 +28,13 @@ def people(n_rows, seed=0):
 
 
 class Run:
-    """Writes frames as CSV files, by name, and those as Examples."""
+    """Writes frames as CSV files, by name, and those as Examples.
+
+    The split is random, unless it names columns or has `random=False`.
+    """
 
     def __init__(self, folder, frames, previous=None, evaluation=None, data=None, **split):
+        split = {"random": not split.keys() & {"key", "time"}} | split
         frames = frames if isinstance(frames, dict) else {"all.csv": frames}
         for name, frame in frames.items():
             (folder / name).parent.mkdir(exist_ok=True)

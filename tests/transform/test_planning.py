@@ -23,6 +23,14 @@ COIN = rng.integers(0, 2, N)
         (COIN * 7 + 3, "logistic", [3, 10]),
         (COIN * 0.1, "logistic", [0.0, 0.1]),
         (np.arange(N) % 3, "softmax", [0, 1, 2]),
+        (rng.poisson(0.12, N), "poisson", []),
+        (rng.poisson(3, N), "poisson", []),
+        (rng.geometric(0.5, N), "poisson", []),
+        (rng.negative_binomial(0.7, 0.15, N), "poisson", []),
+        (rng.poisson(4, N) * COIN, "poisson", []),
+        (rng.choice(3, N, p=[0.44, 0.2, 0.36]), "softmax", [0, 1, 2]),
+        (rng.choice(3, N, p=[0.7, 0.2, 0.1]), "softmax", [0, 1, 2]),
+        (1 + rng.choice(4, N, p=[0.3, 0.6, 0.09, 0.01]), "softmax", [1, 2, 3, 4]),
         (np.arange(N) % 50, "squared", []),
         (np.arange(N) % 3 / 2, "squared", []),
     ],
@@ -30,6 +38,13 @@ COIN = rng.integers(0, 2, N)
 def test_objective_follows_from_the_label(label, objective, classes):
     plan = plan_of(as_table({"x": X, "y": label}))
     assert (plan.objective, plan.classes) == (objective, classes)
+
+
+def test_counts_that_were_pinned_as_classes_stay_so_and_the_owner_is_told():
+    first = plan_of(as_table({"x": X, "y": COIN}))
+    later = plan_of(as_table({"x": X, "y": rng.poisson(0.5, N)}), previous=first)
+    assert later.objective == "softmax"
+    assert "objective is unsound" in later.notes[0]
 
 
 def test_a_few_more_distinct_numbers_do_not_change_the_kind_of_model():

@@ -57,9 +57,11 @@ class Gate(Run):
         accepted=(),
         beam_args=(),
         categories=(),
+        random=True,
         **settings,
     ):
-        super().__init__(folder, frames, previous, evaluation)
+        random = previous.info.recipe.method == "row" if previous else random
+        super().__init__(folder, frames, previous, evaluation, random=random)
         settings = ValidationSettings(**settings)
         self.statistics, self.schema = self.uri / "statistics", self.uri / "schema"
         write_statistics(self.uri, self.statistics, beam_args, categories)
@@ -69,6 +71,7 @@ class Gate(Run):
             label="y",
             baseline=previous and ServingData(previous.info, previous.statistics),
             accepted=accepted,
+            screened=[name for name in self.info.types if name != "y"],
         )
         self.found = {(f.column, f.kind) for f in self.verdict.findings}
         self.stops = {(f.column, f.kind) for f in self.verdict.findings if f.stops}
@@ -78,6 +81,12 @@ class Gate(Run):
 @pytest.fixture(scope="module")
 def spring(tmp_path_factory):
     return Gate(tmp_path_factory.mktemp("spring"), {f"{n}.csv": month(n) for n in (1, 2, 3)})
+
+
+@pytest.fixture(scope="module")
+def dated_spring(tmp_path_factory):
+    frames = {f"{n}.csv": month(n) for n in (1, 2, 3)}
+    return Gate(tmp_path_factory.mktemp("dated"), frames, random=False)
 
 
 def with_april(folder, spring, april, **settings):
@@ -106,11 +115,12 @@ BROKEN = [
 ]
 
 
+@pytest.mark.parametrize("before", ["spring", "dated_spring"])
 @pytest.mark.parametrize(("column", "kind", "damage"), BROKEN)
 def test_a_broken_span_stops_the_run_however_large_the_window(
-    tmp_path, spring, column, kind, damage
+    tmp_path, request, before, column, kind, damage
 ):
-    gate = with_april(tmp_path, spring, damage(month(4)))
+    gate = with_april(tmp_path, request.getfixturevalue(before), damage(month(4)))
     assert gate.stops == {(column, kind)}
     assert all(part in gate.verdict.reason for part in (repr(column), "4.csv", "expected", "found"))
 
@@ -138,6 +148,42 @@ def test_ordinary_life_is_reported_and_passes(tmp_path, spring, reported, change
     gate = with_april(tmp_path, spring, change(month(4)))
     assert gate.stops == set()
     assert reported is None or reported in gate.found
+
+
+def seasons(numbers):
+    """Months in which a code steps on, and the weather warms by as much as a change of unit."""
+    frames = {}
+    for n in numbers:
+        code = np.where(np.arange(600) < 400, n // 3 + 1, (n + 1) // 3 + 1)
+        frames[f"{n}.csv"] = month(n, 600).assign(
+            season=code, celsius=lambda f, n=n: f.celsius * 1.1**n
+        )
+    return frames
+
+
+def test_the_next_step_of_a_code_and_the_seasons_pass_a_split_by_time(tmp_path):
+    gate = Gate(tmp_path, seasons(range(1, 5)), random=False)
+    for last in range(5, 11):
+        gate = Gate(tmp_path, seasons(range(1, last + 1)), gate)
+        assert gate.stops == set()
+    frames = seasons(range(1, 12))
+    frames["11.csv"].celsius += 273.15
+    assert Gate(tmp_path, frames, gate).stops == {("celsius", "unit_change")}
+
+
+def test_later_rows_of_a_rewritten_file_are_checked_on_their_own(tmp_path):
+    known = pd.concat([month(n) for n in (1, 2, 3)])
+    first = Gate(tmp_path, known.sort_values("at"), random=False)
+    added = month(4, 200).assign(miles=lambda f: f.miles * 1000)
+    second = Gate(tmp_path, pd.concat([added, known]), first)
+    assert second.stops == {("miles", "unit_change")}
+
+
+def test_a_leak_that_arrives_in_a_span_stops_the_run(tmp_path, spring):
+    april = month(4).sort_values("y")
+    gate = with_april(tmp_path, spring, april.assign(celsius=np.sort(april.celsius)))
+    assert gate.stops == {("celsius", "leak")}
+    assert "4.csv" in gate.verdict.reason
 
 
 def test_a_random_split_shows_no_skew(spring):

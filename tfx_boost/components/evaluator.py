@@ -10,15 +10,15 @@ from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.section import Section
 from tfx_boost.contract.interface import breaking_changes
+from tfx_boost.evaluation.baselines import before_refit, open_baseline
 from tfx_boost.evaluation.evaluator import evaluate
 from tfx_boost.evaluation.tfma_layout import write_tfma_layout
-from tfx_boost.examples.held_out import never_trained_on
-from tfx_boost.examples.info import TableInfo
-from tfx_boost.examples.reading import labelled, read_split
-from tfx_boost.registry.registry import EVALUATION, MODEL
+from tfx_boost.examples.reading import labelled, read_info, read_split
+from tfx_boost.registry.registry import EVALUATION, MODEL, VALIDATION
 from tfx_boost.serving.card import ModelCard
-from tfx_boost.serving.layout import CARD_FILE, TABLE_FILE, find_model
+from tfx_boost.serving.layout import CARD_FILE, find_model
 from tfx_boost.serving.served_model import ServedModel
+from tfx_boost.validation.findings import Validation
 
 BLESSED_FILE = "BLESSED"
 MODEL_INPUTS = {"examples": standard_artifacts.Examples, "model": standard_artifacts.Model}
@@ -35,21 +35,25 @@ class EvaluatorExecutor(Executor[EvaluatorSettings]):
     def run(self, inputs: Artifacts, outputs: Artifacts, settings: EvaluatorSettings) -> None:
         candidate, baseline = ServedModel.load(inputs["model"]), baseline_of(inputs)
         examples = labelled(inputs["examples"], candidate.card.label)
-        rivals = baseline.rivals if baseline else {}
+        folders = baseline.rivals if baseline else {}
         if resolved := inputs.get("baseline_model"):
-            rivals["serving"] = find_model(resolved)
-        tables = {
-            name: TableInfo.model_validate_json((folder / TABLE_FILE).read_bytes())
-            for name, folder in rivals.items()
-        }
+            folders["serving"] = find_model(resolved)
+        validation = read_stored(Validation, inputs.get("anomalies"), VALIDATION)
+        scores = validation.leak_scores if validation else {}
+        dropped_leaks = [it for it in scores if scores[it] < 1 and it not in candidate.card.inputs]
+        measured = before_refit(candidate, inputs["model"])
         before = read_stored(ModelCard, served(inputs, MODEL), CARD_FILE)
         evaluation = evaluate(
-            candidate,
-            {name: ServedModel.load(folder) for name, folder in rivals.items()},
+            measured or candidate,
+            {
+                name: open_baseline(it, examples, candidate.card, dropped_leaks)
+                for name, it in folders.items()
+            },
             read_split(examples, "eval"),
             settings.evaluation,
             accept=baseline is not None and baseline.start.standing.waives_comparison,
-            unseen={name: never_trained_on(examples, info) for name, info in tables.items()},
+            refit=candidate if measured else None,
+            units=read_info(examples).recipe.units,
             class_weighted=settings.class_weighted,
             training_rows=read_split(examples, "train"),
             interface_changes=breaking_changes(candidate.card, before) if before else (),
@@ -78,6 +82,7 @@ class Evaluator(Step):
         examples: Rows from our ExampleGen or a stock one, with the splits `train` and `eval`.
         model: From our Trainer.
         baseline_model: The model to beat, such as a resolver's latest blessed one.
+        anomalies: The Gate's output. Earlier models are scored without the leaks that it found.
         evaluation: Metrics, slices and gates.
         class_weighted: Whether the Trainer had class weights.
         baseline: The Baseline's output, in a pipeline with a registry.
@@ -87,7 +92,11 @@ class Evaluator(Step):
 
     SPEC_CLASS = make_spec(
         inputs=MODEL_INPUTS,
-        optional={"baseline_model": standard_artifacts.Model, **BASELINE_INPUT},
+        optional={
+            "baseline_model": standard_artifacts.Model,
+            "anomalies": standard_artifacts.ExampleAnomalies,
+            **BASELINE_INPUT,
+        },
         outputs={
             "evaluation": standard_artifacts.ModelEvaluation,
             "blessing": standard_artifacts.ModelBlessing,
@@ -101,6 +110,7 @@ class Evaluator(Step):
         examples: BaseChannel,
         model: BaseChannel,
         baseline_model: BaseChannel | None = None,
+        anomalies: BaseChannel | None = None,
         evaluation: Given[EvaluationSettings] | None = None,
         class_weighted: bool = False,
         baseline: BaseChannel | None = None,
@@ -109,6 +119,7 @@ class Evaluator(Step):
             examples=examples,
             model=model,
             baseline_model=baseline_model,
+            anomalies=anomalies,
             evaluation=evaluation,
             class_weighted=class_weighted,
             baseline=baseline,

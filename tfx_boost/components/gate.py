@@ -10,12 +10,16 @@ from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.features import FeatureSettings
 from tfx_boost.config.validation import ValidationSettings
 from tfx_boost.errors import GateError
+from tfx_boost.evaluation.label_meaning import changed_labels
+from tfx_boost.evaluation.results import Evaluation
 from tfx_boost.examples.info import SPLITS, TableInfo
-from tfx_boost.examples.reading import read_info
-from tfx_boost.registry.registry import MODEL, STATISTICS, VALIDATION
+from tfx_boost.examples.reading import labelled, read_info
+from tfx_boost.registry.registry import EVALUATION, MODEL, STATISTICS, VALIDATION
 from tfx_boost.serving.layout import PLAN_FILE, TABLE_FILE
+from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.transform.plan import FeaturePlan, Targets
-from tfx_boost.transform.planning import unused_columns
+from tfx_boost.transform.planning import candidate_columns, unused_columns
+from tfx_boost.validation.findings import Validation
 from tfx_boost.validation.gate import ServingData, validate
 
 
@@ -30,12 +34,22 @@ class GateExecutor(Executor[GateSettings]):
     def run(self, inputs: Artifacts, outputs: Artifacts, settings: GateSettings) -> None:
         baseline, model = baseline_of(inputs), served(inputs, MODEL)
         info, statistics = read_stored(TableInfo, model, TABLE_FILE), served(inputs, STATISTICS)
-        unused = unused_columns(
-            {*read_info(inputs["examples"]).types, *(info.types if info else ())},
-            settings,
-            settings.features,
-            read_stored(FeaturePlan, model, PLAN_FILE),
-        )
+        examples = labelled(inputs["examples"], settings.label)
+        now, plan = read_info(examples), read_stored(FeaturePlan, model, PLAN_FILE)
+        names = list(now.types | (info.types if info else {}))
+        unused = unused_columns(names, settings, settings.features, plan)
+        # Of the serving model's inputs, the Evaluator must know which were dropped as leaks.
+        screened = {*candidate_columns(names, settings, settings.features, plan)}
+        screened.update(plan.inputs if plan else ())
+        serving, changed = None, []
+        if model and plan and plan.targets.columns == settings.columns:
+            then = read_stored(Evaluation, served(inputs, EVALUATION))
+            changed = list(changed_labels(ServedModel.load(model), then, examples, now))
+        if info and statistics:
+            passed = read_stored(Validation, served(inputs, VALIDATION))
+            is_same_label = plan and plan.targets.label == settings.label
+            scores = passed.leak_scores if passed and is_same_label else {}
+            serving = ServingData(info, statistics, scores)
         validation = validate(
             inputs["examples"],
             inputs["statistics"],
@@ -43,9 +57,11 @@ class GateExecutor(Executor[GateSettings]):
             outputs["anomalies"],
             settings.validation,
             label=settings.label,
-            baseline=ServingData(info, statistics) if info and statistics else None,
+            baseline=serving,
             ignore=unused,
             accepted=baseline.start.standing.accepted_findings if baseline else (),
+            screened=[it for it in now.types if it in screened and it != settings.label],
+            found=changed,
         )
         (outputs["anomalies"] / VALIDATION).write_text(validation.model_dump_json(), "utf-8")
         outputs.by_key["anomalies"].split_names = artifact_utils.encode_split_names(list(SPLITS))

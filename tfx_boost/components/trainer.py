@@ -1,7 +1,8 @@
 """Examples and a transform graph to a checked SavedModel."""
 
-import dataclasses
 import json
+from collections.abc import Iterable
+from dataclasses import replace
 
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import BaseChannel, standard_artifacts
@@ -13,22 +14,33 @@ from tfx_boost.components.parameters import Given
 from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.section import Section
-from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.config.trainer import OF_THE_MACHINE, TrainerSettings
 from tfx_boost.contract.interface import keep_interface
 from tfx_boost.evaluation.evaluator import check_settings
 from tfx_boost.evaluation.wording import cell
+from tfx_boost.examples.info import SPLITS
 from tfx_boost.examples.reading import read_as_written, read_split
 from tfx_boost.export.constant import constant_margins
 from tfx_boost.export.saved_model import export_model
 from tfx_boost.export.training_rows import TrainingRows, open_shard
 from tfx_boost.export.verification import verify_export
+from tfx_boost.model.storage import save_ensemble
+from tfx_boost.registry.baseline import digest
 from tfx_boost.registry.registry import MODEL
 from tfx_boost.serving.card import ModelCard
-from tfx_boost.serving.layout import ARTIFACT_FOLDER, CARD_FILE, ENSEMBLE_FILE, TABLE_FILE
+from tfx_boost.serving.layout import (
+    ARTIFACT_FOLDER,
+    CARD_FILE,
+    ENSEMBLE_FILE,
+    MEASURED_FILE,
+    TABLE_FILE,
+)
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.trainer.distributed.job import Job
 from tfx_boost.trainer.distributed.launch import run_job
+from tfx_boost.trainer.training import Training
 from tfx_boost.trainer.tuning.result import apply_overrides
+from tfx_boost.transform.plan import FeaturePlan
 
 CHECKPOINT_FOLDER = "checkpoints"
 """It lies beside the numbered model artifacts, where the next run finds it."""
@@ -50,31 +62,45 @@ class TrainerExecutor(Executor[TrainerStepSettings]):
     NAME, SETTINGS = "Trainer", TrainerStepSettings
 
     def run(self, inputs: Artifacts, outputs: Artifacts, settings: TrainerStepSettings) -> None:
-        trainer = settings.trainer
+        trainer, values = settings.trainer, {}
         if tuned := inputs.get("hyperparameters"):
             values = json.loads((tuned / HYPERPARAMETERS_FILE).read_bytes())["values"]
             trainer = apply_overrides(trainer, values)
         positions = trainer.may_hold_out
         rows = training_rows(inputs, settings, positions)
         serving = served(inputs, MODEL) if rows.plan.extends_serving else None
+        bases = [serving / it for it in (MEASURED_FILE, ENSEMBLE_FILE)] if serving else []
+        paths = {key: str(inputs[key]) for key in TRAINING_INPUTS}
         job = Job(
             open_shard=f"{open_shard.__module__}:{open_shard.__name__}",
-            arguments={"positions": positions} | {key: str(inputs[key]) for key in TRAINING_INPUTS},
+            arguments={"positions": positions, "splits": ["train"], **paths},
             features=list(rows.plan.features),
             task=rows.plan.task,
             settings=trainer,
             classes=[cell(label) for label in rows.plan.classes],
-            base=serving / ENSEMBLE_FILE if serving else None,
+            base=next((base for base in bases if base.exists()), None),
             checkpoints=outputs["model"].parent / CHECKPOINT_FOLDER,
         )
         training = run_job(job, rows, listener().progressed)
-        ensemble = dataclasses.replace(training.ensemble, offset_name=rows.card.exposure)
+        measured = ensemble = replace(training.ensemble, offset_name=rows.card.exposure)
+        if rows.info.recipe.refits:
+            on_all_rows = {
+                "arguments": {"positions": False, "splits": list(SPLITS), **paths},
+                "settings": _settled(training),
+                "base": bases[-1] if bases else None,
+            }
+            job = job.model_copy(update=on_all_rows)
+            refit = run_job(job, rows.with_held_out(), listener().progressed)
+            ensemble = replace(refit.ensemble, offset_name=rows.card.exposure)
         card = rows.card.model_copy(update={"constant": constant_margins(rows.targets(), ensemble)})
+        card = card.model_copy(update={"trained_with": _digest(settings, rows.plan, values)})
         if before := read_stored(ModelCard, served(inputs, MODEL), CARD_FILE):
             card = keep_interface(card, before)
 
         folder = outputs["model"] / ARTIFACT_FOLDER
         export_model(ensemble, card, rows.plan, rows.graph, folder)
+        if measured is not ensemble:
+            save_ensemble(measured, folder / MEASURED_FILE)
         (folder / TABLE_FILE).write_text(rows.info.model_dump_json(), "utf-8")
         (outputs["model"] / CURVE_FILE).write_text(training.curve.model_dump_json(), "utf-8")
         chosen = training.settings.model_dump_json(exclude_defaults=True)
@@ -82,6 +108,23 @@ class TrainerExecutor(Executor[TrainerStepSettings]):
         real_rows = next(read_split(inputs["examples"], "eval"))
         as_written = read_as_written(inputs["examples"])
         verify_export(folder, ServedModel(ensemble, card, rows.transform), real_rows, as_written)
+
+
+def _digest(settings: TrainerStepSettings, plan: FeaturePlan, tuned: Iterable[str]) -> str:
+    """Of what the owner chose. The values that the Tuner finds are its own."""
+    chosen = plan.model_dump(mode="json", include={"settings", "targets"}, exclude_defaults=True)
+    trainer = settings.trainer.model_dump(
+        mode="json", exclude=OF_THE_MACHINE, exclude_defaults=True
+    )
+    return digest([chosen, trainer, sorted(tuned)])
+
+
+def _settled(training: Training) -> TrainerSettings:
+    """Settings that train as many trees of the same kind, and hold nothing out."""
+    if not training.settings.early_stopping:
+        return training.settings
+    fixed = {"n_trees": max(training.curve.best_round, 1), "early_stopping": False}
+    return training.settings.model_copy(update=fixed)
 
 
 def training_rows(

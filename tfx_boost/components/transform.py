@@ -1,6 +1,5 @@
 """Feature columns to a TensorFlow Transform graph."""
 
-import functools
 from collections.abc import Sequence
 
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
@@ -14,7 +13,7 @@ from tfx_boost.config.features import FeatureSettings
 from tfx_boost.examples.held_out import keeps_held_out
 from tfx_boost.examples.info import TableInfo, lost_columns
 from tfx_boost.examples.parts import list_parts, read_lists
-from tfx_boost.examples.reading import labelled, read_info, read_split
+from tfx_boost.examples.reading import labelled, read_all, read_info, read_split
 from tfx_boost.registry.registry import MODEL
 from tfx_boost.serving.layout import PLAN_FILE, TABLE_FILE
 from tfx_boost.transform.artifact import write_transform
@@ -38,9 +37,12 @@ class TransformExecutor(Executor[TransformSettings]):
         examples = labelled(inputs["examples"], settings.label)
         info = read_info(examples)
         previous = read_stored(FeaturePlan, served(inputs, MODEL), PLAN_FILE)
-        schema = inputs.get("schema")
+        schema, recipe = inputs.get("schema"), info.recipe
         plan = plan_features(
-            functools.partial(read_split, examples, "train"),
+            # A refit must know the categories of the held-out rows too.
+            lambda names: (
+                read_all(examples, names) if recipe.refits else read_split(examples, "train", names)
+            ),
             info.types,
             info.data.markers if info.data else lambda _: [],
             Targets(**settings.model_dump(include=set(Targets.model_fields))),
@@ -48,6 +50,7 @@ class TransformExecutor(Executor[TransformSettings]):
             previous,
             lost_columns(info.files),
             treatments(read_schema(schema), info.types) if schema else {},
+            recipe.columns if recipe.inferred and recipe.method == "key" else (),
         )
         if settings.warm_start and previous:
             earlier = read_stored(TableInfo, served(inputs, MODEL), TABLE_FILE)

@@ -77,24 +77,26 @@ class DataSettings(Section):
 
 
 class SplitSettings(Section):
-    """Which rows are held out for evaluation. By default, a hash of the row's values decides."""
+    """Which rows are held out for evaluation. By default the first run's rows decide the rule."""
 
     eval_share: float = Field(0.2, gt=0, lt=1)
     """The share of rows to hold out."""
     key: list[str] = []
     """Hash these columns only: a row's id, or a group such as a customer that must stay whole."""
-    time: str | None = None
-    """Hold out the latest rows by this column of dates or numbers."""
+    time: list[str] = []
+    """Hold out the latest rows by this column of dates or numbers, or by `[year, month, day]`."""
+    random: bool = False
+    """Hash each row's values, even if the rows follow a time or repeat an entity."""
 
-    @field_validator("key", mode="before")
+    @field_validator("key", "time", mode="before")
     @classmethod
     def _allow_one(cls, value: Any) -> Any:
-        return _listed(value)
+        return [] if value is None else _listed(value)
 
     @model_validator(mode="after")
     def _one_rule(self) -> "SplitSettings":
-        if self.key and self.time:
-            raise ValueError("give `key` or `time`, not both")
+        if sum(map(bool, [self.key, self.time, self.random])) > 1:
+            raise ValueError("give only one of `key`, `time` and `random`")
         return self
 
 

@@ -44,6 +44,20 @@ def without(values: pa.Array, unwanted: pa.Array) -> pa.Array:
     return pc.if_else(pc.fill_null(unwanted, False), pa.scalar(None, values.type), values)
 
 
+def as_numbers(column: pa.Array | pa.ChunkedArray) -> NDArray[np.float64]:
+    """With NaN for null. Texts are numbered as they first appear."""
+    values = whole(column) if isinstance(column, pa.ChunkedArray) else column
+    if pa.types.is_string(values.type):
+        values = values.dictionary_encode().indices
+    return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def ranks(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Each value's place in (0, 1). Equal values share theirs, and NaN comes last."""
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - counts / 2)[inverse] / len(values)
+
+
 def text_bytes(texts: pa.Array) -> NDArray[np.uint8]:
     """The UTF-8 of all the texts, end to end. One scan of it is far quicker than one of each."""
     if texts.null_count == len(texts):

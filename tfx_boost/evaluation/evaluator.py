@@ -5,15 +5,15 @@ from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.section import nearest
 from tfx_boost.errors import ConfigError
 from tfx_boost.evaluation import gates
+from tfx_boost.evaluation.baselines import EarlierModel
 from tfx_boost.evaluation.curves import curves
 from tfx_boost.evaluation.results import Comparison, Evaluation, Score, SliceScores
-from tfx_boost.evaluation.scored_rows import ScoredRows, score_rows
+from tfx_boost.evaluation.scored_rows import ScoredRows, Units, score_rows
 from tfx_boost.evaluation.slices import Slicer, default_slicings
 from tfx_boost.evaluation.wording import cell, count
 from tfx_boost.metrics.catalog import Metric, ams_with_threshold, choose_metrics, loss_metric
@@ -41,12 +41,13 @@ def check_settings(settings: EvaluationSettings, task: Task, columns: Sequence[s
 
 def evaluate(
     model: ServedModel,
-    baselines: Mapping[str, ServedModel],
+    baselines: Mapping[str, EarlierModel],
     rows: Iterable[pa.Table],
     settings: EvaluationSettings,
     *,
     accept: bool = False,
-    unseen: Mapping[str, NDArray[np.bool_]] | None = None,
+    refit: ServedModel | None = None,
+    units: Units = lambda _: None,
     class_weighted: bool = False,
     training_rows: Iterable[pa.Table] = (),
     interface_changes: Sequence[str] = (),
@@ -55,7 +56,8 @@ def evaluate(
 
     Args:
         accept: Waive the comparisons with the baselines, and changes to the interface.
-        unseen: By baseline, marks which of all the rows it never trained on. By default, every one.
+        refit: What will be served in the place of `model`, having trained on `rows` too.
+        units: Which rows count as one for the confidence intervals.
         class_weighted: The model was trained with class weights. Its probabilities are then off
             on purpose, so it is judged by `auc` and not by `log_loss`.
         training_rows: Read only for the totals that `ams` rescales weights to.
@@ -68,7 +70,8 @@ def evaluate(
     gated = [gate.slice for gate in settings.gates if gate.slice]
     slicings = default_slicings(model) if settings.slices is None else list(settings.slices)
     slicings = list(dict.fromkeys([*slicings, *gated]))
-    scored = score_rows(model, baselines, chain(head, tables), unseen or {}, list(chain(*slicings)))
+    others = {**baselines, **({"refit": EarlierModel(refit)} if refit else {})}
+    scored = score_rows(model, others, chain(head, tables), list(chain(*slicings)), units)
 
     loss = loss_metric(model.ensemble, class_weighted)
     result = Evaluation(
@@ -88,11 +91,23 @@ def evaluate(
         result.scores = _scores(overall, metrics, settings)
         result.comparisons = list(_compare(scored, metrics, overall, loss, result.metric, settings))
         constant, *earlier = result.comparisons
-        if (tolerance := settings.tolerance) is None:
-            tolerance = gates.negligible_change(constant, result.metric)
-        result.checks = [
-            gates.check_constant(constant, loss, metrics[loss]),
-            *(gates.check_baseline(it, result.metric, tolerance, accept) for it in earlier),
+        result.checks = [gates.check_constant(constant, loss, metrics[loss])]
+        for comparison in earlier:
+            if (tolerance := settings.tolerance) is None:
+                is_outdated = baselines[comparison.baseline].is_outdated
+                tolerance = gates.negligible_change(constant, result.metric, is_outdated)
+            result.checks.append(gates.check_baseline(comparison, result.metric, tolerance, accept))
+        if refit:
+            result.checks.append(gates.check_refit(scored.pairings["refit"], loss, metrics[loss]))
+            result.notes.append(
+                "The metrics are those before the refit: the served trees were trained again with "
+                "the same settings on all rows."
+            )
+        result.notes += [
+            f"{gates.BASELINE_NAMES[name].capitalize()} is scored without "
+            f"{', '.join(map(repr, earlier.withheld))}, which gave the label away."
+            for name, earlier in baselines.items()
+            if earlier.withheld
         ]
         result.checks += gates.check_interface(interface_changes, accept)
         for gate in settings.gates:

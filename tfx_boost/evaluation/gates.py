@@ -20,8 +20,9 @@ BASELINE_NAMES = {
 }
 PLAIN_GAIN = 0.05
 """A loss this much below the constant's beats it, even on rows too few to prove it."""
-NEGLIGIBLE_SHARE = 0.001
+NEGLIGIBLE_SHARE, LUCK_SHARE = 0.001, 1.0
 MOST_UNKNOWN_LABELS = 0.1
+_REFIT_SIGMAS = 3
 _TO_ACCEPT = "If that is intended, run `tfx-boost accept`."
 
 
@@ -89,10 +90,14 @@ def check_constant(comparison: Comparison, key: str, metric: Metric) -> Check:
     return Check(status="failed", message=message, metric=key)
 
 
-def negligible_change(constant: Comparison, key: str) -> float:
-    """Two nearly perfect models can differ beyond sampling noise, and by nothing that matters."""
+def negligible_change(constant: Comparison, key: str, is_outdated: bool) -> float:
+    """Two nearly perfect models can differ beyond sampling noise, and by nothing that matters.
+
+    Where only the time has moved on, the models differ by the luck of where their rows end, which
+    the refit does not share. To refuse it for that would keep a stale model in service.
+    """
     lead = constant.differences.get(key)
-    return NEGLIGIBLE_SHARE * abs(lead.change.value) if lead else 0.0
+    return (LUCK_SHARE if is_outdated else NEGLIGIBLE_SHARE) * abs(lead.change.value) if lead else 0
 
 
 def check_baseline(comparison: Comparison, key: str, tolerance: float, accept: bool) -> Check:
@@ -114,6 +119,21 @@ def check_baseline(comparison: Comparison, key: str, tolerance: float, accept: b
         rows = count(comparison.rows, "eval row")
         message = f"The model is worse than {baseline}, beyond sampling noise: {figures} on {rows}."
         return _refuse(Check(status="failed", message=message, metric=key), accept)
+    return Check(status="passed", message=message, metric=key)
+
+
+def check_refit(pairing: Pairing, key: str, metric: Metric) -> Check:
+    """The refit has trained on these rows, so it must do at least as well as the model before."""
+    measured, refit = pairing.on()
+    if not np.isfinite(refit.predicted).all():
+        return Check(status="failed", message="The refit's prediction is not always finite.")
+    before, after = metric(measured), metric(refit)
+    figures = "{} {} against {}".format(key, *apart(after.value, before.value))
+    noise = max(_REFIT_SIGMAS * (after - before).standard_error, PLAIN_GAIN * abs(before.value))
+    if metric.direction * (before.value - after.value) > noise:
+        message = f"The refit on all rows is worse than the model that was measured: {figures}."
+        return Check(status="failed", message=message, metric=key)
+    message = f"The refit on all rows fits the eval rows as it should: {figures}."
     return Check(status="passed", message=message, metric=key)
 
 

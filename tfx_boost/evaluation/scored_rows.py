@@ -1,13 +1,15 @@
 """One pass over the eval rows, in which every model scores them through its own transform."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from tfx_boost.contract.arrays import ARROW_TYPES
 from tfx_boost.errors import DataError
+from tfx_boost.evaluation.baselines import EarlierModel
 from tfx_boost.evaluation.columns import is_numeric
 from tfx_boost.evaluation.wording import cell
 from tfx_boost.metrics.estimate import Floats, Outcomes
@@ -15,6 +17,9 @@ from tfx_boost.model.batch import Batch
 from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.serving.served_model import ServedModel
+
+Units = Callable[[pa.Table], NDArray[np.int64] | None]
+"""Gives rows whose errors are not independent the same number."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +52,10 @@ class ScoredRows:
 
 def score_rows(
     model: ServedModel,
-    baselines: Mapping[str, ServedModel],
+    baselines: Mapping[str, EarlierModel],
     tables: Iterable[pa.Table],
-    unseen: Mapping[str, NDArray[np.bool_]],
     keep: Sequence[str],
+    units: Units = lambda _: None,
 ) -> ScoredRows:
     """Score `tables`, holding on to labels, predictions and the columns in `keep`."""
     incomparable: dict[str, str] = {}
@@ -61,15 +66,15 @@ def score_rows(
     for table in filter(len, tables):
         batch = model.batch(table)
         margins.append(predict_margins(model.ensemble, batch.features, batch.offset))
-        targets.append(replace(batch, features=np.empty((len(batch), 0))))
+        group = units(table) if batch.group is None else batch.group
+        targets.append(replace(batch, features=np.empty((len(batch), 0)), group=group))
         kept.append(table.select(list(dict.fromkeys([model.card.label, *keep]))))
-        for name, baseline in baselines.items():
-            if why_incomparable := incomparable.get(name) or _why_incomparable(
-                model, baseline, table.schema
-            ):
-                incomparable[name] = why_incomparable
-                continue
-            baseline_margins[name].append(baseline.margins(table))
+        for name, earlier in baselines.items():
+            if reason := _why_incomparable(model, earlier.model, table.schema):
+                incomparable[name] = reason
+            else:
+                given = with_inputs(earlier.model, table, earlier.withheld)
+                baseline_margins[name].append(earlier.model.margins(given))
     if not targets:
         raise DataError("There are no eval rows. Give more data, or raise the split's eval share.")
 
@@ -95,11 +100,13 @@ def score_rows(
             candidate, replace(candidate, predicted=constant), np.ones(len(label), bool)
         )
     }
-    for name, baseline in baselines.items():
+    for name, earlier in baselines.items():
         if name not in incomparable:
-            predicted = apply_link(baseline.ensemble.link, join(baseline_margins[name]))
-            fair = unseen.get(name, known)[known]
-            pairings[name] = _pair(candidate, predicted, fair, _shared_classes(model, baseline))
+            predicted = apply_link(earlier.model.ensemble.link, join(baseline_margins[name]))
+            fair = (known if earlier.unseen is None else earlier.unseen)[known]
+            pairings[name] = _pair(
+                candidate, predicted, fair, _shared_classes(model, earlier.model)
+            )
     raw = pa.concat_tables(kept)
     columns = {name: raw[name].filter(pa.array(known)) for name in keep}
     unknown_labels = raw[model.card.label].filter(pa.array(~known))
@@ -117,12 +124,26 @@ def _why_incomparable(model: ServedModel, baseline: ServedModel, schema: pa.Sche
         return f"the quantile changed from {quantiles[0]} to {quantiles[1]}"
     if model.card.classes and len(_shared_classes(model, baseline)) < 2:
         return "the label's classes changed"
-    for name, kind in baseline.card.inputs.items():
+    return why_unscorable(baseline, schema)
+
+
+def why_unscorable(model: ServedModel, schema: pa.Schema) -> str | None:
+    for name, kind in model.card.inputs.items():
         if schema.get_field_index(name) < 0:
-            return f"its input {name!r} is no longer in the data"
-        if is_numeric(schema.field(name)) != (kind in ("integer", "float")):
+            if name == model.card.exposure:
+                return f"its exposure {name!r} is no longer in the data"
+        elif is_numeric(schema.field(name)) != (kind in ("integer", "float")):
             return f"its input {name!r} is no longer of type {kind}"
     return None
+
+
+def with_inputs(model: ServedModel, table: pa.Table, withheld: Collection[str] = ()) -> pa.Table:
+    """An input that is lost or withheld is missing, as it would be in a request."""
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    for name, kind in model.card.inputs.items():
+        if name not in columns or name in withheld:
+            columns[name] = pa.nulls(len(table), ARROW_TYPES[kind])
+    return pa.table(columns)
 
 
 def _shared_classes(model: ServedModel, baseline: ServedModel) -> dict[int, int]:

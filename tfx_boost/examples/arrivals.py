@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
+from tfx_boost.config.data import ColumnType, DataSettings
 from tfx_boost.errors import DataError
-from tfx_boost.examples.info import FileInfo
+from tfx_boost.examples.info import FileInfo, TableInfo
 from tfx_boost.storage.files import digest_of
 
 MAX_SPANS = 24
@@ -41,6 +42,26 @@ def describe_files(
     for file, serial in zip(unnumbered, free, strict=False):
         file.serial = serial
     return files
+
+
+def changed_files(
+    earlier: TableInfo,
+    files: Sequence[FileInfo],
+    types: dict[str, ColumnType],
+    data: DataSettings | None,
+) -> set[int]:
+    """The serials of the earlier files whose rows may have other values now, or be gone."""
+    settings = [it and it.model_dump(exclude={"path", "eval_path"}) for it in (earlier.data, data)]
+    if settings[0] != settings[1] or not earlier.recipe.fits(types):
+        return {file.serial for file in earlier.files}
+    digests, known = {file.digest for file in files}, {file.known_rows for file in files}
+    return {
+        file.serial
+        for file in earlier.files
+        if file.digest not in digests
+        and not any(now.path == file.path and now.known_rows for now in files)
+        and not (len(earlier.files) == 1 and file.rows in known)
+    }
 
 
 def span_names(files: Sequence[FileInfo], earlier: Sequence[FileInfo]) -> dict[str, str]:

@@ -1,14 +1,18 @@
 """Which evaluation rows an earlier model never trained on."""
 
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from tfx_boost.contract.arrays import flags, whole
+from tfx_boost.examples.arrivals import changed_files
 from tfx_boost.examples.info import TableInfo
-from tfx_boost.examples.reading import read_info, read_split
+from tfx_boost.examples.parts import list_parts
+from tfx_boost.examples.reading import columnar, read_info, read_split
 from tfx_boost.readers.column import ColumnReader
 
 
@@ -18,15 +22,30 @@ def never_trained_on(uri: Path, earlier: TableInfo) -> NDArray[np.bool_]:
     now, then = ({file.digest for file in i.files if file.is_eval} for i in (info, earlier))
     if now and now <= then:
         return np.ones(info.rows["eval"], bool)
-    if not earlier.recipe.fits(info.types):
-        return np.zeros(info.rows["eval"], bool)
-    return np.concatenate(
-        [
-            earlier.recipe.kept_from_training(table, info.recipe)
-            & _read_alike(table, earlier, info)
-            for table in read_split(uri, "eval", earlier.recipe.columns or list(info.types)[:1])
-        ]
-    )
+    parts = list_parts(columnar(uri), "eval")
+    sizes = [pq.read_metadata(path).num_rows for path in parts.values()]
+    fair = np.zeros(sum(sizes), bool)
+    if earlier.recipe.fits(info.types):
+        fair = np.concatenate(
+            [
+                earlier.recipe.kept_from_training(table, info.recipe)
+                & _read_alike(table, earlier, info)
+                for table in read_split(uri, "eval", earlier.recipe.columns or list(info.types)[:1])
+            ]
+        )
+    serials = changed_files(earlier, info.files, info.types, info.data)
+    if not serials or earlier.fingerprints is None:
+        return fair
+
+    is_all = len(serials) == len(earlier.files) or not info.spans
+    new_parts = None if is_all else {part for span in info.spans for part in span.parts}
+    columns = [name for name in earlier.fingerprints.types if name in info.types]
+    tables = chain(*(read_split(uri, split, columns, new_parts) for split in ("eval", "train")))
+    was_held_out = earlier.fingerprints.find_changed(tables, earlier.recipe, serials)
+    if was_held_out is not None:
+        is_new = np.repeat([new_parts is None or part in new_parts for part in parts], sizes)
+        fair[is_new] = was_held_out[: is_new.sum()]
+    return fair
 
 
 def keeps_held_out(earlier: TableInfo, info: TableInfo) -> bool:

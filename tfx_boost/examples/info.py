@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from tfx_boost.config.data import ColumnType, DataSettings
 from tfx_boost.contract.inputs import InputContract, Spelling
+from tfx_boost.examples.fingerprints import Fingerprints
 from tfx_boost.examples.split import SplitRecipe
 
 INFO_FILE = "table.json"
@@ -66,6 +67,7 @@ class TableInfo(BaseModel):
     unlabelled: int = 0
     """Rows dropped for having no label."""
     recipe: SplitRecipe
+    fingerprints: Fingerprints | None = None
     data: DataSettings | None = None
     """How the files were read."""
     spellings: dict[str, Spelling] = {}

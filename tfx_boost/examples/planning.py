@@ -1,15 +1,18 @@
-"""Choosing a split recipe that suits the data, or keeping the pinned one."""
+"""From a rule to a split recipe that suits the data, or to the pinned one."""
 
 from collections.abc import Collection, Iterable
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from tfx_boost.config.data import ColumnType, SplitSettings
+from tfx_boost.config.data import ColumnType
 from tfx_boost.config.section import nearest
-from tfx_boost.errors import ConfigError, DataError
+from tfx_boost.errors import ConfigError
+from tfx_boost.examples.choice import Rule
 from tfx_boost.examples.hashing import MISSING, Hashes, among, combine, mix, value_bits
 from tfx_boost.examples.split import SplitRecipe
+from tfx_boost.examples.time_order import are_periods
 
 _MIN_COLUMNS = 8
 _RARE = 100
@@ -19,22 +22,27 @@ _RARE = 100
 def plan_recipe(
     sample: pa.Table,
     types: dict[str, ColumnType],
-    split: SplitSettings,
+    rule: Rule,
+    eval_share: float,
     *,
     label: str | None,
-    group: str | None,
     ignore: Collection[str],
     counters: Collection[str],
     lost: Collection[str],
     pinned: SplitRecipe | None,
 ) -> tuple[SplitRecipe, bool]:
     """The recipe for rows like `sample`, and whether it continues the pinned one."""
-    key = split.key or ([group] if group else [])
-    for name in [split.time] if split.time else key:
+    key = rule.key
+    for name in rule.time or key:
         if name not in types:
             raise ConfigError(f"There is no column {name!r} to split by. {nearest(name, [*types])}")
-    if split.time:
-        return _by_time(sample, split.time, types[split.time], split.eval_share), False
+        if rule.time and types[name] == "text" and not (rule.inferred or are_periods(sample[name])):
+            raise ConfigError(
+                f"split.time needs dates or numbers, but column {name!r} holds text. "
+                f"Set data.types: {{{name}: date}} and data.date_format."
+            )
+    if rule.time:
+        return SplitRecipe.by_time(sample, {it: types[it] for it in rule.time}, eval_share), False
 
     if pinned and pinned.fits(types) and pinned.method == ("key" if key else "row"):
         if key:
@@ -43,13 +51,13 @@ def plan_recipe(
             # Older files still hold a lost column, so both recipes can be applied this once.
             suits = pinned.types.keys().isdisjoint(lost) and _still_spreads(pinned, sample, label)
         if suits:
-            changes = {"eval_share": split.eval_share, "training_rows": None}
+            changes = {"eval_share": eval_share, "training_rows": None}
             return pinned.model_copy(update=changes), pinned.training_rows is None
     if key:
         no_key = combine([np.full(1, MISSING)] * len(key), 1).tolist()
         chosen = {name: types[name] for name in key}
         return SplitRecipe(
-            method="key", types=chosen, eval_share=split.eval_share, duplicates=no_key
+            method="key", types=chosen, eval_share=eval_share, duplicates=no_key
         ), False
 
     # Row numbers and ignored columns are the first to change when a table is exported again.
@@ -60,7 +68,7 @@ def plan_recipe(
         columns, hashes = _telling_columns(sample, others)
     chosen = {name: types[name] for name in columns}
     return SplitRecipe(
-        method="row", types=chosen, eval_share=split.eval_share, duplicates=_duplicates(hashes)
+        method="row", types=chosen, eval_share=eval_share, duplicates=_duplicates(hashes)
     ), False
 
 
@@ -93,6 +101,26 @@ def with_rare_classes(
             "to_eval": sorted(split_hash for split_hash in moved if moved[split_hash]),
         }
     )
+
+
+def with_former_sides(
+    recipe: SplitRecipe, hashes: Hashes, was_held_out: NDArray[np.bool_], others: Hashes
+) -> SplitRecipe:
+    """Hold out again the changed rows that were held out, and as many fewer of the rest.
+
+    `others` are the hashes of the unchanged rows. Exceptions for rows that are gone are dropped.
+    """
+    is_held_out = recipe.held_out(pa.table({}), hashes)
+    former = np.setdiff1d(hashes[was_held_out], np.array(recipe.duplicates, np.uint64))
+    added = np.setdiff1d(former, hashes[is_held_out])
+    spare = np.setdiff1d(hashes[is_held_out], np.concatenate([former, others]))[: len(added)]
+    to_train, to_eval = (np.array(it, np.uint64) for it in (recipe.to_train, recipe.to_eval))
+    present = np.concatenate([hashes, others])
+    sides = {
+        "to_train": np.union1d(np.setdiff1d(np.intersect1d(to_train, present), added), spare),
+        "to_eval": np.union1d(np.setdiff1d(np.intersect1d(to_eval, present), spare), added),
+    }
+    return recipe.model_copy(update={side: sides[side].tolist() for side in sides})
 
 
 def _rare_hashes(rows: Iterable[tuple[Hashes, Hashes]]) -> tuple[set[int], list[set[int]]]:
@@ -151,20 +179,3 @@ def _still_spreads(pinned: SplitRecipe, sample: pa.Table, label: str | None) -> 
     # This is the variance of the share held out, over that of a single row's draw.
     lumpiness = ((counts * (counts - 1.0)).sum()) / len(hashes) ** 2
     return label not in pinned.types and (len(distinct) == 0 or lumpiness < 0.1)
-
-
-def _by_time(sample: pa.Table, name: str, kind: ColumnType, eval_share: float) -> SplitRecipe:
-    if kind == "text":
-        raise ConfigError(
-            f"split.time needs dates or numbers, but column {name!r} holds text. "
-            f"Set data.types: {{{name}: date}} and data.date_format."
-        )
-    recipe = SplitRecipe(method="time", types={name: kind}, eval_share=eval_share)
-    moments = recipe.moments(sample)
-    moments = np.sort(moments[np.isfinite(moments)])
-    distinct, n_before = np.unique(moments, return_index=True)
-    if len(distinct) < 2:
-        raise DataError(f"split.time needs at least two different times in column {name!r}.")
-    cut = 1 + np.argmin(np.abs(n_before[1:] - (1 - eval_share) * len(moments)))
-    quantiles = np.quantile(moments[: n_before[cut]], np.arange(100) / 100, method="lower")
-    return recipe.model_copy(update={"times": [*quantiles.tolist(), float(distinct[cut])]})

@@ -1,6 +1,6 @@
 """Reading Examples artifacts, ours or a stock ExampleGen's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,9 +25,22 @@ def read_as_written(uri: Path) -> pa.Table:
     return feather.read_table(path) if path.exists() else pa.table({})
 
 
-def read_split(uri: Path, split: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-    for path in list_parts(columnar(uri), split).values():
-        yield from read_ahead(read_plain(path, columns))
+def read_split(
+    uri: Path,
+    split: str,
+    columns: Sequence[str] | None = None,
+    parts: Collection[int] | None = None,
+) -> Iterator[pa.Table]:
+    for part, path in list_parts(columnar(uri), split).items():
+        if parts is None or part in parts:
+            yield from read_ahead(read_plain(path, columns))
+
+
+def read_all(
+    uri: Path, columns: Sequence[str] | None = None, parts: Collection[int] | None = None
+) -> Iterator[pa.Table]:
+    for split in SPLITS:
+        yield from read_split(uri, split, columns, parts)
 
 
 def columnar(uri: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Reads one worker's run of a split's rows."""
+"""Reads one worker's run of the splits' rows."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,11 +11,11 @@ from tfx_boost.examples.reading import columnar
 
 
 def read_shard(
-    uri: Path, split: str, columns: Sequence[str], rows: range
+    uri: Path, splits: Sequence[str], columns: Sequence[str], rows: range
 ) -> Iterator[tuple[pa.Table, slice]]:
     """The stored tables that hold any of the `rows`, each with the part of it that they are."""
     stop = 0
-    for path in list_parts(columnar(uri), split).values():
+    for path in (it for split in splits for it in list_parts(columnar(uri), split).values()):
         metadata = pq.read_metadata(path)
         for group in range(metadata.num_row_groups):
             start, stop = stop, stop + metadata.row_group(group).num_rows

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from pydantic import AliasChoices, BaseModel, Field
 
 from tfx_boost.config.data import ColumnType
-from tfx_boost.contract.arrays import whole
-from tfx_boost.contract.dates import to_seconds
+from tfx_boost.errors import DataError
 from tfx_boost.examples.hashing import Hashes, among, combine, mix, unit, value_bits
+from tfx_boost.examples.time_order import Times, moments
+
+_BLOCKS, _FEWEST_BLOCKS = 20, 8
 
 
 class SplitRecipe(BaseModel, frozen=True):
@@ -28,8 +30,35 @@ class SplitRecipe(BaseModel, frozen=True):
     """Exceptions, which give a rare class rows on both sides."""
     times: list[float] = []
     """For `time`: even quantiles of the training times, and last the first time held out."""
+    eval_times: list[float] = []
+    """For `time`: the times at which the evaluation rows are cut into equal blocks."""
+    latest: float | None = None
+    """For `time`: that of the latest row."""
+    inferred: bool = False
+    """Whether the columns were found in the data, and not named in the config."""
+    refits: bool = False
+    """Whether the model is trained again on all rows, once it has been measured."""
     training_rows: str | None = None
     """Where the user supplies the evaluation files, a `BloomFilter` of the training rows."""
+
+    @classmethod
+    def by_time(cls, sample: pa.Table, types: Times, eval_share: float) -> "SplitRecipe":
+        times = moments(sample, types)
+        times = np.sort(times[np.isfinite(times)])
+        distinct, n_before = np.unique(times, return_index=True)
+        if len(distinct) < 2:
+            raise DataError(f"split.time needs at least two different times in {list(types)}.")
+        cut = 1 + np.argmin(np.abs(n_before[1:] - (1 - eval_share) * len(times)))
+        earlier, later = np.split(times, [n_before[cut]])
+        quantiles = np.quantile(earlier, np.arange(100) / 100, method="lower")
+        edges = np.unique(np.quantile(later, np.arange(_BLOCKS) / _BLOCKS, method="lower"))
+        return cls(
+            method="time",
+            types=types,
+            eval_share=eval_share,
+            times=[*quantiles.tolist(), float(distinct[cut])],
+            eval_times=edges.tolist(),
+        )
 
     @property
     def columns(self) -> list[str]:
@@ -60,17 +89,26 @@ class SplitRecipe(BaseModel, frozen=True):
             ranks = np.linspace(0, 1, len(self.times))
             spread = np.interp(self.moments(table), self.times, ranks)
             return np.clip(np.nan_to_num(spread), 0, np.nextafter(1, 0))
-        hashes = self.hashes(table)
-        shared = among(hashes, self.duplicates)
-        hashes[shared] ^= mix(np.flatnonzero(shared).astype(np.uint64))
-        return unit(mix(hashes))
+        return unit(mix(self.spread(table)))
 
     def moments(self, table: pa.Table) -> NDArray[np.float64]:
         """The time column as numbers. A missing time is NaN, and goes to training."""
-        values = whole(table[self.columns[0]])
-        if pa.types.is_string(values.type):
-            return to_seconds(values)
-        return np.asarray(values.to_numpy(zero_copy_only=False), np.float64)
+        return moments(table, self.types)
+
+    def units(self, table: pa.Table) -> NDArray[np.int64] | None:
+        """Numbers that evaluation rows share if their errors are not independent."""
+        if self.method == "key":
+            return self.spread(table).view(np.int64)
+        if len(self.eval_times) >= _FEWEST_BLOCKS and self.training_rows is None:
+            return np.searchsorted(self.eval_times, self.moments(table), "right")
+        return None
+
+    def spread(self, table: pa.Table) -> Hashes:
+        """The rows' hashes, except that those which too many share become distinct."""
+        hashes = self.hashes(table)
+        shared = among(hashes, self.duplicates)
+        hashes[shared] ^= mix(np.flatnonzero(shared).astype(np.uint64))
+        return hashes
 
     def holds_out_within(self, earlier: "SplitRecipe") -> bool:
         """Whether this holds out no row that `earlier` sent to training."""

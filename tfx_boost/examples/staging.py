@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from numpy.typing import NDArray
 from pyarrow import feather
 
 from tfx_boost.config.data import ColumnType, DataSettings
 from tfx_boost.contract.arrays import batch_rows, conform
 from tfx_boost.contract.inputs import InputContract, Spelling
 from tfx_boost.errors import DataError
+from tfx_boost.examples.entities import is_counter
 from tfx_boost.examples.info import FileInfo, TypeChange
 from tfx_boost.readers.column import LateCodeError, WrongTypeError
 from tfx_boost.readers.reader import UnreadableValuesError, open_table
@@ -51,16 +52,21 @@ class Stage:
             return conform(pa.table({"": pa.nulls(piece.rows)}), types)
         return conform(feather.read_table(piece.path, present, use_threads=False), types)
 
-    def sample(self) -> pa.Table:
-        """One batch of rows from all over the training files."""
+    @property
+    def sampled_share(self) -> float:
+        n_rows = sum(piece.rows for piece in self.pieces if not piece.file.is_eval)
+        return min(batch_rows(len(self.types)) / n_rows, 1)
+
+    def sample(self) -> tuple[pa.Table, NDArray[np.int64]]:
+        """One batch of rows from all over the training files, in order, and their serials."""
         pieces = [piece for piece in self.pieces if not piece.file.is_eval and piece.rows]
-        share = batch_rows(len(self.types)) / sum(piece.rows for piece in pieces)
-        random = np.random.RandomState(0)
+        share, random = self.sampled_share, np.random.RandomState(0)
         parts = []
         for piece in pieces:
             table = self.load(piece)
-            parts.append(table if share >= 1 else table.filter(random.rand(piece.rows) < share))
-        return pa.concat_tables(parts).combine_chunks()
+            parts.append(table if share == 1 else table.filter(random.rand(piece.rows) < share))
+        serials = np.repeat([piece.file.serial for piece in pieces], list(map(len, parts)))
+        return pa.concat_tables(parts).combine_chunks(), serials
 
 
 def stage_rows(
@@ -175,8 +181,5 @@ def _check_classes(path: Path, label: str | None, n_classes: int) -> None:
 
 def _counters(table: pa.Table) -> Iterator[str]:
     for name, column in zip(table.column_names, table.columns, strict=True):
-        if pa.types.is_integer(column.type) and not column.null_count and len(table) > 2:
-            extremes = pc.min_max(column).as_py()
-            is_dense = len(table) - 1 <= extremes["max"] - extremes["min"] < 2 * len(table)
-            if is_dense and len(column.unique()) == len(table):
-                yield name
+        if len(table) > 2 and not column.null_count and is_counter(column, len(table)):
+            yield name

@@ -14,19 +14,17 @@ from tfx_boost.contract.arrays import read_ahead
 from tfx_boost.contract.inputs import InputContract
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.examples.arrivals import describe_files, span_names
-from tfx_boost.examples.hashing import Hashes, value_bits
 from tfx_boost.examples.info import (
     AS_WRITTEN_FILE,
     SPLITS,
     Span,
     TableInfo,
     dropped_note,
-    lost_columns,
 )
 from tfx_boost.examples.parts import PartWriter
-from tfx_boost.examples.planning import plan_recipe, with_rare_classes
-from tfx_boost.examples.split import BloomFilter, SplitHasher, SplitRecipe
-from tfx_boost.examples.staging import Piece, Stage, stage_rows
+from tfx_boost.examples.split import SplitRecipe
+from tfx_boost.examples.splitting import hashed_pieces, plan_split
+from tfx_boost.examples.staging import Stage, stage_rows
 from tfx_boost.storage.files import list_files
 
 
@@ -59,24 +57,11 @@ def write_examples(
     with TemporaryDirectory(dir=uri) as folder:
         stage = stage_rows(Path(folder), described, data, label, stored)
         _check_stage(stage, data, label, stored.inputs)
-        sample = stage.sample()
-        recipe, is_pinned = plan_recipe(
-            sample,
-            stage.types,
-            split,
-            label=label,
-            group=group,
-            ignore=ignore,
-            counters=stage.counters,
-            lost=lost_columns(described),
-            pinned=previous.recipe if previous else None,
+        recipe, fingerprints = plan_split(
+            stage, described, data, split, label, group, ignore, previous
         )
-        if evaluation:
-            recipe = _with_training_rows(recipe, stage)
-        elif recipe.method != "time":
-            rows = _hashes_and_classes(recipe, stage, label, _has_classes(sample, label))
-            recipe = with_rare_classes(recipe, rows, is_pinned)
-        n_rows, spans = _write_splits(uri, stage, recipe, label, span_names(described, earlier))
+        names = span_names(described, earlier)
+        n_rows, spans = _write_splits(uri, stage, recipe, label, names, previous)
 
     if not all(n_rows.values()):
         raise DataError(
@@ -88,7 +73,7 @@ def write_examples(
         is_text = stage.types[label] == "text"
         hint = " If a marker such as NA is a class, add it to data.not_missing." if is_text else ""
         stage.notes.append(dropped_note(unlabelled, label) + hint)
-    keys = {*stage.counters, *split.key, group}
+    keys = {*stage.counters, *(recipe.columns if recipe.method != "row" else ()), group}
     info = TableInfo(
         types=stage.types,
         empty=stage.empty,
@@ -96,6 +81,7 @@ def write_examples(
         rows=n_rows,
         unlabelled=unlabelled,
         recipe=recipe,
+        fingerprints=fingerprints,
         data=data,
         spellings=stage.spellings,
         files=described,
@@ -127,63 +113,48 @@ def _check_stage(
             raise DataError(f"{path} has no row with a value for the label {label!r}.")
 
 
-def _has_classes(sample: pa.Table, label: str | None) -> bool:
-    if label is None:
-        return False
-    n_values = len(sample[label].unique())
-    return pa.types.is_string(sample[label].type) or n_values <= min(100, len(sample) / 2)
-
-
-def _hashed(
-    recipe: SplitRecipe, stage: Stage, label: str | None, columns: Sequence[str] | None
-) -> Iterator[tuple[Piece, pa.Table, Hashes]]:
-    hashers: dict[str, SplitHasher] = {}
-    for piece in stage.pieces:
-        table = stage.load(piece, columns)
-        hasher = hashers.setdefault(piece.file.path, SplitHasher(recipe, label, piece.file.serial))
-        yield piece, table, hasher.hashes(table)
-
-
-def _hashes_and_classes(
-    recipe: SplitRecipe, stage: Stage, label: str | None, has_classes: bool
-) -> Iterator[tuple[Hashes, Hashes]]:
-    columns = [*recipe.columns, label] if label else None
-    for _, table, hashes in read_ahead(_hashed(recipe, stage, label, columns)):
-        yield hashes, value_bits(table[label]) if has_classes else np.zeros_like(hashes)
-
-
-def _with_training_rows(recipe: SplitRecipe, stage: Stage) -> SplitRecipe:
-    pieces = [piece for piece in stage.pieces if not piece.file.is_eval]
-    rows = BloomFilter.empty(sum(piece.rows for piece in pieces))
-    for piece in pieces:
-        rows.add(recipe.hashes(stage.load(piece, recipe.columns)))
-    return recipe.model_copy(update={"training_rows": rows.encode()})
-
-
 def _write_splits(
-    uri: Path, stage: Stage, recipe: SplitRecipe, label: str | None, names: dict[str, str]
+    uri: Path,
+    stage: Stage,
+    recipe: SplitRecipe,
+    label: str | None,
+    names: dict[str, str],
+    previous: TableInfo | None,
 ) -> tuple[dict[str, int], list[Span]]:
     """Write the rows in order, starting another part wherever a span begins or ends."""
+    is_dated = previous is not None and previous.recipe.types == recipe.types
+    latest = previous.recipe.latest if previous and is_dated else None
+    known_paths = {file.path for file in previous.files} if previous else set()
 
-    def split_pieces() -> Iterator[tuple[Piece, pa.Table, pa.Table]]:
-        for piece, table, hashes in _hashed(recipe, stage, label, None):
+    def split_pieces() -> Iterator[tuple[str | None, int, list[pa.Table]]]:
+        for piece, table, hashes in hashed_pieces(recipe, stage, label, None):
             if recipe.training_rows is None:
                 held_out = recipe.held_out(table, hashes)
             else:
                 held_out = np.full(len(table), piece.file.is_eval)
-            yield piece, table.filter(pa.array(~held_out)), table.filter(pa.array(held_out))
+            name = names.get(piece.file.path) if piece.is_new else None
+            by_span = {name: np.ones(len(table), bool)}
+            is_rewritten = name and piece.file.path in known_paths and not piece.file.known_rows
+            if is_rewritten and len(table) and latest is not None:
+                # Its many known rows would hide a fault in the later ones.
+                is_later = recipe.moments(table) > latest
+                by_span = {name: ~is_later, f"the new rows of {name}": is_later}
+            for name, rows in by_span.items():
+                if rows.any() or len(by_span) == 1:
+                    share = rows.mean() if len(rows) else 1
+                    sides = [table.filter(pa.array(rows & it)) for it in (~held_out, held_out)]
+                    yield name, round(share * piece.unlabelled), sides
 
     writers = {split: PartWriter(uri, split) for split in SPLITS}
     spans: dict[str, Span] = {}
     part, last_name = 0, None
-    for piece, *tables in read_ahead(split_pieces()):
-        name = names.get(piece.file.path) if piece.is_new else None
+    for name, unlabelled, tables in read_ahead(split_pieces()):
         part, last_name = part + (name != last_name), name
         if name:
             span = spans.setdefault(name, Span(name=name))
             span.parts = sorted({*span.parts, part})
-            span.rows += piece.rows
-            span.unlabelled += piece.unlabelled
+            span.rows += sum(map(len, tables))
+            span.unlabelled += unlabelled
         for writer, table in zip(writers.values(), tables, strict=True):
             writer.write(part, table)
     for writer in writers.values():

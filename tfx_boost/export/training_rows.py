@@ -1,7 +1,8 @@
 """The training split as the engine takes it: transformed by the graph that will be served."""
 
+import copy
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import starmap
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfx_boost.contract.arrays import read_ahead
+from tfx_boost.examples.info import SPLITS
 from tfx_boost.examples.reading import labelled, read_info, read_split
 from tfx_boost.examples.shards import read_shard
 from tfx_boost.model.batch import Batch
@@ -30,6 +32,7 @@ class TrainingRows:
         transform_graph: Path,
         positions: bool,
         shard: tuple[int, int] = (0, 1),
+        splits: Sequence[str] = ("train",),
     ) -> None:
         """`shard` is a worker's rank and the number of workers, who share the rows evenly."""
         self.plan = read_plan(transform_graph)
@@ -38,9 +41,9 @@ class TrainingRows:
         self.graph = FeatureGraph(transform_graph)
         self.transform = table_transform(self.graph.of_blocks, self.plan.inputs)
         self.card = self._describe()
-        self._examples, self._positions = examples, positions
+        self._examples, self._positions, self._splits = examples, positions, splits
         self._kept: list[Batch] | None = None
-        (rank, size), n_rows = shard, self.info.rows["train"]
+        (rank, size), n_rows = shard, sum(self.info.rows[split] for split in splits)
         self.first_row = n_rows * rank // size
         self._rows = range(self.first_row, n_rows * (rank + 1) // size)
 
@@ -50,12 +53,20 @@ class TrainingRows:
         wanted = {*self.plan.inputs, *self.plan.targets.columns.values()}
         wanted.update(self.info.recipe.columns if self._positions else ())
         names = [name for name in self.info.types if name in wanted]
-        tables = read_shard(self._examples, "train", names, self._rows)
+        tables = read_shard(self._examples, self._splits, names, self._rows)
         batches = read_ahead(starmap(self._batch, read_ahead(tables)))
         if len(self._rows) * len(self.plan.features) * 8 > KEPT_BYTES:
             return batches
         self._kept = list(batches)
         return iter(self._kept)
+
+    def with_held_out(self) -> "TrainingRows":
+        """The rows of both splits, for a refit. This one gives up its batches."""
+        self._kept = None
+        rows = copy.copy(self)
+        rows._splits, rows._positions = SPLITS, False
+        rows._rows = range(sum(self.info.rows.values()))
+        return rows
 
     def targets(self) -> Iterator[Batch]:
         """The batches without their features, which is much quicker."""
@@ -89,8 +100,8 @@ class TrainingRows:
 
 
 def open_shard(
-    rank: int, size: int, examples: str, transform_graph: str, positions: bool
+    rank: int, size: int, examples: str, transform_graph: str, positions: bool, splits: list[str]
 ) -> TrainingRows:
     """What a training job calls on each worker."""
     hide_gpus()
-    return TrainingRows(Path(examples), Path(transform_graph), positions, (rank, size))
+    return TrainingRows(Path(examples), Path(transform_graph), positions, (rank, size), splits)

@@ -17,5 +17,7 @@ class ModelCard(InputContract, frozen=True):
     group: str | None = None
     constant: list[float] = []
     """The margins of the best predictor that ignores the features, before any offset."""
+    trained_with: str = ""
+    """A digest of the settings for its features and its trees."""
     missing_shares: dict[str, float] = {}
     """By input, the share of training rows in which it was missing."""

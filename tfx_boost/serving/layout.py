@@ -13,6 +13,8 @@ ARTIFACT_FOLDER = "Format-Serving"
 # TensorFlow ignores `assets.extra`, TF Serving reads one file there, and stock Pushers copy it.
 WARM_UP_FILE = "assets.extra/tf_serving_warmup_requests"
 ENSEMBLE_FILE = "assets.extra/ensemble.npz"
+MEASURED_FILE = "assets.extra/measured.npz"
+"""The Ensemble that never saw the evaluation rows, beside one that was refitted on all."""
 CARD_FILE = "assets.extra/card.json"
 PLAN_FILE = "assets.extra/features.json"
 TABLE_FILE = "assets.extra/table.json"

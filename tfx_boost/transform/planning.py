@@ -18,11 +18,11 @@ from tfx_boost.config.features import (
 )
 from tfx_boost.config.section import nearest
 from tfx_boost.errors import ConfigError, DataError
-from tfx_boost.transform.objective import choose_objective
+from tfx_boost.examples.entities import DISTINCT_SHARE, MIN_ROWS, is_id_name, is_row_id
+from tfx_boost.transform.objective import choose_objective, notes_on_objective
 from tfx_boost.transform.plan import FeaturePlan, Label, Targets, stretch_of
 from tfx_boost.transform.profile import TableSummary, profile_rows
 from tfx_boost.transform.schema import Treatment
-from tfx_boost.transform.screening import is_row_id, leaking_columns
 
 ReadRows = Callable[[list[str]], Iterable[pa.Table]]
 """Reads the named columns of the training rows."""
@@ -43,6 +43,7 @@ def plan_features(
     previous: FeaturePlan | None = None,
     lost: Collection[str] = (),
     schema: Mapping[str, Treatment] = {},
+    split_keys: Collection[str] = (),
 ) -> FeaturePlan:
     """Infer the columns that the user did not declare, except the `lost`, and fit them all."""
     _check_columns(types, targets, settings, previous.settings.exclude if previous else [])
@@ -58,12 +59,7 @@ def plan_features(
     profile = profile_rows(read(names), len(names), counted)
     objective, classes = choose_objective(targets, profile, previous)
 
-    notes = []
-    if classes and not targets.objective and len(classes) > 2 and types[targets.label] != "text":
-        notes.append(
-            f"The {len(classes)} whole numbers in {targets.label!r} are taken as classes. "
-            "If they are amounts, set `objective` to squared or poisson."
-        )
+    notes = notes_on_objective(targets, profile, objective)
     notes += _classes_alike(classes)
     notes += [f"{name!r} is left out: the schema drops it." for name in dropped]
     inferred: list[Column] = []
@@ -74,7 +70,9 @@ def plan_features(
                 continue
             if name in lost:
                 notes.append(f"{name!r} is left out: the newest file does not have it.")
-            elif reason := _reason_to_leave_out(name, types[name], profile, settings, previous):
+            elif reason := _reason_to_leave_out(
+                name, types[name], profile, settings, previous, split_keys
+            ):
                 notes.append(f"{name!r} is left out: {reason}.")
             else:
                 inferred.append(
@@ -88,11 +86,6 @@ def plan_features(
     if not used:
         raise DataError(" ".join(["No column is left to predict the label from.", *notes]))
     inputs = {name: kind for name, kind in types.items() if name in used}
-    notes += [
-        f"{name!r} alone predicts the label almost perfectly. If it is not known at the time of "
-        "prediction, add it to `features.exclude`."
-        for name in leaking_columns(profile.sample, inputs, targets.label, bool(classes))
-    ]
     return FeaturePlan(
         settings=settings,
         targets=targets,
@@ -119,6 +112,20 @@ def unused_columns(
     if previous is not None and previous.settings == settings:
         offered.difference_update(previous.left_out)
     return set(names).difference(offered, settings.declared, targets.columns.values())
+
+
+def candidate_columns(
+    names: Collection[str],
+    targets: Targets,
+    settings: FeatureSettings,
+    previous: FeaturePlan | None,
+) -> list[str]:
+    """Those that features may be made from, before the rows have been looked at."""
+    offered = _offered(names, targets, settings)
+    if previous is not None and settings.include is None and not settings.preprocessing_fn:
+        offered = [it for it in offered if it in previous.inputs or _was_withheld(it, previous)]
+    wanted = {*offered, *settings.declared}.difference(targets.columns.values())
+    return [name for name in names if name in wanted]
 
 
 def _classes_alike(classes: list[Label]) -> list[str]:
@@ -202,19 +209,30 @@ def _reason_to_leave_out(
     profile: TableSummary,
     settings: FeatureSettings,
     previous: FeaturePlan | None,
+    split_keys: Collection[str],
 ) -> str | None:
     if settings.include is not None or (previous is not None and name in previous.inputs):
         return None
     if profile.n_missing[name] == profile.n_rows:
         return "it is empty"
-    if kind != "date" and is_row_id(name, profile):
+    if _is_row_id(name, kind, profile):
         return "it looks like a row id. To use it, declare it under `features.columns`"
+    if name in split_keys and (kind == "text" or is_id_name(name)):
+        return "the split keeps its values apart. To use it, declare it under `features.columns`"
     if previous is not None and not _was_withheld(name, previous):
         return (
             "the serving model does not use it, so its clients may not send it. To use it, "
             "declare it under `features.columns`"
         )
     return None
+
+
+def _is_row_id(name: str, kind: ColumnType, profile: TableSummary) -> bool:
+    if kind != "text":
+        return is_row_id(name, profile.sample[name], profile.n_rows)
+    counts = profile.counts[name]["counts"]
+    n_counted = pc.sum(counts).as_py() or 0
+    return n_counted >= MIN_ROWS and len(counts) >= DISTINCT_SHARE * n_counted
 
 
 def _was_withheld(name: str, previous: FeaturePlan) -> bool:

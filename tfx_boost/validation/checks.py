@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from tfx_boost.validation.findings import Kind
 Quantiles = NDArray[np.float64]
 
 _SIGMAS = 3.5
-_MIN_VALUES = 10
+_MIN_VALUES, _MIN_LEVELS = 10, 12
 _MIN_OTHER_LABELS = 30
 # Changes that are too small to tell from drift by size alone, as (name, factor, shift).
 _CONVERSIONS = (
@@ -46,20 +46,42 @@ class Change:
 
 
 def changes(
+    old: ColumnStatistics,
+    latest: ColumnStatistics | None,
+    new: ColumnStatistics,
+    moves_on: bool,
+    settings: ValidationSettings,
+) -> Iterator[Change]:
+    """If the `latest` of the known rows are apart from the `old`, a fault is unlike both."""
+    found = list(_against(old, new, moves_on, settings))
+    known = [old]
+    if latest and latest.rows >= _MIN_VALUES:
+        confirmed = {it.kind for it in _against(latest, new, moves_on, settings) if it.stops}
+        found = [replace(it, stops=it.stops and it.kind in confirmed) for it in found]
+        known.append(latest)
+    yield from (it for it in found if it.stops or it.kind not in ("placeholder", "unit_change"))
+    is_explained = moves_on or any(change.stops for change in found)
+    if not is_explained and all(map(_has_numbers, [*known, new])):
+        yield from filter(None, [_converted([it.quantiles for it in known], old, new)])
+
+
+def _against(
     old: ColumnStatistics, new: ColumnStatistics, moves_on: bool, settings: ValidationSettings
 ) -> Iterator[Change]:
     if not old.present or not new.rows:
         return
     found = [_missing_values(old, new, settings.max_missing_increase)]
-    if new.present and old.is_text == new.is_text and not moves_on:
-        if new.is_text:
-            found.append(_unseen_categories(old, new, settings.max_unseen))
-        elif min(old.present, new.present) >= _MIN_VALUES and len(old.quantiles) > 1:
-            found.append(
-                _placeholder(old, new, settings.max_missing_increase)
-                or _unit_change(old, new, settings.max_scale_change)
-            )
+    if new.present and old.is_text and new.is_text and not moves_on:
+        found.append(_unseen_categories(old, new, settings.max_unseen))
+    elif _has_numbers(old) and _has_numbers(new) and not moves_on:
+        found.append(_placeholder(old, new, settings.max_missing_increase))
+        if not found[-1] and not _counts_on(old, new):
+            found.append(_unit_change(old, new, _rescaling(old, new, settings.max_scale_change)))
     yield from filter(None, found)
+
+
+def _has_numbers(column: ColumnStatistics) -> bool:
+    return not column.is_text and column.present >= _MIN_VALUES and len(column.quantiles) > 1
 
 
 def stuck_label(old: ColumnStatistics, spans: list[ColumnStatistics]) -> Change | None:
@@ -147,8 +169,6 @@ def _count_on(known: list[int], unseen: list[int]) -> bool:
 def _placeholder(old: ColumnStatistics, new: ColumnStatistics, limit: float) -> Change | None:
     """One number that stands for missing: far outside the range, or in place of all others."""
     before, now = old.quantiles, new.quantiles
-    if len(now) < 2:
-        return None
     values, counts = np.unique(now, return_counts=True)
     value, share = values[counts.argmax()], counts.max() / len(now)
     low, high = before[0], before[-1]
@@ -160,6 +180,9 @@ def _placeholder(old: ColumnStatistics, new: ColumnStatistics, limit: float) -> 
         outside = (
             value < low - (high - low) / 2 or value > high + (high - low) / 2 or (value <= 0 < low)
         )
+        # The next steps of a season or another small code, which may also start again at 0.
+        if old.is_integer and new.is_integer and 0 <= low <= high <= 53:
+            outside &= not (high < value <= high + 2 or (value == 0 and high in (6, 11, 23)))
         others = now[now != value]
         suspect = outside and low < high and np.mean((others >= low) & (others <= high)) > 0.8
     if not suspect or share <= limit or least_share(share * new.present, new.present) < limit / 2:
@@ -173,26 +196,49 @@ def _placeholder(old: ColumnStatistics, new: ColumnStatistics, limit: float) -> 
     )
 
 
-def _unit_change(old: ColumnStatistics, new: ColumnStatistics, limit: float) -> Change | None:
+def _counts_on(old: ColumnStatistics, new: ColumnStatistics) -> bool:
+    """Whether whole numbers are a count of days or rows, or the number of a month or a week."""
     before, now = old.quantiles, new.quantiles
-    if len(now) < 2 or before[0] == before[-1] or now[0] == now[-1]:
-        return None
-    if old.is_integer and new.is_integer:
-        goes_on = 0 < now[0] - before[-1] <= 1 + 0.02 * np.ptp(before)
-        is_calendar = max(before[-1], now[-1]) <= 53 and all(1 in np.diff(q) for q in (before, now))
-        if goes_on or is_calendar:
-            return None  # A count of days or rows, or the number of a month or a week.
+    goes_on = 0 < now[0] - before[-1] <= 1 + 0.02 * np.ptp(before)
+    is_calendar = max(before[-1], now[-1]) <= 53 and all(1 in np.diff(q) for q in (before, now))
+    return old.is_integer and new.is_integer and bool(goes_on or is_calendar)
 
-    noise = 2 * np.sqrt(1 / old.present + 1 / new.present) + 0.02
-    cause = _rescaling(old, new, limit) or _conversion(before, now, noise)
+
+def _unit_change(old: ColumnStatistics, new: ColumnStatistics, cause: str | None) -> Change | None:
     if cause is None:
         return None
+    before, now = old.quantiles, new.quantiles
     examples = [f"{value:g}" for value in np.unique(now[len(now) // 4 :: len(now) // 4 + 1])]
     return Change("unit_change", True, _range(before), f"{_range(now)}, {cause}", examples)
 
 
+def _converted(
+    known: list[Quantiles], old: ColumnStatistics, new: ColumnStatistics
+) -> Change | None:
+    """A change of unit that is too small to tell from drift by its size alone."""
+    if _counts_on(old, new) or len(set(new.quantiles)) < _MIN_LEVELS:
+        return None
+    noise = 2 * np.sqrt(1 / old.present + 1 / new.present) + 0.02
+    now = new.quantiles
+    if len(known) == 1 or _distance(*known) < 0.1 + noise:
+        return _unit_change(old, new, _conversion(known[0], now, noise))
+    # The seasons move this column, and could by chance mimic a conversion. None takes it far
+    # beyond all that it has been.
+    every = np.sort(np.concatenate(known))
+    low, high = np.quantile(every, [0.01, 0.99])
+    if np.mean((now >= low - (high - low) / 4) & (now <= high + (high - low) / 4)) > 0.5:
+        return None
+    for name, factor, shift in _CONVERSIONS:
+        for undone in ((now - shift) / factor, now * factor + shift):
+            if np.mean((undone >= low) & (undone <= high)) > 0.8:
+                return _unit_change(old, new, f"as between {name}")
+    return None
+
+
 def _rescaling(old: ColumnStatistics, new: ColumnStatistics, limit: float) -> str | None:
     """A new unit scales the size of the values and their spread alike. Time scales only one."""
+    if not (np.ptp(old.quantiles) and np.ptp(new.quantiles)):
+        return None
     (size_before, n_before), (size_now, n_now) = _size(old), _size(new)
     if min(n_before, n_now) < _MIN_VALUES:
         return None
@@ -228,7 +274,7 @@ def _spread(quantiles: Quantiles) -> float:
 def _conversion(before: Quantiles, now: Quantiles, noise: float) -> str | None:
     """A known conversion that alone turns the old distribution into the new one."""
     before, now = before[before != 0], now[now != 0]
-    if min(len(set(before)), len(set(now))) < 20:
+    if min(len(set(before)), len(set(now))) < _MIN_LEVELS:
         return None
     if _distance(before, now) < 0.1 + noise:
         return None
@@ -239,7 +285,7 @@ def _conversion(before: Quantiles, now: Quantiles, noise: float) -> str | None:
         for name, factor, shift in _CONVERSIONS
         for converted in (before * factor + shift, (before - shift) / factor)
     )
-    fits = error <= min(0.04 * np.abs(now).mean(), 0.1 * np.ptp(now))
+    fits = error <= min(np.clip(noise, 0.04, 0.1) * np.abs(now).mean(), 0.1 * np.ptp(now))
     return f"as between {name}" if fits else None
 
 

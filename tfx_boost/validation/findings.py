@@ -12,6 +12,8 @@ Kind = Literal[
     "placeholder",
     "unit_change",
     "unseen_categories",
+    "leak",
+    "changed_label",
     "schema",
     "new_column",
     "widened",
@@ -54,3 +56,5 @@ class Validation(BaseModel):
     """By column, the greatest distance of any new span from the serving model's data."""
     skew: dict[str, Distance] = {}
     """By column, the distance of the evaluation rows from the training rows."""
+    leak_scores: dict[str, float] = {}
+    """By column, how far it is from giving the label away. A leak, accepted or not, has 0."""

@@ -1,7 +1,7 @@
 """Whether the data may reach the Trainer."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from tfx_boost.config.validation import ValidationSettings
@@ -13,6 +13,7 @@ from tfx_boost.validation.columns import Columns, by_column
 from tfx_boost.validation.drift import distances
 from tfx_boost.validation.findings import Distance, Finding, Kind, Validation
 from tfx_boost.validation.schema import is_edited, read_schema
+from tfx_boost.validation.screening import find_leaks
 from tfx_boost.validation.statistics import read_span_statistics, read_statistics
 from tfx_boost.validation.structure import absent_from_data, structural_findings
 
@@ -25,6 +26,7 @@ class ServingData:
 
     info: TableInfo
     statistics_uri: Path
+    leak_scores: dict[str, float] = field(default_factory=dict)
 
 
 def validate(
@@ -38,10 +40,13 @@ def validate(
     baseline: ServingData | None = None,
     ignore: Collection[str] = (),
     accepted: Collection[tuple[str, str]] = (),
+    screened: Sequence[str] = (),
+    found: Iterable[Finding] = (),
 ) -> Validation:
     """Check the data, and write the findings to `out_uri` as ExampleValidator would.
 
     Columns in `ignore`, and the `accepted` pairs of column and kind, are reported but do not stop.
+    Those in `screened` are checked for leaks. `found` is what the serving model shows of the rows.
     """
     info, schema = read_info(labelled(examples_uri, label)), read_schema(schema_uri)
     train_statistics = read_statistics(statistics_uri)
@@ -56,20 +61,24 @@ def validate(
 
     spans = _new_spans(info, statistics_uri) if baseline else {}
     normal = by_column(read_statistics(baseline.statistics_uri)) if baseline else {}
+    latest: Columns = {}
+    if baseline and baseline.info.recipe.method == "time":
+        latest = by_column(read_statistics(baseline.statistics_uri, "eval"))
     if baseline and spans:
         normal |= _accepted_columns(normal, baseline, settings)
     elif baseline:
         spans = {_TRAINING_ROWS: train}  # Only the settings changed, or the window shrank.
     drift: dict[str, Distance] = {}
     for where, columns in spans.items():
-        findings += _changed(normal, columns, where, info, settings)
+        findings += _changed(normal, columns, where, info, settings, latest)
         measured = distances(normal, columns)
         findings += _distant(measured, normal, columns, "drift", where, info, settings)
         for name, distance in measured.items():
             drift[name] = max(distance, drift.get(name, distance), key=lambda d: d.value)
 
     skew = distances(train, evaluation)
-    findings += _distant(skew, train, evaluation, "skew", _EVAL_ROWS, info, settings)
+    if info.recipe.latest is None:  # Later rows are meant to differ.
+        findings += _distant(skew, train, evaluation, "skew", _EVAL_ROWS, info, settings)
     if info.recipe.training_rows is not None:
         findings += _changed(train, evaluation, _EVAL_ROWS, info, settings)
 
@@ -82,13 +91,21 @@ def validate(
             finding.remedy = "`data.label_map` renames labels, or drops their rows."
     if spans and _TRAINING_ROWS not in spans:
         findings += _stuck(normal, spans, label)
+    before = baseline.leak_scores if baseline else {}
+    leaks, leak_scores = find_leaks(labelled(examples_uri, label), info, screened, label, before)
+    findings += [*leaks, *found]
 
     findings = _settled(findings, {*ignore, *settings.ignore}, accepted)
     write_anomalies(out_uri, "train", schema, (f for f in findings if f.where != _EVAL_ROWS))
     write_anomalies(out_uri, "eval", schema, (f for f in findings if f.where == _EVAL_ROWS))
     stop = any(finding.stops for finding in findings)
     return Validation(
-        stop=stop, reason=_reason(findings), findings=findings, drift=drift, skew=skew
+        stop=stop,
+        reason=_reason(findings),
+        findings=findings,
+        drift=drift,
+        skew=skew,
+        leak_scores=leak_scores,
     )
 
 
@@ -119,10 +136,13 @@ def _changed(
     where: str,
     info: TableInfo,
     settings: ValidationSettings,
+    latest: Columns | None = None,
 ) -> Iterator[Finding]:
+    """With a split by time, `old` is the earlier part of what is normal, and `latest` the rest."""
     for name, now in new.items():
         if name in old:
-            for change in changes(old[name], now, _moves_on(name, info), settings):
+            recent = latest.get(name) if latest else None
+            for change in changes(old[name], recent, now, _moves_on(name, info), settings):
                 yield Finding(column=name, where=where, **asdict(change))
 
 

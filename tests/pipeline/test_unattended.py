@@ -1,0 +1,103 @@
+"""Whole runs on data that would give a wrong model or a wrong refusal."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.examples.test_choice import snapshots
+from tests.support.tables import customers, run, save, write_config
+from tfx_boost.config.loading import load_config
+from tfx_boost.registry.baseline import open_registry
+from tfx_boost.registry.decisions import accept
+from tfx_boost.serving.served_model import ServedModel
+
+
+def month(number):
+    """Sales that rise from month to month, and a large branch that opens in the fifth."""
+    rng = np.random.default_rng(number)
+    days = np.sort(rng.integers(0, 30, 300)) + 30 * number
+    branch = rng.choice(
+        ["north", "south", "west" if number >= 4 else "south"], 300, p=[0.4, 0.4, 0.2]
+    )
+    visits = rng.gamma(4, 10, 300).round()
+    sales = 3 * visits + 15 * number + 60 * (branch == "west") + rng.normal(0, 10, 300)
+    day = np.datetime64("2024-01-01") + days
+    return pd.DataFrame({"day": day, "branch": branch, "visits": visits, "sales": sales})
+
+
+@pytest.mark.parametrize("settings", [{}, {"retraining": {"warm_start": True}}])
+def test_dated_rows_are_measured_on_the_latest_and_served_from_all(tmp_path, settings):
+    for number in range(5):
+        save(month(number), tmp_path / "data" / f"{number}.csv")
+    trainer = {
+        "n_trees": 60,
+        "max_depth": 3,
+        "learning_rate": 0.2,
+        "early_stopping": bool(settings),
+    }
+    config = write_config(tmp_path, label="sales", trainer=trainer, **settings)
+    first = run(config)
+    assert first.status == "pushed"
+    assert first.metrics["rmse"] > 30  # It had not seen the new level, or the new branch.
+    following = month(5)
+    predicted = ServedModel.load(first.model).predict(following)["prediction"]
+    assert np.sqrt(np.mean((predicted - following.sales) ** 2)) < 25
+
+    # The served trees know every row, and would win if they were the ones compared.
+    assert run(config, "trainer.seed=1").status == "pushed"
+    save(following, tmp_path / "data" / "5.csv")
+    if not settings:
+        weak = run(config, "trainer.n_trees=5")
+        assert (weak.status, "worse than the serving" in weak.reason) == ("not_blessed", True)
+    assert run(config, "trainer.seed=1").status == "pushed"
+
+
+def test_recalled_customers_are_no_model(tmp_path):
+    save(snapshots(), tmp_path / "data" / "all.csv")
+    trainer = {"n_trees": 100, "max_depth": 8}
+    config = write_config(tmp_path, label="y", features={"exclude": ["customer"]}, trainer=trainer)
+    outcome = run(config)
+    assert outcome.status == "not_blessed"
+    assert outcome.metrics["auc"] < 0.65
+
+
+def test_a_leak_stops_the_run_until_it_is_accepted_and_can_be_removed_later(tmp_path):
+    def add(seed):
+        rows = customers(seed=seed)
+        save(
+            rows.assign(left=rows.joined.where(rows.churn == "yes")),
+            tmp_path / "data" / f"{seed}.csv",
+        )
+
+    add(0)
+    config = write_config(tmp_path)
+    stopped = run(config)
+    assert (stopped.status, "'left'" in stopped.reason) == ("invalid_data", True)
+    accept(open_registry(load_config(config)))
+    assert run(config).metrics["auc"] == pytest.approx(1)
+    add(1)
+    assert run(config).status == "pushed"
+    honest = run(config, "features.exclude=[left]")
+    assert honest.status == "pushed"
+    assert honest.metrics["auc"] < 0.95
+
+
+def test_a_changed_label_stops_the_run(tmp_path):
+    save(customers(), tmp_path / "data" / "1.csv")
+    config = write_config(tmp_path)
+    run(config)
+    rows = customers(400, seed=1)
+    for labels in (rows.churn.map({"yes": "no", "no": "yes"}), rows.churn.to_numpy()[::-1]):
+        save(rows.assign(churn=labels), tmp_path / "data" / "2.csv")
+        outcome = run(config)
+        assert outcome.status == "invalid_data"
+        assert "Column 'churn' in 2.csv" in outcome.reason
+
+
+def test_an_export_that_rounds_anew_is_compared_fairly(tmp_path):
+    save(customers(), tmp_path / "data" / "all.csv")
+    config = write_config(tmp_path, trainer={"n_trees": 60, "max_depth": 6})
+    run(config)
+    save(customers().round({"monthly spend (€)": 0}), tmp_path / "data" / "all.csv")
+    outcome = run(config)
+    assert (outcome.status, "level with" in outcome.reason) == ("pushed", True)

@@ -1,0 +1,53 @@
+"""Earlier models in the form in which they can be compared honestly."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfx_boost.examples.held_out import never_trained_on
+from tfx_boost.examples.info import TableInfo
+from tfx_boost.examples.reading import read_info
+from tfx_boost.model.storage import load_ensemble
+from tfx_boost.serving.card import ModelCard
+from tfx_boost.serving.layout import MEASURED_FILE, TABLE_FILE, find_model
+from tfx_boost.serving.served_model import ServedModel
+
+
+@dataclass(frozen=True)
+class EarlierModel:
+    model: ServedModel
+    unseen: NDArray[np.bool_] | None = None
+    """Which eval rows it never trained on. By default, every one."""
+    withheld: Collection[str] = ()
+    """Inputs that it must do without, since they give the label away."""
+    is_outdated: bool = False
+    """Whether the new model differs from it only in having later rows."""
+
+
+def before_refit(model: ServedModel, path: Path) -> ServedModel | None:
+    """The trees that were measured, if the model at `path` was then refitted on all rows."""
+    measured = find_model(path) / MEASURED_FILE
+    return replace(model, ensemble=load_ensemble(measured)) if measured.exists() else None
+
+
+def open_baseline(
+    folder: Path, examples: Path, card: ModelCard, withheld: Collection[str]
+) -> EarlierModel:
+    """A refitted model takes part itself only if every eval row is later than all of its own."""
+    model, info = ServedModel.load(folder), read_info(examples)
+    earlier = TableInfo.model_validate_json((folder / TABLE_FILE).read_bytes())
+    now, then = info.recipe, earlier.recipe
+    is_dated = now.method == then.method == "time" and now.types == then.types and now.refits
+    if not (is_dated and then.latest is not None and now.times[-1] > then.latest):
+        model = before_refit(model, folder) or model
+    is_outdated = (
+        is_dated
+        and now.times[-1] > then.times[-1]
+        and model.card.trained_with == card.trained_with
+        and 2 * info.rows["train"] > earlier.rows["train"]
+    )
+    withheld = [name for name in withheld if name in model.card.inputs]
+    return EarlierModel(model, never_trained_on(examples, earlier), withheld, is_outdated)

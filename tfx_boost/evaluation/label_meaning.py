@@ -1,0 +1,114 @@
+"""Whether the label of new rows still means what the serving model learnt.
+
+A comparison of two models cannot tell: the one that learns the changed label wins.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from tfx_boost.contract.arrays import ranks
+from tfx_boost.evaluation.results import Evaluation
+from tfx_boost.evaluation.scored_rows import why_unscorable, with_inputs
+from tfx_boost.evaluation.wording import apart, cell
+from tfx_boost.examples.info import TableInfo
+from tfx_boost.examples.reading import read_all, read_split
+from tfx_boost.examples.sampling import sample_rows
+from tfx_boost.metrics.classification import auc, log_loss
+from tfx_boost.metrics.estimate import Estimate, Floats, Outcomes, mean
+from tfx_boost.metrics.regression import rmse
+from tfx_boost.model.links import apply_link
+from tfx_boost.model.prediction import predict_margins
+from tfx_boost.serving.served_model import ServedModel
+from tfx_boost.validation.findings import Finding
+
+_MOST_ROWS, _MIN_ROWS, _MIN_CLASS_ROWS = 20_000, 20, 5
+_SIGMAS = 3
+_REVERSED = -0.1
+"""A rank correlation, or twice the AUC less 1, that is below this beyond noise."""
+_CLEAR_SKILL, _KEPT_SHARE = 0.4, 1 / 3
+
+
+def changed_labels(
+    model: ServedModel, then: Evaluation | None, examples: Path, info: TableInfo
+) -> Iterator[Finding]:
+    """`then` is the model's evaluation at its push."""
+    label = model.card.label
+    if (info.types[label] == "text") != (model.card.label_type == "text"):
+        return
+    parts = {span.name: read_all(examples, parts=span.parts) for span in info.spans if span.rows}
+    for where, tables in (parts or {"the data": read_split(examples, "eval")}).items():
+        rows = sample_rows(tables, _MOST_ROWS)
+        if not why_unscorable(model, rows.schema) and (found := _change(model, rows, then)):
+            yield Finding(
+                column=label,
+                kind="changed_label",
+                stops=True,
+                where=where,
+                expected="labels that mean what they did",
+                found=found,
+                remedy="Correct the rows. If the change is real, run `tfx-boost accept`.",
+            )
+
+
+def _change(model: ServedModel, table: pa.Table, then: Evaluation | None) -> str | None:
+    batch = model.batch(with_inputs(model, table))
+    batch = batch.take(np.flatnonzero(~np.isnan(batch.label)))
+    if len(batch) < _MIN_ROWS:
+        return None
+    link, weight = model.ensemble.link, np.ones(len(batch))
+    margins = predict_margins(model.ensemble, batch.features, batch.offset)
+    rows = Outcomes(batch.label, apply_link(link, margins), weight)
+    offset = np.zeros(len(batch)) if batch.offset is None else batch.offset
+    constant = apply_link(link, np.array(model.card.constant) + offset[:, None])
+
+    scores = then.metrics if then else {}
+    if classes := model.card.classes:
+        if swapped := _swapped_classes(rows):
+            first, second = (repr(cell(classes[index])) for index in swapped)
+            return f"{first} and {second} as if swapped, by the serving model's predictions"
+        name, loss, usual = "log_loss", log_loss, 2 * scores.get("auc", 0.5) - 1
+        skill = _from_auc(auc(rows))
+    else:
+        name, loss, usual = "rmse", rmse, max(scores.get("r2", 0), 0) ** 0.5
+        skill = _rank_correlation(rows.value, rows.label)
+
+    # A new level makes a model lose to a constant too, but leaves its order right.
+    highest = skill.value + _SIGMAS * skill.standard_error
+    if not highest < (_KEPT_SHARE * usual if usual >= _CLEAR_SKILL else _REVERSED):
+        return None
+    ours, theirs = loss(rows), loss(Outcomes(rows.label, constant, weight))
+    if not (ours - theirs).value > _SIGMAS * (ours - theirs).standard_error:
+        return None
+    figures = "{} {} against {}".format(name, *apart(ours.value, theirs.value))
+    return f"labels that the serving model predicts worse than a constant does, with {figures}"
+
+
+def _swapped_classes(rows: Outcomes) -> tuple[int, int] | None:
+    """A class, and the one that it is mostly taken for, if the model orders the two backwards."""
+    for first in np.unique(rows.label).astype(int).tolist():
+        others = rows.predicted[rows.label == first].mean(axis=0)
+        others[first] = -1
+        second = int(others.argmax())
+        pair = rows.take(np.flatnonzero(np.isin(rows.label, [first, second])))
+        is_second = pair.label == second
+        if min(is_second.sum(), (~is_second).sum()) >= _MIN_CLASS_ROWS:
+            both = pair.predicted[:, [first, second]] + np.finfo(float).tiny
+            both /= both.sum(axis=1, keepdims=True)
+            skill = _from_auc(auc(Outcomes(is_second.astype(float), both, pair.weight)))
+            noise = max(skill.standard_error, 1 / min(is_second.sum(), (~is_second).sum()))
+            if skill.value + _SIGMAS * noise < _REVERSED:
+                return first, second
+    return None
+
+
+def _from_auc(estimate: Estimate) -> Estimate:
+    return Estimate(2 * estimate.value - 1, 2 * estimate.influence)
+
+
+def _rank_correlation(first: Floats, second: Floats) -> Estimate:
+    places = [ranks(values) - 0.5 for values in (first, second)]
+    scale = places[0].std() * places[1].std()
+    return mean(places[0] * places[1] / (scale or np.nan), np.ones(len(first)))

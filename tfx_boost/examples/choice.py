@@ -1,0 +1,120 @@
+"""Which rule splits a table: the owner's, the pinned one, or the one that its rows call for."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from tfx_boost.config.data import ColumnType, SplitSettings
+from tfx_boost.examples.entities import find_entity, find_unique_id
+from tfx_boost.examples.split import SplitRecipe
+from tfx_boost.examples.time_order import Times, find_short_period, find_time, moments
+
+_MIN_ROWS = 100
+_UNSOUND = "Its metrics may be too good, and a worse model may pass."
+
+
+@dataclass(frozen=True)
+class Rule:
+    """By `key`, by `time`, or else by the rows' values."""
+
+    key: list[str] = field(default_factory=list)
+    time: list[str] = field(default_factory=list)
+    inferred: bool = False
+    refits: bool = False
+    note: str | None = None
+
+
+def choose_rule(
+    sample: pa.Table,
+    sampled_share: float,
+    types: dict[str, ColumnType],
+    split: SplitSettings,
+    label: str,
+    excluded: Collection[str],
+    counters: Collection[str],
+    pinned: SplitRecipe | None,
+) -> Rule:
+    """`types` has the columns that the newest rows hold."""
+    if split.key or split.random:
+        return Rule(key=split.key)
+    time = entity = None
+    others = {name: kind for name, kind in types.items() if name != label}
+    if len(sample) >= _MIN_ROWS:
+        time = _if_it_divides(find_time(sample, others), sample, label, split.eval_share)
+        names = [name for name in others if name not in (*counters, *(time or ()))]
+        entity = find_entity(
+            sample, sampled_share, names, label, excluded, moments(sample, time) if time else None
+        )
+
+    if split.time:
+        return Rule(time=split.time, refits=True, note=_unsound(entity, None))
+    if pinned and _still_applies(pinned, sample, types):
+        if pinned.method == "time":
+            return _by_time(pinned.columns, _unsound(entity, None))
+        if pinned.method == "row":
+            return Rule(note=_unsound(entity, time))
+        if pinned.refits or [entity] == pinned.columns:
+            return _by_entity(pinned.columns[0])
+        return Rule(key=pinned.columns, inferred=True, note=_unsound(entity, time))
+
+    if entity:
+        return _by_entity(entity)
+    if not time and len(sample) >= _MIN_ROWS:
+        if unique_id := find_unique_id(sample, list(others), counters):
+            return Rule(key=[unique_id], inferred=True)
+        time = _if_it_divides(find_short_period(sample, others), sample, label, split.eval_share)
+    return _by_time(list(time)) if time else Rule()
+
+
+def _by_entity(name: str) -> Rule:
+    note = (
+        f"Rows with one {name!r} are much alike, so each is kept on one side of the split. The "
+        "metrics are for new ones. `split` sets another rule."
+    )
+    return Rule(key=[name], inferred=True, refits=True, note=note)
+
+
+def _by_time(names: list[str], warning: str | None = None) -> Rule:
+    note = (
+        f"The rows follow {', '.join(map(repr, names))}, so the latest are held out. "
+        "`split` sets another rule."
+    )
+    return Rule(time=names, inferred=True, refits=True, note=warning or note)
+
+
+def _unsound(entity: str | None, time: Times | None) -> str | None:
+    if entity:
+        return (
+            f"This project's split is unsound: rows with one {entity!r} are much alike, and lie on "
+            f"both sides. {_UNSOUND} Set `split: {{key: {entity}}}`."
+        )
+    if time:
+        return (
+            f"This project's split is unsound: the rows follow {next(iter(time))!r}, but are split "
+            f"at random. {_UNSOUND} Set `split: {{time: [{', '.join(time)}]}}`."
+        )
+    return None
+
+
+def _still_applies(pinned: SplitRecipe, sample: pa.Table, types: dict[str, ColumnType]) -> bool:
+    """A rule from the config ends when it is taken out, and any other when its columns fail it."""
+    if pinned.method == "row":
+        return True
+    if not (pinned.inferred and pinned.fits(types)):
+        return False
+    values = pinned.moments(sample) if pinned.method == "time" else pinned.hashes(sample)
+    return len(np.unique(values[values == values])) > 1
+
+
+def _if_it_divides(
+    time: Times | None, sample: pa.Table, label: str, eval_share: float
+) -> Times | None:
+    """`time`, if cutting it leaves enough rows, and more than one label, on both sides."""
+    if time is None:
+        return None
+    is_late = moments(sample, time) >= SplitRecipe.by_time(sample, time, eval_share).times[-1]
+    sides = [sample[label].filter(pa.array(side)).unique() for side in (is_late, ~is_late)]
+    is_fair = eval_share / 4 < is_late.mean() < max(0.6, eval_share + 0.1)
+    return time if is_fair and min(map(len, sides)) > 1 else None

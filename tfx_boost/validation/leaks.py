@@ -1,0 +1,192 @@
+"""How nearly each column gives the label away.
+
+Every test gives a score: what the column leaves unexplained, over the limit for that test. Below 1
+is a leak.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tfx_boost.contract.arrays import as_numbers, ranks
+
+Floats = NDArray[np.float64]
+
+HARMLESS = 20.0
+"""The highest score."""
+_MIN_ROWS, _MIN_OTHERS, _MOST_CLASSES = 100, 20, 20
+_MOST_CANDIDATES, _MOST_TERMS = 100, 12
+# The shares left unexplained. The more a column looks like a copy, the more noise it may have.
+_ANY_COLUMN, _SCORE, _RECODED, _SAME_SCALE, _PART = 0.03, 0.08, 0.2, 0.08, 0.15
+_SUM, _FORMULA, _IMPURITY = 0.01, 1e-4, 0.02
+
+
+@dataclass(frozen=True, order=True)
+class Evidence:
+    score: float
+    found: str = ""
+
+
+def screen(
+    sample: pa.Table, names: Sequence[str], label: str, change: float = 1.0
+) -> dict[str, Evidence]:
+    """The strongest evidence against each column. The rows must be in random order.
+
+    `change` is `change_over_time`: the last period's label may explain the rest, and is no leak.
+    """
+    evidence = dict.fromkeys(names, Evidence(HARMLESS))
+    labels = as_numbers(sample[label])
+    values, counts = np.unique(labels, return_counts=True)
+    if len(labels) < _MIN_ROWS or len(labels) - counts.max() < _MIN_OTHERS:
+        return {}
+    is_amount = len(values) > 2 and not pa.types.is_string(sample[label].type)
+    are_classes = not is_amount or len(values) <= _MOST_CLASSES
+    classes = np.searchsorted(values, labels) if are_classes else None
+    # Amounts that are often zero, as claims are, also leak through whether there is one.
+    is_unusual = labels != values[counts.argmax()]
+    groupings = [] if classes is None else [classes]
+    groupings += [is_unusual.astype(int)] if is_amount and is_unusual.mean() < 0.8 else []
+    places, allowance = ranks(labels), min(8 * change, 1)
+
+    numbers = {}
+    for name in names:
+        column, is_text = as_numbers(sample[name]), pa.types.is_string(sample[name].type)
+        order = np.argsort(column, kind="stable")
+        found = [it for group in groupings for it in _of_classes(column, is_text, order, group)]
+        if is_amount and not are_classes:
+            unexplained = np.mean(np.diff(places[order]) ** 2) / (2 * places.var())
+            found.append(Evidence(unexplained / _ANY_COLUMN / allowance, _ALONE))
+        if is_amount and not is_text:
+            found += _of_one_scale(column, labels, allowance)
+            numbers[name] = column
+        evidence[name] = min([evidence[name], *found])
+    for terms, formula in _formulas(numbers, labels, allowance):
+        evidence |= {name: min(evidence[name], formula) for name in terms}
+    return evidence
+
+
+def change_over_time(newest: pa.Table, times: Floats, names: Sequence[str], label: str) -> float:
+    """How much an amount moves from one time to the next, over how much any two rows differ.
+
+    Where rows share their times, it is followed within each value of a column, such as a store.
+    """
+    if pa.types.is_string(newest[label].type) or len(newest[label].unique()) <= _MOST_CLASSES:
+        return 1.0
+    places, periods = ranks(as_numbers(newest[label])), np.unique(times, return_inverse=True)[1]
+    series = [np.zeros(len(newest), np.intp)]
+    for name in names if periods.max() else ():
+        if not pa.types.is_floating(newest[name].type):
+            codes = np.unique(as_numbers(newest[name]), return_inverse=True)[1]
+            n_cells = len(np.unique(codes * len(newest) + periods))
+            # Once at each time, and at most times. A leak must not pass for the store.
+            if n_cells > 0.9 * len(newest) > 0.4 * (codes.max() + 1) * (periods.max() + 1):
+                series.append(codes)
+    changes = []
+    for codes in series:
+        order = np.lexsort((times, codes))
+        changes.append(np.mean(np.diff(places[order])[np.diff(codes[order]) == 0] ** 2))
+    return max(float(min(changes) / (2 * places.var())), 1e-9)
+
+
+_ALONE = "that it alone predicts the label almost perfectly"
+
+
+def _of_classes(
+    column: Floats, is_text: bool, order: NDArray[np.intp], classes: NDArray[np.intp]
+) -> Iterator[Evidence]:
+    sizes = np.bincount(classes)
+    by_chance = len(classes) - (sizes**2).sum() / len(classes)
+    # In the column's order, a leak leaves only one change of class for each class.
+    changes = max(np.count_nonzero(np.diff(classes[order])) - (len(sizes) - 1), 0)
+    known = column[order][: np.count_nonzero(column == column)]
+    if np.count_nonzero(np.diff(known)) < len(sizes):
+        limit = _RECODED
+    else:
+        limit = _SCORE if len(sizes) == 2 and not is_text else _ANY_COLUMN
+    yield Evidence((changes + 2 * changes**0.5) / by_chance / limit, _ALONE)
+
+    is_missing = np.isnan(column)
+    masks = {"filled": ~is_missing, "empty": is_missing} if is_missing.any() else {}
+    if len(sizes) == 2 and not is_text:
+        masks["other than 0"] = ~is_missing & (column != 0)
+    for state, rows in masks.items():
+        counts = np.bincount(classes[rows], minlength=len(sizes))
+        most, size = counts.max(), sizes[counts.argmax()]
+        if most >= max(_MIN_OTHERS, 0.3 * size) and size <= 0.6 * len(classes):
+            impurity = 1 - most / counts.sum()
+            yield Evidence(impurity / _IMPURITY, f"that it is {state} for only one outcome")
+
+
+def _of_one_scale(column: Floats, labels: Floats, allowance: float) -> Iterator[Evidence]:
+    is_known = np.isfinite(column)
+    if is_known.mean() > 0.9 and (spread := labels[is_known].var()):
+        rest = labels[is_known] - column[is_known]
+        yield Evidence(np.mean(rest**2) / spread / _SAME_SCALE / allowance, "nearly the label")
+        if np.mean(rest >= 0) > 0.995 and np.mean(column[is_known] >= 0) > 0.995:
+            yield Evidence(rest.var() / spread / _PART / allowance, "the larger part of the label")
+
+
+def _formulas(
+    numbers: dict[str, Floats], labels: Floats, allowance: float
+) -> Iterator[tuple[list[str], Evidence]]:
+    """The columns of which the label is a sum or, in logarithms, a product."""
+    finite = {name: np.where(np.isfinite(it), it, 0) for name, it in numbers.items()}
+    forms = [("sum", finite, labels)]
+    if (rows := labels > 0).mean() > 0.5:
+        positive = {name: it[rows] for name, it in finite.items() if np.mean(it[rows] > 0) > 0.98}
+        logs = {name: np.log(np.where(it > 0, it, 1)) for name, it in positive.items()}
+        forms.append(("product", logs, np.log(labels[rows])))
+    for form, columns, target in forms:
+        names = [name for name, column in columns.items() if np.ptp(column)]
+        if len(names) < 2 or not np.ptp(target):
+            continue
+        if len(names) > (most := min(_MOST_CANDIDATES, len(target) // 5)):
+            names.sort(key=lambda name: -abs(np.corrcoef(columns[name], target)[0, 1]))
+            del names[most:]
+        weights, unexplained = _fewest_terms(np.stack([columns[it] for it in names], 1), target)
+        if 2 <= len(weights) <= _MOST_TERMS:
+            is_plain = np.allclose(np.abs(list(weights.values())), 1, atol=0.03)
+            score = unexplained / (_SUM * allowance if is_plain else _FORMULA)
+            terms = [names[index] for index in weights]
+            kind = form if is_plain else f"weighted {form}"
+            found = f"that the label is a {kind} of {', '.join(map(repr, terms))}"
+            yield terms, Evidence(score, found)
+
+
+def _fewest_terms(matrix: Floats, target: Floats) -> tuple[dict[int, float], float]:
+    """The weights of a nearly exact linear fit, by column, and the share that it leaves."""
+
+    def moments(rows: NDArray[np.bool_]) -> tuple[Floats, Floats, Floats, Floats]:
+        """Standardised columns and target, their correlations, and the weights' scales."""
+        both = np.column_stack([matrix, target])
+        scales = both[rows].std(axis=0) + 1e-300
+        both = (both - both[rows].mean(axis=0)) / scales
+        products = both[rows].T @ both[rows] / rows.sum() + 1e-10 * np.eye(len(scales))
+        return both, products[:-1, :-1], products[-1, :-1], scales[-1] / scales[:-1]
+
+    # A few corrected rows must not hide the formula, so the worst are left out.
+    rows = np.ones(len(target), bool)
+    for _ in range(2):
+        both, gram, links, scales = moments(rows)
+        errors = np.abs(both[:, :-1] @ np.linalg.solve(gram, links) - both[:, -1])
+        rows = errors <= np.quantile(errors, 0.97)
+    if not np.ptp(target[rows]):
+        return {}, 1.0
+    both, gram, links, scales = moments(rows)
+    kept = list(range(matrix.shape[1]))
+    least = 1 - links @ np.linalg.solve(gram, links)
+    while least < _SUM and kept:
+        inverse = np.linalg.inv(gram[np.ix_(kept, kept)])
+        weights = inverse @ links[kept]
+        unexplained, losses = 1 - weights @ links[kept], weights**2 / np.diag(inverse)
+        if unexplained + losses.min() > 2 * least + 1e-6:
+            # Where a few huge rows hold the variance, the usual row must fit as well.
+            errors = np.abs(both[rows][:, kept] @ weights - both[rows, -1])
+            usual = np.median(np.abs(both[rows, -1] - np.median(both[rows, -1]))) or 1.0
+            unexplained = max(unexplained, (np.median(errors) / usual) ** 2)
+            return dict(zip(kept, weights * scales[kept], strict=True)), unexplained
+        del kept[losses.argmin()]
+    return {}, 1.0

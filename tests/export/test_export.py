@@ -11,7 +11,7 @@ from tfx.utils.path_utils import warmup_file_path
 from tests.model.reference import reference_margins
 from tests.support.models import as_table, exported
 from tfx_boost.errors import ModelError
-from tfx_boost.export.fresh_process import FreshProcess
+from tfx_boost.export.fresh_process import fresh_process
 from tfx_boost.export.verification import verify_export
 from tfx_boost.model.tree_shap import tree_shap
 from tfx_boost.serving.served_model import ServedModel
@@ -49,11 +49,11 @@ def binary(tmp_path_factory):
 
 def test_tensorflow_alone_gives_the_ensembles_margins_and_a_wrong_export_is_caught(binary):
     table, folder, model = binary
-    FreshProcess.start_early()
     shifted = dataclasses.replace(model.ensemble, base_margin=model.ensemble.base_margin + 1e-3)
-    with pytest.raises(ModelError, match="away from the trained trees"):
-        verify_export(folder, dataclasses.replace(model, ensemble=shifted), table)
-    verify_export(folder, model, table)
+    with fresh_process():
+        with pytest.raises(ModelError, match="away from the trained trees"):
+            verify_export(folder, dataclasses.replace(model, ensemble=shifted), table)
+        verify_export(folder, model, table)
 
 
 def test_signatures_carry_the_users_column_names(binary):

@@ -29,14 +29,14 @@ def test_rollback_serves_the_old_model_under_a_new_number_until_accepted(registr
     push(registry, "first")
     push(registry, "second")
     assert roll_back(registry, 1).version == 3
-    standing = registry.standing()
-    assert (served_content(registry), standing.is_held) == ("first", True)
-    assert standing.has_seen("second")
+    state = registry.state()
+    assert (served_content(registry), state.is_held) == ("first", True)
+    assert state.has_seen("second")
 
     assert not accept(registry).waives_comparison
-    standing = registry.standing()
-    assert not standing.is_held
-    assert not standing.has_seen("second")
+    state = registry.state()
+    assert not state.is_held
+    assert not state.has_seen("second")
     with pytest.raises(ModelError, match="It has: 1, 2, 3"):
         roll_back(registry, 9)
 
@@ -49,11 +49,11 @@ def test_an_acceptance_covers_what_was_refused_and_ends_with_the_next_push(tmp_p
     push(registry, "bad", status="invalid_data", version=None, findings=[("age", "unit_change")])
     accept(registry)
     push(registry, "weak", status="not_blessed", version=None)
-    standing = registry.standing()
-    assert standing.accepted_findings == [("age", "unit_change")]
-    assert standing.waives_comparison
+    state = registry.state()
+    assert state.accepted_findings == [("age", "unit_change")]
+    assert state.waives_comparison
     push(registry, "second")
-    assert not registry.standing().acceptances
+    assert not registry.state().acceptances
 
 
 def test_retention_spares_the_served_model_the_best_one_and_every_record(registry):
@@ -77,7 +77,7 @@ def test_the_serving_folder_is_the_truth_and_numbers_are_never_used_again(tmp_pa
     push(registry, "first")
     push(registry, "second")
     registry.serving.remove(2)
-    assert registry.standing().serving.key == "first"
+    assert registry.state().serving.key == "first"
     push(registry, "third")
     assert registry.serving.versions() == [1, 3]
 
@@ -108,13 +108,13 @@ def test_the_lease_of_a_killed_process_runs_out_and_its_half_upload_goes(bucket,
 
 
 def assert_whole_and_recovers(registry, before, after):
-    standing = registry.standing()
-    assert standing.serving.version == standing.version
-    assert served_content(registry) == {2: before, 3: after}[standing.version]
+    state = registry.state()
+    assert state.serving.version == state.version
+    assert served_content(registry) == {2: before, 3: after}[state.version]
     push(registry, "later", keep=2)
     assert served_content(registry) == "later"
-    assert [version for _, version in statuses(registry)] == [*range(1, standing.version + 2)]
-    return standing.version
+    assert [version for _, version in statuses(registry)] == [*range(1, state.version + 2)]
+    return state.version
 
 
 @pytest.mark.parametrize(("action", "after"), [("push", "new"), ("rollback", "first")])
@@ -161,4 +161,4 @@ def test_a_registry_from_a_newer_release_is_refused(tmp_path):
     push(registry, "first")
     (registry.folder(1) / "record.json").write_text('{"format_version": 2}')
     with pytest.raises(ModelError, match="A newer tfx-boost"):
-        registry.standing()
+        registry.state()

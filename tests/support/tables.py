@@ -1,7 +1,6 @@
 """A small table with every type of column, and pipeline runs on it in this process."""
 
 import contextlib
-import json
 import os
 import time
 from pathlib import Path
@@ -13,8 +12,7 @@ import yaml
 
 from tfx_boost.components.events import Listener
 from tfx_boost.config.loading import load_config
-from tfx_boost.export.fresh_process import FreshProcess
-from tfx_boost.export.probe import answer_request
+from tfx_boost.export.probe import answer
 from tfx_boost.pipeline.local import run_locally
 
 REPOSITORY = Path(__file__).parents[2]
@@ -52,19 +50,28 @@ def write_config(folder, **settings):
     return path
 
 
-@contextlib.contextmanager
+class ProbeInThisProcess(contextlib.nullcontext):
+    def __init__(self, *_, **__):
+        super().__init__(self)
+
+    def talking(self):
+        return self
+
+    def send_bytes(self, message):
+        self.response = answer(message)
+
+    def recv_bytes(self):
+        return self.response
+
+    def close(self):
+        pass
+
+
 def checking_exports_in_this_process():
     """Saves an import of TensorFlow for each run. The commands' tests use the fresh process."""
-    with mock.patch.multiple(
-        FreshProcess,
-        __init__=lambda _: None,
-        _waiting=[],
-        start_scoring=lambda _, folder: answer_request(folder),
-        response=lambda _, folder: json.loads((folder / "response.json").read_bytes()),
-    ):
-        yield
+    return mock.patch("tfx_boost.export.fresh_process.FreshProcess", ProbeInThisProcess)
 
 
 def run(config_file, *overrides):
     with checking_exports_in_this_process():
-        return run_locally(load_config(config_file, overrides), Listener())
+        return run_locally(load_config(config_file, overrides), Listener(), owns_process=True)

@@ -11,10 +11,16 @@ from tfx_boost.errors import TfxBoostError
 
 
 def main() -> None:
-    ending = [1]
+    exit_code = 1
+
     # Registered first, so it runs after every other handler. It skips only the freeing of modules,
     # which takes TensorFlow a second.
-    atexit.register(lambda: _exit_at_once(ending[0]))
+    @atexit.register
+    def exit_at_once() -> None:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(exit_code)
+
     # As on standard error: a name that the terminal cannot show must not fail a finished command.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 
@@ -23,13 +29,7 @@ def main() -> None:
     try:
         app(prog_name="tfx-boost")
     except SystemExit as request:
-        ending[0] = int(request.code or 0)
+        exit_code = int(request.code or 0)
         raise
     except (TfxBoostError, OSError) as error:
         sys.exit(f"Error: {error}")
-
-
-def _exit_at_once(code: int) -> None:
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(code)

@@ -61,7 +61,7 @@ def run(
     with _joining_hosts() as leads:
         if not leads:
             return
-        outcome = outcome_without_running(config) or run_on_display(config)
+        outcome = outcome_without_running(config) or run_on_display(config, owns_process=True)
     assert outcome is not None
     if config_file is None:
         saved = save_quick_config(config)

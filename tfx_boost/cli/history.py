@@ -35,9 +35,8 @@ def show_history(registry: Registry, as_json: bool) -> None:
         metrics = list(record.metrics.items())[:SHOWN_METRICS]
         shown = ", ".join(f"{name} {number(value)}" for name, value in metrics)
         when = f"{record.time:%Y-%m-%d %H:%M}"
-        console.print(
-            f"{record.number:<7}{when:<18}{record.status:<14}{version:<13}{shown}".rstrip()
-        )
+        line = f"{record.number:<7}{when:<18}{record.status:<14}{version:<13}{shown}"
+        console.print(line.rstrip())
         if record.status != "pushed":
             console.print(f"{'':<7}{record.reason}", style="dim")
     console.print(f"\nReports are in {registry.folder(0).parent}/<entry>/.")

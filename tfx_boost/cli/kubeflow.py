@@ -79,7 +79,7 @@ def _compile(config_file: Path, overrides: list[str] | None, out: Path) -> "Conf
     if importlib.util.find_spec("kfp") is None:
         raise ConfigError("This command needs kfp: install tfx-boost with its `kubeflow` extra.")
     with tempfile.TemporaryDirectory() as scratch, redirect_output(Path(scratch, "log")):
-        with importing_quickly():
+        with importing_quickly(owns_process=True):
             from tfx_boost.kubeflow.compiler import compile_pipeline
         compile_pipeline(config, out)
     return config

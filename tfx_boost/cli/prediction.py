@@ -38,7 +38,7 @@ def predict_file(
         inputs = on_disk(files, Path(scratch, "inputs"))
         written = Path(scratch, "out", destination.name) if is_remote(out) else Path(out)
         if FeaturePlan.model_validate_json((model / PLAN_FILE).read_bytes()).user_outputs:
-            with importing_quickly():
+            with importing_quickly(owns_process=True):
                 import tfx_boost.serving.stored_transform  # noqa: F401
         summary = score_file(
             model,

@@ -19,7 +19,7 @@ from tfx_boost.examples.reading import read_info
 from tfx_boost.registry import registry as entry
 from tfx_boost.registry.baseline import BaselineFolder, RunStart, open_registry
 from tfx_boost.registry.outcome import Outcome, nothing_new_outcome
-from tfx_boost.registry.record import Record, Standing
+from tfx_boost.registry.record import Record, RegistryState
 from tfx_boost.report import ReportContent, write_report
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import ARTIFACT_FOLDER, CARD_FILE
@@ -37,25 +37,24 @@ def conclude(
     baseline, registry = BaselineFolder(inputs["baseline"]), open_registry(config)
     start = baseline.start
     if start.nothing_new:
-        return nothing_new_outcome(registry, start.standing, start.nothing_new)
+        return nothing_new_outcome(registry, start.state, start.nothing_new)
 
     content = _report_content(config, inputs, start)
     assert content.table is not None
     assert content.validation is not None
     evaluation = content.evaluation
     with registry.changing(), tempfile.TemporaryDirectory() as scratch:
-        standing = registry.standing()
-        if standing.has_seen(start.key):
-            return nothing_new_outcome(registry, standing, "Another run has just pushed the same.")
+        state = registry.state()
+        if state.has_seen(start.key):
+            return nothing_new_outcome(registry, state, "Another run has just pushed the same.")
         number, version = registry.next_entry()
         verdict: dict[str, Any]
         if evaluation is None:
             verdict = {"status": "invalid_data", "reason": content.validation.reason}
-        elif refusal := _refusal(evaluation, baseline, standing):
+        elif refusal := _refusal(evaluation, baseline, state):
             verdict = {"status": "not_blessed", "reason": refusal}
         else:
-            rival = None if evaluation.clearly_better else standing.serving
-            best = rival.best if rival else number
+            best = state.serving.best if state.serving and not evaluation.clearly_better else number
             verdict = {"status": "pushed", "reason": evaluation.reason}
             verdict |= {"version": version, "best": best}
         record = Record(
@@ -91,8 +90,8 @@ def conclude(
     )
 
 
-def _refusal(evaluation: Evaluation, baseline: BaselineFolder, now: Standing) -> str | None:
-    then = baseline.start.standing
+def _refusal(evaluation: Evaluation, baseline: BaselineFolder, now: RegistryState) -> str | None:
+    then = baseline.start.state
     if now.version != then.version:
         return (
             f"The serving version changed from {then.version} to {now.version} during this run, so "
@@ -139,7 +138,7 @@ def _lineage(inputs: Artifacts, start: RunStart) -> dict[str, Any]:
     return {
         "trainer": json.loads(chosen.read_bytes()) if chosen.exists() else None,
         "key": start.key,
-        "serving_version": start.standing.version,
+        "serving_version": start.state.version,
         "files": start.selection.files | start.selection.eval_files,
         "artifact_ids": {key: artifact.id for key, artifact in inputs.by_key.items()},
         "libraries": {name: metadata.version(name) for name in _LIBRARIES},

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from contextvars import ContextVar
 
 from tfx_boost.registry.outcome import Outcome
 
@@ -18,17 +19,18 @@ class Listener:
     def finished(self, step: str, seconds: float, passed: bool) -> None: ...
 
 
-_listeners = [Listener()]
+# TFX makes the executors itself, and can hand them nothing but text and artifacts.
+_current: ContextVar[Listener] = ContextVar("listener")
 
 
 def listener() -> Listener:
-    return _listeners[-1]
+    return _current.get(Listener())
 
 
 @contextlib.contextmanager
 def listening(new: Listener) -> Iterator[None]:
-    _listeners.append(new)
+    token = _current.set(new)
     try:
         yield
     finally:
-        _listeners.pop()
+        _current.reset(token)

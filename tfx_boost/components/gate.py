@@ -45,7 +45,7 @@ class GateExecutor(Executor[GateSettings]):
             label=settings.label,
             baseline=Baseline(info, statistics) if info and statistics else None,
             ignore=unused,
-            accepted=baseline.start.standing.accepted_findings if baseline else (),
+            accepted=baseline.start.state.accepted_findings if baseline else (),
         )
         (outputs["anomalies"] / VALIDATION).write_text(validation.model_dump_json(), "utf-8")
         outputs.by_key["anomalies"].split_names = artifact_utils.encode_split_names(list(SPLITS))

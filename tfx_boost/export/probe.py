@@ -1,23 +1,21 @@
 """Scores rows as TF Serving would, in a process that imports nothing of ours, TFX or its libraries.
 
-It imports TensorFlow, then waits for a folder's name on standard input, so that it can be started
-early. It loads the model named in that folder's `request.json` and writes `response.json`.
+It imports TensorFlow, then answers requests in JSON until its parent closes the socket.
 """
 
 import base64
 import gc
 import importlib
 import json
-import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from multiprocessing.connection import Connection
 
 
-def answer_request(folder: Path) -> None:
+def answer(message: bytes) -> bytes:
     import tensorflow as tf
 
-    request = json.loads((folder / "request.json").read_bytes())
+    request = json.loads(message)
     feeds = {
         "predict": request["columns"],
         "serving_default": {"examples": [base64.b64decode(row) for row in request["examples"]]},
@@ -36,13 +34,13 @@ def answer_request(folder: Path) -> None:
         # A first call optimises the graph, which takes seconds for a large model.
         with ThreadPoolExecutor() as pool:
             response = dict(zip(feeds, pool.map(call, feeds), strict=True))
-    (folder / "response.json").write_text(json.dumps(response, default=bytes.decode))
+    return json.dumps(response, default=bytes.decode).encode()
 
 
 if __name__ == "__main__":
     gc.disable()
     sys.modules["keras"] = None  # type: ignore[assignment]  # Slow to import, and optional.
     importlib.import_module("tensorflow")
-    if line := sys.stdin.readline():
-        answer_request(Path(json.loads(line)))
-    os._exit(0)  # TensorFlow's teardown takes most of a second.
+    parent = Connection(int(sys.argv[1]))
+    while True:
+        parent.send_bytes(answer(parent.recv_bytes()))

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import pyarrow as pa
 
 from tfx_boost.contract.arrays import ARROW_TYPES
 from tfx_boost.errors import ModelError
-from tfx_boost.export.fresh_process import FreshProcess
+from tfx_boost.export.fresh_process import fresh_process
 from tfx_boost.export.request_dates import day_pattern
 from tfx_boost.export.requests import raw_columns, serialized_examples
 from tfx_boost.model.ensemble import LEAF
@@ -35,17 +34,17 @@ def verify_export(
     for name, kind in model.card.retired.items():
         rows = rows.append_column(name, pa.nulls(len(rows), ARROW_TYPES[kind]))
     request = {
-        "model": str(folder),
+        "model": str(folder.absolute()),
         "examples": [base64.b64encode(example).decode() for example in serialized_examples(rows)],
         "columns": raw_columns(rows),
     }
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "request.json").write_text(json.dumps(request))
-        process = FreshProcess.take()
-        process.start_scoring(Path(scratch))
+    with fresh_process() as process:
+        with process.talking() as connection:
+            connection.send_bytes(json.dumps(request).encode())
         expected = model.predict(rows)
         reopened = ServedModel.load(folder).predict(rows)
-        response = process.response(Path(scratch)) | {"assets.extra": reopened}
+        with process.talking() as connection:
+            response = json.loads(connection.recv_bytes()) | {"assets.extra": reopened}
 
     for route, outputs in response.items():
         for name in ("margin", "probabilities" if model.card.classes else "prediction"):

@@ -72,11 +72,8 @@ def check_paths_outlive_pods(config: Config) -> None:
         "registry" if config.registry else "output": config.registry_folder,
     }
     for setting, path in paths.items():
-        if (
-            path
-            and not is_remote(path)
-            and not any(map(PurePosixPath(path).is_relative_to, mounts))
-        ):
+        is_local = path and not is_remote(path)
+        if is_local and not any(PurePosixPath(str(path)).is_relative_to(it) for it in mounts):
             raise ConfigError(
                 f"`{setting}` leads to {path}, which would be on each pod's own disk and vanish "
                 "with it. Use s3:// or gs://, or a path under one of `kubeflow.volumes`."

@@ -4,6 +4,7 @@ Arguments: the node's id, the encoded config, Kubeflow's executor input, then pa
 key and its local path.
 """
 
+import contextlib
 import html
 import json
 import shutil
@@ -14,7 +15,7 @@ from typing import Any
 from tfx_boost import components
 from tfx_boost.components.events import Listener, listening
 from tfx_boost.errors import TfxBoostError
-from tfx_boost.export.fresh_process import FreshProcess
+from tfx_boost.export.fresh_process import fresh_process
 from tfx_boost.kubeflow.contract import METRICS_OUTPUT, PAGE_OUTPUT, decode_config
 from tfx_boost.pipeline.display import plain_console, show_outcome
 from tfx_boost.pipeline.imports import importing_quickly
@@ -30,9 +31,7 @@ def run_step(step: str, encoded_config: str, executor_input: str, *pairs: str) -
     request, paths = json.loads(executor_input), dict(zip(pairs[::2], pairs[1::2], strict=True))
     given = request.get("inputs", {})
     config = decode_config(encoded_config, given.get("parameterValues", {}))
-    if step == "Trainer":
-        FreshProcess.start_early()
-    with importing_quickly():
+    with importing_quickly(owns_process=True):
         from google.protobuf import json_format
         from tfx.types import Channel
 
@@ -94,6 +93,7 @@ def _for_the_ui(outcome: Outcome, paths: dict[str, str]) -> dict[str, dict[str, 
 
 if __name__ == "__main__":
     try:
-        run_step(*sys.argv[1:])
+        with fresh_process() if sys.argv[1] == "Trainer" else contextlib.nullcontext():
+            run_step(*sys.argv[1:])
     except TfxBoostError as error:
         sys.exit(f"Error: {error}")

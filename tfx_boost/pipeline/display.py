@@ -59,7 +59,7 @@ class ProgressDisplay(Listener):
 
     def progressed(self, done: int, total: int) -> None:
         unit = _UNITS[self._step]
-        self._count = f"  {done:,} {unit}{'s' * (done != 1)}"
+        self._count = f"  {done:,} {unit}{'' if done == 1 else 's'}"
         detail = f"{unit} {done:,} of {total:,}"
         self._bar.update(self._task, completed=done, total=total, detail=detail)
 

@@ -12,16 +12,22 @@ from tfx_boost.runtime.devices import hide_gpus
 
 
 @contextlib.contextmanager
-def importing_quickly() -> Iterator[None]:
-    """For tfx-boost's own imports. Whatever is imported after the block is imported in full."""
+def importing_quickly(*, owns_process: bool = False) -> Iterator[None]:
+    """For tfx-boost's own imports. Whatever is imported after the block is imported in full.
+
+    Only with `owns_process`, which is for our own commands, do stand-ins enter `sys.modules`.
+    """
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    if not owns_process:
+        hide_gpus()
+        yield
+        return
     # Imports make a million objects that all stay alive, so collecting them only costs time.
     gc.disable()
     try:
         # TensorFlow preloads Keras through this module if it can, which is a third of its import.
         with _standing_in("keras.src.optimizers", None):
-            importlib.import_module("tensorflow")
-        hide_gpus()
+            hide_gpus()
         # TFX's runner takes one constant from the first, and we take messages from the second.
         with _without_init("tfx.components"), _without_init("tensorflow_model_analysis"):
             yield

@@ -9,7 +9,6 @@ from filelock import FileLock
 
 from tfx_boost.components.events import Listener, listening
 from tfx_boost.config.pipeline import Config
-from tfx_boost.export.fresh_process import FreshProcess
 from tfx_boost.pipeline.imports import importing_quickly
 from tfx_boost.registry.baseline import open_registry, start_run
 from tfx_boost.registry.outcome import Outcome, nothing_new_outcome
@@ -21,16 +20,25 @@ def outcome_without_running(config: Config) -> Outcome | None:
     start = start_run(config)
     if start.nothing_new is None:
         return None
-    return nothing_new_outcome(open_registry(config), start.standing, start.nothing_new)
+    return nothing_new_outcome(open_registry(config), start.state, start.nothing_new)
 
 
-def run_locally(config: Config, listener: Listener) -> Outcome | None:
+def run_locally(
+    config: Config, listener: Listener, *, owns_process: bool = False
+) -> Outcome | None:
     """None if the runner ran nothing, as under `tfx pipeline create`, which only records it."""
+    from tfx_boost.export.fresh_process import fresh_process  # It imports NumPy.
+
     if config.trainer.device == "cuda":
         require_gpus(config.trainer.workers)
-    FreshProcess.start_early()
+    with fresh_process(), listening(listener):
+        _run_pipeline(config, listener, owns_process)
+    return listener.outcome
+
+
+def _run_pipeline(config: Config, listener: Listener, owns_process: bool) -> None:
     listener.started("Loading TFX")
-    with importing_quickly():
+    with importing_quickly(owns_process=owns_process):
         from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 
         from tfx_boost.pipeline.definition import build_pipeline
@@ -42,14 +50,13 @@ def run_locally(config: Config, listener: Listener) -> Outcome | None:
     config.work_folder.mkdir(parents=True, exist_ok=True)
     listener.started("Waiting for another run")
     # SQLite does not take two runs at once. The system frees the lock of a killed process.
-    with FileLock(config.work_folder / ".lock"), listening(listener):
+    with FileLock(config.work_folder / ".lock"):
         try:
             LocalDagRunner().run(pipeline)
         finally:
             root = Path(str(pipeline.pipeline_info.pipeline_root))
             for node in pipeline.components:
                 _prune_artifacts(root / node.id, node.outputs, config.retraining.keep_artifacts)
-    return listener.outcome
 
 
 def _prune_artifacts(node_folder: Path, outputs: Iterable[str], keep: int) -> None:

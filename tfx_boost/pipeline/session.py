@@ -27,14 +27,14 @@ def run_config(path: str | Path) -> None:
             sys.exit(outcome.exit_code)
 
 
-def run_on_display(config: Config) -> Outcome | None:
+def run_on_display(config: Config, *, owns_process: bool = False) -> Outcome | None:
     logs = config.work_folder / "logs"
     log = logs / time.strftime("tfx-boost-%Y%m%d-%H%M%S.log")
     for old in sorted(logs.glob("tfx-boost-*.log"))[: -config.retraining.keep_artifacts]:
         old.unlink(missing_ok=True)
     with redirect_output(log) as terminal, ProgressDisplay(terminal) as display:
         try:
-            return run_locally(config, display)
+            return run_locally(config, display, owns_process=owns_process)
         except Exception as error:
             with contextlib.suppress(OSError):
                 traceback.print_exc()

@@ -16,7 +16,7 @@ from tfx_boost.config.section import Section
 from tfx_boost.config.trainer import OF_THE_MACHINE
 from tfx_boost.errors import DataError
 from tfx_boost.examples.spans import Selection, select_files
-from tfx_boost.registry.record import Standing
+from tfx_boost.registry.record import RegistryState
 from tfx_boost.registry.registry import MODEL, Registry
 from tfx_boost.serving.layout import CARD_FILE
 from tfx_boost.storage.atomic import copy_folder
@@ -36,7 +36,7 @@ _NO_BEARING_ON_THE_MODEL: dict[str, Any] = {
 class RunStart(BaseModel, frozen=True):
     """Where things stand as a run begins."""
 
-    standing: Standing
+    state: RegistryState
     selection: Selection
     key: str
     nothing_new: str | None
@@ -49,21 +49,21 @@ def open_registry(config: Config) -> Registry:
 
 def start_run(config: Config) -> RunStart:
     """Choose the files and see whether anything changed. It imports no heavy library."""
-    standing = open_registry(config).standing()
+    state = open_registry(config).state()
     own_folders = [config.output, config.registry_folder, config.serving_folder]
     selection = select_files(config.data, config.retraining, own_folders)
     key = _run_key(config, selection)
 
-    trained_on = standing.serving.lineage.get("files", {}) if standing.serving else {}
+    trained_on = state.serving.lineage.get("files", {}) if state.serving else {}
     nothing_new = None
     if selection.unfinished and (not selection.files or trained_on.keys() & selection.unfinished):
         # Going on would train on less than the serving model had.
         nothing_new = f"{selection.unfinished[0]} is still being written."
-        if standing.version is None:
+        if state.version is None:
             raise DataError(f"{nothing_new} Run again when it is whole.")
-    elif standing.has_seen(key):
+    elif state.has_seen(key):
         nothing_new = "The data, settings and code are those of the last push."
-    return RunStart(standing=standing, selection=selection, key=key, nothing_new=nothing_new)
+    return RunStart(state=state, selection=selection, key=key, nothing_new=nothing_new)
 
 
 def _run_key(config: Config, selection: Selection) -> str:
@@ -102,16 +102,15 @@ def _source_of(import_path: str) -> Path | None:
 def write_baseline(config: Config, folder: Path) -> RunStart:
     start = start_run(config)
     (folder / _START_FILE).write_text(start.model_dump_json(), encoding="utf-8")
-    registry, standing = open_registry(config), start.standing
-    if start.nothing_new or standing.version is None:
+    registry, state = open_registry(config), start.state
+    if start.nothing_new or state.version is None:
         return start
-    if standing.serving:
-        copy_folder(registry.folder(standing.serving.number), folder / "serving")
-        if standing.serving.best not in (None, standing.serving.number):
-            assert standing.serving.best is not None
-            copy_folder(registry.folder(standing.serving.best) / MODEL, folder / "best" / MODEL)
+    if state.serving:
+        copy_folder(registry.folder(state.serving.number), folder / "serving")
+        if state.serving.best and state.serving.best != state.serving.number:
+            copy_folder(registry.folder(state.serving.best) / MODEL, folder / "best" / MODEL)
     else:
-        copy_folder(registry.serving[standing.version], folder / "serving" / MODEL)
+        copy_folder(registry.serving[state.version], folder / "serving" / MODEL)
     return start
 
 

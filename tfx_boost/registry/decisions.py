@@ -55,13 +55,13 @@ def _warning(registry: Registry, model: UPath) -> str:
 def accept(registry: Registry) -> Record:
     """Let the next push past what stopped the last run, and past nothing else."""
     with registry.changing():
-        standing = registry.standing()
-        if standing.latest is None and standing.version is None:
+        state = registry.state()
+        if state.latest is None and state.version is None:
             raise ModelError(f"There is nothing to accept: {registry.path} records no run yet.")
-        findings = standing.latest.findings if standing.latest else []
+        findings = state.latest.findings if state.latest else []
         # Lifting a hold is no reason to skip the comparison, unless the data changed as well.
-        waives_comparison = bool(findings) or not standing.is_held
-        effects = ["pushes are no longer held"] * standing.is_held
+        waives_comparison = bool(findings) or not state.is_held
+        effects = ["pushes are no longer held"] if state.is_held else []
         if findings:
             columns = ", ".join(dict.fromkeys(repr(column) for column, _ in findings))
             effects.append(f"the change in {columns} is the new normal")

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from tfx_boost.registry.record import Standing
+from tfx_boost.registry.record import RegistryState
 from tfx_boost.registry.registry import REPORT, Registry
 
 
@@ -25,17 +25,17 @@ class Outcome(BaseModel, frozen=True):
         return 0 if self.status in ("pushed", "no_new_data") else 3
 
 
-def nothing_new_outcome(registry: Registry, standing: Standing, reason: str) -> Outcome:
+def nothing_new_outcome(registry: Registry, state: RegistryState, reason: str) -> Outcome:
     """Describes the version that goes on being served."""
-    assert standing.version is not None
-    outcome = Outcome(
+    assert state.version is not None
+    held = "Pushes are held since the rollback, until `tfx-boost accept`."
+    serving = state.serving
+    return Outcome(
         status="no_new_data",
         reason=reason,
-        model=str(registry.serving[standing.version]),
-        notes=["Pushes are held since the rollback, until `tfx-boost accept`."] * standing.is_held,
+        model=str(registry.serving[state.version]),
+        rows=serving.rows if serving else {},
+        metrics=serving.metrics if serving else {},
+        report=str(registry.folder(serving.number) / REPORT) if serving else None,
+        notes=[held] if state.is_held else [],
     )
-    if standing.serving is None:
-        return outcome
-    report = str(registry.folder(standing.serving.number) / REPORT)
-    known = standing.serving.model_dump(include={"rows", "metrics"})
-    return outcome.model_copy(update={**known, "report": report})

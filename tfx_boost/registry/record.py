@@ -34,7 +34,7 @@ class Record(BaseModel, frozen=True):
     lineage: dict[str, Any] = {}
 
 
-class Standing(BaseModel, frozen=True):
+class RegistryState(BaseModel, frozen=True):
     """What the next run has to go by."""
 
     version: int | None = None

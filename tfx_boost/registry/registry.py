@@ -13,7 +13,7 @@ from pathlib import Path
 from upath import UPath
 
 from tfx_boost.errors import ModelError
-from tfx_boost.registry.record import FORMAT_VERSION, Record, Standing
+from tfx_boost.registry.record import FORMAT_VERSION, Record, RegistryState
 from tfx_boost.registry.serving_folder import ServingFolder
 from tfx_boost.storage.atomic import copy_folder, numbered_folders, remove_folder, write_whole
 from tfx_boost.storage.location import locate
@@ -47,7 +47,7 @@ class Registry:
             if record := self._read(number):
                 yield record
 
-    def standing(self) -> Standing:
+    def state(self) -> RegistryState:
         version = self.serving.newest()
         latest = last_push = serving = None
         acceptances = []
@@ -61,7 +61,7 @@ class Registry:
                     serving = record if record.version == version else None
                     break
         is_held = last_push is not None and last_push.status == "rolled_back" and not acceptances
-        return Standing(
+        return RegistryState(
             version=version,
             serving=serving,
             latest=latest,
@@ -103,11 +103,11 @@ class Registry:
 
     def prune(self, keep: int) -> None:
         """Delete the files, but not the records, of all but the newest versions and refusals."""
-        standing = self.standing()
+        state = self.state()
         records = list(self.newest_first())
         pushes = [record for record in records if record.version is not None]
         refusals = [r for r in records if r.status in ("not_blessed", "invalid_data")]
-        needed = {standing.serving.number, standing.serving.best} if standing.serving else set()
+        needed = {state.serving.number, state.serving.best} if state.serving else set()
         versions = self.serving.versions()
         for record in (*pushes[keep:], *refusals[keep:]):
             if record.version is not None and record.version in versions[:-1]:

@@ -1,19 +1,21 @@
-"""Child processes that integers are exchanged with, over a socket that only the two ends hold."""
+"""Child processes that are spoken to over a socket that only the two ends hold."""
 
+import contextlib
 import os
 import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
-from multiprocessing.connection import Connection, wait
+from collections.abc import Iterator, Mapping
+from multiprocessing.connection import Connection
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.errors import TfxBoostError
 
-_LOG_TAIL = 1000
+_LOG_TAIL = 1500
 
 
 class WorkerError(TfxBoostError):
@@ -36,7 +38,14 @@ def parent_connection() -> Connection:
 class Child:
     """Runs a module. The child finds its socket closed if this process dies, and then ends too."""
 
-    def __init__(self, name: str, module: str, *arguments: int, environment: Mapping[str, str]):
+    def __init__(
+        self,
+        name: str,
+        module: str,
+        *arguments: int,
+        environment: Mapping[str, str],
+        cwd: Path | None = None,
+    ):
         self._name = name
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         ours, theirs = socket.socketpair()
@@ -44,6 +53,7 @@ class Child:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", module, *map(str, (theirs.fileno(), *arguments))],
                 pass_fds=[theirs.fileno()],
+                cwd=cwd,
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
@@ -52,34 +62,37 @@ class Child:
         self._connection = Connection(ours.detach())
 
     def send(self, values: NDArray[np.int64]) -> None:
-        try:
-            send(self._connection, values)
-        except OSError:
-            raise self._failure() from None
+        with self.talking() as connection:
+            send(connection, values)
 
     def receive(self) -> NDArray[np.int64]:
+        with self.talking() as connection:
+            return receive(connection)
+
+    @contextlib.contextmanager
+    def talking(self) -> Iterator[Connection]:
+        """Yields the socket. If the child has ended, the error says how."""
         try:
-            return receive(self._connection)
+            yield self._connection
         except (EOFError, OSError):
-            raise self._failure() from None
+            code = self._process.wait()
+            self._log.seek(0)
+            output = self._log.read().decode(errors="replace").strip()[-_LOG_TAIL:]
+            raise self.failure(code, output or "(none)") from None
 
     def answers_within(self, seconds: float) -> bool:
-        return bool(wait([self._connection], seconds))
+        return self._connection.poll(seconds)
 
     def close(self, grace_seconds: float = 0) -> None:
         self._connection.close()
-        try:
+        with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(grace_seconds)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+        self._process.kill()
+        self._process.wait()
         self._log.close()
 
-    def _failure(self) -> WorkerError:
-        code = self._process.wait()
-        self._log.seek(0)
-        said = self._log.read().decode(errors="replace").strip()[-_LOG_TAIL:]
+    def failure(self, code: int, output: str) -> TfxBoostError:
         return WorkerError(
             f"Training stopped, because {self._name} ended with code {code}. Run again to resume "
-            f"from the last checkpoint. Its last words:\n{said or '(none)'}"
+            f"from the last checkpoint. Its last words:\n{output}"
         )

@@ -1,6 +1,5 @@
 """Writes a stream of tables to a CSV or Parquet file, whole or not at all."""
 
-import os
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,6 +10,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from tfx_boost.errors import ConfigError, DataError
+from tfx_boost.storage.atomic import replacing
 
 ENDINGS = (".csv", ".csv.gz", ".parquet")
 
@@ -28,10 +28,8 @@ def ending_of(out: Path) -> str:
 def write_tables(tables: Iterable[pa.Table], out: Path) -> None:
     """An earlier file at `out` is replaced only once the last table is written."""
     ending = ending_of(out)
-    partial = out.with_name(f".{out.name}.{os.getpid()}.partial")
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with ExitStack() as stack:
+        with replacing(out) as partial, ExitStack() as stack:
             compression = "gzip" if ending == ".csv.gz" else None
             sink = stack.enter_context(pa.output_stream(partial, compression))
             open_writer = pq.ParquetWriter if ending == ".parquet" else pyarrow.csv.CSVWriter
@@ -39,12 +37,8 @@ def write_tables(tables: Iterable[pa.Table], out: Path) -> None:
             for table in tables if ending == ".parquet" else map(_for_spreadsheets, tables):
                 writer = writer or stack.enter_context(open_writer(sink, table.schema))
                 writer.write_table(table)
-        partial.replace(out)
     except OSError as error:
         raise DataError(f"Cannot write {out}: {error.strerror or error}") from error
-    finally:
-        if partial.exists():
-            partial.unlink()
 
 
 def _for_spreadsheets(table: pa.Table) -> pa.Table:

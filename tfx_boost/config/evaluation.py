@@ -100,7 +100,7 @@ class EvaluationSettings(Section):
     """Columns to report metrics by. By default, the three text columns that matter most."""
     gates: tuple[Gate, ...] = ()
     """Conditions to meet besides the built-in comparisons."""
-    ndcg_at: int = Field(10, ge=1)
+    ndcg_at: int = Field(10, ge=1, le=1_000_000)
     """How many of each query's top rows `ndcg` counts."""
     ams: AmsSettings = AmsSettings()
     """Settings of the `ams` metric."""

@@ -52,7 +52,7 @@ class Bucketized(Column):
     """The column."""
     boundaries: list[FiniteFloat] | None = None
     """Where the ranges meet. By default, quantiles of the training rows."""
-    n_buckets: int = Field(10, ge=2)
+    n_buckets: int = Field(10, ge=2, le=100_000)
     """The number of quantile ranges."""
 
     @field_validator("boundaries")
@@ -68,7 +68,7 @@ class Categorical(Column):
     """The column."""
     vocabulary: list[str] | None = None
     """The categories. By default, those of the training rows."""
-    max_size: int = Field(100_000, ge=1)
+    max_size: int = Field(100_000, ge=1, le=100_000_000)
     """Learn only this many of the most frequent categories."""
 
 
@@ -77,9 +77,9 @@ class Indicator(Column):
 
     indicator: str
     """The column."""
-    vocabulary: list[str] | None = None
+    vocabulary: list[str] | None = Field(None, max_length=20_000)
     """The categories. By default, those of the training rows."""
-    max_size: int = Field(100, ge=1)
+    max_size: int = Field(100, ge=1, le=20_000)
     """Learn only this many of the most frequent categories."""
 
 

@@ -29,7 +29,7 @@ class Resources(Section):
     """Cores, such as `4` or `500m`."""
     memory: str | None = Field(None, pattern=r"^\d+(Mi?|Gi?|Ti?)$")
     """Such as `8Gi`."""
-    gpus: int | None = Field(None, ge=0)
+    gpus: int | None = Field(None, ge=0, le=1024)
     """Null: with `trainer.device: cuda`, one for the Tuner and for each Trainer worker."""
     gpu_type: str | None = None
     """Null: `nvidia.com/gpu`. Vertex AI takes a name such as `NVIDIA_H100_80GB`."""

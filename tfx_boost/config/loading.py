@@ -6,54 +6,26 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from tfx_boost.config.features import KINDS
 from tfx_boost.config.pipeline import Config, pipeline_name
+from tfx_boost.config.yaml_reader import MAX_BYTES, MAX_DEPTH, parse_yaml
 from tfx_boost.errors import ConfigError
 
 Model = TypeVar("Model", bound=BaseModel)
 
-
-class _Loader(yaml.SafeLoader):
-    """Keeps `no`, `on`, `007`, `12:30` and dates as text, and refuses a key given twice."""
-
-    yaml_implicit_resolvers: dict[Any, Any] = {}
-
-    def check_printable(self, data: str) -> None:
-        # Text copied from a web page has these, and YAML would take them as part of a word.
-        if found := re.search(r"^ *([a-z0-9_]+:|-)?\xa0", data, re.MULTILINE):
-            mark = yaml.Mark(self.name, 0, data.count("\n", 0, found.start()), 0, None, 0)
-            problem = "a non-breaking space stands where a plain one is needed"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
-        super().check_printable(data)
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                problem = f"the key {key.value!r} is given twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-for _tag, _pattern in {
-    "null": r"|~|null",
-    "bool": r"true|True|false|False",
-    "int": r"-?(0|[1-9]\d*)",
-    "float": r"-?(0|[1-9]\d*)?(\.\d+([eE][-+]?\d+)?|(?<=\d)[eE][-+]?\d+)",
-    "merge": r"<<",
-}.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None)
+_MOST_PROBLEMS = 10
+_LONGEST_PROBLEM = 1000
 
 
 def load_config(path: str | Path, overrides: Sequence[str] = ()) -> Config:
     """Read a config file. The user's modules beside it become importable."""
     path = Path(path)
     try:
-        settings = _parse(path.read_bytes(), str(path))
+        with path.open("rb") as file:
+            settings = parse_yaml(file.read(MAX_BYTES + 1), str(path))
     except OSError as error:
         raise ConfigError(f"Cannot read the config {path}: {error.strerror}.") from error
     if not isinstance(settings, dict):
@@ -95,41 +67,45 @@ def checked(model: type[Model], settings: dict[str, Any], origin: str, **context
     try:
         return model.model_validate(settings, context=context)
     except ValidationError as error:
-        problems = dict.fromkeys(_describe(problem, settings) for problem in error.errors())
-        raise ConfigError("\n".join(f"{origin}: {problem}" for problem in problems)) from None
+        found = error.errors()
+        problems = list(dict.fromkeys(_describe(it, settings) for it in found[:_MOST_PROBLEMS]))
+        if len(found) > _MOST_PROBLEMS:
+            problems.append("There are more problems.")
+        lines = (f"{origin}: {_shortened(problem, _LONGEST_PROBLEM)}" for problem in problems)
+        raise ConfigError("\n".join(lines)) from None
 
 
-def _parse(text: bytes | str, origin: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ConfigError(f"{origin}{line}: not valid YAML: {error.problem}.") from None
-    except yaml.YAMLError as error:
-        raise ConfigError(f"{origin} is not UTF-8 text: {str(error).splitlines()[0]}.") from None
+def _shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[:length]}..."
 
 
 def _override(settings: dict[str, Any], override: str) -> Any:
     key, equals, text = override.partition("=")
+    origin = f"--set {_shortened(override, 200)}"
     if not equals:
-        raise ConfigError(f"--set {override}: write KEY=VALUE, as in trainer.n_trees=200.")
+        raise ConfigError(f"{origin}: write KEY=VALUE, as in trainer.n_trees=200.")
     *sections, name = key.strip().split(".")
+    if len(sections) >= MAX_DEPTH:
+        raise ConfigError(f"{origin}: the key is deeper than the limit of {MAX_DEPTH} levels.")
     for section in sections:
         inner = settings.get(section) or {}
         if not isinstance(inner, dict):
-            raise ConfigError(f"--set {override}: {section!r} is not a section.")
+            raise ConfigError(f"{origin}: {section!r} is not a section.")
         settings[section] = dict(inner)
         settings = settings[section]
     # Anything but a list, a mapping or one word is taken as typed: a path may hold ": " or "#".
     is_yaml = re.fullmatch(r"""\[.*\]|\{.*\}|".*"|'.*'|[\w.~+-]*""", text)
-    settings[name] = _parse(text, f"--set {override}") if is_yaml else text
+    settings[name] = parse_yaml(text, origin) if is_yaml else text
     return settings[name]
 
 
 def _describe(problem: ErrorDetails, settings: Any) -> str:
     # pydantic's path also names the branch of a union, which is no key of the user's.
-    keys = []
-    for key in problem["loc"]:
+    keys: list[str] = []
+    path = problem["loc"]
+    for index, key in enumerate(path):
+        if key in KINDS and path[index - 2 : index - 1] == ("columns",):
+            continue
         if isinstance(settings, list) and isinstance(key, int):
             keys.append(f"[{key}]")
             settings = settings[key]

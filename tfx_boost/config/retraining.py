@@ -15,7 +15,7 @@ class RetrainingSettings(Section):
 
     window: int | None = Field(None, ge=1)
     """Train on this many of the newest spans. By default, on all."""
-    settle_seconds: float = Field(1.0, ge=0)
+    settle_seconds: float = Field(1.0, ge=0, le=86_400)
     """A file counts as complete once it has not changed for this long."""
     warm_start: bool = False
     """Add trees to the serving model, where its features and classes still fit."""

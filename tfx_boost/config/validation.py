@@ -1,8 +1,13 @@
 """What the validation gate lets through."""
 
+from typing import Any
+
 from pydantic import Field
 
 from tfx_boost.config.section import Location, Section
+from tfx_boost.errors import ConfigError
+
+MAX_SCHEMA_BYTES = 32 << 20
 
 
 class ValidationSettings(Section):
@@ -24,3 +29,18 @@ class ValidationSettings(Section):
     """Drift above this stops the run. By default drift never does."""
     ignore: list[str] = []
     """Columns that never stop a run."""
+
+
+def read_schema_file(path: Any) -> bytes:
+    """The content of `schema_path`, given as a path on a disk or in an object store."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_SCHEMA_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"The schema {path} cannot be read: {error}") from None
+    if len(content) > MAX_SCHEMA_BYTES:
+        raise ConfigError(
+            f"The schema {path} is larger than the limit of {MAX_SCHEMA_BYTES >> 20} MB. It need "
+            "list only the columns that it constrains."
+        )
+    return content

@@ -1,80 +1,62 @@
-"""The formats that need no dialect: Parquet, JSON Lines, LibSVM and tf.Example."""
+"""The formats that need no dialect: Parquet, LibSVM and tf.Example, and the choice of a source."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyarrow import json as arrow_json
 
 from tfx_boost.config.data import DataSettings, FileFormat
-from tfx_boost.contract.arrays import batch_rows
+from tfx_boost.contract.arrays import BATCH_BYTES, batch_rows
 from tfx_boost.errors import DataError
 from tfx_boost.readers.delimited import DelimitedSource
-from tfx_boost.readers.source import Source
+from tfx_boost.readers.json_lines import JsonLinesSource
+from tfx_boost.readers.parquet_footer import check_footer
+from tfx_boost.readers.source import MAX_COLUMNS, Source, flattened
 from tfx_boost.storage.files import compression_of, format_of
+
+MAX_ROW_BYTES = 64 << 20
+
+_SAMPLED_ROWS = 8
 
 
 class ParquetSource(Source):
     typed = True
 
     def tables(self) -> Iterator[pa.Table]:
+        check_footer(self.path)
         file = pq.ParquetFile(self.path, buffer_size=1 << 16)
         names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-        self.check_width(len(names))
-        for batch in file.iter_batches(batch_rows(len(names))):
+        n_rows = min(batch_rows(file.metadata.num_columns), BATCH_BYTES // self._row_bytes(file))
+        for batch in file.iter_batches(n_rows):
             table = pa.Table.from_batches([batch])
             yield flattened(table.drop(list(set(table.column_names) - set(names))))
 
+    def _row_bytes(self, file: pq.ParquetFile) -> int:
+        """What a row takes in memory: as declared, or as the first rows show if that is more."""
+        columns = [file.schema.column(index) for index in range(file.metadata.num_columns)]
+        lists = [index for index, column in enumerate(columns) if column.max_repetition_level]
+        size = 1
+        for group in map(file.metadata.row_group, range(file.num_row_groups)):
+            items = sum(group.column(index).num_values for index in lists)
+            size = max(size, (group.total_byte_size + 8 * items) // max(group.num_rows, 1))
+        # A text that is stored once may stand in every row.
+        texts = [column.path for column in columns if column.physical_type == "BYTE_ARRAY"]
+        if texts and size <= MAX_ROW_BYTES and file.metadata.num_rows:
+            head = next(file.iter_batches(_SAMPLED_ROWS, columns=texts))
+            size = max(size, head.nbytes // max(len(head), 1))
+        _check_row_bytes(self.path, size)
+        return size
 
-class JsonLinesSource(Source):
-    has_header = False
 
-    def tables(self) -> Iterator[pa.Table]:
-        lines = self._objects()
-        while first := next(lines, None):
-            some = [first, *islice(lines, min(1 << 16, (16 << 20) // len(first[1])))]
-            text = "\n".join(line for _, line in some).encode()
-            try:
-                options = arrow_json.ReadOptions(use_threads=False, block_size=len(text) + 1)
-                table = arrow_json.read_json(pa.BufferReader(text), options)
-            except pa.ArrowInvalid:
-                table = self._as_text(some)
-            self.check_width(table.num_columns)
-            yield flattened(table)
-
-    def place(self, row: int) -> str:
-        return f"{self.path}, line {next(islice(self._objects(), row, None))[0]}"
-
-    def _objects(self) -> Iterator[tuple[int, str]]:
-        for number, line in enumerate(self.lines(), 1):
-            if line.lstrip().startswith("{"):
-                yield number, line
-            elif not line.isspace():  # Arrow crashes on a line that is just `null`.
-                raise self._not_an_object(number, line)
-
-    def _not_an_object(self, number: int, line: str) -> DataError:
-        return DataError(
-            f"{self.path}, line {number}: {line.strip()[:60]!r} is not a JSON object. "
-            "JSON Lines has one whole object on each line."
+def _check_row_bytes(path: Path, size: int) -> None:
+    if size > MAX_ROW_BYTES:
+        raise DataError(
+            f"{path} declares rows of {size >> 20:,} MB, and the limit is {MAX_ROW_BYTES >> 20} "
+            "MB. Leave out its largest columns, or set data.format if it is another kind of file."
         )
-
-    def _as_text(self, lines: list[tuple[int, str]]) -> pa.Table:
-        """Arrow refuses a key whose values differ in type, such as numbers with an "NA"."""
-        rows = []
-        for number, line in lines:
-            try:
-                row = json.loads(line, parse_int=str, parse_float=str, parse_constant=str)
-            except json.JSONDecodeError:
-                raise self._not_an_object(number, line) from None
-            rows.append(dict(_leaves(row)))
-        names = dict.fromkeys(name for row in rows for name in row)
-        return pa.table({name: [row.get(name) for row in rows] for name in names})
 
 
 class LibsvmSource(Source):
@@ -84,7 +66,7 @@ class LibsvmSource(Source):
     """A file need not show the highest index that a model or another file has."""
 
     def width(self) -> int:
-        ends = (re.search(r"\s(\d+):\S+\s*$", line.partition("#")[0]) for line in self.lines())
+        ends = (re.search(r"\s(\d{1,18}):\S+\s*$", line.partition("#")[0]) for line in self.lines())
         return max((int(end[1]) + 1 for end in ends if end), default=0)
 
     def tables(self) -> Iterator[pa.Table]:
@@ -94,11 +76,20 @@ class LibsvmSource(Source):
             matrix, label, query = load_svmlight_file(self.path, zero_based=True, query_id=True)
         except ValueError as error:
             raise DataError(f"{self.path} cannot be read as LibSVM: {error}") from None
-        matrix.resize(len(label), max(matrix.shape[1], self.least_width))
-        self.check_width(matrix.shape[1])
+        except OverflowError:
+            raise DataError(
+                f"{self.path} has an index beyond the limit of {MAX_COLUMNS:,} columns. Number "
+                "its features from 0."
+            ) from None
+        width = max(matrix.shape[1], self.least_width)
+        self.check_width(width)
+        matrix.resize(len(label), width)
         sizes = Path(f"{self.path}.query")
         if not len(query) and sizes.exists():
-            counts = np.loadtxt(sizes, np.int64, ndmin=1)
+            try:
+                counts = np.loadtxt(sizes, np.uint32, ndmin=1).astype(np.int64)
+            except (ValueError, OverflowError) as error:
+                raise DataError(f"{sizes} must hold each query's row count: {error}") from None
             if counts.sum() != len(label):
                 raise DataError(f"{sizes} counts {counts.sum()} rows, and there are {len(label)}.")
             query = np.repeat(np.arange(len(counts)), counts)
@@ -120,14 +111,39 @@ class TfRecordSource(Source):
 
     def tables(self) -> Iterator[pa.Table]:
         import tensorflow as tf
+        from google.protobuf.message import DecodeError
         from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
         compression = "GZIP" if compression_of(self.path) else ""
+        with self.open() as file:
+            declared = int.from_bytes(file.read(8), "little")
+        _check_row_bytes(self.path, declared)
+        n_rows = min(1 << 14, BATCH_BYTES // max(declared, 1))
+        names: set[str] = set()
+
+        def has_new_names(records: list[bytes]) -> bool:
+            known = len(names)
+            for record in records:
+                names.update(tf.train.Example.FromString(record).features.feature)
+                self.check_width(len(names))
+            return len(names) > known
+
         try:
-            for examples in tf.data.TFRecordDataset(str(self.path), compression).batch(1 << 14):
-                batch = ExamplesToRecordBatchDecoder().DecodeBatch(examples.numpy().tolist())
-                yield pa.Table.from_batches([batch]).select(sorted(batch.schema.names))
-        except (tf.errors.OpError, RuntimeError) as error:
+            for examples in tf.data.TFRecordDataset(str(self.path), compression).batch(n_rows):
+                records = examples.numpy().tolist()
+                # Decoding takes rows times names, so they are counted first: in every row only
+                # if a sample shows that they differ.
+                has_new_names(records[:1])
+                if has_new_names(records[::32]):
+                    has_new_names(records)
+                step = batch_rows(len(names))
+                for start in range(0, len(records), step):
+                    batch = ExamplesToRecordBatchDecoder().DecodeBatch(
+                        records[start : start + step]
+                    )
+                    self.check_width(batch.num_columns)
+                    yield pa.Table.from_batches([batch]).select(sorted(batch.schema.names))
+        except (tf.errors.OpError, RuntimeError, DecodeError) as error:
             raise DataError(f"{self.path} cannot be read as tf.Example records: {error}") from None
 
 
@@ -145,26 +161,11 @@ def open_sources(
 ) -> list[Source]:
     """`columns` are those that the reader knows of."""
     sources = [_SOURCES[settings.format or format_of(path)](path, settings) for path in files]
+    for source in sources:
+        source.check_expansion()
     if sparse := [source for source in sources if isinstance(source, LibsvmSource)]:
         widths = [int(name[1:]) + 1 for name in columns if re.fullmatch(r"f[0-9]+", name)]
         widths += [source.width() for source in sparse if len(sparse) > 1]
         for source in sparse:
             source.least_width = max(widths, default=0)
     return sources
-
-
-def flattened(table: pa.Table) -> pa.Table:
-    """The table with a column `a.b` for each field of a struct."""
-    while any(map(pa.types.is_struct, table.schema.types)):
-        table = table.flatten()
-    return table
-
-
-def _leaves(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in row.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
-        elif isinstance(value, list):
-            yield prefix + key, [str(item) for item in value]
-        else:
-            yield prefix + key, json.dumps(value) if isinstance(value, bool) else value

@@ -9,8 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from tfx_boost.config.data import ColumnType, DataSettings
-from tfx_boost.readers.formats import flattened
-from tfx_boost.readers.source import Source
+from tfx_boost.readers.source import Source, flattened
 
 
 class TableSource(Source):

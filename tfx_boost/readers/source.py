@@ -3,6 +3,7 @@
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,6 +14,10 @@ from tfx_boost.storage.files import compression_of
 
 MAX_COLUMNS = 20_000
 MAX_LINE_BYTES = 4 << 20
+MAX_DEPTH = 32
+MAX_EXPANSION = 500
+
+_SAMPLED_BYTES = 512 << 10
 
 
 class Source(ABC):
@@ -45,7 +50,26 @@ class Source(ABC):
     def check_width(self, n_columns: int) -> None:
         if n_columns > MAX_COLUMNS:
             raise DataError(
-                f"{self.path} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}."
+                f"{self.path} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+                "Leave out those that the model does not need."
+            )
+
+    def check_expansion(self) -> None:
+        """Refuses a compressed file whose start expands as no real table does."""
+        if (compression := compression_of(self.path)) is None:
+            return
+        most, expanded = MAX_EXPANSION * _SAMPLED_BYTES, 0
+        # Reading it properly will say what is wrong with a file that cannot be read.
+        with suppress(OSError, pa.ArrowException), self.path.open("rb") as file:
+            stream = pa.CompressedInputStream(
+                pa.BufferReader(file.read(_SAMPLED_BYTES)), compression
+            )
+            while expanded <= most and (block := stream.read(1 << 20)):
+                expanded += len(block)
+        if expanded > most:
+            raise DataError(
+                f"{self.path} expands to more than the limit of {MAX_EXPANSION} times its size. "
+                "If it really is a table, decompress it first."
             )
 
     def lines(self) -> Iterator[str]:
@@ -59,3 +83,10 @@ class Source(ABC):
                         f"{MAX_LINE_BYTES >> 20} MB."
                     )
                 yield line
+
+
+def flattened(table: pa.Table) -> pa.Table:
+    """The table with a column `a.b` for each field of a struct."""
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table

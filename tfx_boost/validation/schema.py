@@ -4,11 +4,12 @@ from pathlib import Path
 
 import tensorflow_data_validation as tfdv
 from google.protobuf import text_format
-from tensorflow_metadata.proto.v0.schema_pb2 import Feature, Schema
+from tensorflow_metadata.proto.v0.schema_pb2 import Feature, Schema, StructDomain
 from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
 
-from tfx_boost.config.validation import ValidationSettings
+from tfx_boost.config.validation import ValidationSettings, read_schema_file
 from tfx_boost.errors import ConfigError
+from tfx_boost.readers.source import MAX_DEPTH
 from tfx_boost.storage.location import locate
 from tfx_boost.validation.statistics import as_list, read_statistics
 
@@ -17,7 +18,7 @@ SCHEMA_FILE = "schema.pbtxt"
 
 def write_schema(statistics_uri: Path, out_uri: Path, settings: ValidationSettings) -> Schema:
     if settings.schema_path:
-        schema = _parse(settings.schema_path)
+        schema = _parse(read_schema_file(locate(settings.schema_path)), settings.schema_path)
         _check_whole(schema, settings.schema_path)
         # The user's may list only what it constrains, and Transform drops what a schema lacks.
         listed = {feature.name for feature in schema.feature}
@@ -33,7 +34,8 @@ def write_schema(statistics_uri: Path, out_uri: Path, settings: ValidationSettin
 
 
 def read_schema(uri: Path) -> Schema:
-    return _parse(str(Path(uri) / SCHEMA_FILE))
+    path = Path(uri) / SCHEMA_FILE
+    return _parse(path.read_bytes(), str(path))
 
 
 def infer_schema(statistics: DatasetFeatureStatistics) -> Schema:
@@ -85,8 +87,22 @@ def _check_whole(schema: Schema, path: str) -> None:
             raise ConfigError(f"The schema {path} gives {feature.name!r} no type, such as INT.")
 
 
-def _parse(path: str) -> Schema:
+def _parse(content: bytes, path: str) -> Schema:
     try:
-        return text_format.Parse(locate(path).read_text(encoding="utf-8-sig"), Schema())
-    except (OSError, UnicodeError, text_format.ParseError) as error:
-        raise ConfigError(f"The schema {path} cannot be read: {error}") from None
+        schema = text_format.Parse(content.decode("utf-8-sig"), Schema())
+        if not _is_deeper(schema, MAX_DEPTH):
+            return schema
+    except (UnicodeError, text_format.ParseError) as error:
+        raise ConfigError(f"The schema {path} cannot be read: {str(error)[:500]}") from None
+    except RecursionError:
+        pass
+    raise ConfigError(
+        f"The schema {path} is nested deeper than the limit of {MAX_DEPTH} levels. Name a nested "
+        "column as `a.b`."
+    )
+
+
+def _is_deeper(message: Schema | StructDomain, levels: int) -> bool:
+    """By way of `struct_domain`, which is how a schema holds another."""
+    structs = [it.struct_domain for it in message.feature if it.HasField("struct_domain")]
+    return levels < 0 or any(_is_deeper(struct, levels - 2) for struct in structs)

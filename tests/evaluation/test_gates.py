@@ -11,7 +11,10 @@ from tfx_boost.evaluation.evaluator import evaluate
 TABLE = make_table()
 
 
-def judge(model, table=TABLE, *, serving=None, best=None, settings=None, **options):
+def judge(model, table=TABLE, *, serving=None, best=None, settings=None, accept=False, **options):
+    if accept:
+        refused = judge(model, table, serving=serving, best=best, settings=settings, **options)
+        options["waived_gates"] = {check.kind for check in refused.checks}
     rivals = {name: it for name, it in {"serving": serving, "best": best}.items() if it}
     return evaluate(model, rivals, pieces(table), EvaluationSettings(**settings or {}), **options)
 
@@ -27,6 +30,12 @@ def test_a_model_no_better_than_a_constant_is_refused_even_if_accepted(skill, ac
     assert not result.blessed
     assert not result.clearly_better
     assert result.reason.startswith("The model does not beat a constant prediction")
+
+
+def test_waiving_the_interface_does_not_waive_the_comparison():
+    options = {"interface_changes": ["'x' is a new input"], "waived_gates": {"interface"}}
+    result = judge(make_model(skill=0.3), serving=make_model(), **options)
+    assert [it.kind for it in result.checks if it.status == "failed"] == ["worse_than_serving"]
 
 
 def test_a_model_that_is_ahead_of_the_constant_by_luck_is_refused():

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import yaml
 
@@ -5,9 +7,11 @@ from tests.kubeflow.launcher import Cluster, fork
 from tests.support.commands import tfx_boost
 from tests.support.tables import customers, run, save, write_config
 from tfx_boost.config.loading import load_config
-from tfx_boost.errors import ConfigError
+from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.kubeflow.compiler import compile_pipeline
 from tfx_boost.kubeflow.contract import check_paths_outlive_pods, decode_config, encode_config
+from tfx_boost.kubeflow.step import run_step
+from tfx_boost.registry.baseline import open_registry
 from tfx_boost.serving.layout import ENSEMBLE_FILE, complete_versions
 
 pytestmark = pytest.mark.xdist_group("kubeflow")
@@ -91,6 +95,13 @@ def test_first_run_no_new_data_new_data_and_a_refused_model(compiled, tmp_path):
     refused = cluster.run(fork, n_trees=1, settings=["trainer.max_depth=1"])
     assert status(refused) == ("not_blessed", [1, 2])
     assert refused["pusher"]["metrics"]["metadata"]["refused"] == 1
+
+
+def test_a_step_that_fails_records_its_error(tmp_path):
+    config, request = load_config(cluster_config(tmp_path)), json.dumps({"inputs": {}})
+    with pytest.raises(DataError, match="does not exist"):
+        run_step("Baseline", encode_config(config), request, "baseline", str(tmp_path / "baseline"))
+    assert [record.status for record in open_registry(config).newest_first()] == ["error"]
 
 
 @pytest.mark.parametrize("setting", ["output", "serving", "registry", "data.path"])

@@ -12,6 +12,7 @@ from tests.support.tables import customers, run, save, write_config
 from tfx_boost.components import conclusion
 from tfx_boost.config.loading import load_config
 from tfx_boost.errors import TfxBoostError
+from tfx_boost.pipeline.local import outcome_without_running
 from tfx_boost.registry.baseline import open_registry
 from tfx_boost.registry.decisions import accept, roll_back
 from tfx_boost.serving.served_model import ServedModel
@@ -66,9 +67,12 @@ def test_old_artifacts_are_pruned_and_nothing_else_in_the_output_folder(config):
     artifacts = config.parent / "out" / "artifacts"
     for number in "123":
         (artifacts / "mlflow" / "models" / number).mkdir(parents=True)
+    # Another pipeline's, or those of a database that is gone.
+    (theirs := artifacts / "Baseline" / "baseline" / "1").mkdir(parents=True)
     for _ in range(2):
         run(config, "retraining.keep_artifacts=1")
-    assert len(list(artifacts.glob("Baseline/baseline/*"))) == 1
+    assert len(list(artifacts.glob("Baseline/baseline/*"))) == 2
+    assert list(theirs.iterdir()) == []
     assert len(list(artifacts.glob("mlflow/models/*"))) == 3
 
 
@@ -81,6 +85,44 @@ def test_a_worse_model_is_refused_until_accepted(config):
     accept(registry_of(config))
     assert run(config, *STUMP).status == "pushed"
     assert history(config) == ["pushed", "not_blessed", "not_blessed", "accepted", "pushed"]
+
+
+def test_without_the_serving_folder_the_gates_hold_and_serving_resumes(config):
+    serving = registry_of(config).serving
+    shutil.rmtree(serving.path)
+    assert outcome_without_running(load_config(config)) is None
+    idle = run(config)
+    assert (idle.status, idle.model) == ("no_new_data", str(serving[2]))
+    assert "served again" in idle.notes[0]
+    shutil.rmtree(serving.path)
+    assert "worse than the serving model" in run(config, *STUMP).reason
+    assert serving.versions() == [3]
+
+
+def test_a_damaged_model_is_named_and_blocks_only_until_accepted(config):
+    registry = registry_of(config)
+    for model in (registry.serving[1], registry.folder(1) / "model"):
+        (model / "assets.extra" / "card.json").write_text("{")
+    (config.parent / "rows.csv").write_text("age\n1\n")
+    ran = tfx_boost("predict", registry.serving[1], "rows.csv", "--out", "a.csv", cwd=config.parent)
+    assert "card.json is damaged" in ran.stderr
+    assert "card.json is damaged" in run(config).reason
+    assert accept(registry).gates == ["damaged_baseline"]
+    assert run(config).status == "pushed"
+
+
+@pytest.mark.parametrize("damage", ["overwritten", "truncated", "table dropped"])
+def test_a_damaged_metadata_database_is_set_aside(config, first_run, damage):
+    whole, database = (
+        (first_run[0] / "out/metadata.db").read_bytes(),
+        config.parent / "out/metadata.db",
+    )
+    database.write_bytes(
+        {"overwritten": b"x" * 999, "truncated": whole[:20_000]}.get(damage, whole)
+    )
+    if damage == "table dropped":
+        sqlite3.connect(database).executescript("DROP TABLE Event")
+    assert "metadata.db was damaged" in run(config).notes[0]
 
 
 def test_broken_data_stops_before_training_and_accept_covers_only_that(config):
@@ -157,6 +199,7 @@ def test_bad_input_is_explained_and_the_serving_model_stays(config, table, messa
         explanation = run(config).reason
     except TfxBoostError as error:
         explanation = str(error)
+    assert next(registry_of(config).newest_first()).reason == explanation
     assert message in explanation
     assert registry_of(config).serving.versions() == [1]
 

@@ -1,7 +1,9 @@
 import errno
+import hashlib
 import itertools
 import json
 import os
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -33,27 +35,12 @@ def test_rollback_serves_the_old_model_under_a_new_number_until_accepted(registr
     assert (served_content(registry), state.is_held) == ("first", True)
     assert state.has_seen("second")
 
-    assert not accept(registry).waives_comparison
+    accept(registry)
     state = registry.state()
     assert not state.is_held
     assert not state.has_seen("second")
     with pytest.raises(ModelError, match="It has: 1, 2, 3"):
         roll_back(registry, 9)
-
-
-def test_an_acceptance_covers_what_was_refused_and_ends_with_the_next_push(tmp_path):
-    registry = registry_at(tmp_path)
-    with pytest.raises(ModelError, match="nothing to accept"):
-        accept(registry)
-    push(registry, "first")
-    push(registry, "bad", status="invalid_data", version=None, findings=[("age", "unit_change")])
-    accept(registry)
-    push(registry, "weak", status="not_blessed", version=None)
-    state = registry.state()
-    assert state.accepted_findings == [("age", "unit_change")]
-    assert state.waives_comparison
-    push(registry, "second")
-    assert not registry.state().acceptances
 
 
 def test_retention_spares_the_served_model_the_best_one_and_every_record(registry):
@@ -76,7 +63,7 @@ def test_the_serving_folder_is_the_truth_and_numbers_are_never_used_again(tmp_pa
     registry = registry_at(tmp_path)
     push(registry, "first")
     push(registry, "second")
-    registry.serving.remove(2)
+    shutil.rmtree(registry.serving[2])
     assert registry.state().serving.key == "first"
     push(registry, "third")
     assert registry.serving.versions() == [1, 3]
@@ -99,8 +86,10 @@ def test_the_lease_of_a_killed_process_runs_out_and_its_half_upload_goes(bucket,
     push(registry, "first")
     (registry.path / "leases" / "7").write_bytes(b"3")
     pending = {"format_version": 1, "number": 2, "status": "pushed", "reason": "", "version": 2}
+    pending["digests"] = {"model/variables/stale": hashlib.sha256(b"half").hexdigest()}
     (registry.folder(2) / "pending.json").write_text(json.dumps(pending))
     (registry.serving[2] / "variables" / "stale").write_text("half")
+    (registry.path / "leases" / "2025" / "flat.pdf").write_text("Not ours.")
     assert statuses(registry) == [("pushed", 1)]
     push(registry, "second")
     assert served_content(registry) == "second"

@@ -8,6 +8,7 @@ import os
 import sys
 
 from tfx_boost.errors import TfxBoostError
+from tfx_boost.runtime.terminal import filter_standard_streams
 
 
 def main() -> None:
@@ -23,6 +24,7 @@ def main() -> None:
 
     # As on standard error: a name that the terminal cannot show must not fail a finished command.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    filter_standard_streams()
 
     from tfx_boost.cli.commands import app
 

@@ -12,8 +12,10 @@ import typer
 
 from tfx_boost.cli import kubeflow
 from tfx_boost.cli.options import AsJson, ConfigFile, Overrides
+from tfx_boost.errors import describe
 
 if TYPE_CHECKING:
+    from tfx_boost.registry.outcome import Outcome
     from tfx_boost.registry.registry import Registry
 
 app = typer.Typer(
@@ -48,28 +50,33 @@ def run(
     from tfx_boost.pipeline.display import plain_console, show_outcome
     from tfx_boost.pipeline.local import outcome_without_running
     from tfx_boost.pipeline.session import run_on_display
+    from tfx_boost.registry.outcome import Outcome
 
     flags = {"data.path": data, "label": label, "output": output}
     overrides = [
         *(f"{key}={json.dumps(text, ensure_ascii=False)}" for key, text in flags.items() if text),
         *(overrides or []),
     ]
-    if config_file is not None:
-        config = load_config(config_file, overrides)
-    else:
-        config = quick_config(str(data), str(label), overrides)
-    with _joining_hosts() as leads:
-        if not leads:
-            return
-        outcome = outcome_without_running(config) or run_on_display(config, owns_process=True)
+    try:
+        if config_file is not None:
+            config = load_config(config_file, overrides)
+        else:
+            config = quick_config(str(data), str(label), overrides)
+        with _joining_hosts() as leads:
+            if not leads:
+                return
+            saved = save_quick_config(config) if config_file is None else None
+            outcome = outcome_without_running(config) or run_on_display(config, owns_process=True)
+    except Exception as error:
+        if as_json:
+            _print_json(Outcome(status="error", reason=describe(error)))
+        raise
     assert outcome is not None
-    if config_file is None:
-        saved = save_quick_config(config)
-        if outcome.exit_code:
-            outcome.notes.append(f"For `accept` and `history`, this run's config is {saved}.")
+    if saved and outcome.exit_code:
+        outcome.notes.append(f"For `accept` and `history`, this run's config is {saved}.")
     show_outcome(outcome, plain_console(sys.stderr if as_json else None))
     if as_json:
-        print(json.dumps(outcome.model_dump(mode="json", exclude={"notes"})))
+        _print_json(outcome)
     raise typer.Exit(outcome.exit_code)
 
 
@@ -120,7 +127,7 @@ def predict(
 
 @app.command()
 def history(config_file: ConfigFile, overrides: Overrides = None, as_json: AsJson = False) -> None:
-    """List the runs, refused ones too, and the rollbacks and acceptances."""
+    """List the runs, refused and failed ones too, and the rollbacks and acceptances."""
     from tfx_boost.cli.history import show_history
 
     show_history(_registry(config_file, overrides), as_json)
@@ -156,6 +163,10 @@ def schedule(
     from tfx_boost.pipeline.schedule import run_on_schedule
 
     run_on_schedule(config_file, overrides or [], now)
+
+
+def _print_json(outcome: "Outcome") -> None:
+    print(json.dumps(outcome.model_dump(mode="json", exclude={"notes"})))
 
 
 def _registry(config_file: Path, overrides: list[str] | None) -> "Registry":

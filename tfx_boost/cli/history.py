@@ -1,19 +1,25 @@
 """`tfx-boost history`."""
 
 import json
+import sys
 
 from tfx_boost.evaluation.wording import number
 from tfx_boost.pipeline.display import plain_console
-from tfx_boost.registry.registry import Registry
+from tfx_boost.registry.record import Record
+from tfx_boost.registry.registry import Damaged, Registry
 
 SHOWN_METRICS = 2
 
 
 def show_history(registry: Registry, as_json: bool) -> None:
-    records, serving = list(registry.newest_first())[::-1], registry.serving.newest()
+    found, serving = list(registry.entries())[::-1], registry.serving.newest()
+    records = [entry for entry in found if isinstance(entry, Record)]
+    for entry in found:
+        if isinstance(entry, Damaged):
+            print(f"Note: {entry.message}", file=sys.stderr)
     if as_json:
         entries = [
-            record.model_dump(mode="json")
+            record.model_dump(mode="json", exclude={"digests"})
             | {
                 "serving": record.version is not None and record.version == serving,
                 "folder": str(registry.folder(record.number)),
@@ -34,6 +40,8 @@ def show_history(registry: Registry, as_json: bool) -> None:
         version += " (serving)" if record.version and record.version == serving else ""
         metrics = list(record.metrics.items())[:SHOWN_METRICS]
         shown = ", ".join(f"{name} {number(value)}" for name, value in metrics)
+        if record.count > 1:
+            shown = f"{record.count:,} runs in a row"
         when = f"{record.time:%Y-%m-%d %H:%M}"
         line = f"{record.number:<7}{when:<18}{record.status:<14}{version:<13}{shown}"
         console.print(line.rstrip())

@@ -1,14 +1,16 @@
 """`tfx-boost predict`: fetches what is remote, and keeps TensorFlow quiet."""
 
+import contextlib
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tfx_boost.config.loading import overridden
 from tfx_boost.config.section import is_remote
-from tfx_boost.errors import ConfigError
+from tfx_boost.errors import ConfigError, ModelError
 from tfx_boost.pipeline.imports import importing_quickly
 from tfx_boost.pipeline.library_output import redirect_output
+from tfx_boost.registry.file_checks import first_malformed
 from tfx_boost.registry.serving_folder import ServingFolder
 from tfx_boost.serving.layout import PLAN_FILE, find_model
 from tfx_boost.serving.scoring import score_file
@@ -33,8 +35,11 @@ def predict_file(
     files, destination = list_anywhere(file), locate(out)
     if out in files:
         raise ConfigError(f"{out} is also an input. Write the predictions to another file.")
-    with tempfile.TemporaryDirectory() as scratch, redirect_output(Path(scratch, "log")):
+    with contextlib.ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory())
+        stack.enter_context(redirect_output(Path(scratch, "log")))
         model = find_model(_model_on_disk(model_dir, Path(scratch, "model")))
+        stack.enter_context(_naming_damage(model))
         inputs = on_disk(files, Path(scratch, "inputs"))
         written = Path(scratch, "out", destination.name) if is_remote(out) else Path(out)
         if FeaturePlan.model_validate_json((model / PLAN_FILE).read_bytes()).user_outputs:
@@ -52,6 +57,20 @@ def predict_file(
         if is_remote(out):
             destination.fs.put_file(str(written), destination.path)
     return summary
+
+
+@contextlib.contextmanager
+def _naming_damage(model: Path) -> Iterator[None]:
+    """Looks for damage only after a failure, so that a sound model costs nothing."""
+    try:
+        yield
+    except Exception as error:
+        if name := first_malformed(model):
+            raise ModelError(
+                f"{model / name} is damaged or missing. `tfx-boost run` serves the model again "
+                "from the registry, or use another version."
+            ) from error
+        raise
 
 
 def _model_on_disk(location: str, scratch: Path) -> Path:

@@ -14,6 +14,7 @@ from tfx_boost.config.pipeline import Config, pipeline_name
 from tfx_boost.config.section import is_remote, nearest
 from tfx_boost.errors import ConfigError
 from tfx_boost.examples.spans import fetched, select_files
+from tfx_boost.storage.atomic import write_whole
 
 MOST_LISTED_COLUMNS = 60
 
@@ -68,9 +69,8 @@ def quick_config(data: str, label: str, overrides: Sequence[str]) -> Config:
 
 def save_quick_config(config: Config) -> Path:
     path = config.work_folder / "last-command.yaml"
-    path.parent.mkdir(parents=True, exist_ok=True)
     settings = config.model_dump(mode="json", exclude_unset=True)
-    path.write_text(yaml.safe_dump(settings, sort_keys=False, allow_unicode=True), "utf-8")
+    write_whole(path, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode())
     return path
 
 

@@ -1,4 +1,4 @@
-"""The first node: the only one that reads the registry."""
+"""The first node: it copies what later ones need from the registry."""
 
 import uuid
 from pathlib import Path

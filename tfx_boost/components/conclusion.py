@@ -4,7 +4,7 @@ import json
 import shutil
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from tfx_boost.registry import registry as entry
 from tfx_boost.registry.baseline import BaselineFolder, RunStart, open_registry
 from tfx_boost.registry.outcome import Outcome, nothing_new_outcome
 from tfx_boost.registry.record import Record, RegistryState
+from tfx_boost.registry.recovery import restore
 from tfx_boost.report import ReportContent, write_report
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import ARTIFACT_FOLDER, CARD_FILE
@@ -37,24 +38,26 @@ def conclude(
     baseline, registry = BaselineFolder(inputs["baseline"]), open_registry(config)
     start = baseline.start
     if start.nothing_new:
-        return nothing_new_outcome(registry, start.state, start.nothing_new)
+        return nothing_new_outcome(registry, start.state, start.nothing_new, start.notes)
 
     content = _report_content(config, inputs, start)
     assert content.table is not None
     assert content.validation is not None
     evaluation = content.evaluation
     with registry.changing(), tempfile.TemporaryDirectory() as scratch:
+        restored = restore(registry)
         state = registry.state()
-        if state.has_seen(start.key):
-            return nothing_new_outcome(registry, state, "Another run has just pushed the same.")
+        if state.has_seen(start.key) and state.version != start.state.version:
+            reason = "Another run has just pushed the same."
+            return nothing_new_outcome(registry, state, reason, restored)
         number, version = registry.next_entry()
         verdict: dict[str, Any]
         if evaluation is None:
             verdict = {"status": "invalid_data", "reason": content.validation.reason}
         elif refusal := _refusal(evaluation, baseline, state):
-            verdict = {"status": "not_blessed", "reason": refusal}
+            verdict = {"status": "not_blessed", "reason": refusal.reason, "gates": refusal.gates}
         else:
-            best = state.serving.best if state.serving and not evaluation.clearly_better else number
+            best = number if evaluation.clearly_better else _best(state, baseline) or number
             verdict = {"status": "pushed", "reason": evaluation.reason}
             verdict |= {"version": version, "best": best}
         record = Record(
@@ -81,33 +84,66 @@ def conclude(
         seconds=record.seconds | {"Pusher": elapsed()},
         report=str(registry.folder(number) / entry.REPORT),
         notes=[
+            *restored,
+            *start.notes,
             *content.table.notes,
             *(finding.message for finding in content.validation.findings if not finding.stops),
-            *content.notes,
+            *(note for note in content.notes if note not in start.notes),
             *(content.tuning.notes if content.tuning else ()),
             *(evaluation.notes if evaluation else ()),
         ],
     )
 
 
-def _refusal(evaluation: Evaluation, baseline: BaselineFolder, now: RegistryState) -> str | None:
+@dataclass(frozen=True)
+class _Refusal:
+    reason: str
+    gates: list[str] = field(default_factory=list)
+    """The kinds that `accept` would waive."""
+
+
+def _refusal(
+    evaluation: Evaluation, baseline: BaselineFolder, now: RegistryState
+) -> _Refusal | None:
     then = baseline.start.state
-    if now.version != then.version:
-        return (
+    if now.version != then.version and not _is_restored(then.serving, now.serving):
+        return _Refusal(
             f"The serving version changed from {then.version} to {now.version} during this run, so "
             "the model was not compared with the one being served. Run again."
         )
     if now.is_held:
         held = "Pushes are held since the rollback. `tfx-boost accept` releases them."
-        return held if evaluation.blessed else f"{held} Besides: {evaluation.reason}"
-    if not evaluation.blessed:
-        return evaluation.reason
-    if now.version is not None and not baseline.rivals and not now.waives_comparison:
-        return (
+        return _Refusal(held if evaluation.blessed else f"{held} Besides: {evaluation.reason}")
+    reasons = [] if evaluation.blessed else [evaluation.reason]
+    gates = [check.kind for check in evaluation.checks if check.status == "failed" and check.kind]
+    if damage := baseline.start.damage:
+        if "damaged_baseline" not in now.waived_gates:
+            gates.append("damaged_baseline")
+            reasons.append(
+                f"{damage} So the gates could not make all their comparisons. Put it back from a "
+                "backup, `tfx-boost rollback` to a sound version, or let the next run push without "
+                "them with `tfx-boost accept`."
+            )
+    elif (
+        now.version is not None and not baseline.rivals and "not_comparable" not in now.waived_gates
+    ):
+        gates.append("not_comparable")
+        reasons.append(
             f"Not comparable: tfx-boost did not make the serving version {now.version}. "
             "`tfx-boost accept` lets the next run replace it."
         )
-    return None
+    return _Refusal(" ".join(reasons), list(dict.fromkeys(gates))) if reasons else None
+
+
+def _is_restored(then: Record | None, now: Record | None) -> bool:
+    return bool(then and now and now.status == "restored" and now.lineage == then.lineage)
+
+
+def _best(state: RegistryState, baseline: BaselineFolder) -> int | None:
+    """The entry of the last clearly better model, unless that was too damaged to compare with."""
+    then = baseline.start.state.serving
+    was_compared = then is not None and (then.best == then.number or "best" in baseline.rivals)
+    return state.serving.best if state.serving and was_compared else None
 
 
 def _report_content(config: Config, inputs: Artifacts, start: RunStart) -> ReportContent:
@@ -120,7 +156,7 @@ def _report_content(config: Config, inputs: Artifacts, start: RunStart) -> Repor
         name=config.name,
         status="",
         reason="",
-        notes=[*waiting, *(plan.notes if plan else ())],
+        notes=[*start.notes, *waiting, *(plan.notes if plan else ())],
         table=read_info(inputs["examples"]),
         validation=read_stored(Validation, inputs["anomalies"], entry.VALIDATION),
         card=read_stored(ModelCard, inputs["model"] / ARTIFACT_FOLDER, CARD_FILE),

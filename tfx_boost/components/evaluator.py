@@ -48,7 +48,7 @@ class EvaluatorExecutor(Executor[EvaluatorSettings]):
             {name: ServedModel.load(folder) for name, folder in rivals.items()},
             read_split(examples, "eval"),
             settings.evaluation,
-            accept=baseline is not None and baseline.start.state.waives_comparison,
+            waived_gates=baseline.start.state.waived_gates if baseline else (),
             unseen={name: never_trained_on(examples, info) for name, info in tables.items()},
             class_weighted=settings.class_weighted,
             training_rows=read_split(examples, "train"),

@@ -1,4 +1,4 @@
-"""The last node: the only one that changes the registry or the serving folder."""
+"""The last node: the only one that records a verdict or pushes a new model."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,6 +1,6 @@
 """Measures a model on the eval rows, and decides whether it may be pushed."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 
 import numpy as np
@@ -45,7 +45,7 @@ def evaluate(
     rows: Iterable[pa.Table],
     settings: EvaluationSettings,
     *,
-    accept: bool = False,
+    waived_gates: Collection[str] = (),
     unseen: Mapping[str, NDArray[np.bool_]] | None = None,
     class_weighted: bool = False,
     training_rows: Iterable[pa.Table] = (),
@@ -54,7 +54,7 @@ def evaluate(
     """Score `rows` with the model and its `rivals`, `serving` and `best`, and give a verdict.
 
     Args:
-        accept: Waive the comparisons with the rivals, and changes to the interface.
+        waived_gates: The kinds of the checks that may fail without refusing the model.
         unseen: By rival, marks which of all the rows it never trained on. By default, every one.
         class_weighted: The model was trained with class weights. Its probabilities are then off
             on purpose, so it is judged by `auc` and not by `log_loss`.
@@ -92,11 +92,13 @@ def evaluate(
             tolerance = gates.negligible_change(constant, result.metric)
         result.checks = [
             gates.check_constant(constant, loss, metrics[loss]),
-            *(gates.check_rival(it, result.metric, tolerance, accept) for it in earlier),
+            *(gates.check_rival(it, result.metric, tolerance, waived_gates) for it in earlier),
         ]
-        result.checks += gates.check_interface(interface_changes, accept)
+        result.checks += gates.check_interface(interface_changes, waived_gates)
         for gate in settings.gates:
-            result.checks += gates.check_gate(gate, metrics[gate.metric], scored, slicer, accept)
+            result.checks += gates.check_gate(
+                gate, metrics[gate.metric], scored, slicer, waived_gates
+            )
         _add_slices(result, scored, slicer, slicings, metrics, settings)
         _add_details(result, scored, task, settings)
     gates.decide(result)

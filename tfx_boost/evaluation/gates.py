@@ -1,6 +1,6 @@
 """The conditions of a blessing, each with its finding in words."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -95,13 +95,17 @@ def negligible_change(constant: Comparison, key: str) -> float:
     return NEGLIGIBLE_SHARE * abs(lead.change.value) if lead else 0.0
 
 
-def check_rival(comparison: Comparison, key: str, tolerance: float, accept: bool) -> Check:
+def check_rival(
+    comparison: Comparison, key: str, tolerance: float, waived: Collection[str]
+) -> Check:
     rival = RIVAL_NAMES[comparison.rival]
     if comparison.obstacle:
         message = f"The model is not comparable with {rival}: {comparison.obstacle}."
         if comparison.rival == "best":  # Its successor was accepted or compared, which will do.
             return Check(status="skipped", message=message)
-        return _refuse(Check(status="failed", message=message, metric=key), accept)
+        return _refuse(
+            Check(status="failed", message=message, metric=key), "not_comparable", waived
+        )
     difference = comparison.differences[key]
     figures, change = _figures(key, difference), difference.change
     if difference.outcome == "better":
@@ -113,21 +117,25 @@ def check_rival(comparison: Comparison, key: str, tolerance: float, accept: bool
     else:
         rows = count(comparison.rows, "eval row")
         message = f"The model is worse than {rival}, beyond sampling noise: {figures} on {rows}."
-        return _refuse(Check(status="failed", message=message, metric=key), accept)
+        return _refuse(
+            Check(status="failed", message=message, metric=key),
+            f"worse_than_{comparison.rival}",
+            waived,
+        )
     return Check(status="passed", message=message, metric=key)
 
 
-def check_interface(changes: Sequence[str], accept: bool) -> Iterator[Check]:
+def check_interface(changes: Sequence[str], waived: Collection[str]) -> Iterator[Check]:
     if changes:
         message = (
             "Requests that the serving model answers would fail: "
             f"{in_a_sentence(changes)}. Its clients must change with it."
         )
-        yield _refuse(Check(status="failed", message=message), accept)
+        yield _refuse(Check(status="failed", message=message), "interface", waived)
 
 
 def check_gate(
-    gate: Gate, metric: Metric, scored: ScoredRows, slicer: Slicer, accept: bool
+    gate: Gate, metric: Metric, scored: ScoredRows, slicer: Slicer, waived: Collection[str]
 ) -> Iterator[Check]:
     """One check for each bound and slice that fails, or else one for each that passes."""
     parts: list[Slice | None] = [None]
@@ -143,7 +151,7 @@ def check_gate(
         return
     checks = [_check_regression(gate, metric, pairing, part) for part in parts]
     for check in _sum_up(gate, checks):
-        yield _refuse(check, accept) if check.status == "failed" else check
+        yield _refuse(check, "max_regression", waived) if check.status == "failed" else check
 
 
 def decide(result: Evaluation) -> None:
@@ -230,11 +238,11 @@ def _sum_up(gate: Gate, checks: list[Check]) -> list[Check]:
     return (failed or passed[:1]) + skipped
 
 
-def _refuse(check: Check, accept: bool) -> Check:
-    if accept:
+def _refuse(check: Check, kind: str, waived: Collection[str]) -> Check:
+    if kind in waived:
         message = f"{check.message} This was accepted."
         return check.model_copy(update={"status": "waived", "message": message})
-    return check.model_copy(update={"message": f"{check.message} {_TO_ACCEPT}"})
+    return check.model_copy(update={"kind": kind, "message": f"{check.message} {_TO_ACCEPT}"})
 
 
 def _figures(key: str, difference: Difference) -> str:

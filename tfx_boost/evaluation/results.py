@@ -54,6 +54,8 @@ class Check(BaseModel):
 
     status: Literal["passed", "failed", "waived", "skipped"]
     message: str
+    kind: str | None = None
+    """What `accept` waives it by, if it failed and can be waived."""
     metric: str | None = None
     slice_key: dict[str, str] = {}
 

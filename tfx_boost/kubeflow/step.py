@@ -4,23 +4,26 @@ Arguments: the node's id, the encoded config, Kubeflow's executor input, then pa
 key and its local path.
 """
 
-import contextlib
 import html
 import json
 import shutil
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from tfx_boost import components
 from tfx_boost.components.events import Listener, listening
+from tfx_boost.config.pipeline import Config
 from tfx_boost.errors import TfxBoostError
 from tfx_boost.export.fresh_process import fresh_process
 from tfx_boost.kubeflow.contract import METRICS_OUTPUT, PAGE_OUTPUT, decode_config
 from tfx_boost.pipeline.display import plain_console, show_outcome
 from tfx_boost.pipeline.imports import importing_quickly
+from tfx_boost.registry.failures import recording_errors
 from tfx_boost.registry.outcome import Outcome
 from tfx_boost.registry.registry import REPORT
+from tfx_boost.runtime.terminal import filter_standard_streams
 
 # Kubeflow carries only an artifact's metadata between steps, and changes the types of its values.
 # So the TFX artifact's properties travel as one string.
@@ -29,8 +32,14 @@ _PROPERTIES = "tfx_properties"
 
 def run_step(step: str, encoded_config: str, executor_input: str, *pairs: str) -> None:
     request, paths = json.loads(executor_input), dict(zip(pairs[::2], pairs[1::2], strict=True))
+    config = decode_config(encoded_config, request.get("inputs", {}).get("parameterValues", {}))
+    # No later step runs after a failed one, so each records its own error.
+    with recording_errors(config), fresh_process() if step == "Trainer" else nullcontext():
+        _execute(step, config, request, paths)
+
+
+def _execute(step: str, config: Config, request: dict[str, Any], paths: dict[str, str]) -> None:
     given = request.get("inputs", {})
-    config = decode_config(encoded_config, given.get("parameterValues", {}))
     with importing_quickly(owns_process=True):
         from google.protobuf import json_format
         from tfx.types import Channel
@@ -92,8 +101,8 @@ def _for_the_ui(outcome: Outcome, paths: dict[str, str]) -> dict[str, dict[str, 
 
 
 if __name__ == "__main__":
+    filter_standard_streams()
     try:
-        with fresh_process() if sys.argv[1] == "Trainer" else contextlib.nullcontext():
-            run_step(*sys.argv[1:])
-    except TfxBoostError as error:
+        run_step(*sys.argv[1:])
+    except (TfxBoostError, OSError) as error:
         sys.exit(f"Error: {error}")

@@ -1,15 +1,18 @@
-"""What the terminal shows during and after a run. Users' text is never read as markup."""
+"""What the terminal shows during and after a run. Users' text is shown, never obeyed."""
 
+import sys
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 from rich.text import Text
 
 from tfx_boost.components.events import Listener
+from tfx_boost.errors import printable
 from tfx_boost.evaluation.wording import number
 from tfx_boost.registry.outcome import Outcome
+from tfx_boost.runtime.terminal import unfiltered
 
 MOST_NOTES = 12
 _HEADLINES = {
@@ -21,8 +24,15 @@ _HEADLINES = {
 _UNITS = {"Trainer": "tree", "Tuner": "trial"}
 
 
+class _PlainConsole(Console):
+    def render_str(self, text: str, **options: Any) -> Text:
+        return super().render_str(printable(text), **options)
+
+
 def plain_console(stream: TextIO | None = None) -> Console:
-    return Console(file=stream, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    """It escapes the control characters of a string, but not those of a `Text`."""
+    file = unfiltered(stream or sys.stdout)
+    return _PlainConsole(file=file, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 class ProgressDisplay(Listener):
@@ -70,7 +80,7 @@ class ProgressDisplay(Listener):
 
 def show_outcome(outcome: Outcome, console: Console) -> None:
     for note in outcome.notes[:MOST_NOTES]:
-        console.print(Text.assemble(("Note: ", "yellow"), note))
+        console.print(Text.assemble(("Note: ", "yellow"), printable(note)))
     if len(outcome.notes) > MOST_NOTES:
         console.print(f"The report has {len(outcome.notes) - MOST_NOTES} more notes.")
     if outcome.metrics and outcome.status != "no_new_data":
@@ -80,7 +90,7 @@ def show_outcome(outcome: Outcome, console: Console) -> None:
             console.print(f"  {name:<19}{number(value)}")
         console.print()
     headline, colour = _HEADLINES[outcome.status]
-    console.print(Text.assemble((headline, f"bold {colour}"), " ", outcome.reason))
+    console.print(Text.assemble((headline, f"bold {colour}"), " ", printable(outcome.reason)))
     if outcome.status == "invalid_data":
         console.print("If this is intended, run `tfx-boost accept CONFIG` and then run again.")
     for title, location in (("Model", outcome.model), ("Report", outcome.report)):

@@ -1,8 +1,8 @@
 """What earlier runs left, copied to one folder, so that no later step needs the registry."""
 
 import hashlib
-import importlib.util
 import json
+import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,10 +14,15 @@ import tfx_boost
 from tfx_boost.config.pipeline import Config
 from tfx_boost.config.section import Section
 from tfx_boost.config.trainer import OF_THE_MACHINE
+from tfx_boost.config.validation import read_schema_file
 from tfx_boost.errors import DataError
 from tfx_boost.examples.spans import Selection, select_files
-from tfx_boost.registry.record import RegistryState
-from tfx_boost.registry.registry import MODEL, Registry
+from tfx_boost.registry.entry_files import part_of
+from tfx_boost.registry.file_checks import first_malformed
+from tfx_boost.registry.record import Record, RegistryState
+from tfx_boost.registry.recovery import push_to_restore, restore
+from tfx_boost.registry.registry import MODEL, STATISTICS, Registry
+from tfx_boost.registry.user_code import source_files
 from tfx_boost.serving.layout import CARD_FILE
 from tfx_boost.storage.atomic import copy_folder
 from tfx_boost.storage.location import locate
@@ -41,6 +46,9 @@ class RunStart(BaseModel, frozen=True):
     key: str
     nothing_new: str | None
     """Why the run need not go on."""
+    damage: str | None = None
+    """Why the gates lack some of their baseline, so that a push needs an acceptance."""
+    notes: list[str] = []
 
 
 def open_registry(config: Config) -> Registry:
@@ -49,7 +57,8 @@ def open_registry(config: Config) -> Registry:
 
 def start_run(config: Config) -> RunStart:
     """Choose the files and see whether anything changed. It imports no heavy library."""
-    state = open_registry(config).state()
+    registry = open_registry(config)
+    state = registry.state()
     own_folders = [config.output, config.registry_folder, config.serving_folder]
     selection = select_files(config.data, config.retraining, own_folders)
     key = _run_key(config, selection)
@@ -61,9 +70,15 @@ def start_run(config: Config) -> RunStart:
         nothing_new = f"{selection.unfinished[0]} is still being written."
         if state.version is None:
             raise DataError(f"{nothing_new} Run again when it is whole.")
-    elif state.has_seen(key):
+    elif (
+        state.serving
+        and state.has_seen(key)
+        and registry.files(state.serving).served_condition() == "intact"
+    ):
         nothing_new = "The data, settings and code are those of the last push."
-    return RunStart(state=state, selection=selection, key=key, nothing_new=nothing_new)
+    return RunStart(
+        state=state, selection=selection, key=key, nothing_new=nothing_new, notes=state.damaged
+    )
 
 
 def _run_key(config: Config, selection: Selection) -> str:
@@ -83,35 +98,78 @@ def digest(parts: Any) -> str:
 def code_digests(settings: Section) -> list[str]:
     """Of this package, and of the user's modules and schema that `settings` name."""
     package = Path(tfx_boost.__file__).parent
-    files: list[Any] = [*sorted(package.rglob("*.py")), *map(_source_of, settings.import_paths)]
+    files = [*sorted(package.rglob("*.py")), *source_files(settings.import_paths)]
+    contents = [path.read_bytes() for path in files]
     if (validation := getattr(settings, "validation", None)) and validation.schema_path:
-        files.append(locate(validation.schema_path))
-    return [hashlib.sha256(p.read_bytes()).hexdigest() for p in files if p and p.exists()]
-
-
-def _source_of(import_path: str) -> Path | None:
-    """The file of the module that holds a function, found without running any of it."""
-    names = import_path.replace(":", ".").split(".")[:-1]
-    spec = importlib.util.find_spec(names[0])
-    if spec is None or not spec.submodule_search_locations:
-        return Path(spec.origin) if spec and spec.origin else None
-    stem = Path(next(iter(spec.submodule_search_locations)), *names[1:])
-    return stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")
+        contents.append(read_schema_file(locate(validation.schema_path)))
+    return [hashlib.sha256(content).hexdigest() for content in contents]
 
 
 def write_baseline(config: Config, folder: Path) -> RunStart:
+    """First gets back to serving, if the serving version is gone or damaged."""
+    registry, notes = open_registry(config), []
+    if push_to_restore(registry):
+        with registry.changing():
+            notes += restore(registry)
     start = start_run(config)
+    damage = None if start.nothing_new else _copy_baseline(registry, start.state, folder, notes)
+    start = start.model_copy(update={"damage": damage, "notes": [*notes, *start.notes]})
     (folder / _START_FILE).write_text(start.model_dump_json(), encoding="utf-8")
-    registry, state = open_registry(config), start.state
-    if start.nothing_new or state.version is None:
-        return start
-    if state.serving:
-        copy_folder(registry.folder(state.serving.number), folder / "serving")
-        if state.serving.best and state.serving.best != state.serving.number:
-            copy_folder(registry.folder(state.serving.best) / MODEL, folder / "best" / MODEL)
-    else:
-        copy_folder(registry.serving[state.version], folder / "serving" / MODEL)
     return start
+
+
+def _copy_baseline(
+    registry: Registry, state: RegistryState, folder: Path, notes: list[str]
+) -> str | None:
+    """Copies what is intact. Returns the damage that weakens a gate, and notes any other."""
+    damage = None
+    if push := (state.last_push if state.version is None else state.serving):
+        damage = _copy_entry(registry, push, folder / "serving", notes)
+        if state.serving and registry.files(push).served_condition() == "foreign":
+            damage = f"{registry.serving[state.version or 0]} is not the model that was pushed."
+        if push.best and push.best != push.number:
+            best = next((it for it in registry.newest_first() if it.number == push.best), None)
+            if best is None or registry.files(best).copy_to(folder / "best", only=MODEL):
+                notes.append(
+                    f"The last clearly better model, in {registry.folder(push.best)}, is damaged "
+                    "and was not compared with. The next model to be pushed takes its place."
+                )
+    elif state.version is not None:
+        damage = _copy_unrecorded(registry, state.version, folder / "serving" / MODEL, notes)
+    if state.has_damaged_push and state.serving is None:
+        damage = damage or "The record of the last push is damaged."
+    return damage
+
+
+def _copy_entry(registry: Registry, push: Record, target: Path, notes: list[str]) -> str | None:
+    source = registry.folder(push.number)
+    damaged = {part_of(name): name for name in registry.files(push).copy_to(target)}
+    notes += [
+        f"{source / name} is damaged or missing, and this run does without it."
+        for part, name in damaged.items()
+        if part not in (MODEL, STATISTICS)
+    ]
+    for part in (MODEL, STATISTICS):
+        if not (target / part).exists():
+            return f"{source / damaged.get(part, part)} is damaged or missing."
+    return None
+
+
+def _copy_unrecorded(
+    registry: Registry, version: int, target: Path, notes: list[str]
+) -> str | None:
+    source = registry.serving[version]
+    copy_folder(source, target)
+    if not (target / CARD_FILE).exists():
+        return None
+    if name := first_malformed(target):
+        shutil.rmtree(target)
+        return f"{source / name} is damaged or missing."
+    notes.append(
+        f"The registry has no record of version {version}, so the data was not compared with that "
+        "model's."
+    )
+    return None
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,20 @@ from upath import UPath
 
 from tfx_boost.errors import ModelError
 from tfx_boost.registry.record import Record
+from tfx_boost.registry.recovery import serve_again
 from tfx_boost.registry.registry import MODEL, Registry
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.interface import breaking_changes, in_a_sentence, narrowings
-from tfx_boost.serving.layout import CARD_FILE, GRAPH_FILE
+from tfx_boost.serving.layout import CARD_FILE
+
+_WAIVERS = {
+    "worse_than_serving": "be worse than the serving one",
+    "worse_than_best": "be worse than the last clearly better one",
+    "not_comparable": "replace one that it cannot be compared with",
+    "max_regression": "regress by more than a gate's `max_regression`",
+    "interface": "change the interface",
+    "damaged_baseline": "be pushed without the checks that need the damaged files",
+}
 
 
 def roll_back(registry: Registry, version: int) -> Record:
@@ -17,14 +27,17 @@ def roll_back(registry: Registry, version: int) -> Record:
         if version not in pushes:
             known = ", ".join(map(str, sorted(pushes))) or "none"
             raise ModelError(f"The registry has no version {version}. It has: {known}.")
+        push, source = pushes[version], registry.folder(pushes[version].number)
         if version == registry.serving.newest():
-            raise ModelError(f"Version {version} is already being served.")
-        source = registry.folder(pushes[version].number)
-        if not (source / MODEL / GRAPH_FILE).exists():
+            if registry.files(push).served_condition() == "intact":
+                raise ModelError(f"Version {version} is already being served.")
+        elif not (source / MODEL).exists() and not registry.serving[version].exists():
             raise ModelError(f"Version {version} was deleted under `retraining.keep_versions`.")
 
         number, new_version = registry.next_entry()
-        record = Record(
+        return serve_again(
+            registry,
+            push,
             number=number,
             status="rolled_back",
             reason=f"Version {version} is served again as version {new_version}. "
@@ -33,10 +46,7 @@ def roll_back(registry: Registry, version: int) -> Record:
             best=number,
             # The data of the version that was withdrawn is not new.
             key=pushes[max(pushes)].key,
-            **pushes[version].model_dump(include={"rows", "metrics", "lineage"}),
         )
-        registry.add(record, source)
-        return record
 
 
 def _warning(registry: Registry, model: UPath) -> str:
@@ -56,23 +66,36 @@ def accept(registry: Registry) -> Record:
     """Let the next push past what stopped the last run, and past nothing else."""
     with registry.changing():
         state = registry.state()
-        if state.latest is None and state.version is None:
-            raise ModelError(f"There is nothing to accept: {registry.path} records no run yet.")
-        findings = state.latest.findings if state.latest else []
-        # Lifting a hold is no reason to skip the comparison, unless the data changed as well.
-        waives_comparison = bool(findings) or not state.is_held
-        effects = ["pushes are no longer held"] if state.is_held else []
+        last = state.latest
+        if last is None:
+            raise ModelError(f"There is nothing to accept: {registry.path} records no refusal.")
+        if last.status == "accepted":
+            return last
+        findings, gates = ([], []) if state.is_held else (last.findings, last.gates)
+        effects = ["pushes are no longer held, and every gate applies"] if state.is_held else []
         if findings:
             columns = ", ".join(dict.fromkeys(repr(column) for column, _ in findings))
             effects.append(f"the change in {columns} is the new normal")
-        if waives_comparison:
-            effects.append("the next model need not match the serving one")
+        if gates:
+            waivers = (_WAIVERS.get(kind, f"fail the gate {kind!r}") for kind in gates)
+            effects.append(f"the next model may {', and may '.join(waivers)}")
+        if not effects:
+            raise ModelError(f"There is nothing to accept: {_why_not(last)}")
         record = Record(
             number=registry.next_entry()[0],
             status="accepted",
             reason=f"Accepted: {'; '.join(effects)}.",
             findings=findings,
-            waives_comparison=waives_comparison,
+            gates=gates,
         )
         registry.add(record)
         return record
+
+
+def _why_not(last: Record) -> str:
+    if last.version is not None:
+        return f"no gate has stopped a run since version {last.version} was pushed."
+    return (
+        f"entry {last.number} records no gate that can be waived. Run again, and accept if the "
+        f"refusal offers it. Its reason was: {last.reason}"
+    )

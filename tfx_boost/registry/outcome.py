@@ -1,5 +1,6 @@
 """How a run ended."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import BaseModel
@@ -11,7 +12,7 @@ from tfx_boost.registry.registry import REPORT, Registry
 class Outcome(BaseModel, frozen=True):
     """What `tfx-boost run --json` prints."""
 
-    status: Literal["pushed", "no_new_data", "not_blessed", "invalid_data"]
+    status: Literal["pushed", "no_new_data", "not_blessed", "invalid_data", "error"]
     reason: str
     model: str | None = None
     rows: dict[str, int] = {}
@@ -22,10 +23,12 @@ class Outcome(BaseModel, frozen=True):
 
     @property
     def exit_code(self) -> int:
-        return 0 if self.status in ("pushed", "no_new_data") else 3
+        return {"pushed": 0, "no_new_data": 0, "error": 1}.get(self.status, 3)
 
 
-def nothing_new_outcome(registry: Registry, state: RegistryState, reason: str) -> Outcome:
+def nothing_new_outcome(
+    registry: Registry, state: RegistryState, reason: str, notes: Sequence[str] = ()
+) -> Outcome:
     """Describes the version that goes on being served."""
     assert state.version is not None
     held = "Pushes are held since the rollback, until `tfx-boost accept`."
@@ -37,5 +40,5 @@ def nothing_new_outcome(registry: Registry, state: RegistryState, reason: str) -
         rows=serving.rows if serving else {},
         metrics=serving.metrics if serving else {},
         report=str(registry.folder(serving.number) / REPORT) if serving else None,
-        notes=[held] if state.is_held else [],
+        notes=[*notes, held] if state.is_held else list(notes),
     )

@@ -3,15 +3,19 @@
 from datetime import datetime, timezone
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 FORMAT_VERSION = 1
 
-Status = Literal["pushed", "not_blessed", "invalid_data", "rolled_back", "accepted"]
+Status = Literal[
+    "pushed", "not_blessed", "invalid_data", "error", "rolled_back", "restored", "accepted"
+]
+
+_COMPARISONS = ("worse_than_serving", "worse_than_best", "not_comparable", "max_regression")
 
 
 class Record(BaseModel, frozen=True):
-    """A run, a rollback or an acceptance."""
+    """A run, a rollback, a restoration or an acceptance."""
 
     format_version: int = FORMAT_VERSION
     number: int = 0
@@ -30,8 +34,32 @@ class Record(BaseModel, frozen=True):
     seconds: dict[str, float] = {}
     findings: list[tuple[str, str]] = []
     """The gate's findings, as column and kind, that stopped the run or that are accepted."""
-    waives_comparison: bool = False
+    gates: list[str] = []
+    """The kinds of the gates that refused the model and can be waived, or that are waived."""
+    count: int = 1
+    """How many runs in a row ended in this error. `time` is that of the last."""
+    digests: dict[str, str] = {}
+    """The SHA-256 of each of the entry's files."""
     lineage: dict[str, Any] = {}
+
+    @field_validator("digests")
+    @classmethod
+    def _stay_inside(cls, digests: dict[str, str]) -> dict[str, str]:
+        if any({"", ".."} & set(name.split("/")) for name in digests):
+            raise ValueError("a file lies outside the entry")
+        return digests
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_old_waiver(cls, fields: Any) -> Any:
+        """Up to 0.2.0 an acceptance had one flag, which accepting a data finding set too."""
+        if (
+            isinstance(fields, dict)
+            and fields.get("waives_comparison")
+            and not fields.get("findings")
+        ):
+            return fields | {"gates": [*_COMPARISONS, "interface"]}
+        return fields
 
 
 class RegistryState(BaseModel, frozen=True):
@@ -41,19 +69,24 @@ class RegistryState(BaseModel, frozen=True):
     """The version that is being served."""
     serving: Record | None = None
     """Its entry, unless something else put it there."""
+    last_push: Record | None = None
     latest: Record | None = None
+    """The newest entry, errors and restorations aside."""
     is_held: bool = False
     """A rollback holds pushes back until `accept`."""
     acceptances: list[Record] = []
     """Those made since the last push."""
+    damaged: list[str] = []
+    """The records since the serving version's that cannot be read."""
+    has_damaged_push: bool = False
 
     @property
     def accepted_findings(self) -> list[tuple[str, str]]:
         return [finding for acceptance in self.acceptances for finding in acceptance.findings]
 
     @property
-    def waives_comparison(self) -> bool:
-        return any(acceptance.waives_comparison for acceptance in self.acceptances)
+    def waived_gates(self) -> set[str]:
+        return {kind for acceptance in self.acceptances for kind in acceptance.gates}
 
     def has_seen(self, key: str) -> bool:
         """Whether a run with this key would only repeat the last push."""

@@ -1,25 +1,35 @@
 """The log of runs, rollbacks and acceptances, kept in step with the serving folder.
 
-An entry is a numbered folder. Its files are written first, then `pending.json`, then the version in
-the serving folder, then `record.json`. A pending entry counts if its version is complete, so a
-process may be killed at any point: the push then either happened, with its entry, or did not.
+An entry is a numbered folder. Its `pending.json` is written first and lists its files. Then come
+the files, the version in the serving folder, and `record.json`. A pending entry counts if its
+version is complete, so a process may be killed at any point: the push then either happened, with
+its entry, or did not. Only files that an entry lists are removed, as both folders may be shared.
 """
 
 import contextlib
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from upath import UPath
 
 from tfx_boost.errors import ModelError
+from tfx_boost.registry.entry_files import MODEL, EntryFiles, inferred_digests, sha256
 from tfx_boost.registry.record import FORMAT_VERSION, Record, RegistryState
 from tfx_boost.registry.serving_folder import ServingFolder
-from tfx_boost.storage.atomic import copy_folder, numbered_folders, remove_folder, write_whole
+from tfx_boost.serving.layout import CARD_FILE, GRAPH_FILE
+from tfx_boost.storage.atomic import (
+    copy_folder,
+    files_below,
+    numbered_folders,
+    read_if_there,
+    remove_files,
+    write_whole,
+)
 from tfx_boost.storage.location import locate
 from tfx_boost.storage.lock import locked
 
-MODEL = "model"
 SCHEMA = "schema"
 STATISTICS = "statistics"
 TUNING = "tuning"
@@ -28,12 +38,29 @@ EVALUATION = "evaluation.json"
 EXPLANATIONS = "explanations"
 VALIDATION = "validation.json"
 
+_PARTS = (MODEL, SCHEMA, STATISTICS, TUNING, REPORT, EVALUATION, EXPLANATIONS, VALIDATION)
 _RECORD = "record.json"
 _PENDING = "pending.json"
 
 
+@dataclass(frozen=True)
+class Damaged:
+    """An entry whose record cannot be read. It is passed over, and never removed."""
+
+    number: int
+    record: UPath
+    holds_model: bool
+
+    @property
+    def message(self) -> str:
+        return (
+            f"{self.record} is damaged or missing, so that entry is passed over. Put the file back "
+            "from a backup if you need the entry."
+        )
+
+
 class Registry:
-    """Reading needs no lock. Call `next_entry`, `add` and `prune` within `changing()`."""
+    """Reading needs no lock. Call `next_entry`, `add`, `forget` and `prune` within `changing()`."""
 
     def __init__(self, location: str, serving: str) -> None:
         self.path = locate(location)
@@ -42,38 +69,58 @@ class Registry:
     def folder(self, number: int) -> UPath:
         return self.path / "runs" / str(number)
 
+    def files(self, record: Record) -> EntryFiles:
+        folder = self.folder(record.number)
+        served = None if record.version is None else self.serving[record.version]
+        digests = record.digests or inferred_digests(folder, served, _PARTS)
+        return EntryFiles(folder, served, digests)
+
+    def entries(self) -> Iterator[Record | Damaged]:
+        """Newest first."""
+        return filter(None, map(self._read, reversed(self._numbers())))
+
     def newest_first(self) -> Iterator[Record]:
-        for number in reversed(self._numbers()):
-            if record := self._read(number):
-                yield record
+        return (entry for entry in self.entries() if isinstance(entry, Record))
 
     def state(self) -> RegistryState:
         version = self.serving.newest()
-        latest = last_push = serving = None
-        acceptances = []
-        for record in self.newest_first():
-            latest = latest or record
-            if record.status == "accepted" and last_push is None:
-                acceptances.append(record)
-            if record.version is not None:
-                last_push = last_push or record
-                if version is None or record.version <= version:
-                    serving = record if record.version == version else None
-                    break
-        is_held = last_push is not None and last_push.status == "rolled_back" and not acceptances
+        latest = last_push = decided = serving = None
+        acceptances, damaged, found_serving = [], [], False
+        for entry in self.entries():
+            if isinstance(entry, Damaged):
+                if not found_serving:
+                    damaged.append(entry)
+                continue
+            # Neither of these ends a hold or an acceptance, nor hides what stopped a run.
+            if entry.status not in ("error", "restored"):
+                latest = latest or entry
+            if entry.status == "accepted" and decided is None:
+                acceptances.append(entry)
+            if entry.version is None:
+                continue
+            last_push = last_push or entry
+            if entry.status != "restored":
+                decided = decided or entry
+            if not found_serving and (version is None or entry.version <= version):
+                serving, found_serving = entry if entry.version == version else None, True
+            if found_serving and decided:
+                break
         return RegistryState(
             version=version,
             serving=serving,
+            last_push=last_push,
             latest=latest,
-            is_held=is_held,
+            is_held=decided is not None and decided.status == "rolled_back" and not acceptances,
             acceptances=acceptances,
+            damaged=[entry.message for entry in damaged],
+            has_damaged_push=any(entry.holds_model for entry in damaged),
         )
 
     @contextlib.contextmanager
     def changing(self) -> Iterator[None]:
         """Take the lock, and settle whatever a killed process left."""
         with locked(self.path):
-            self._settle_last_entry()
+            self._settle()
             yield
 
     def next_entry(self) -> tuple[int, int]:
@@ -82,24 +129,31 @@ class Registry:
         number = max(self._numbers(), default=0) + 1
         return number, max(self.serving.next_version(), last_pushed + 1)
 
-    def add(self, record: Record, files: Path | UPath | None = None) -> None:
+    def add(self, record: Record, files: Path | None = None) -> None:
         """Store an entry and, if it names a version, serve the model among its `files`."""
+        if files is not None:
+            digests = {name: sha256((files / name).read_bytes()) for name in files_below(files)}
+            record = record.model_copy(update={"digests": digests})
         folder, content = self.folder(record.number), record.model_dump_json(indent=1).encode()
         try:
             if files is not None:
-                copy_folder(files, folder, skip=(_RECORD, _PENDING))
+                write_whole(folder / _PENDING, content)
+                copy_folder(files, folder)
                 if record.version is not None:
-                    write_whole(folder / _PENDING, content)
                     self.serving.publish(files / MODEL, record.version)
             write_whole(folder / _RECORD, content)
         except OSError:
             # On a full disk this frees what the attempt took.
             with contextlib.suppress(OSError):
-                self._settle_last_entry()
-            if self._read(record.number) is None:
+                self._settle()
+            if not isinstance(self._read(record.number), Record):
                 raise
         else:
             (folder / _PENDING).unlink(missing_ok=True)
+
+    def forget(self, record: Record) -> None:
+        """Remove an entry that has no files."""
+        remove_files(self.folder(record.number), [_RECORD])
 
     def prune(self, keep: int) -> None:
         """Delete the files, but not the records, of all but the newest versions and refusals."""
@@ -110,47 +164,58 @@ class Registry:
         needed = {state.serving.number, state.serving.best} if state.serving else set()
         versions = self.serving.versions()
         for record in (*pushes[keep:], *refusals[keep:]):
-            if record.version is not None and record.version in versions[:-1]:
-                self.serving.remove(record.version)
-            if record.number not in needed:
-                self._remove_files(record.number)
+            folder = self.folder(record.number)
+            if record.version in versions[:-1]:
+                self.files(record).remove_served()
+            if record.number not in needed and any(it.name != _RECORD for it in folder.iterdir()):
+                remove_files(folder, self.files(record).digests)
 
     def _numbers(self) -> list[int]:
         return numbered_folders(self.path / "runs")
 
-    def _read(self, number: int) -> Record | None:
-        # The record is read again last, as a writer may have swapped the two files meanwhile.
-        for name in (_RECORD, _PENDING, _RECORD):
-            record = _load(self.folder(number) / name)
-            if record and (name == _RECORD or record.version in self.serving.versions()):
-                return record
-        return None
+    def _read(self, number: int) -> Record | Damaged | None:
+        """None for an unfinished entry, and for a folder that is not ours."""
+        folder = self.folder(number)
+        if record := self._load(number, _RECORD):
+            return record
+        pending = self._load(number, _PENDING)
+        if isinstance(pending, Record) and self._was_published(pending):
+            return pending
+        # The record is read again, as a writer may have swapped the two files meanwhile.
+        record = self._load(number, _RECORD)
+        if record is None and pending is None and (folder / MODEL / CARD_FILE).exists():
+            return Damaged(number, folder / _RECORD, holds_model=True)
+        return record
 
-    def _settle_last_entry(self) -> None:
-        for number in self._numbers()[-1:]:
-            folder = self.folder(number)
-            if record := self._read(number):
+    def _load(self, number: int, name: str) -> Record | Damaged | None:
+        path = self.folder(number) / name
+        if (content := read_if_there(path)) is None:
+            return None
+        try:
+            fields = json.loads(content)
+            if fields["format_version"] <= FORMAT_VERSION:
+                return Record.model_validate(fields | {"number": number})
+        except (ValueError, KeyError, TypeError, RecursionError):
+            return Damaged(number, path, (path.parent / MODEL / CARD_FILE).exists())
+        raise ModelError(f"A newer tfx-boost wrote {path}. Upgrade to use this registry.")
+
+    def _was_published(self, pending: Record) -> bool:
+        if pending.version is None:
+            return False
+        graph = read_if_there(self.serving[pending.version] / GRAPH_FILE)
+        expected = pending.digests.get(f"{MODEL}/{GRAPH_FILE}")
+        return graph is not None and expected in (None, sha256(graph))
+
+    def _settle(self) -> None:
+        for number in reversed(self._numbers()):
+            folder, entry = self.folder(number), self._read(number)
+            if isinstance(entry, Record):
                 if not (folder / _RECORD).exists():
-                    write_whole(folder / _RECORD, record.model_dump_json(indent=1).encode())
+                    write_whole(folder / _RECORD, entry.model_dump_json(indent=1).encode())
                 (folder / _PENDING).unlink(missing_ok=True)
                 return
-            if (pending := _load(folder / _PENDING)) and pending.version is not None:
-                self.serving.remove(pending.version)
-            remove_folder(folder)
-
-    def _remove_files(self, number: int) -> None:
-        for path in self.folder(number).iterdir():
-            if path.name != _RECORD:
-                remove_folder(path)
-
-
-def _load(path: UPath) -> Record | None:
-    try:
-        fields = json.loads(path.read_bytes())
-        if fields["format_version"] <= FORMAT_VERSION:
-            return Record.model_validate(fields)
-    except FileNotFoundError:
-        return None
-    except (ValueError, KeyError) as error:
-        raise ModelError(f"The registry's {path} is damaged: {error}") from error
-    raise ModelError(f"A newer tfx-boost wrote {path}. Upgrade to use this registry.")
+            if entry is None and isinstance(pending := self._load(number, _PENDING), Record):
+                files = self.files(pending)
+                if pending.version is not None:
+                    files.remove_served()
+                remove_files(folder, [*files.digests, _RECORD, _PENDING])

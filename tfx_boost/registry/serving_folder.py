@@ -1,12 +1,13 @@
 """TF Serving's folder of numbered versions."""
 
+import shutil
 from pathlib import Path
 
 from upath import UPath
 
 from tfx_boost.config.section import is_remote
 from tfx_boost.serving.layout import GRAPH_FILE, complete_versions
-from tfx_boost.storage.atomic import copy_folder, numbered_folders, remove_folder
+from tfx_boost.storage.atomic import copy_folder, numbered_folders
 from tfx_boost.storage.location import locate
 
 
@@ -34,16 +35,11 @@ class ServingFolder:
             copy_folder(model, self[version], last=GRAPH_FILE)
             return
         # One level further down, so that no search for `*/saved_model.pb` finds it early.
-        staged = self.path / ".staging" / str(version)
+        staging = Path(str(self.path), ".tfx-boost-staging")
         try:
-            remove_folder(staged)
-            copy_folder(model, staged, last=GRAPH_FILE)
-            (staged / "variables").mkdir(exist_ok=True)
-            Path(str(staged)).rename(str(self[version]))
+            shutil.rmtree(staging, ignore_errors=True)
+            copy_folder(model, staging / str(version), last=GRAPH_FILE)
+            (staging / str(version) / "variables").mkdir(exist_ok=True)
+            (staging / str(version)).rename(str(self[version]))
         finally:
-            remove_folder(staged.parent)
-
-    def remove(self, version: int) -> None:
-        # The graph goes first, so that what remains never counts as a version.
-        (self[version] / GRAPH_FILE).unlink(missing_ok=True)
-        remove_folder(self[version])
+            shutil.rmtree(staging, ignore_errors=True)

@@ -1,9 +1,10 @@
 """Whole-or-nothing writes, on a disk or in an object store."""
 
 import contextlib
+import glob
 import os
-from collections.abc import Collection, Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
 
 from upath import UPath
 
@@ -33,20 +34,40 @@ def write_whole(path: Path | UPath, content: bytes) -> None:
         partial.write_bytes(content)
 
 
-def copy_folder(
-    source: Path | UPath, target: Path | UPath, *, last: str = "", skip: Collection[str] = ()
-) -> None:
+def copy_folder(source: Path | UPath, target: Path | UPath, *, last: str = "") -> None:
     """Copy every file below `source`, and the one called `last` after all the others."""
-    files = [path for path in source.rglob("*") if path.name not in skip and path.is_file()]
-    for path in sorted(files, key=lambda path: path.name == last):
-        write_whole(target.joinpath(*path.parts[len(source.parts) :]), path.read_bytes())
+    for name in sorted(files_below(source), key=lambda name: name == last):
+        write_whole(target / name, (source / name).read_bytes())
 
 
-def remove_folder(folder: UPath) -> None:
-    if folder.exists():
-        folder.fs.rm(folder.path, recursive=True)
+def files_below(folder: Path | UPath) -> list[str]:
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return sorted("/".join(path.parts[len(folder.parts) :]) for path in files)
+
+
+def read_if_there(path: Path | UPath) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return None
+
+
+def remove_files(folder: Path | UPath, names: Iterable[str]) -> None:
+    """Remove these files in order, then the folders that this empties. All else stays."""
+    names = list(names)
+    for name in names:
+        (folder / name).unlink(missing_ok=True)
+    if is_remote(str(folder)):
+        return
+    for path in (Path(str(folder), name) for name in names):
+        for partial in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+            partial.unlink()
+    parents = {parent for name in names for parent in PurePosixPath(name).parents}
+    for parent in sorted(parents, reverse=True):
+        with contextlib.suppress(OSError):
+            Path(str(folder), parent).rmdir()
 
 
 def numbered_folders(folder: UPath) -> list[int]:
     names = (path.name for path in folder.iterdir()) if folder.exists() else ()
-    return sorted(int(name) for name in names if name.isdecimal())
+    return sorted({int(name) for name in names if name.isdecimal()})

@@ -1,16 +1,16 @@
 """Lets one process at a time change a registry, and outlives a holder that was killed."""
 
 import contextlib
+import fcntl
 import itertools
 import threading
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
-from filelock import FileLock
 from upath import UPath
 
 from tfx_boost.config.section import is_remote
-from tfx_boost.storage.atomic import numbered_folders
 
 LEASE_SECONDS = 30.0
 _RELEASED = b"released"
@@ -23,7 +23,9 @@ def locked(folder: UPath) -> Iterator[None]:
             yield
     else:
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(str(folder / "lock")):
+        # For appending, so that a file of that name which is not ours keeps its content.
+        with Path(str(folder), "lock").open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
             yield
 
 
@@ -57,7 +59,7 @@ def _acquire(folder: UPath) -> UPath:
     last_seen, unchanged_since = None, time.monotonic()
     while True:
         with contextlib.suppress(FileExistsError, FileNotFoundError):  # Another was quicker.
-            number = max(numbered_folders(folder), default=0)
+            number = max(_leases(folder), default=0)
             # In one request: a file object makes two, between which a renewal may land.
             content = folder.fs.cat_file((folder / str(number)).path) if number else _RELEASED
             if (number, content) != last_seen:
@@ -65,9 +67,17 @@ def _acquire(folder: UPath) -> UPath:
             if content == _RELEASED or time.monotonic() - unchanged_since > LEASE_SECONDS:
                 lease = folder / str(number + 1)
                 lease.fs.pipe_file(lease.path, b"0", mode="create")
-                *older, highest = numbered_folders(folder)
+                *older, highest = _leases(folder)
                 if highest == number + 1:
                     for old in older:
                         (folder / str(old)).unlink(missing_ok=True)
                     return lease
         time.sleep(LEASE_SECONDS / 100)
+
+
+def _leases(folder: UPath) -> list[int]:
+    """Their numbers. Anything else in the folder is someone else's."""
+    found = folder.fs.ls(folder.path, detail=True) if folder.exists() else []
+    small = (it for it in found if it["type"] == "file" and it["size"] <= len(_RELEASED))
+    names = (it["name"].rpartition("/")[2] for it in small)
+    return sorted(int(name) for name in names if name.isdecimal())

@@ -1,0 +1,190 @@
+"""Registries that were damaged, emptied or shared, with the real models of a release."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.registry.pushing import push, registry_at, served_content
+from tests.support.tables import REPOSITORY
+from tfx_boost.config.loading import load_config
+from tfx_boost.errors import ModelError
+from tfx_boost.registry.baseline import BaselineFolder, open_registry, write_baseline
+from tfx_boost.registry.decisions import accept, roll_back
+from tfx_boost.registry.record import Record
+from tfx_boost.registry.recovery import restore
+from tfx_boost.registry.registry import Registry
+
+MODEL_FILES = [
+    "saved_model.pb",
+    "variables/variables.index",
+    "assets.extra/card.json",
+    "assets.extra/table.json",
+    "assets.extra/ensemble.npz",
+]
+
+
+@pytest.fixture(params=["digests", "0.1.0", "0.2.0"])
+def config(request, tmp_path):
+    """Entry 1 pushed version 1, entry 2 was refused, and entry 3 pushed version 2."""
+    release = request.param.replace("digests", "0.2.0")
+    shutil.unpack_archive(REPOSITORY / "tests" / "releases" / f"{release}.tar.xz", tmp_path)
+    config = load_config(tmp_path / "churn.yaml")
+    if request.param == "digests":
+        registry = open_registry(config)
+        for record in registry.newest_first():
+            registry.add(record.model_copy(update={"digests": registry.files(record).digests}))
+    return config
+
+
+def truncate(path):
+    path.write_bytes(path.read_bytes()[:-20])
+
+
+def baseline_of(config):
+    folder = Path(config.output, "baseline")
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    write_baseline(config, folder)
+    return BaselineFolder(folder)
+
+
+def test_a_whole_project_shows_no_damage(config):
+    start = baseline_of(config).start
+    assert (start.damage, start.notes, start.state.version) == (None, [], 2)
+
+
+@pytest.mark.parametrize("name", MODEL_FILES)
+def test_rollback_takes_an_intact_copy_and_never_a_damaged_one(config, name):
+    registry = open_registry(config)
+    stored, whole = registry.folder(1) / "model" / name, (registry.serving[1] / name).read_bytes()
+    truncate(stored)
+    truncate(registry.serving[1] / name)
+    with pytest.raises(ModelError, match=r"damaged or missing\. Put the file back"):
+        roll_back(registry, 1)
+    assert registry.serving.versions() == [1, 2]
+
+    (registry.serving[1] / name).write_bytes(whole)
+    roll_back(registry, 1)
+    assert (registry.serving[3] / name).read_bytes() == stored.read_bytes() == whole
+
+
+def test_one_changed_byte_is_not_served(config):
+    registry = open_registry(config)
+    graph = registry.folder(1) / "model" / "saved_model.pb"
+    whole = graph.read_bytes()
+    graph.write_bytes(whole.replace(b"serving_default", b"serving_defaulT"))
+    try:
+        roll_back(registry, 1)
+    except ModelError:  # Without a digest, nothing tells which copy is right.
+        assert not registry.state().serving.digests
+    else:
+        assert (registry.serving[3] / "saved_model.pb").read_bytes() == whole
+
+
+@pytest.mark.parametrize("fault", ["gone", "emptied", "damaged"])
+def test_the_last_push_is_served_again_and_is_the_baseline(config, fault):
+    registry = open_registry(config)
+    whole = (registry.serving[2] / "saved_model.pb").read_bytes()
+    if fault == "damaged":
+        truncate(registry.serving[2] / "saved_model.pb")
+    else:
+        for folder in (
+            [registry.serving.path] if fault == "gone" else registry.serving.path.iterdir()
+        ):
+            shutil.rmtree(folder)
+    baseline = baseline_of(config)
+    assert (registry.serving[3] / "saved_model.pb").read_bytes() == whole
+    assert (baseline.start.damage, baseline.start.state.version) == (None, 3)
+    assert "served again" in baseline.start.notes[0]
+    assert "serving" in baseline.rivals
+    assert baseline.serving("statistics")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["record.json", "model/assets.extra/card.json", "statistics/Split-train/FeatureStats.pb"],
+)
+@pytest.mark.parametrize("is_serving", [True, False])
+def test_damage_that_weakens_a_gate_is_named(config, name, is_serving):
+    registry = open_registry(config)
+    truncate(registry.folder(3) / name)
+    if not is_serving:
+        shutil.rmtree(registry.serving.path)
+    elif name.startswith("model"):
+        truncate(registry.serving[2] / name.removeprefix("model/"))
+    start = baseline_of(config).start
+    assert "damaged" in start.damage
+    assert start.nothing_new is None
+    # Without the record, the model before it may be one that was withdrawn.
+    assert is_serving or registry.serving.versions() == ([3] if "statistics" in name else [])
+
+
+def test_damage_that_weakens_no_gate_is_a_note(config):
+    registry = open_registry(config)
+    truncate(registry.folder(3) / "explanations" / "summary.json")
+    registry.folder(4).mkdir()
+    (registry.folder(4) / "record.json").write_text("[]")
+    baseline = baseline_of(config)
+    assert (baseline.start.damage, len(baseline.start.notes)) == (None, 2)
+    assert baseline.serving("explanations") is None
+    assert roll_back(registry, 1).number == 5
+
+
+def test_pruning_leaves_files_and_versions_that_are_not_ours(config):
+    registry = open_registry(config)
+    theirs = [registry.folder(1) / "model" / "notes.txt", registry.serving[1] / "notes.txt"]
+    if not registry.state().serving.digests:
+        theirs[0] = registry.folder(1) / "notes.txt"
+    for name in ("saved_model.pb", "assets.extra/ensemble.npz"):
+        theirs.append(registry.serving[2] / name)
+    for path in theirs:
+        path.write_bytes(b"\x08\x01")
+    for content in "ab":
+        push(registry, content, keep=2)
+    assert all(path.exists() for path in theirs)
+    assert [path.name for path in registry.serving[1].iterdir()] == ["notes.txt"]
+    assert not (registry.folder(1) / "statistics").exists()
+
+
+def test_a_registry_in_a_users_folder_removes_nothing_of_theirs(tmp_path):
+    names = ["runs/2025/results.csv", "runs/2026", "runs/2027/record.json", "runs/2028/model/a"]
+    names += ["lock", "serving/.staging/a", "serving/7/notes.txt"]
+    for name in names:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("theirs")
+    registry = Registry(str(tmp_path), str(tmp_path / "serving"))
+    for content in "abc":
+        push(registry, content, keep=2)
+    assert [(tmp_path / name).read_text() for name in names] == ["theirs"] * len(names)
+
+
+def test_a_killed_push_does_not_claim_or_remove_a_version_that_another_made(tmp_path):
+    registry = registry_at(tmp_path)
+    push(registry, "first")
+    push(registry, "second")
+    (registry.folder(2) / "record.json").rename(registry.folder(2) / "pending.json")
+    (registry.serving[2] / "saved_model.pb").write_text("theirs")
+    with registry.changing():
+        assert [record.version for record in registry.newest_first()] == [1]
+    assert (registry.serving[2] / "variables" / "variables.index").exists()
+
+
+def test_restoring_ends_neither_a_hold_nor_an_acceptance(tmp_path):
+    registry = registry_at(tmp_path)
+    push(registry, "first")
+    push(registry, "second")
+    roll_back(registry, 1)
+    for is_held in (True, False):
+        shutil.rmtree(registry.serving.path)
+        with registry.changing():
+            restore(registry)
+        assert (served_content(registry), registry.state().is_held) == ("first", is_held)
+        accept(registry)
+
+
+def test_a_record_cannot_name_files_outside_its_entry():
+    fields = {"status": "pushed", "reason": "", "digests": {"../../mine": ""}}
+    with pytest.raises(ValueError, match="outside the entry"):
+        Record.model_validate_json(json.dumps(fields))

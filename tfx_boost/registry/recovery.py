@@ -1,0 +1,53 @@
+"""Serves a stored model again: for a rollback, or because its version is gone or damaged."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from tfx_boost.errors import ModelError
+from tfx_boost.registry.entry_files import MODEL, part_of
+from tfx_boost.registry.record import Record
+from tfx_boost.registry.registry import Registry
+
+
+def push_to_restore(registry: Registry) -> Record | None:
+    """The push that should be served and is not, if the registry still has its model."""
+    state = registry.state()
+    if state.version is None:
+        # A push with a damaged record may have been the rollback that withdrew the one before.
+        push = None if state.has_damaged_push else state.last_push
+    elif state.serving and registry.files(state.serving).served_condition() == "damaged":
+        push = state.serving
+    else:
+        push = None
+    return push if push and registry.files(push).has_intact_model() else None
+
+
+def restore(registry: Registry) -> list[str]:
+    """Get back to serving, and say so if that took anything. Call it within `changing()`."""
+    if (push := push_to_restore(registry)) is None:
+        return []
+    fault = "damaged in" if registry.serving.newest() else "gone from"
+    number, version = registry.next_entry()
+    reason = (
+        f"Version {push.version} was {fault} {registry.serving.path}, and is served again from "
+        f"the registry as version {version}."
+    )
+    fields = {"status": "restored", "reason": reason, "key": push.key, "best": push.best}
+    serve_again(registry, push, number=number, version=version, **fields)
+    return [reason]
+
+
+def serve_again(registry: Registry, push: Record, **fields: Any) -> Record:
+    """Add a checked copy of a push's entry, with these fields in its record."""
+    record = Record(**fields, **push.model_dump(include={"rows", "metrics", "lineage"}))
+    with tempfile.TemporaryDirectory() as scratch:
+        damaged = registry.files(push).copy_to(Path(scratch))
+        if damaged := [name for name in damaged if part_of(name) == MODEL]:
+            raise ModelError(
+                f"Version {push.version} cannot be served: "
+                f"{registry.folder(push.number) / damaged[0]} is damaged or missing. Put the file "
+                "back from a backup, or choose another version from `tfx-boost history`."
+            )
+        registry.add(record, Path(scratch))
+    return record

@@ -184,6 +184,18 @@ def test_a_model_is_not_pushed_over_one_that_it_was_not_compared_with(config, mo
     assert "changed from 1 to 2" in run(config, "trainer.n_trees=21").reason
 
 
+def test_a_serving_folder_lost_during_a_run_does_not_refuse_its_model(config, monkeypatch):
+    report_content = conclusion._report_content
+
+    def after_the_loss(*arguments):
+        shutil.rmtree(config.parent / "out/serving")
+        return report_content(*arguments)
+
+    monkeypatch.setattr(conclusion, "_report_content", after_the_loss)
+    run(config, "trainer.n_trees=21")
+    assert history(config) == ["pushed", "restored", "pushed"]
+
+
 @pytest.mark.parametrize(
     ("table", "message"),
     [

@@ -14,6 +14,7 @@ from tests.support.commands import command
 from tests.support.tables import REPOSITORY
 from tfx_boost.errors import ModelError
 from tfx_boost.registry.decisions import accept, roll_back
+from tfx_boost.registry.recovery import restore
 from tfx_boost.registry.registry import MODEL
 from tfx_boost.storage import lock
 
@@ -67,6 +68,15 @@ def test_the_serving_folder_is_the_truth_and_numbers_are_never_used_again(tmp_pa
     assert registry.state().serving.key == "first"
     push(registry, "third")
     assert registry.serving.versions() == [1, 3]
+
+
+def test_a_lost_serving_folder_is_restored_from_the_registry(registry):
+    push(registry, "first")
+    registry.serving.path.fs.rm(registry.serving.path.path, recursive=True)
+    with registry.changing():
+        restore(registry)
+    assert served_content(registry) == "first"
+    assert statuses(registry) == [("pushed", 1), ("restored", 2)]
 
 
 def test_pushes_at_once_take_turns_and_a_watcher_sees_only_whole_models(registry, monkeypatch):

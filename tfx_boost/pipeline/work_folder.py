@@ -22,25 +22,14 @@ def new_log(folder: Path, keep: int) -> Path:
 
 def prepare_metadata(pipeline: Any) -> list[str]:
     """Make the database fit for a run, and say so if a damaged one was set aside."""
-    import ml_metadata
-    from ml_metadata import errors
-
     database, notes = _database(pipeline), []
-    try:
-        with _connected(database) as connection:
-            (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-        if verdict != "ok":
-            raise sqlite3.DatabaseError(verdict.splitlines()[-1])
-        ml_metadata.MetadataStore(pipeline.metadata_connection_config)
-    except sqlite3.OperationalError:  # Busy or unreadable, which is no damage.
-        raise
-    except (sqlite3.DatabaseError, errors.AbortedError, errors.DataLossError) as error:
+    if damage := _damage(pipeline):
         aside = database.with_name(time.strftime(f"{database.name}.damaged-%Y%m%d-%H%M%S"))
         database.rename(aside)
-        ml_metadata.MetadataStore(pipeline.metadata_connection_config)
+        _open_store(pipeline)
         notes.append(
-            f"{database} was damaged ({str(error)[:100]}), so a new one was begun. It held only "
-            f"the lineage of earlier runs. You may delete {aside.name} and their artifacts."
+            f"{database} was damaged ({damage}), so a new one was begun. It held only the lineage "
+            f"of earlier runs. You may delete {aside.name} and their artifacts."
         )
 
     # An execution's id names its folders. TFX would write into any that are there, and delete them
@@ -68,6 +57,31 @@ def prune_artifacts(pipeline: Any, keep: int) -> None:
             for path in _execution_folders(pipeline, node):
                 if path.name in old:
                     shutil.rmtree(path, ignore_errors=True)
+
+
+def _damage(pipeline: Any) -> str | None:
+    try:
+        with _connected(_database(pipeline)) as connection:
+            (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+        if verdict != "ok":
+            return verdict.splitlines()[-1]
+        _open_store(pipeline)
+    except sqlite3.OperationalError:  # Busy or unreadable, which is no damage.
+        raise
+    except sqlite3.DatabaseError as error:
+        return str(error)
+    except RuntimeError as error:
+        if "subset of tables" not in str(error):
+            raise
+        return "it lacks a table"
+    return None
+
+
+def _open_store(pipeline: Any) -> None:
+    """ML Metadata checks its tables as it connects, and makes them in an empty database."""
+    import ml_metadata
+
+    ml_metadata.MetadataStore(pipeline.metadata_connection_config)
 
 
 def _database(pipeline: Any) -> Path:

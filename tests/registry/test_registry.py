@@ -1,7 +1,9 @@
 import errno
+import hashlib
 import itertools
 import json
 import os
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +14,7 @@ from tests.support.commands import command
 from tests.support.tables import REPOSITORY
 from tfx_boost.errors import ModelError
 from tfx_boost.registry.decisions import accept, roll_back
+from tfx_boost.registry.recovery import restore
 from tfx_boost.registry.registry import MODEL
 from tfx_boost.storage import lock
 
@@ -29,31 +32,16 @@ def test_rollback_serves_the_old_model_under_a_new_number_until_accepted(registr
     push(registry, "first")
     push(registry, "second")
     assert roll_back(registry, 1).version == 3
-    standing = registry.standing()
-    assert (served_content(registry), standing.is_held) == ("first", True)
-    assert standing.has_seen("second")
+    state = registry.state()
+    assert (served_content(registry), state.is_held) == ("first", True)
+    assert state.has_seen("second")
 
-    assert not accept(registry).waives_comparison
-    standing = registry.standing()
-    assert not standing.is_held
-    assert not standing.has_seen("second")
+    accept(registry)
+    state = registry.state()
+    assert not state.is_held
+    assert not state.has_seen("second")
     with pytest.raises(ModelError, match="It has: 1, 2, 3"):
         roll_back(registry, 9)
-
-
-def test_an_acceptance_covers_what_was_refused_and_ends_with_the_next_push(tmp_path):
-    registry = registry_at(tmp_path)
-    with pytest.raises(ModelError, match="nothing to accept"):
-        accept(registry)
-    push(registry, "first")
-    push(registry, "bad", status="invalid_data", version=None, findings=[("age", "unit_change")])
-    accept(registry)
-    push(registry, "weak", status="not_blessed", version=None)
-    standing = registry.standing()
-    assert standing.accepted_findings == [("age", "unit_change")]
-    assert standing.waives_comparison
-    push(registry, "second")
-    assert not registry.standing().acceptances
 
 
 def test_retention_spares_the_served_model_the_best_one_and_every_record(registry):
@@ -76,10 +64,19 @@ def test_the_serving_folder_is_the_truth_and_numbers_are_never_used_again(tmp_pa
     registry = registry_at(tmp_path)
     push(registry, "first")
     push(registry, "second")
-    registry.serving.remove(2)
-    assert registry.standing().serving.key == "first"
+    shutil.rmtree(registry.serving[2])
+    assert registry.state().serving.key == "first"
     push(registry, "third")
     assert registry.serving.versions() == [1, 3]
+
+
+def test_a_lost_serving_folder_is_restored_from_the_registry(registry):
+    push(registry, "first")
+    registry.serving.path.fs.rm(registry.serving.path.path, recursive=True)
+    with registry.changing():
+        restore(registry)
+    assert served_content(registry) == "first"
+    assert statuses(registry) == [("pushed", 1), ("restored", 2)]
 
 
 def test_pushes_at_once_take_turns_and_a_watcher_sees_only_whole_models(registry, monkeypatch):
@@ -99,8 +96,10 @@ def test_the_lease_of_a_killed_process_runs_out_and_its_half_upload_goes(bucket,
     push(registry, "first")
     (registry.path / "leases" / "7").write_bytes(b"3")
     pending = {"format_version": 1, "number": 2, "status": "pushed", "reason": "", "version": 2}
+    pending["digests"] = {"model/variables/stale": hashlib.sha256(b"half").hexdigest()}
     (registry.folder(2) / "pending.json").write_text(json.dumps(pending))
     (registry.serving[2] / "variables" / "stale").write_text("half")
+    (registry.path / "leases" / "2025" / "flat.pdf").write_text("Not ours.")
     assert statuses(registry) == [("pushed", 1)]
     push(registry, "second")
     assert served_content(registry) == "second"
@@ -108,13 +107,13 @@ def test_the_lease_of_a_killed_process_runs_out_and_its_half_upload_goes(bucket,
 
 
 def assert_whole_and_recovers(registry, before, after):
-    standing = registry.standing()
-    assert standing.serving.version == standing.version
-    assert served_content(registry) == {2: before, 3: after}[standing.version]
+    state = registry.state()
+    assert state.serving.version == state.version
+    assert served_content(registry) == {2: before, 3: after}[state.version]
     push(registry, "later", keep=2)
     assert served_content(registry) == "later"
-    assert [version for _, version in statuses(registry)] == [*range(1, standing.version + 2)]
-    return standing.version
+    assert [version for _, version in statuses(registry)] == [*range(1, state.version + 2)]
+    return state.version
 
 
 @pytest.mark.parametrize(("action", "after"), [("push", "new"), ("rollback", "first")])
@@ -161,4 +160,4 @@ def test_a_registry_from_a_newer_release_is_refused(tmp_path):
     push(registry, "first")
     (registry.folder(1) / "record.json").write_text('{"format_version": 2}')
     with pytest.raises(ModelError, match="A newer tfx-boost"):
-        registry.standing()
+        registry.state()

@@ -35,7 +35,7 @@ class EvaluatorExecutor(Executor[EvaluatorSettings]):
     def run(self, inputs: Artifacts, outputs: Artifacts, settings: EvaluatorSettings) -> None:
         candidate, baseline = ServedModel.load(inputs["model"]), baseline_of(inputs)
         examples = labelled(inputs["examples"], candidate.card.label)
-        folders = baseline.rivals if baseline else {}
+        folders = baseline.models if baseline else {}
         if resolved := inputs.get("baseline_model"):
             folders["serving"] = find_model(resolved)
         validation = read_stored(Validation, inputs.get("anomalies"), VALIDATION)
@@ -51,7 +51,7 @@ class EvaluatorExecutor(Executor[EvaluatorSettings]):
             },
             read_split(examples, "eval"),
             settings.evaluation,
-            accept=baseline is not None and baseline.start.standing.waives_comparison,
+            waived_gates=baseline.start.state.waived_gates if baseline else (),
             refit=candidate if measured else None,
             units=read_info(examples).recipe.units,
             class_weighted=settings.class_weighted,

@@ -59,7 +59,7 @@ class GateExecutor(Executor[GateSettings]):
             label=settings.label,
             baseline=serving,
             ignore=unused,
-            accepted=baseline.start.standing.accepted_findings if baseline else (),
+            accepted=baseline.start.state.accepted_findings if baseline else (),
             screened=[it for it in now.types if it in screened and it != settings.label],
             found=changed,
         )

@@ -1,6 +1,6 @@
 """Measures a model on the eval rows, and decides whether it may be pushed."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 
 import numpy as np
@@ -45,7 +45,7 @@ def evaluate(
     rows: Iterable[pa.Table],
     settings: EvaluationSettings,
     *,
-    accept: bool = False,
+    waived_gates: Collection[str] = (),
     refit: ServedModel | None = None,
     units: Units = lambda _: None,
     class_weighted: bool = False,
@@ -55,7 +55,7 @@ def evaluate(
     """Score `rows` with the model and its `baselines`, `serving` and `best`, and give a verdict.
 
     Args:
-        accept: Waive the comparisons with the baselines, and changes to the interface.
+        waived_gates: The kinds of the checks that may fail without refusing the model.
         refit: What will be served in the place of `model`, having trained on `rows` too.
         units: Which rows count as one for the confidence intervals.
         class_weighted: The model was trained with class weights. Its probabilities are then off
@@ -96,7 +96,9 @@ def evaluate(
             if (tolerance := settings.tolerance) is None:
                 is_outdated = baselines[comparison.baseline].is_outdated
                 tolerance = gates.negligible_change(constant, result.metric, is_outdated)
-            result.checks.append(gates.check_baseline(comparison, result.metric, tolerance, accept))
+            result.checks.append(
+                gates.check_baseline(comparison, result.metric, tolerance, waived_gates)
+            )
         if refit:
             result.checks.append(gates.check_refit(scored.pairings["refit"], loss, metrics[loss]))
             result.notes.append(
@@ -109,9 +111,11 @@ def evaluate(
             for name, earlier in baselines.items()
             if earlier.withheld
         ]
-        result.checks += gates.check_interface(interface_changes, accept)
+        result.checks += gates.check_interface(interface_changes, waived_gates)
         for gate in settings.gates:
-            result.checks += gates.check_gate(gate, metrics[gate.metric], scored, slicer, accept)
+            result.checks += gates.check_gate(
+                gate, metrics[gate.metric], scored, slicer, waived_gates
+            )
         _add_slices(result, scored, slicer, slicings, metrics, settings)
         _add_details(result, scored, task, settings)
     gates.decide(result)

@@ -80,13 +80,15 @@ def replay(table: DatedTable, spans: list[pd.DataFrame], scratch: Path) -> Itera
             outcome = run(project, label, {})
         if outcome.model:
             metric, measured = error_on(outcome.model, spans[number + 1], label)
-            record["ratio"] = outcome.metrics[metric] / measured
+            record |= {"reported": outcome.metrics[metric], "next": measured}
         yield record
 
 
 def summary(name: str, runs: pd.DataFrame) -> str:
     clean, faulty = runs[runs.fault == ""], runs[runs.fault != ""]
-    ratios = clean.ratio.dropna()
+    ratios = (clean.reported / clean.next).dropna()
+    # How near the error on one span comes to that on the next, which no estimate beats by much.
+    steps = (clean.groupby("table").next.shift() / clean.next).dropna()
     cells = [
         name,
         len(clean),
@@ -94,7 +96,7 @@ def summary(name: str, runs: pd.DataFrame) -> str:
         (clean.status == "not_blessed").sum(),
         f"{(faulty.status == 'pushed').sum()} of {len(faulty)}",
         f"{ratios.median():.2f}",
-        f"{np.expm1(np.abs(np.log(ratios)).median()):.0%}",
+        *(f"{np.expm1(np.abs(np.log(it)).median()):.0%}" for it in (ratios, steps)),
     ]
     return f"| {' | '.join(map(str, cells))} |"
 
@@ -117,8 +119,8 @@ def main() -> None:
     runs = pd.DataFrame(records)
     if arguments.out:
         runs.to_csv(arguments.out, index=False)
-    print("| Table | Runs | Stopped | Refused | Faults pushed | Reported over next | Usual gap |")
-    print("|---|---|---|---|---|---|---|")
+    counts = "Table | Runs | Stopped | Refused | Faults pushed"
+    print(f"| {counts} | Reported over next | Usual gap | Gap between spans |\n{'|---' * 8}|")
     for group, names in {"Guiding": GUIDING, "Held back": HELD_BACK}.items():
         if len(chosen := runs[runs.table.isin(names)]):
             for name, own in [*chosen.groupby("table", sort=False), (f"**{group}**", chosen)]:

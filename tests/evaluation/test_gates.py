@@ -89,6 +89,11 @@ def test_a_worse_model_is_refused_until_it_is_accepted():
     assert judge(worse, serving=serving, settings={"tolerance": 0.2}).blessed
 
 
+def test_a_model_whose_input_is_lost_is_compared_without_it():
+    result = judge(make_model(skill=0.3), serving=make_model(**LOST_INPUT))
+    assert result.comparisons[1].rows == len(TABLE)
+
+
 def test_a_refit_must_do_as_well_as_the_model_that_was_measured():
     assert judge(make_model(skill=0.7), refit=make_model()).blessed
     broken = judge(make_model(), refit=make_model(skill=0.1))
@@ -176,7 +181,6 @@ LOST_INPUT = {"inputs": {"z": "float"} | {name: INPUTS[name] for name in ("gap",
         ({"label": "churn"}, "the label changed from 'churn' to 'y'"),
         ({"objective": "squared"}, "the objective changed"),
         ({"classes": ("cat", "dog")}, "classes changed"),
-        (LOST_INPUT, "input 'z' is no longer in the data"),
         ({"inputs": INPUTS | {"x": "text"}}, "input 'x' is no longer of type text"),
     ],
 )

@@ -20,7 +20,7 @@ def rule(run):
 
 
 def customers(n_rows=500, seed=0):
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng([seed, 1])
     born = np.datetime64("1950-01-01") + rng.integers(0, 18_000, n_rows)
     return people(n_rows, seed).drop(columns=["id", "day"]).assign(born=born)
 

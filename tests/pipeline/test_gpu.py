@@ -57,7 +57,7 @@ def test_without_a_gpu_the_command_stops_before_it_reads_the_data(folder, verb):
     "start",
     [
         "from tfx_boost.pipeline.imports import importing_quickly\nwith importing_quickly(): pass",
-        "from tfx_boost.serving import training_rows as t\n"
+        "from tfx_boost.export import training_rows as t\n"
         "t.TrainingRows = lambda *_: None\nt.open_shard(1, 2, '', '', False)",
     ],
 )

@@ -102,12 +102,6 @@ def test_a_short_run_of_years_is_no_row_id():
     assert "year" in plan_of(as_table({"year": np.arange(1950, 2020), "y": X[:70]})).inputs
 
 
-@pytest.mark.parametrize("label", [(X > 0.5).astype(int), X * 3 + 1])
-def test_only_a_column_that_gives_the_label_away_is_flagged(label):
-    table = as_table({"leak": np.exp(X), "strong": X + rng.normal(0, 0.4, N), "y": label})
-    assert [note.split()[0] for note in plan_of(table).notes] == ["'leak'"]
-
-
 def test_an_excluded_column_may_leave_the_data_later():
     settings = {"exclude": ["old"]}
     first = plan_of(as_table({"x": X, "old": X, "y": COIN}), settings)

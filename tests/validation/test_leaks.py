@@ -5,13 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import datasets
 
-from tfx_boost.validation.leaks import change_over_time, screen
+from tfx_boost.validation.lags import following_the_past
+from tfx_boost.validation.leaks import screen
 
 
-def leaks(columns, change=1.0):
+def leaks(columns):
     table = pa.table({name: pa.array(it, from_pandas=True) for name, it in columns.items()})
     table = table.take(np.random.default_rng(0).permutation(len(table)))
-    evidence = screen(table, [name for name in columns if name != "y"], "y", change)
+    evidence = screen(table, [name for name in columns if name != "y"], "y")
     return {name for name in evidence if evidence[name].score < 1}
 
 
@@ -58,13 +59,13 @@ def test_easy_real_tables_have_no_leak(name):
 
 
 @pytest.mark.parametrize("n_stores", [1, 20])
-def test_the_last_periods_label_is_no_leak(n_stores):
-    rng = np.random.default_rng(0)
-    levels = rng.normal(size=(n_stores, 2001 // n_stores + 1)).cumsum(axis=1)
-    levels += 100 * rng.random((n_stores, 1))
-    store, day = (it.ravel() for it in np.indices(levels[:, 1:].shape))
-    y = levels[:, 1:].ravel()
-    columns = {"store": store, "last": levels[:, :-1].ravel(), "copy": y * 2, "y": y}
-    change = change_over_time(pa.table(columns), day, ["store", "last", "copy"], "y")
-    assert "last" in leaks(columns)
-    assert leaks(columns, change) == {"copy"}
+def test_earlier_labels_are_no_leak(n_stores):
+    rng, n_days = np.random.default_rng(0), 2000 // n_stores
+    levels = rng.normal(size=(n_stores, n_days + 7)).cumsum(axis=1)
+    levels += 200 * rng.random((n_stores, 1)) + 6 * (np.arange(n_days + 7) % 7 == 0)
+    store, day = (it.ravel() for it in np.indices((n_stores, n_days)))
+    y = levels[:, 7:].ravel()
+    past = {"week": levels[:, :-7].ravel(), "mean": (levels[:, 5:-2] + levels[:, 6:-1]).ravel() / 2}
+    columns = {"store": store, **past, "copy": y + rng.normal(size=len(y)), "y": y}
+    assert leaks(columns) >= {"week", "mean", "copy"}
+    assert following_the_past(pa.table(columns), day, [*past, "copy"], "y") == set(past)

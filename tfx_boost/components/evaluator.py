@@ -10,7 +10,7 @@ from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.section import Section
 from tfx_boost.contract.interface import breaking_changes
-from tfx_boost.evaluation.baselines import before_refit, open_baseline
+from tfx_boost.evaluation.baselines import before_refit, open_baselines
 from tfx_boost.evaluation.evaluator import evaluate
 from tfx_boost.evaluation.tfma_layout import write_tfma_layout
 from tfx_boost.examples.reading import labelled, read_info, read_split
@@ -45,10 +45,7 @@ class EvaluatorExecutor(Executor[EvaluatorSettings]):
         before = read_stored(ModelCard, served(inputs, MODEL), CARD_FILE)
         evaluation = evaluate(
             measured or candidate,
-            {
-                name: open_baseline(it, examples, candidate.card, dropped_leaks)
-                for name, it in folders.items()
-            },
+            open_baselines(folders, examples, candidate.card, dropped_leaks),
             read_split(examples, "eval"),
             settings.evaluation,
             waived_gates=baseline.start.state.waived_gates if baseline else (),

@@ -1,6 +1,6 @@
 """Earlier models in the form in which they can be compared honestly."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.examples.held_out import never_trained_on
 from tfx_boost.examples.info import TableInfo
-from tfx_boost.examples.reading import read_info
+from tfx_boost.examples.reading import read_info, read_split
 from tfx_boost.model.storage import load_ensemble
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import MEASURED_FILE, TABLE_FILE, find_model
@@ -33,12 +33,30 @@ def before_refit(model: ServedModel, path: Path) -> ServedModel | None:
     return replace(model, ensemble=load_ensemble(measured)) if measured.exists() else None
 
 
-def open_baseline(
-    folder: Path, examples: Path, card: ModelCard, withheld: Collection[str]
-) -> EarlierModel:
+def open_baselines(
+    folders: Mapping[str, Path], examples: Path, card: ModelCard, withheld: Collection[str]
+) -> dict[str, EarlierModel]:
+    """By name, `serving` and `best`, and `served` for the serving refit on rows that came since."""
+    opened = {name: _open(folder, examples, card, withheld) for name, folder in folders.items()}
+    if "best" in opened and opened["best"].is_outdated:
+        del opened["best"]  # It guards against settings that worsen step by step, not against time.
+    if "serving" in opened and opened["serving"].model.card.classes == card.classes:
+        now, then = read_info(examples).recipe, _info(folders["serving"]).recipe
+        if then.latest is not None and now.types == then.types and now.refits:
+            times = [now.moments(table) for table in read_split(examples, "eval", now.columns)]
+            served, is_later = ServedModel.load(folders["serving"]), np.hstack(times) > then.latest
+            opened["served"] = EarlierModel(served, is_later, opened["serving"].withheld)
+    return opened
+
+
+def _info(folder: Path) -> TableInfo:
+    return TableInfo.model_validate_json((folder / TABLE_FILE).read_bytes())
+
+
+def _open(folder: Path, examples: Path, card: ModelCard, withheld: Collection[str]) -> EarlierModel:
     """A refitted model takes part itself only if every eval row is later than all of its own."""
     model, info = ServedModel.load(folder), read_info(examples)
-    earlier = TableInfo.model_validate_json((folder / TABLE_FILE).read_bytes())
+    earlier = _info(folder)
     now, then = info.recipe, earlier.recipe
     is_dated = now.method == then.method == "time" and now.types == then.types and now.refits
     if not (is_dated and then.latest is not None and now.times[-1] > then.latest):

@@ -100,7 +100,7 @@ def evaluate(
                 gates.check_baseline(comparison, result.metric, tolerance, waived_gates)
             )
         if refit:
-            result.checks.append(gates.check_refit(scored.pairings["refit"], loss, metrics[loss]))
+            result.checks += gates.check_refit(scored, loss, metrics[loss], waived_gates)
             result.notes.append(
                 "The metrics are those before the refit: the served trees were trained again with "
                 "the same settings on all rows."
@@ -109,7 +109,7 @@ def evaluate(
             f"{gates.BASELINE_NAMES[name].capitalize()} is scored without "
             f"{', '.join(map(repr, earlier.withheld))}, which gave the label away."
             for name, earlier in baselines.items()
-            if earlier.withheld
+            if earlier.withheld and name == "serving"
         ]
         result.checks += gates.check_interface(interface_changes, waived_gates)
         for gate in settings.gates:

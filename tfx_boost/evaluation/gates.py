@@ -11,7 +11,7 @@ from tfx_boost.evaluation.scored_rows import Pairing, ScoredRows
 from tfx_boost.evaluation.slices import Slice, Slicer
 from tfx_boost.evaluation.wording import apart, cell, count, number, slice_name
 from tfx_boost.metrics.catalog import Metric
-from tfx_boost.metrics.estimate import Estimate
+from tfx_boost.metrics.estimate import Estimate, Outcomes
 
 BASELINE_NAMES = {
     "constant": "a constant prediction",
@@ -130,19 +130,37 @@ def check_baseline(
     return Check(status="passed", message=message, metric=key)
 
 
-def check_refit(pairing: Pairing, key: str, metric: Metric) -> Check:
-    """The refit has trained on these rows, so it must do at least as well as the model before."""
-    measured, refit = pairing.on()
+def check_refit(
+    scored: ScoredRows, key: str, metric: Metric, waived: Collection[str]
+) -> Iterator[Check]:
+    """The refit has trained on the eval rows, so it must do as well as models that have not."""
+    measured, refit = scored.pairings["refit"].on()
     if not np.isfinite(refit.predicted).all():
-        return Check(status="failed", message="The refit's prediction is not always finite.")
-    before, after = metric(measured), metric(refit)
-    figures = "{} {} against {}".format(key, *apart(after.value, before.value))
-    noise = max(_REFIT_SIGMAS * (after - before).standard_error, PLAIN_GAIN * abs(before.value))
-    if metric.direction * (before.value - after.value) > noise:
+        yield Check(status="failed", message="The refit's prediction is not always finite.")
+    elif figures := _plainly_worse(refit, measured, key, metric):
         message = f"The refit on all rows is worse than the model that was measured: {figures}."
-        return Check(status="failed", message=message, metric=key)
-    message = f"The refit on all rows fits the eval rows as it should: {figures}."
-    return Check(status="passed", message=message, metric=key)
+        yield Check(status="failed", message=message, metric=key)
+    else:
+        message = "The refit on all rows is no worse than the model that was measured."
+        yield Check(status="passed", message=message, metric=key)
+    # The measured model has later rows than the serving one's had, which could hide weak settings.
+    if served := scored.pairings.get("served"):
+        rows = np.flatnonzero(served.fair)
+        if figures := _plainly_worse(refit.take(rows), served.baseline.take(rows), key, metric):
+            message = (
+                f"The refit is worse than the serving model on the {count(len(rows), 'row')} that "
+                f"came since, although only the refit has trained on them: {figures}."
+            )
+            check = Check(status="failed", message=message, metric=key)
+            yield _refuse(check, "worse_than_serving", waived)
+
+
+def _plainly_worse(ours: Outcomes, theirs: Outcomes, key: str, metric: Metric) -> str | None:
+    now, other = metric(ours), metric(theirs)
+    noise = max(_REFIT_SIGMAS * (now - other).standard_error, PLAIN_GAIN * abs(other.value))
+    if metric.direction * (other.value - now.value) > noise:
+        return "{} {} against {}".format(key, *apart(now.value, other.value))
+    return None
 
 
 def check_interface(changes: Sequence[str], waived: Collection[str]) -> Iterator[Check]:

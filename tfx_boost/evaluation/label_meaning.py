@@ -77,10 +77,11 @@ def _change(model: ServedModel, table: pa.Table, then: Evaluation | None) -> str
 
     # A new level makes a model lose to a constant too, but leaves its order right.
     highest = skill.value + _SIGMAS * skill.standard_error
-    if not highest < (_KEPT_SHARE * usual if usual >= _CLEAR_SKILL else _REVERSED):
+    has_vanished = usual >= _CLEAR_SKILL and skill.value < _KEPT_SHARE * usual and highest < usual
+    if not (has_vanished or highest < _REVERSED):
         return None
     ours, theirs = loss(rows), loss(Outcomes(rows.label, constant, weight))
-    if not (ours - theirs).value > _SIGMAS * (ours - theirs).standard_error:
+    if not (ours - theirs).value > 2 * (ours - theirs).standard_error:
         return None
     figures = "{} {} against {}".format(name, *apart(ours.value, theirs.value))
     return f"labels that the serving model predicts worse than a constant does, with {figures}"

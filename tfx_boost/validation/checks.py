@@ -14,10 +14,11 @@ from tfx_boost.validation.findings import Kind
 Quantiles = NDArray[np.float64]
 
 _SIGMAS = 3.5
-_MIN_VALUES, _MIN_LEVELS = 10, 12
+_MIN_VALUES, MIN_LEVELS = 10, 12
 _MIN_OTHER_LABELS = 30
+_STEADY = 0.12
 # Changes that are too small to tell from drift by size alone, as (name, factor, shift).
-_CONVERSIONS = (
+CONVERSIONS = (
     ("miles and kilometres", 1.609344, 0),
     ("kilograms and pounds", 2.204623, 0),
     ("inches and centimetres", 2.54, 0),
@@ -184,7 +185,9 @@ def _placeholder(old: ColumnStatistics, new: ColumnStatistics, limit: float) -> 
         if old.is_integer and new.is_integer and 0 <= low <= high <= 53:
             outside &= not (high < value <= high + 2 or (value == 0 and high in (6, 11, 23)))
         others = now[now != value]
-        suspect = outside and low < high and np.mean((others >= low) & (others <= high)) > 0.8
+        is_apart = min(abs(value - others[0]), abs(value - others[-1])) > 3 * np.ptp(others) > 0
+        are_usual = np.mean((others >= low) & (others <= high)) > 0.8
+        suspect = outside and low < high and (are_usual or is_apart)
     if not suspect or share <= limit or least_share(share * new.present, new.present) < limit / 2:
         return None
     return Change(
@@ -216,22 +219,27 @@ def _converted(
     known: list[Quantiles], old: ColumnStatistics, new: ColumnStatistics
 ) -> Change | None:
     """A change of unit that is too small to tell from drift by its size alone."""
-    if _counts_on(old, new) or len(set(new.quantiles)) < _MIN_LEVELS:
+    if _counts_on(old, new) or len(set(new.quantiles)) < MIN_LEVELS:
         return None
     noise = 2 * np.sqrt(1 / old.present + 1 / new.present) + 0.02
     now = new.quantiles
-    if len(known) == 1 or _distance(*known) < 0.1 + noise:
-        return _unit_change(old, new, _conversion(known[0], now, noise))
-    # The seasons move this column, and could by chance mimic a conversion. None takes it far
-    # beyond all that it has been.
+    # Where the seasons move a column, they could by chance mimic a conversion.
+    is_steady = len(known) == 1 or _distance(*known) < _STEADY
+    if is_steady and (cause := _conversion(known[0], now, noise)):
+        return _unit_change(old, new, cause)
+    return _unit_change(old, new, _conversion_back(known, now)) if len(known) > 1 else None
+
+
+def _conversion_back(known: list[Quantiles], now: Quantiles) -> str | None:
+    """A conversion that brings values back from far beyond all that any season has shown."""
     every = np.sort(np.concatenate(known))
     low, high = np.quantile(every, [0.01, 0.99])
     if np.mean((now >= low - (high - low) / 4) & (now <= high + (high - low) / 4)) > 0.5:
         return None
-    for name, factor, shift in _CONVERSIONS:
+    for name, factor, shift in CONVERSIONS:
         for undone in ((now - shift) / factor, now * factor + shift):
             if np.mean((undone >= low) & (undone <= high)) > 0.8:
-                return _unit_change(old, new, f"as between {name}")
+                return f"as between {name}"
     return None
 
 
@@ -274,7 +282,7 @@ def _spread(quantiles: Quantiles) -> float:
 def _conversion(before: Quantiles, now: Quantiles, noise: float) -> str | None:
     """A known conversion that alone turns the old distribution into the new one."""
     before, now = before[before != 0], now[now != 0]
-    if min(len(set(before)), len(set(now))) < _MIN_LEVELS:
+    if min(len(set(before)), len(set(now))) < MIN_LEVELS:
         return None
     if _distance(before, now) < 0.1 + noise:
         return None
@@ -282,10 +290,10 @@ def _conversion(before: Quantiles, now: Quantiles, noise: float) -> str | None:
     before, now = np.quantile(before, ranks), np.quantile(now, ranks)
     error, name = min(
         (np.abs(converted - now).mean(), name)
-        for name, factor, shift in _CONVERSIONS
+        for name, factor, shift in CONVERSIONS
         for converted in (before * factor + shift, (before - shift) / factor)
     )
-    fits = error <= min(np.clip(noise, 0.04, 0.1) * np.abs(now).mean(), 0.1 * np.ptp(now))
+    fits = error <= min(0.04 * np.abs(now).mean(), 0.1 * np.ptp(now))
     return f"as between {name}" if fits else None
 
 

@@ -12,6 +12,7 @@ from tfx_boost.validation.checks import changes, stuck_label
 from tfx_boost.validation.columns import Columns, by_column
 from tfx_boost.validation.drift import distances
 from tfx_boost.validation.findings import Distance, Finding, Kind, Validation
+from tfx_boost.validation.jumps import unit_jumps
 from tfx_boost.validation.schema import is_edited, read_schema
 from tfx_boost.validation.screening import find_leaks
 from tfx_boost.validation.statistics import read_span_statistics, read_statistics
@@ -75,6 +76,12 @@ def validate(
         findings += _distant(measured, normal, columns, "drift", where, info, settings)
         for name, distance in measured.items():
             drift[name] = max(distance, drift.get(name, distance), key=lambda d: d.value)
+
+    known_until = earlier.recipe.latest if earlier else None
+    if earlier and known_until is not None and earlier.recipe.types == info.recipe.types:
+        explained = {finding.column for finding in findings if finding.stops}
+        jumps = unit_jumps(examples_uri, info, known_until) if info.spans else ()
+        findings += [finding for finding in jumps if finding.column not in explained]
 
     skew = distances(train, evaluation)
     if info.recipe.latest is None:  # Later rows are meant to differ.

@@ -5,7 +5,7 @@ is a leak.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,9 @@ Floats = NDArray[np.float64]
 
 HARMLESS = 20.0
 """The highest score."""
-_MIN_ROWS, _MIN_OTHERS, _MOST_CLASSES = 100, 20, 20
+MOST_CLASSES = 20
+_MIN_ROWS, _MIN_OTHERS, _FEW_CODES = 100, 20, 5
+_ALONE = "that it alone predicts the label almost perfectly"
 _MOST_CANDIDATES, _MOST_TERMS = 100, 12
 # The shares left unexplained. The more a column looks like a copy, the more noise it may have.
 _ANY_COLUMN, _SCORE, _RECODED, _SAME_SCALE, _PART = 0.03, 0.08, 0.2, 0.08, 0.15
@@ -27,71 +29,49 @@ _SUM, _FORMULA, _IMPURITY = 0.01, 1e-4, 0.02
 @dataclass(frozen=True, order=True)
 class Evidence:
     score: float
-    found: str = ""
+    found: str
+    unexplained: float = 1.0
+    """How much the labels of neighbours in the column differ, over how much any two do."""
 
 
 def screen(
-    sample: pa.Table, names: Sequence[str], label: str, change: float = 1.0
+    sample: pa.Table, names: Sequence[str], label: str, min_others: int = _MIN_OTHERS
 ) -> dict[str, Evidence]:
     """The strongest evidence against each column. The rows must be in random order.
 
-    `change` is `change_over_time`: the last period's label may explain the rest, and is no leak.
+    There is none without `min_others` rows whose label is not the commonest.
     """
-    evidence = dict.fromkeys(names, Evidence(HARMLESS))
     labels = as_numbers(sample[label])
-    values, counts = np.unique(labels, return_counts=True)
-    if len(labels) < _MIN_ROWS or len(labels) - counts.max() < _MIN_OTHERS:
+    values, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    if len(labels) < _MIN_ROWS or len(labels) - counts.max() < min_others:
         return {}
-    is_amount = len(values) > 2 and not pa.types.is_string(sample[label].type)
-    are_classes = not is_amount or len(values) <= _MOST_CLASSES
-    classes = np.searchsorted(values, labels) if are_classes else None
-    # Amounts that are often zero, as claims are, also leak through whether there is one.
-    is_unusual = labels != values[counts.argmax()]
-    groupings = [] if classes is None else [classes]
-    groupings += [is_unusual.astype(int)] if is_amount and is_unusual.mean() < 0.8 else []
-    places, allowance = ranks(labels), min(8 * change, 1)
+    is_number = len(values) > 2 and not pa.types.is_string(sample[label].type)
+    are_classes = not is_number or len(values) <= MOST_CLASSES
+    groupings = [classes] if are_classes else []
+    # Amounts that are mostly zero, as claims are, also leak through whether there is one.
+    is_often_zero = is_number and values[0] == 0 and counts[0] > 0.5 * len(labels)
+    if is_often_zero:
+        groupings.append(np.sign(classes))
+    is_amount = is_often_zero or (is_number and len(values) > _FEW_CODES)
+    places = ranks(labels)
 
+    evidence = {}
     numbers = {}
     for name in names:
         column, is_text = as_numbers(sample[name]), pa.types.is_string(sample[name].type)
         order = np.argsort(column, kind="stable")
         found = [it for group in groupings for it in _of_classes(column, is_text, order, group)]
-        if is_amount and not are_classes:
+        if is_amount:
             unexplained = np.mean(np.diff(places[order]) ** 2) / (2 * places.var())
-            found.append(Evidence(unexplained / _ANY_COLUMN / allowance, _ALONE))
-        if is_amount and not is_text:
-            found += _of_one_scale(column, labels, allowance)
+            found.append(Evidence(unexplained / _ANY_COLUMN, _ALONE, unexplained))
+        if not is_text:
+            found += _of_one_scale(column, labels) if is_amount else []
             numbers[name] = column
-        evidence[name] = min([evidence[name], *found])
-    for terms, formula in _formulas(numbers, labels, allowance):
-        evidence |= {name: min(evidence[name], formula) for name in terms}
+        least = min(it.unexplained for it in found)
+        evidence[name] = replace(min([Evidence(HARMLESS, _ALONE), *found]), unexplained=least)
+    for terms, formula in _formulas(numbers, labels) if is_number else ():
+        evidence |= {name: formula for name in terms if formula < evidence[name]}
     return evidence
-
-
-def change_over_time(newest: pa.Table, times: Floats, names: Sequence[str], label: str) -> float:
-    """How much an amount moves from one time to the next, over how much any two rows differ.
-
-    Where rows share their times, it is followed within each value of a column, such as a store.
-    """
-    if pa.types.is_string(newest[label].type) or len(newest[label].unique()) <= _MOST_CLASSES:
-        return 1.0
-    places, periods = ranks(as_numbers(newest[label])), np.unique(times, return_inverse=True)[1]
-    series = [np.zeros(len(newest), np.intp)]
-    for name in names if periods.max() else ():
-        if not pa.types.is_floating(newest[name].type):
-            codes = np.unique(as_numbers(newest[name]), return_inverse=True)[1]
-            n_cells = len(np.unique(codes * len(newest) + periods))
-            # Once at each time, and at most times. A leak must not pass for the store.
-            if n_cells > 0.9 * len(newest) > 0.4 * (codes.max() + 1) * (periods.max() + 1):
-                series.append(codes)
-    changes = []
-    for codes in series:
-        order = np.lexsort((times, codes))
-        changes.append(np.mean(np.diff(places[order])[np.diff(codes[order]) == 0] ** 2))
-    return max(float(min(changes) / (2 * places.var())), 1e-9)
-
-
-_ALONE = "that it alone predicts the label almost perfectly"
 
 
 def _of_classes(
@@ -106,7 +86,8 @@ def _of_classes(
         limit = _RECODED
     else:
         limit = _SCORE if len(sizes) == 2 and not is_text else _ANY_COLUMN
-    yield Evidence((changes + 2 * changes**0.5) / by_chance / limit, _ALONE)
+    unexplained = (changes + 2 * changes**0.5) / by_chance
+    yield Evidence(unexplained / limit, _ALONE, unexplained)
 
     is_missing = np.isnan(column)
     masks = {"filled": ~is_missing, "empty": is_missing} if is_missing.any() else {}
@@ -120,18 +101,16 @@ def _of_classes(
             yield Evidence(impurity / _IMPURITY, f"that it is {state} for only one outcome")
 
 
-def _of_one_scale(column: Floats, labels: Floats, allowance: float) -> Iterator[Evidence]:
+def _of_one_scale(column: Floats, labels: Floats) -> Iterator[Evidence]:
     is_known = np.isfinite(column)
     if is_known.mean() > 0.9 and (spread := labels[is_known].var()):
         rest = labels[is_known] - column[is_known]
-        yield Evidence(np.mean(rest**2) / spread / _SAME_SCALE / allowance, "nearly the label")
+        yield Evidence(np.mean(rest**2) / spread / _SAME_SCALE, "nearly the label")
         if np.mean(rest >= 0) > 0.995 and np.mean(column[is_known] >= 0) > 0.995:
-            yield Evidence(rest.var() / spread / _PART / allowance, "the larger part of the label")
+            yield Evidence(rest.var() / spread / _PART, "the larger part of the label")
 
 
-def _formulas(
-    numbers: dict[str, Floats], labels: Floats, allowance: float
-) -> Iterator[tuple[list[str], Evidence]]:
+def _formulas(numbers: dict[str, Floats], labels: Floats) -> Iterator[tuple[list[str], Evidence]]:
     """The columns of which the label is a sum or, in logarithms, a product."""
     finite = {name: np.where(np.isfinite(it), it, 0) for name, it in numbers.items()}
     forms = [("sum", finite, labels)]
@@ -149,7 +128,7 @@ def _formulas(
         weights, unexplained = _fewest_terms(np.stack([columns[it] for it in names], 1), target)
         if 2 <= len(weights) <= _MOST_TERMS:
             is_plain = np.allclose(np.abs(list(weights.values())), 1, atol=0.03)
-            score = unexplained / (_SUM * allowance if is_plain else _FORMULA)
+            score = unexplained / (_SUM if is_plain else _FORMULA)
             terms = [names[index] for index in weights]
             kind = form if is_plain else f"weighted {form}"
             found = f"that the label is a {kind} of {', '.join(map(repr, terms))}"

@@ -1,20 +1,23 @@
 """Looks for leaks in the whole table, in its latest rows and in each new span."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from tfx_boost.examples.entities import is_row_id
 from tfx_boost.examples.info import TableInfo
 from tfx_boost.examples.reading import read_all, read_split
 from tfx_boost.examples.sampling import sample_rows
 from tfx_boost.validation.findings import Finding
-from tfx_boost.validation.leaks import HARMLESS, Evidence, change_over_time, screen
+from tfx_boost.validation.lags import following_the_past
+from tfx_boost.validation.leaks import HARMLESS, Evidence, screen
 
 _USUAL_ROWS, _RARE_ROWS, _MOST_CELLS = 5000, 200, 2_000_000
+_SUDDEN, _USUAL = 0.2, 0.5
+"""What a column leaves unexplained in some rows and in all, if it has begun to leak there."""
 _REMEDY = (
     "If it is not known at the time of prediction, add it to features.exclude. If it is, "
     "`tfx-boost accept` keeps it for good."
@@ -43,33 +46,30 @@ def find_leaks(
         needed = _RARE_ROWS * len(sample) // max(len(sample) - commonest, 1)
         return sample.slice(0, max(_USUAL_ROWS, needed))
 
-    def lateness(table: pa.Table) -> NDArray[np.float64]:
-        start = recipe.times[-1]
-        return 1 / (2 + np.nan_to_num(recipe.moments(table) - start).clip(0))
-
     whole = sampled(read_all(examples, columns))
     names = [it for it in names if not is_row_id(it, whole[it], sum(info.rows.values()))]
     parts = {span.name: read_all(examples, columns, span.parts) for span in info.spans if span.rows}
-    change = 1.0
     if recipe.method == "time":
-        newest = sample_rows(read_split(examples, "eval", columns), size // 4, draw=lateness)
-        # A short run of rows says little of the whole table's series.
-        newest = whole if len(whole) == sum(info.rows.values()) else newest
-        change = change_over_time(newest, recipe.moments(newest), names, label)
         parts["the latest rows"] = read_split(examples, "eval", columns)
 
-    overall = screen(whole, names, label, change)
+    overall = screen(whole, names, label)
     scores = {name: evidence.score for name, evidence in overall.items()}
     leaks: dict[str, tuple[str, Evidence]] = {
         name: ("the data", evidence)
         for name, evidence in overall.items()
         if evidence.score < min(1, before.get(name, HARMLESS) / 3)
     }
-    for where, tables in parts.items():
-        for name, evidence in screen(sampled(tables), names, label, change).items():
-            usual = before.get(name, scores.get(name, HARMLESS))
-            if evidence.score < (3 if usual == HARMLESS else min(1, usual / 3)):
+    for where, tables in parts.items() if overall else ():
+        for name, evidence in screen(sampled(tables), names, label, min_others=10).items():
+            usual = before.get(name, scores[name])
+            is_sudden = evidence.unexplained < _SUDDEN and overall[name].unexplained > _USUAL
+            if evidence.score < min(1, usual / 3) or (is_sudden and usual > 1):
                 leaks.setdefault(name, (where, evidence))
+    if leaks and recipe.method == "time":
+        first = pa.concat_tables(islice(read_all(examples, columns), 2)).slice(0, size)
+        for name in following_the_past(first, recipe.moments(first), list(leaks), label):
+            del leaks[name]
+            scores[name] = HARMLESS
 
     findings = [
         Finding(

@@ -32,7 +32,7 @@ label: {label}
 # features:
 #   exclude: [a_column]      # Whatever is not known yet when a prediction is needed.
 
-# split:
+# split:                     # By default the first run finds the rule, and says which.
 #   eval_share: 0.2
 #   time: a_date_column      # Evaluate on the latest rows; or `key:`, to keep groups whole.
 

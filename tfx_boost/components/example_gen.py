@@ -61,7 +61,7 @@ class ExampleGenExecutor(Executor[ExampleGenSettings]):
 
 
 class ExampleGen(Step):
-    """Reads CSV, Parquet or JSON Lines by column, and splits the rows by a stable hash.
+    """Reads CSV, Parquet or JSON Lines by column, and splits the rows by a stable rule.
 
     Args:
         data: The files, and how to read them.

@@ -28,7 +28,7 @@ class DataSettings(Section):
     """The character between values. By default a comma, semicolon, tab or bar."""
     columns: list[str] | None = Field(None, min_length=1)
     """The column names, for files without a header."""
-    skip_rows: int | None = Field(None, ge=0)
+    skip_rows: int | None = Field(None, ge=0, le=10_000_000)
     """The number of lines above the table. By default a title is recognised and skipped."""
     skip_lines: list[str] = []
     """Lines that start with one of these are not data, such as `["#", "Total"]`."""

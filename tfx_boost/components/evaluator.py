@@ -40,7 +40,7 @@ class EvaluatorExecutor(Executor[EvaluatorSettings]):
             folders["serving"] = find_model(resolved)
         validation = read_stored(Validation, inputs.get("anomalies"), VALIDATION)
         scores = validation.leak_scores if validation else {}
-        dropped_leaks = [it for it in scores if scores[it] < 1 and it not in candidate.card.inputs]
+        dropped_leaks = [it for it in scores if scores[it] == 0 and it not in candidate.card.inputs]
         measured = before_refit(candidate, inputs["model"])
         before = read_stored(ModelCard, served(inputs, MODEL), CARD_FILE)
         evaluation = evaluate(

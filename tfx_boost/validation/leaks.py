@@ -32,6 +32,8 @@ class Evidence:
     found: str
     unexplained: float = 1.0
     """How much the labels of neighbours in the column differ, over how much any two do."""
+    terms: tuple[str, ...] = ()
+    """The columns of a formula."""
 
 
 def screen(
@@ -69,8 +71,8 @@ def screen(
             numbers[name] = column
         least = min(it.unexplained for it in found)
         evidence[name] = replace(min([Evidence(HARMLESS, _ALONE), *found]), unexplained=least)
-    for terms, formula in _formulas(numbers, labels) if is_number else ():
-        evidence |= {name: formula for name in terms if formula < evidence[name]}
+    for formula in _formulas(numbers, labels) if is_number else ():
+        evidence |= {name: formula for name in formula.terms if formula < evidence[name]}
     return evidence
 
 
@@ -110,7 +112,7 @@ def _of_one_scale(column: Floats, labels: Floats) -> Iterator[Evidence]:
             yield Evidence(rest.var() / spread / _PART, "the larger part of the label")
 
 
-def _formulas(numbers: dict[str, Floats], labels: Floats) -> Iterator[tuple[list[str], Evidence]]:
+def _formulas(numbers: dict[str, Floats], labels: Floats) -> Iterator[Evidence]:
     """The columns of which the label is a sum or, in logarithms, a product."""
     finite = {name: np.where(np.isfinite(it), it, 0) for name, it in numbers.items()}
     forms = [("sum", finite, labels)]
@@ -132,7 +134,7 @@ def _formulas(numbers: dict[str, Floats], labels: Floats) -> Iterator[tuple[list
             terms = [names[index] for index in weights]
             kind = form if is_plain else f"weighted {form}"
             found = f"that the label is a {kind} of {', '.join(map(repr, terms))}"
-            yield terms, Evidence(score, found)
+            yield Evidence(score, found, terms=tuple(terms))
 
 
 def _fewest_terms(matrix: Floats, target: Floats) -> tuple[dict[int, float], float]:
@@ -165,7 +167,7 @@ def _fewest_terms(matrix: Floats, target: Floats) -> tuple[dict[int, float], flo
             # Where a few huge rows hold the variance, the usual row must fit as well.
             errors = np.abs(both[rows][:, kept] @ weights - both[rows, -1])
             usual = np.median(np.abs(both[rows, -1] - np.median(both[rows, -1]))) or 1.0
-            unexplained = max(unexplained, (np.median(errors) / usual) ** 2)
+            unexplained = max(unexplained, 0, (np.median(errors) / usual) ** 2)
             return dict(zip(kept, weights * scales[kept], strict=True)), unexplained
         del kept[losses.argmin()]
     return {}, 1.0

@@ -1,6 +1,7 @@
 """Looks for leaks in the whole table, in its latest rows and in each new span."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -15,6 +16,9 @@ from tfx_boost.validation.findings import Finding
 from tfx_boost.validation.lags import following_the_past
 from tfx_boost.validation.leaks import HARMLESS, Evidence, screen
 
+Read = Callable[[], Iterable[pa.Table]]
+
+_MIN_TIMES, _LEAST_SCORE = 3, 1e-6
 _USUAL_ROWS, _RARE_ROWS, _MOST_CELLS = 5000, 200, 2_000_000
 _SUDDEN, _USUAL = 0.2, 0.5
 """What a column leaves unexplained in some rows and in all, if it has begun to leak there."""
@@ -46,30 +50,41 @@ def find_leaks(
         needed = _RARE_ROWS * len(sample) // max(len(sample) - commonest, 1)
         return sample.slice(0, max(_USUAL_ROWS, needed))
 
-    whole = sampled(read_all(examples, columns))
-    names = [it for it in names if not is_row_id(it, whole[it], sum(info.rows.values()))]
-    parts = {span.name: read_all(examples, columns, span.parts) for span in info.spans if span.rows}
-    if recipe.method == "time":
-        parts["the latest rows"] = read_split(examples, "eval", columns)
+    def without_lags(suspects: dict[str, Evidence], read: Read) -> dict[str, Evidence]:
+        if not suspects or recipe.method != "time":
+            return suspects
+        rows = pa.concat_tables(islice(read(), 2)).slice(0, size)
+        if len(np.unique(recipe.moments(rows))) < _MIN_TIMES and read is not everything:
+            return without_lags(suspects, everything)
+        cleared = following_the_past(rows, recipe.moments(rows), list(suspects), label)
+        # A sum with one true part is a leak, even if the other hardly moves.
+        return {name: it for name, it in suspects.items() if not cleared >= {name, *it.terms}}
 
+    everything = partial(read_all, examples, columns)
+    parts: dict[str, Read] = {
+        it.name: partial(everything, it.parts) for it in info.spans if it.rows
+    }
+    if recipe.method == "time":
+        parts["the latest rows"] = partial(read_split, examples, "eval", columns)
+
+    whole = sampled(everything())
+    names = [it for it in names if not is_row_id(it, whole[it], sum(info.rows.values()))]
     overall = screen(whole, names, label)
-    scores = {name: evidence.score for name, evidence in overall.items()}
-    leaks: dict[str, tuple[str, Evidence]] = {
-        name: ("the data", evidence)
+    scores = {name: max(evidence.score, _LEAST_SCORE) for name, evidence in overall.items()}
+    suspects = {
+        name: evidence
         for name, evidence in overall.items()
         if evidence.score < min(1, before.get(name, HARMLESS) / 3)
     }
-    for where, tables in parts.items() if overall else ():
-        for name, evidence in screen(sampled(tables), names, label, min_others=10).items():
+    leaks = {name: ("the data", it) for name, it in without_lags(suspects, everything).items()}
+    for where, read in parts.items() if overall else ():
+        suspects = {}
+        for name, evidence in screen(sampled(read()), names, label, min_others=10).items():
             usual = before.get(name, scores[name])
             is_sudden = evidence.unexplained < _SUDDEN and overall[name].unexplained > _USUAL
             if evidence.score < min(1, usual / 3) or (is_sudden and usual > 1):
-                leaks.setdefault(name, (where, evidence))
-    if leaks and recipe.method == "time":
-        first = pa.concat_tables(islice(read_all(examples, columns), 2)).slice(0, size)
-        for name in following_the_past(first, recipe.moments(first), list(leaks), label):
-            del leaks[name]
-            scores[name] = HARMLESS
+                suspects[name] = evidence
+        leaks = {name: (where, it) for name, it in without_lags(suspects, read).items()} | leaks
 
     findings = [
         Finding(

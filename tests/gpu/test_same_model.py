@@ -79,7 +79,7 @@ def assert_devices_agree(rows, task, features=None, **settings):
 @pytest.fixture(autouse=SIMULATED)
 def tiny_limits(monkeypatch):
     """So that a few rows take the paths that many do on a card."""
-    monkeypatch.setattr(gradients, "_LEAST_PACKED_ROWS", 100)
+    monkeypatch.setattr(gradients, "_LEAST_NARROW_ROWS", 100)
     monkeypatch.setattr(margins, "_SHARED_NODES", 4)
     for name, value in {"_SPILL_ROWS": 50, "_SPILL_BITS": 19, "_JOB_ROWS": 8}.items():
         monkeypatch.setattr(histograms, name, value)

@@ -22,7 +22,7 @@ from tfx_boost.examples.split import SplitRecipe
 from tfx_boost.report import ReportContent, write_report
 from tfx_boost.report.charts import Axis
 from tfx_boost.trainer.curve import Curve
-from tfx_boost.trainer.tuning.result import Profile, Trial, Tuning
+from tfx_boost.trainer.tuning.result import LossSlice, Trial, Tuning
 from tfx_boost.validation.findings import Distance, Finding, Validation
 
 MARKUP = "\"'><img src=x onerror=alert(1)></svg><script>{{ 7*7 }}</script>&amp;"
@@ -102,7 +102,7 @@ def full_report(tmp_path_factory):
         Trial(settings={"l2": 9.0}, score=None, error=MARKUP, seconds=1),
         Trial(settings={"l2": 3.0}, score=0.58, n_trees=12, seconds=1),
     ]
-    profile = Profile(
+    profile = LossSlice(
         parameter="l2", log_scale=True, values=[1, 3, 9], mean=[0.6, 0.58, 0.7], std=[0, 0, 0.1]
     )
     return report(
@@ -120,7 +120,7 @@ def full_report(tmp_path_factory):
             best=2,
             surrogate=[profile],
             best_settings={},
-            question="",
+            fingerprint="",
         ),
         settings={"label": MARKUP},
         lineage={"key": MARKUP, "files": {MARKUP: MARKUP}},

@@ -21,12 +21,12 @@ from tfx_boost.model.task import Task
 from tfx_boost.model.tree_shap import tree_shap
 from tfx_boost.trainer.engines import with_xgboost
 from tfx_boost.trainer.engines.conversion import float32_boundary
-from tfx_boost.trainer.engines.fitting import make_job, run_job
+from tfx_boost.trainer.engines.fitting import make_job, run_engine
 from tfx_boost.trainer.engines.from_lightgbm import from_lightgbm
 from tfx_boost.trainer.engines.from_xgboost import from_xgboost
-from tfx_boost.trainer.losses.choice import choose_goal
+from tfx_boost.trainer.losses.choice import choose_objective
 from tfx_boost.trainer.preparation.data import targets_of
-from tfx_boost.trainer.recipe import resolve
+from tfx_boost.trainer.resolved_settings import resolve
 from tfx_boost.trainer.training import train
 
 ENGINES = ["xgboost", "lightgbm", "sklearn"]
@@ -90,9 +90,9 @@ def probes(ensemble, rows, seed):
 
 def assert_converts_exactly(rows, objective, seed=0, features=FEATURES, **values):
     task, given = task_of(objective), TrainerSettings(n_trees=4, n_threads=1, seed=seed, **values)
-    goal = choose_goal(task, given, targets_of(rows))
-    recipe = resolve(given, task, len(rows), len(features))
-    converted = run_job(make_job(rows, None, features, goal, recipe))
+    function = choose_objective(task, given, targets_of(rows))
+    resolved = resolve(given, task, len(rows), len(features))
+    converted = run_engine(make_job(rows, None, features, function, resolved))
     X = probes(converted.ensemble, rows, seed)
     ours = predict_margins(converted.ensemble, X)
     tolerance = 2e-6 if values["engine"] == "xgboost" else 1e-12
@@ -248,7 +248,7 @@ def test_early_stopping_cuts_the_model_at_its_best_round(engine, objective):
     assert result.ensemble.n_trees == curve.best_round * task.n_outputs
 
     held_out = rows.take(np.arange(301, 400))
-    loss = choose_goal(task, given, targets_of(rows)).over(targets_of(held_out))
+    loss = choose_objective(task, given, targets_of(rows)).over(targets_of(held_out))
     margins = predict_margins(result.ensemble, held_out.features)
     assert loss.values(margins.T.copy()).mean() == pytest.approx(min(curve.validation), rel=1e-4)
 

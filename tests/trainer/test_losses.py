@@ -15,7 +15,7 @@ from tfx_boost.model.batch import Batch
 from tfx_boost.model.links import apply_link
 from tfx_boost.model.task import Task
 from tfx_boost.trainer.cluster import ALONE
-from tfx_boost.trainer.losses.choice import choose_goal
+from tfx_boost.trainer.losses.choice import choose_objective
 from tfx_boost.trainer.losses.quantiles import leaf_quantiles
 from tfx_boost.trainer.preparation.data import targets_of
 
@@ -41,10 +41,10 @@ def misshapen(label, margin):
 )
 def test_derivatives_are_those_of_the_loss(task, factor):
     rows = mixed_rows(200, task)
-    loss = choose_goal(task, TrainerSettings(), targets_of(rows)).over(targets_of(rows))
+    loss = choose_objective(task, TrainerSettings(), targets_of(rows)).over(targets_of(rows))
     at = np.random.default_rng(0).normal(size=(task.n_outputs, 200))
     pairs = np.empty((task.n_outputs, 400), np.float32)
-    loss.derive(at, pairs, 0, 200)
+    loss.fill_gradients(at, pairs, 0, 200)
     for output, step in enumerate(1e-3 * np.eye(task.n_outputs)):
         below, here, above = (loss.values(at + n * step[:, None]) / factor for n in (-1, 0, 1))
         assert_allclose(pairs[output, 1::2], (above - below) / 2e-3, rtol=1e-4, atol=1e-5)

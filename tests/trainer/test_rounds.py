@@ -23,7 +23,7 @@ from tfx_boost.model.batch import Feature
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.trainer.boosting.rounds import run_rounds
 from tfx_boost.trainer.preparation.data import prepare
-from tfx_boost.trainer.training import recipe_for, train, validate
+from tfx_boost.trainer.training import resolve_for, train, validate
 
 STOPPING = {"n_trees": 300, "early_stopping": True, "learning_rate": 0.3, "patience": 7}
 
@@ -60,7 +60,7 @@ def test_held_out_labels_teach_nothing_even_through_many_categories():
     held_out = np.arange(3000) % 3 == 0
     spoilt = replace(rows, label=np.where(held_out, 99, rows.label))
     datas = [prepare([given], MIXED, SQUARED, settings) for given in (rows, spoilt)]
-    one, other = (run_rounds(d, recipe_for(d, settings), [held_out])[1] for d in datas)
+    one, other = (run_rounds(d, resolve_for(d, settings), [held_out])[1] for d in datas)
     assert validate(datas[0], settings, held_out).validation == one.validation
     assert one.train == other.train
     assert one.validation[-1] < one.validation[0] < other.validation[0]

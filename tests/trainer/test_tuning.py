@@ -24,7 +24,7 @@ from tfx_boost.trainer.tuning.learners import candidates
 from tfx_boost.trainer.tuning.proposals import propose
 from tfx_boost.trainer.tuning.result import Trial, Tuning, apply_overrides
 from tfx_boost.trainer.tuning.search import tune
-from tfx_boost.trainer.tuning.space import Cube
+from tfx_boost.trainer.tuning.space import SearchSpace
 
 FEATURES = tuple(Feature(name) for name in "abc")
 TASK = Task("logistic", 2)
@@ -199,14 +199,14 @@ def test_the_best_settings_are_reused_until_it_is_time_or_a_setting_changes():
 
 
 @pytest.mark.parametrize(
-    "rival",
+    "other",
     [
         "random_forest",
         {"engine": "lightgbm", "space": {"engine_options.extra_trees": [True, False]}},
     ],
 )
-def test_the_search_chooses_among_learners(rival):
-    tuning = tuned(learners=["boosting", rival], space={"l2": [10, 100]}, trials=5)
+def test_the_search_chooses_among_learners(other):
+    tuning = tuned(learners=["boosting", other], space={"l2": [10, 100]}, trials=5)
     assert not any(trial.error for trial in tuning.trials)
     best = apply_overrides(START, tuning.best_settings)
     assert (best.learner, best.engine) != ("boosting", "native")
@@ -239,8 +239,8 @@ def test_the_gaussian_process_gets_closer_to_a_known_minimum_than_random_search(
 
 
 @given(st.lists(st.floats(0, 1), min_size=6, max_size=6))
-def test_every_point_of_the_cube_is_a_setting_within_the_ranges(point):
-    cube = Cube(
+def test_every_point_of_the_space_is_a_setting_within_the_ranges(point):
+    space = SearchSpace(
         {
             "max_leaves": Range(low=2, high=500, log=True),
             "l2": Range(low=0.0012345, high=98.765, log=True),
@@ -248,10 +248,10 @@ def test_every_point_of_the_cube_is_a_setting_within_the_ranges(point):
             "growth": Range(choices=["depth", "leaf", None]),
         }
     )
-    values = cube.values(np.array(point))
-    assert cube.holds(values)
+    values = space.values(np.array(point))
+    assert space.holds(values)
     assert isinstance(values["max_leaves"], int)
-    assert cube.values(cube.point(values)) == values
+    assert space.values(space.point(values)) == values
 
 
 def test_folds_share_out_a_rare_class_and_keep_equal_positions_together():

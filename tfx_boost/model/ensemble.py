@@ -102,17 +102,17 @@ class Ensemble:
             nodes = np.concatenate([self.left[splits], self.right[splits]])
 
 
-Derived = TypeVar("Derived")
+Result = TypeVar("Result")
 
 
-def once_per_ensemble(derive: Callable[[Ensemble], Derived]) -> Callable[[Ensemble], Derived]:
-    """Keep the result of `derive` for as long as its Ensemble lives."""
-    results: WeakKeyDictionary[Ensemble, Derived] = WeakKeyDictionary()
+def once_per_ensemble(compute: Callable[[Ensemble], Result]) -> Callable[[Ensemble], Result]:
+    """Keep the result of `compute` for as long as its Ensemble lives."""
+    results: WeakKeyDictionary[Ensemble, Result] = WeakKeyDictionary()
 
-    @wraps(derive)
-    def cached(ensemble: Ensemble) -> Derived:
+    @wraps(compute)
+    def cached(ensemble: Ensemble) -> Result:
         if ensemble not in results:
-            results[ensemble] = derive(ensemble)
+            results[ensemble] = compute(ensemble)
         return results[ensemble]
 
     return cached

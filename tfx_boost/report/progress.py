@@ -11,7 +11,7 @@ from tfx_boost.report.quality import METRIC_TITLES
 
 if TYPE_CHECKING:
     from tfx_boost.trainer.curve import Curve
-    from tfx_boost.trainer.tuning.result import Profile, Tuning
+    from tfx_boost.trainer.tuning.result import LossSlice, Tuning
 
 
 def learning_chart(curve: Curve) -> Chart | None:
@@ -51,7 +51,7 @@ def tuning_charts(tuning: Tuning) -> list[Chart]:
     return [chart, *(_surrogate(profile, tuning.metric) for profile in tuning.surrogate)]
 
 
-def _surrogate(profile: Profile, metric: str) -> Chart:
+def _surrogate(profile: LossSlice, metric: str) -> Chart:
     mean, reach = np.array(profile.mean), 2 * np.array(profile.std)
     x = np.log10(profile.values) if profile.log_scale else np.array(profile.values)
     axis = Axis.over(x)

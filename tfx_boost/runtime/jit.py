@@ -87,8 +87,8 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def add_word(typing_context: Any, array: Any, index: Any, word: Any) -> Any:
-    """`array[index] += word`, without the test for a negative index."""
+def add_pair(typing_context: Any, array: Any, index: Any, pair: Any) -> Any:
+    """`array[index] += pair`, without the test for a negative index."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, signature, arguments)
@@ -98,8 +98,8 @@ def add_word(typing_context: Any, array: Any, index: Any, word: Any) -> Any:
 
 
 @intrinsic
-def add_halves(typing_context: Any, array: Any, index: Any, word: Any) -> Any:
-    """Add the two int32 halves of `word` to `array[index]` and `array[index + 1]` at once."""
+def add_halves(typing_context: Any, array: Any, index: Any, pair: Any) -> Any:
+    """Add the two int32 halves of `pair` to `array[index]` and `array[index + 1]` at once."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         narrow, wide = (ir.VectorType(ir.IntType(bits), 2) for bits in (32, 64))
@@ -167,7 +167,7 @@ float64_from_bits = _reinterpreter(types.int64, types.float64)
 
 
 @subroutine
-def scramble(key: int, counter: int) -> np.int64:
+def splitmix64(key: int, counter: int) -> np.int64:
     """The `counter`-th number of SplitMix64's stream from `key`, cut to 53 bits."""
     state = np.uint64(np.int64(key)) + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
     state = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)

@@ -14,13 +14,13 @@ each = range
 
 
 @inlined
-def leads() -> bool:
+def is_leader() -> bool:
     """True in one member, which writes what all have computed."""
     return True
 
 
 @inlined
-def meet() -> None:
+def barrier() -> None:
     """Wait for the others, after which each can read what the others wrote."""
 
 

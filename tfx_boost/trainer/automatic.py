@@ -1,6 +1,6 @@
 """Chooses the settings when `n_trees` and `early_stopping` are both left open.
 
-A few kinds of tree are tried at a high learning rate, each stopped early on held-out rows. The best
+A few presets are tried at a high learning rate, each stopped early on held-out rows. The best
 is then trained on all rows, in more and smaller steps. Whatever the user has set stays as it is.
 """
 
@@ -18,14 +18,14 @@ from tfx_boost.trainer.boosting.holdout import hold_out
 from tfx_boost.trainer.boosting.rounds import run_rounds
 from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.preparation.data import TrainingData
-from tfx_boost.trainer.recipe import resolve
+from tfx_boost.trainer.resolved_settings import resolve
 
-Kind = dict[str, Any]
+Preset = dict[str, Any]
 
 _SAMPLED = {"row_subsample": 0.7, "node_column_subsample": 0.4, "min_samples_leaf": 5}
-_SMOOTH: Kind = _SAMPLED | {"max_depth": 3, "threshold_subsample": 0.125, "learning_rate": 0.15}
-_SHARP: Kind = _SAMPLED | {"max_depth": 6, "learning_rate": 0.1}
-_BUSHY: Kind = {
+_DEPTH_3: Preset = _SAMPLED | {"max_depth": 3, "threshold_subsample": 0.125, "learning_rate": 0.15}
+_DEPTH_6: Preset = _SAMPLED | {"max_depth": 6, "learning_rate": 0.1}
+_BY_LEAF: Preset = {
     "max_leaves": 64,
     "max_depth": 10,
     "row_subsample": 0.8,
@@ -34,20 +34,20 @@ _BUSHY: Kind = {
     "min_samples_leaf": 3,
     "learning_rate": 0.1,
 }
-_SHALLOW: Kind = _SAMPLED | {"max_depth": 4, "min_samples_leaf": 20, "learning_rate": 0.2}
-_PLAIN: Kind = {"max_depth": 6, "node_column_subsample": 0.8, "learning_rate": 0.1}
-_LARGE: Kind = _BUSHY | {"max_leaves": 128, "threshold_subsample": 1.0, "min_samples_leaf": 10}
+_DEPTH_4: Preset = _SAMPLED | {"max_depth": 4, "min_samples_leaf": 20, "learning_rate": 0.2}
+_PLAIN: Preset = {"max_depth": 6, "node_column_subsample": 0.8, "learning_rate": 0.1}
+_LARGE: Preset = _BY_LEAF | {"max_leaves": 128, "threshold_subsample": 1.0, "min_samples_leaf": 10}
 
 _TINY_ROWS = 40
 """With fewer rows, held-out rows would only choose at random."""
 _SMALL_ROWS = 20_000
 _HUGE_ROWS = 500_000
-"""With more rows, one kind is trained once: the held-out rows would add little."""
+"""With more rows, one preset is trained once: the held-out rows would add little."""
 _MANY_CLASSES = 8
 _NOISY_ROUNDS = 30
 """Classes that are learnt in fewer rounds overlap, and keep the usual `l2`."""
 _CLEAR_LEAD, _WIDE_LEAD = 0.005, 0.15
-_JUDGING_ROWS, _MOST_FOLDS = 2000, 5
+_VALIDATION_ROWS, _MOST_FOLDS = 2000, 5
 _SEARCH_ROUNDS, _HUGE_ROUNDS = 1000, 2000
 _FINAL_TREES, _LEAST_FINAL_ROUNDS, _MOST_SLOWDOWN = 1000, 300, 4
 _FINAL_VALUES = 1e10
@@ -62,14 +62,14 @@ def choose_settings(
     data: TrainingData, settings: TrainerSettings, checkpoints: Checkpoints | None
 ) -> tuple[TrainerSettings, Curve | None]:
     """Settings with a number of trees, and the curve of the search if there was one."""
-    task, cluster = data.goal.task, data.rows.cluster
+    task, cluster = data.task, data.rows.cluster
     n_rows, n_features = cluster.count(len(data)), len(data.rows.features)
     if n_rows > _HUGE_ROWS:
         stopping = {"n_trees": _HUGE_ROUNDS, "early_stopping": True, "validation_share": 0.04}
         return _filled(settings, _suited(_LARGE, task) | stopping), None
 
     share = settings.validation_share or (0.2 if n_rows < 100_000 else 0.1)
-    n_folds = min(math.ceil(_JUDGING_ROWS / (share * n_rows)), _MOST_FOLDS, int(1 / share))
+    n_folds = min(math.ceil(_VALIDATION_ROWS / (share * n_rows)), _MOST_FOLDS, int(1 / share))
     folds = hold_out(data.targets, data.rows.position, share, n_folds, settings.seed)
     if n_rows < _TINY_ROWS or not folds:
         return _filled(settings, {"early_stopping": False, "max_depth": 3}), None
@@ -79,7 +79,7 @@ def choose_settings(
     affordable = max(_FINAL_TREES / task.n_outputs, _LEAST_FINAL_ROUNDS)
     affordable = min(affordable, _FINAL_VALUES / (n_rows * n_features * task.n_outputs))
     slowdown = 1 if settings.learning_rate else min(max(affordable / n_rounds, 1), _MOST_SLOWDOWN)
-    final: Kind = {
+    final: Preset = {
         "n_trees": round(n_rounds * slowdown),
         "learning_rate": (chosen.learning_rate or 1.0) / slowdown,
         "early_stopping": False,
@@ -95,52 +95,53 @@ def _search(
     folds: list[NDArray[np.bool_]],
     checkpoints: Checkpoints | None,
 ) -> tuple[TrainerSettings, Curve]:
-    """The best kind of tree. How the two cheapest compare decides which others are tried."""
-    task, cluster = data.goal.task, data.rows.cluster
+    """The best preset. How the two cheapest compare decides which others are tried."""
+    task, cluster = data.task, data.rows.cluster
     n_rows, n_threads = cluster.count(len(data)), thread_count(settings.n_threads)
-    is_small = n_rows < _SMALL_ROWS
+    is_small, n_features = n_rows < _SMALL_ROWS, len(data.rows.features)
     curves: dict[str, Curve] = {}
 
-    def filled(kind: Kind) -> TrainerSettings:
-        return _filled(settings, _suited(kind, task))
+    def filled(preset: Preset) -> TrainerSettings:
+        return _filled(settings, _suited(preset, task))
 
-    def curve_of(kind: Kind, n_threads: int = n_threads) -> Curve:
-        tried = filled(kind)
+    def curve_of(preset: Preset, n_threads: int = n_threads) -> Curve:
+        tried = filled(preset)
         if (key := repr(tried)) not in curves:
             n_trees = max(
                 _SEARCH_ROUNDS, math.ceil(_SEARCH_ROUNDS / 10 / (tried.learning_rate or 1))
             )
             trial = {"n_trees": n_trees, "early_stopping": True, "n_threads": n_threads}
-            recipe = resolve(tried.model_copy(update=trial), task, n_rows, len(data.rows.features))
-            curves[key] = run_rounds(data, recipe, folds, checkpoints=checkpoints)[1]
+            resolved = resolve(tried.model_copy(update=trial), task, n_rows, n_features)
+            curves[key] = run_rounds(data, resolved, folds, checkpoints=checkpoints)[1]
         return curves[key]
 
-    def loss(kind: Kind) -> float:
-        return min(curve_of(kind).validation)
+    def loss(preset: Preset) -> float:
+        return min(curve_of(preset).validation)
 
-    kinds = [_SMOOTH, _SHARP] if is_small else [_SHALLOW, _PLAIN]
-    if is_small and cluster.size == 1 and n_threads > 1 and filled(kinds[0]) != filled(kinds[1]):
-        run_tasks(lambda index: curve_of(kinds[index], n_threads // 2), 2, 2)
-    shallow, deeper = map(loss, kinds)
+    presets = [_DEPTH_3, _DEPTH_6] if is_small else [_DEPTH_4, _PLAIN]
+    may_overlap = is_small and cluster.size == 1 and n_threads > 1
+    if may_overlap and filled(presets[0]) != filled(presets[1]):
+        run_tasks(lambda index: curve_of(presets[index], n_threads // 2), 2, 2)
+    shallow, deeper = map(loss, presets)
     # The largest trees cost most, and seldom win where the smallest lead.
     if deeper - shallow <= _CLEAR_LEAD * abs(shallow):
-        kinds.append(_BUSHY if is_small else _LARGE)
+        presets.append(_BY_LEAF if is_small else _LARGE)
     # Where depth helps much, columns act together, and sampling them hides that.
     if is_small and task.n_outputs < _MANY_CLASSES and shallow - deeper > _WIDE_LEAD * abs(deeper):
-        kinds.append(_SHARP | {"node_column_subsample": 1.0})
-    best = min(kinds, key=loss)
+        presets.append(_DEPTH_6 | {"node_column_subsample": 1.0})
+    best = min(presets, key=loss)
     return filled(best), curve_of(best)
 
 
-def _suited(kind: Kind, task: Task) -> Kind:
+def _suited(preset: Preset, task: Task) -> Preset:
     """With many classes a round is many trees, and a class's Hessians are small beside `l2`."""
     if task.n_outputs < _MANY_CLASSES:
-        return kind
-    return kind | {"learning_rate": 2 * kind["learning_rate"], "l2": 0.1}
+        return preset
+    return preset | {"learning_rate": 2 * preset["learning_rate"], "l2": 0.1}
 
 
-def _filled(settings: TrainerSettings, kind: Kind) -> TrainerSettings:
-    """`settings`, with their blanks taken from `kind` where that does not contradict them."""
+def _filled(settings: TrainerSettings, preset: Preset) -> TrainerSettings:
+    """`settings`, with their blanks taken from `preset` where that does not contradict them."""
     excluded = set()
     if settings.growth in ("depth", "layer") or (settings.max_depth and not settings.growth):
         excluded.add("max_leaves")
@@ -150,5 +151,5 @@ def _filled(settings: TrainerSettings, kind: Kind) -> TrainerSettings:
         excluded.add("min_samples_leaf")
     if settings.batch_size:
         excluded.add("row_subsample")
-    blanks = {name for name in kind if getattr(settings, name) is None} - excluded
-    return settings.model_copy(update={name: kind[name] for name in blanks})
+    blanks = {name for name in preset if getattr(settings, name) is None} - excluded
+    return settings.model_copy(update={name: preset[name] for name in blanks})

@@ -15,7 +15,7 @@ from tfx_boost.config.data import USUAL_MARKERS
 from tfx_boost.config.section import nearest
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.model.batch import Feature
-from tfx_boost.trainer.vocabulary import Vocabulary, word_of
+from tfx_boost.trainer.vocabulary import Vocabulary, text_of
 
 _FLOATS = [np.float64, np.float32]
 _TIMES = {"datetime", "datetime64", "date"}
@@ -105,8 +105,8 @@ class Schema:
             if len(known):
                 values = [it for it in values if self._vocabularies[index].find(it) is None]
             for value in sorted(values, key=str):
-                if word := word_of(value):
-                    added.setdefault(word, value)
+                if text := text_of(value):
+                    added.setdefault(text, value)
             categories[index] = pd.Index([*known, *added.values()], object, tupleize_cols=False)
         return replace(self, categories=categories)
 

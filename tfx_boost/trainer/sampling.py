@@ -6,7 +6,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.runtime.jit import kernel, scramble
+from tfx_boost.runtime.jit import kernel, splitmix64
 from tfx_boost.runtime.team import each
 from tfx_boost.runtime.threads import run_ranges
 
@@ -59,13 +59,13 @@ def repeat_cutoffs(share: float, with_replacement: bool) -> NDArray[np.float64]:
 @kernel
 def _fill_uniform(key: int, first_row: int, draws: np.ndarray) -> None:
     for row in range(len(draws)):
-        draws[row] = scramble(key, first_row + row) * 2.0**-53
+        draws[row] = splitmix64(key, first_row + row) * 2.0**-53
 
 
 @kernel
 def _fill_uniform_of(key: int, ids: np.ndarray, draws: np.ndarray) -> None:
     for row in range(len(draws)):
-        draws[row] = scramble(key, ids[row]) * 2.0**-53
+        draws[row] = splitmix64(key, ids[row]) * 2.0**-53
 
 
 @kernel
@@ -74,7 +74,7 @@ def sample_weights(
 ) -> None:
     """Each row's weight, or 1 if `weight` is empty, times how often the row is sampled."""
     for row in each(len(out)):
-        draw, repeats = scramble(key, first_row + row) * 2.0**-53, 0
+        draw, repeats = splitmix64(key, first_row + row) * 2.0**-53, 0
         for index in range(len(cutoffs)):
             repeats += draw >= cutoffs[index]
         out[row] = repeats * weight[row] if len(weight) else repeats

@@ -19,8 +19,8 @@ from tfx_boost.trainer.boosting.holdout import hold_out
 from tfx_boost.trainer.boosting.rounds import Progress, run_rounds
 from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.curve import Curve
-from tfx_boost.trainer.losses.choice import choose_goal, with_class_weights
-from tfx_boost.trainer.losses.loss import Targets
+from tfx_boost.trainer.losses.choice import choose_objective, with_class_weights
+from tfx_boost.trainer.losses.loss import LossTargets
 from tfx_boost.trainer.preparation.data import (
     TrainingData,
     monotone_directions,
@@ -28,7 +28,7 @@ from tfx_boost.trainer.preparation.data import (
     targets_of,
 )
 from tfx_boost.trainer.preparation.rows import BinnedRows, join_batches
-from tfx_boost.trainer.recipe import Recipe, resolve
+from tfx_boost.trainer.resolved_settings import ResolvedSettings, resolve
 
 
 @dataclass(frozen=True)
@@ -87,18 +87,18 @@ def fit(
     searched = None
     if is_automatic(settings):
         settings, searched = choose_settings(data, settings, checkpoints)
-    recipe, folds = _with_hold_out(settings, data.goal.task, data.targets, data.rows)
+    resolved, folds = _with_hold_out(settings, data.task, data.targets, data.rows)
     if searched and searched.best_round == 0:
         assert data.rows.base is not None
-        training = Training(data.rows.base, searched, recipe.as_settings())
+        training = Training(data.rows.base, searched, resolved.as_settings())
     else:
         (booster,), curve = run_rounds(
-            data, recipe, folds, on_round=on_round, checkpoints=checkpoints
+            data, resolved, folds, on_round=on_round, checkpoints=checkpoints
         )
         ensemble = assemble(booster, curve.best_round, data)
         if searched:
             curve = searched.model_copy(update={"refitted_rounds": curve.best_round})
-        training = Training(ensemble, curve, recipe.as_settings())
+        training = Training(ensemble, curve, resolved.as_settings())
     if checkpoints:
         checkpoints.clear()
     return training
@@ -106,25 +106,25 @@ def fit(
 
 def validate(data: TrainingData, settings: TrainerSettings, held_out: NDArray[np.bool_]) -> Curve:
     """The `held_out` rows' curve, for a model that is fitted to all the others."""
-    return run_rounds(data, recipe_for(data, settings), [held_out], traces_training=False)[1]
+    return run_rounds(data, resolve_for(data, settings), [held_out], traces_training=False)[1]
 
 
-def recipe_for(data: TrainingData, settings: TrainerSettings) -> Recipe:
+def resolve_for(data: TrainingData, settings: TrainerSettings) -> ResolvedSettings:
     n_rows = data.rows.cluster.count(len(data))
-    return resolve(settings, data.goal.task, n_rows, len(data.rows.features))
+    return resolve(settings, data.task, n_rows, len(data.rows.features))
 
 
 def _with_hold_out(
-    settings: TrainerSettings, task: Task, targets: Targets, rows: Batch | BinnedRows
-) -> tuple[Recipe, list[NDArray[np.bool_]]]:
-    """The recipe, and the rows that it holds out. A tiny table gets no early stopping."""
+    settings: TrainerSettings, task: Task, targets: LossTargets, rows: Batch | BinnedRows
+) -> tuple[ResolvedSettings, list[NDArray[np.bool_]]]:
+    """The resolved settings, and the rows to hold out. A tiny table gets no early stopping."""
     n_features = rows.features.shape[1] if isinstance(rows, Batch) else len(rows.features)
     n_rows = targets.cluster.count(len(rows))
-    recipe = resolve(settings, task, n_rows, n_features)
-    if not recipe.early_stopping:
-        return recipe, []
-    if folds := hold_out(targets, rows.position, recipe.validation_share, 1, settings.seed):
-        return recipe, folds
+    resolved = resolve(settings, task, n_rows, n_features)
+    if not resolved.early_stopping:
+        return resolved, []
+    if folds := hold_out(targets, rows.position, resolved.validation_share, 1, settings.seed):
+        return resolved, folds
     settings = settings.model_copy(update={"early_stopping": False})
     return resolve(settings, task, n_rows, n_features), []
 
@@ -140,10 +140,10 @@ def _train_elsewhere(
     from tfx_boost.trainer.engines.fitting import fit_with_engine
 
     monotone_directions(features, task, settings)
-    goal = choose_goal(task, settings, targets_of(rows))
+    objective = choose_objective(task, settings, targets_of(rows))
     rows = replace(rows, weight=with_class_weights(task, settings, targets_of(rows), classes))
-    recipe, folds = _with_hold_out(settings, task, targets_of(rows), rows)
+    resolved, folds = _with_hold_out(settings, task, targets_of(rows), rows)
     held_out = rows.take(np.flatnonzero(folds[0])) if folds else None
     fitted = rows.take(np.flatnonzero(~folds[0])) if folds else rows
-    result = fit_with_engine(fitted, held_out, features, goal, recipe, on_round=on_round)
-    return Training(result.ensemble, result.curve, recipe.as_settings())
+    result = fit_with_engine(fitted, held_out, features, objective, resolved, on_round=on_round)
+    return Training(result.ensemble, result.curve, resolved.as_settings())

@@ -20,14 +20,14 @@ from tfx_boost.errors import DataError
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
-def word_of(value: Any) -> str:
-    """As a file's reader would have it: 10, 10.0 and " 10" are one word."""
+def text_of(value: Any) -> str:
+    """As a file's reader would have it: 10, 10.0 and " 10" are one text."""
     if isinstance(value, bytes):
         value = value.decode(errors="surrogateescape")
     elif not isinstance(value, str) and _is_number(value) and value % 1 == 0:
         return str(int(value))
-    word = unicodedata.normalize("NFC", str(value).strip()).replace("\xa0", " ")
-    return word.lower() if word.lower() in ("true", "false") else word
+    text = unicodedata.normalize("NFC", str(value).strip()).replace("\xa0", " ")
+    return text.lower() if text.lower() in ("true", "false") else text
 
 
 class Vocabulary:
@@ -39,7 +39,7 @@ class Vocabulary:
         value = value.item() if isinstance(value, np.number) else value
         if value in self._codes:
             return self._codes[value]
-        code = self._by_word.get(word_of(value))
+        code = self._by_text.get(text_of(value))
         # A parser may have made 2102 of "02102", or a time of a text. Two texts stay two.
         if code is None and (code := self._by_meaning.get(_meaning(value))) is not None:
             are_texts = all(isinstance(it, str | bytes) for it in (value, self._values[code]))
@@ -59,15 +59,15 @@ class Vocabulary:
         return [np.nan if code is None else code for code in codes]
 
     def _is_of_another_kind(self, value: Any) -> bool:
-        if not self._values or word_of(value) in ("", *USUAL_MARKERS):
+        if not self._values or text_of(value) in ("", *USUAL_MARKERS):
             return False
         if _is_number(value):
             return not any(number is not None for number in self._numbers)
         return self._are_numbers and _as_number(value) is None
 
     @cached_property
-    def _by_word(self) -> dict[str, int]:
-        return {word_of(value): code for value, code in reversed(self._codes.items())}
+    def _by_text(self) -> dict[str, int]:
+        return {text_of(value): code for value, code in reversed(self._codes.items())}
 
     @cached_property
     def _numbers(self) -> list[Decimal | None]:
@@ -100,6 +100,6 @@ def _is_number(value: Any) -> bool:
 
 def _as_number(value: Any) -> Decimal | None:
     with contextlib.suppress(ArithmeticError):
-        if (number := Decimal(word_of(value))).is_finite():
+        if (number := Decimal(text_of(value))).is_finite():
             return number
     return None

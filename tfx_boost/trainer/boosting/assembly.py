@@ -9,7 +9,7 @@ from tfx_boost.model.ensemble import LEAF, Ensemble
 from tfx_boost.trainer.boosting.booster import Booster
 from tfx_boost.trainer.grower.tree import join_trees
 from tfx_boost.trainer.grower.workspace import MAX_BINS, MISSING_BIN
-from tfx_boost.trainer.preparation.binning import Column
+from tfx_boost.trainer.preparation.binning import BinnedColumn
 from tfx_boost.trainer.preparation.continuation import append_trees
 from tfx_boost.trainer.preparation.data import TrainingData
 
@@ -18,7 +18,7 @@ _SET_CELLS = 2**22
 
 def assemble(booster: Booster, n_rounds: int, data: TrainingData) -> Ensemble:
     """The model after `n_rounds`, with the trees of the one that it continues."""
-    rows, task, recipe = data.rows, data.goal.task, booster.recipe
+    rows, task, settings = data.rows, data.task, booster.settings
     if n_rounds == 0 and rows.base is not None:
         return rows.base
     grown = [tree for trees in booster.rounds[:n_rounds] for tree in trees]
@@ -34,7 +34,7 @@ def assemble(booster: Booster, n_rounds: int, data: TrainingData) -> Ensemble:
         nodes = np.flatnonzero(is_split & (depth == level))
         children = left[nodes], left[nodes] + 1
         cover[nodes] = cover[children[0]] + cover[children[1]]
-        if recipe.growth != "layer":  # There an inner node keeps the value that it had as a leaf.
+        if settings.growth != "layer":  # There an inner node keeps the value that it had as a leaf.
             value[nodes] = sum(value[c] * (cover[c] / cover[nodes])[:, None] for c in children)
 
     is_kept = depth == 0
@@ -50,7 +50,7 @@ def assemble(booster: Booster, n_rounds: int, data: TrainingData) -> Ensemble:
         return array
 
     value, base_margin, link = value[is_kept], booster.constant, task.link
-    if recipe.is_forest and task.is_classifier:
+    if settings.is_forest and task.is_classifier:
         value = np.hstack([1 - value, value]) if task.n_classes == 2 else value
         value = value.clip(0, 1) / value.clip(0, 1).sum(axis=1, keepdims=True)
         base_margin, link = np.zeros(task.n_classes), "identity"
@@ -68,15 +68,15 @@ def assemble(booster: Booster, n_rounds: int, data: TrainingData) -> Ensemble:
         right=per_node(renumbered[left[is_split]] + ~is_swapped, LEAF),
         cover=cover[is_kept] * float(booster.cover_unit),
         gain=per_node(splits["gain"].clip(min=0), 0.0),
-        value=value / n_rounds if recipe.is_forest else value,
+        value=value / n_rounds if settings.is_forest else value,
         category_start=np.append(0, np.cumsum(per_node(set_sizes, 0))),
         categories=categories,
-        loss_parameters=data.goal.parameters,
+        loss_parameters=data.objective.parameters,
     )
     return ensemble if rows.base is None else append_trees(rows.base, ensemble)
 
 
-def _tests(splits: np.ndarray, columns: Sequence[Column]) -> tuple[np.ndarray, ...]:
+def _tests(splits: np.ndarray, columns: Sequence[BinnedColumn]) -> tuple[np.ndarray, ...]:
     """Each split's feature and threshold, and whether missing values go left."""
     # Above the last edge lies the split of all numbers from the missing ones.
     thresholds = np.full((len(columns), MAX_BINS), np.inf)
@@ -94,7 +94,7 @@ def _tests(splits: np.ndarray, columns: Sequence[Column]) -> tuple[np.ndarray, .
 
 
 def _category_sets(
-    splits: np.ndarray, columns: Sequence[Column]
+    splits: np.ndarray, columns: Sequence[BinnedColumn]
 ) -> tuple[NDArray[np.bool_], NDArray[np.int64], NDArray[np.int32]]:
     """Which splits swap their sides to list the smaller set, the sets' sizes, and their codes."""
     is_swapped, sizes = np.zeros(len(splits), np.bool_), np.zeros(len(splits), np.int64)

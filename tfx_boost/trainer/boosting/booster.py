@@ -14,7 +14,7 @@ from tfx_boost.trainer.losses.quantiles import leaf_quantiles
 from tfx_boost.trainer.losses.shares import ClassShares
 from tfx_boost.trainer.preparation.data import TrainingData, monotone_directions
 from tfx_boost.trainer.preparation.encoding import ordered_columns
-from tfx_boost.trainer.recipe import Recipe
+from tfx_boost.trainer.resolved_settings import ResolvedSettings
 from tfx_boost.trainer.sampling import key_for
 
 _COVER_BITS = 30
@@ -36,10 +36,13 @@ class Booster:
     """
 
     def __init__(
-        self, data: TrainingData, recipe: Recipe, held_out: NDArray[np.bool_] | None = None
+        self,
+        data: TrainingData,
+        settings: ResolvedSettings,
+        held_out: NDArray[np.bool_] | None = None,
     ) -> None:
-        rows, task, targets = data.rows, data.goal.task, data.targets
-        self.recipe, self._cluster = recipe, rows.cluster
+        rows, task, targets = data.rows, data.task, data.targets
+        self.settings, self._cluster = settings, rows.cluster
         if held_out is not None:
             kept = np.where(held_out, 0.0, 1.0 if targets.weight is None else targets.weight)
             targets = replace(targets, weight=kept)
@@ -49,21 +52,21 @@ class Booster:
         extra = list(ordered_columns(rows, task, weight))
         self.columns = (*rows.columns, *(column for column, _ in extra))
         bins = np.vstack([rows.bins, *(bins for _, bins in extra)]) if extra else rows.bins
-        device = open_device(self.columns, bins, targets, recipe, task.n_outputs)
+        device = open_device(self.columns, bins, targets, settings, task.n_outputs)
 
-        fits_shares = recipe.is_forest and task.is_classifier
+        fits_shares = settings.is_forest and task.is_classifier
         self._loss = (
-            ClassShares(targets, task.n_classes) if fits_shares else data.goal.over(targets)
+            ClassShares(targets, task.n_classes) if fits_shares else data.objective.over(targets)
         )
-        is_centred = rows.base is None and (recipe.settings.center_bias or recipe.is_forest)
+        is_centred = rows.base is None and (settings.center_bias or settings.is_forest)
         self.constant = self._loss.best_constant() if is_centred else np.zeros(task.n_outputs)
         start = np.broadcast_to(self.constant[:, None], (task.n_outputs, len(rows)))
         for added in (rows.base_margins, rows.offset):
             start = start if added is None else start + added
         self.margins = device.margins(start, self.cover_unit)
         """In a forest, the trees' sum and not yet their mean."""
-        fitted = device.margins(start, self.cover_unit) if recipe.is_forest else self.margins
-        if recipe.is_forest:
+        fitted = device.margins(start, self.cover_unit) if settings.is_forest else self.margins
+        if settings.is_forest:
             self._own_gradients = [
                 device.gradients(self._loss, fitted) for _ in range(device.n_growers)
             ]
@@ -71,13 +74,13 @@ class Booster:
             self._own_gradients = [device.gradients(self._loss, fitted)] * device.n_growers
         self._gradients = self._own_gradients[0]
 
-        is_per_class = recipe.multiclass == "per_class"
-        shape = (1, 1) if is_per_class else (task.n_outputs, len(self._gradients.words))
-        monotone = monotone_directions(rows.features, task, recipe.settings)
-        idles = recipe.is_forest or recipe.row_subsample < 1
+        is_per_class = settings.multiclass == "per_class"
+        shape = (1, 1) if is_per_class else (task.n_outputs, len(self._gradients.packed))
+        monotone = monotone_directions(rows.features, task, settings)
+        idles = settings.is_forest or settings.row_subsample < 1
         idles = idles or (weight is not None and not weight.all())
         self._growers = [
-            device.grower(gradients.words, shape, self._loss.max_step, monotone, idles)
+            device.grower(gradients.packed, shape, self._loss.max_step, monotone, idles)
             for gradients in self._own_gradients
         ]
         self._ahead: list[Grower] = []
@@ -85,14 +88,14 @@ class Booster:
         self.rounds: list[list[GrownTree]] = []
 
     def add_round(self) -> None:
-        if self.recipe.is_forest:
+        if self.settings.is_forest:
             self.rounds.append([self._finish(self._next_in_forest(), 0)])
         else:
-            grow = self._grow_by_layers if self.recipe.growth == "layer" else self._grow_whole
+            grow = self._grow_by_layers if self.settings.growth == "layer" else self._grow_whole
             self.rounds.append(grow(self._key(len(self.rounds))))
 
     def _key(self, round_index: int) -> int:
-        return key_for(self.recipe.settings.seed, self._base_trees, round_index)
+        return key_for(self.settings.seed, self._base_trees, round_index)
 
     def _next_in_forest(self) -> Grower:
         """A forest's trees do not depend on each other, so all growers work ahead at once."""
@@ -101,11 +104,11 @@ class Booster:
             grower, gradients = self._growers[index], self._own_gradients[index]
             key = self._key(len(self.rounds) + index)
             scales = gradients.update(key)
-            grower.plant(key_for(key, 0))
+            grower.start_tree(key_for(key, 0))
             grower.grow(0, *scales[0])
 
         if not self._ahead:
-            self._ahead = self._growers[: self.recipe.n_trees - len(self.rounds)]
+            self._ahead = self._growers[: self.settings.n_trees - len(self.rounds)]
             run_tasks(grow, len(self._ahead), len(self._ahead))
         return self._ahead.pop(0)
 
@@ -115,7 +118,7 @@ class Booster:
 
         def grow(output: int) -> None:
             grower = idle.pop()
-            grower.plant(key_for(key, output))
+            grower.start_tree(key_for(key, output))
             grower.grow(output, *scales[output])
             grown[output] = self._finish(grower, output)
             idle.append(grower)
@@ -126,9 +129,9 @@ class Booster:
     def _finish(self, grower: Grower, output: int) -> GrownTree:
         """Prune a whole tree, and add it to the margins."""
         tree = grower.tree
-        if self.recipe.settings.pruning == "post":
-            heir = prune(tree, self.recipe.settings.min_loss_reduction)
-            grower.follow_pruning(heir)
+        if self.settings.pruning == "post":
+            ancestors = prune(tree, self.settings.min_loss_reduction)
+            grower.follow_pruning(ancestors)
         if self._loss.leaf_quantile is not None:
             tree.values[:] = self._quantile_values(grower, 0.0)
         return GrownTree(tree.copy(), output, self.margins.add(grower, tree.values, output))
@@ -136,8 +139,8 @@ class Booster:
     def _grow_by_layers(self, key: int) -> list[GrownTree]:
         growing = dict(enumerate(self._growers))
         for output, grower in growing.items():
-            grower.plant(key_for(key, output))
-        for depth in range(self.recipe.max_depth):
+            grower.start_tree(key_for(key, output))
+        for depth in range(self.settings.max_depth):
             scales = self._gradients.update(key_for(key, "layer", depth))
             for output, grower in list(growing.items()):
                 if new_nodes := grower.grow(output, *scales[output]):
@@ -149,10 +152,10 @@ class Booster:
         grown = []
         for output, grower in enumerate(self._growers):
             tree, steps = grower.tree, np.zeros_like(grower.tree.values)
-            if self.recipe.settings.pruning == "post":
-                heir = prune(tree, self.recipe.settings.min_loss_reduction)
-                self.margins.add(grower, tree.values[heir] - tree.values, output)
-                grower.follow_pruning(heir)
+            if self.settings.pruning == "post":
+                ancestors = prune(tree, self.settings.min_loss_reduction)
+                self.margins.add(grower, tree.values[ancestors] - tree.values, output)
+                grower.follow_pruning(ancestors)
             grown.append(GrownTree(tree.copy(), output, self.margins.add(grower, steps, output)))
         return grown
 
@@ -173,5 +176,5 @@ class Booster:
         steps = leaf_quantiles(
             residuals, grower.leaves(), len(nodes), targets.weight, quantile, self._cluster
         )
-        values = origin + self.recipe.learning_rate * steps[:, None]
+        values = origin + self.settings.learning_rate * steps[:, None]
         return values.clip(nodes["lowest"][:, None], nodes["highest"][:, None])

@@ -22,7 +22,7 @@ from tfx_boost.trainer.boosting.booster import Booster, GrownTree
 from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.grower.tree import Tree, join_trees
 from tfx_boost.trainer.preparation.data import TrainingData
-from tfx_boost.trainer.recipe import Recipe
+from tfx_boost.trainer.resolved_settings import ResolvedSettings
 
 _PER_ROW = ("bins", "label", "weight", "offset", "group", "position", "base_margins")
 _PER_NODE = ("nodes", "splits", "values", "covers")
@@ -52,11 +52,11 @@ class Saver:
         self,
         checkpoints: Checkpoints,
         data: TrainingData,
-        recipe: Recipe,
+        settings: ResolvedSettings,
         boosters: Sequence[Booster],
         curve: Curve,
     ) -> None:
-        self._checkpoints, self._data, self._recipe = checkpoints, data, recipe
+        self._checkpoints, self._data, self._settings = checkpoints, data, settings
         self._boosters, self._curve, self._cluster = boosters, curve, data.rows.cluster
         self._prefix = ""
         self._due = time.monotonic() + checkpoints.seconds
@@ -130,9 +130,9 @@ class Saver:
             digest.update(b"-" if array is None else np.ascontiguousarray(array).data)
         for path in sorted(Path(__file__).parents[1].rglob("*.py")):
             digest.update(path.read_bytes())
-        if loss := self._recipe.settings.loss:
+        if loss := self._settings.loss:
             digest.update(inspect.getsource(sys.modules[import_function(loss).__module__]).encode())
-        settings = self._recipe.as_settings().model_dump_json(exclude=OF_THE_MACHINE)
-        digest.update(f"{settings} {self._data.goal.task} {len(self._boosters)}".encode())
+        settings = self._settings.as_settings().model_dump_json(exclude=OF_THE_MACHINE)
+        digest.update(f"{settings} {self._data.task} {len(self._boosters)}".encode())
         everyone = self._cluster.gather(np.frombuffer(digest.digest(), np.int64))
         return f"{_NAME}-{hashlib.sha256(everyone.data).hexdigest()[:32]}-{self._cluster.rank}"

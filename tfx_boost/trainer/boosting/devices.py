@@ -1,7 +1,6 @@
 """Where a booster keeps its rows: their bins, margins, gradients and places in the tree."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,13 +11,13 @@ from tfx_boost.trainer.boosting.margins import CpuMargins, Margins
 from tfx_boost.trainer.grower.allocation import allocate
 from tfx_boost.trainer.grower.grower import CpuGrower, Grower
 from tfx_boost.trainer.grower.layout import lay_out
-from tfx_boost.trainer.losses.loss import Loss, Targets
-from tfx_boost.trainer.preparation.binning import Column
-from tfx_boost.trainer.recipe import Recipe
+from tfx_boost.trainer.losses.loss import Loss, LossTargets
+from tfx_boost.trainer.preparation.binning import BinnedColumn
+from tfx_boost.trainer.resolved_settings import ResolvedSettings
 
 _MOST_SPREAD_ROWS = 2**17
-_FOREST_WORDS = 2**24
-"""Bounds the memory of a forest's growers, each of which has its own copy of the rows' words."""
+_FOREST_PAIRS = 2**24
+"""Bounds the memory of a forest's growers, each of which has its own copy of the gradients."""
 
 
 class Device(Protocol):
@@ -31,7 +30,7 @@ class Device(Protocol):
 
     def grower(
         self,
-        words: Any,
+        packed: Any,
         shape: tuple[int, int],
         max_step: float,
         monotone: dict[int, int],
@@ -41,66 +40,68 @@ class Device(Protocol):
 
 
 def open_device(
-    columns: Sequence[Column],
+    columns: Sequence[BinnedColumn],
     bins: NDArray[np.uint8],
-    targets: Targets,
-    recipe: Recipe,
+    targets: LossTargets,
+    settings: ResolvedSettings,
     n_outputs: int,
 ) -> Device:
-    if recipe.settings.device == "cpu":
-        return Cpu(columns, bins, targets, recipe, n_outputs)
+    if settings.device == "cpu":
+        return Cpu(columns, bins, targets, settings, n_outputs)
     from tfx_boost.trainer.gpu.device import Gpu
 
-    return Gpu(columns, bins, targets, recipe, n_outputs)
+    return Gpu(columns, bins, targets, settings, n_outputs)
 
 
 class Cpu:
     def __init__(
         self,
-        columns: Sequence[Column],
+        columns: Sequence[BinnedColumn],
         bins: NDArray[np.uint8],
-        targets: Targets,
-        recipe: Recipe,
+        targets: LossTargets,
+        settings: ResolvedSettings,
         n_outputs: int,
     ) -> None:
-        self._layout = lay_out(columns, bins, recipe.n_threads)
-        self._targets, self._recipe = targets, recipe
-        self.n_growers, threads_each = _share_threads(recipe, n_outputs, targets)
-        self._grower_recipe = replace(recipe, n_threads=threads_each)
+        self._layout = lay_out(columns, bins, settings.n_threads)
+        self._targets, self._settings = targets, settings
+        self.n_growers, threads_each = _share_threads(settings, n_outputs, targets)
+        self._grower_settings = settings.model_copy(update={"n_threads": threads_each})
 
     def margins(self, start: np.ndarray, cover_unit: float) -> Margins:
-        return CpuMargins(start, self._targets.weight, cover_unit, self._recipe.n_threads)
+        return CpuMargins(start, self._targets.weight, cover_unit, self._settings.n_threads)
 
     def gradients(self, loss: Loss, margins: CpuMargins) -> Gradients:
-        recipe = self._grower_recipe if self._recipe.is_forest else self._recipe
-        return CpuGradients(loss, recipe, margins.read())
+        settings = self._grower_settings if self._settings.is_forest else self._settings
+        return CpuGradients(loss, settings, margins.read())
 
     def grower(
         self,
-        words: Any,
+        packed: Any,
         shape: tuple[int, int],
         max_step: float,
         monotone: dict[int, int],
         idles: bool,
     ) -> Grower:
         layout, cluster = self._layout, self._targets.cluster
-        space = allocate(layout, self._grower_recipe, shape, max_step, monotone, idles, cluster)
-        return CpuGrower(layout, space, words, cluster)
+        space = allocate(layout, self._grower_settings, shape, max_step, monotone, idles, cluster)
+        return CpuGrower(layout, space, packed, cluster)
 
 
-def _share_threads(recipe: Recipe, n_outputs: int, targets: Targets) -> tuple[int, int]:
+def _share_threads(
+    settings: ResolvedSettings, n_outputs: int, targets: LossTargets
+) -> tuple[int, int]:
     """How many growers there are, and the threads of each.
 
     Threads gain little by sharing small nodes, so where they can, each grows a tree of its own.
     """
-    n_trees, n_threads = n_outputs if recipe.multiclass == "per_class" else 1, recipe.n_threads
+    n_trees, n_threads = n_outputs if settings.multiclass == "per_class" else 1, settings.n_threads
     n_rows = len(targets.label)
-    if recipe.growth == "layer":
+    if settings.growth == "layer":
         return n_trees, n_threads
     if targets.cluster.size > 1:
         return 1, n_threads
-    if recipe.is_forest:
-        n_growers = min(max(_FOREST_WORDS // (n_outputs * n_rows), 1), n_threads)
+    if settings.is_forest:
+        n_growers = min(max(_FOREST_PAIRS // (n_outputs * n_rows), 1), n_threads)
         return n_growers, n_threads // n_growers
     is_spread = n_rows <= _MOST_SPREAD_ROWS and n_trees >= 2 * n_threads
     return (n_threads, 1) if is_spread else (1, n_threads)

@@ -1,4 +1,4 @@
-"""The passes over all rows that come before a tree: derive, sample, weigh and quantize."""
+"""The passes over all rows before a tree: compute, sample, weigh and quantize gradients."""
 
 import math
 from abc import ABC, abstractmethod
@@ -8,51 +8,51 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.runtime.threads import run_ranges
-from tfx_boost.trainer.grower.words import Scale, choose_scales, quantize, weigh
+from tfx_boost.trainer.grower.quantization import Scale, choose_scales, quantize, weigh
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
 from tfx_boost.trainer.losses.loss import Loss
-from tfx_boost.trainer.recipe import Recipe
+from tfx_boost.trainer.resolved_settings import ResolvedSettings
 from tfx_boost.trainer.sampling import key_for, repeat_cutoffs, sample_weights
 
-_PART_WORDS = 2**16
-"""A thread takes this many words through all of a pass's kernels, while they are in its cache."""
+_PART_PAIRS = 2**16
+"""A thread takes this many pairs through all of a pass's kernels, while they are in its cache."""
 _LEAST_PART_ROWS = 2048
-_LEAST_PACKED_ROWS = 4096
-_PACKED_WEIGHT_RATIO = 256
+_LEAST_NARROW_ROWS = 4096
+_NARROW_WEIGHT_RATIO = 256
 _REDRAWS = 100
 """A sample of a tiny table may be empty."""
 
 
 class Gradients(ABC):
-    """The rows' words for the current margins. A subclass makes the passes, on its device."""
+    """The packed gradients for the current margins. A subclass makes the passes, on its device."""
 
-    words: Any
+    packed: Any
     """Shape (channels, rows)."""
 
-    def __init__(self, loss: Loss, recipe: Recipe, n_outputs: int) -> None:
+    def __init__(self, loss: Loss, settings: ResolvedSettings, n_outputs: int) -> None:
         targets = loss.targets
-        self._loss, self._cluster, self._n_threads = loss, targets.cluster, recipe.n_threads
+        self._loss, self._cluster, self._n_threads = loss, targets.cluster, settings.n_threads
         self._n_outputs, self._n_rows = n_outputs, len(targets.label)
-        self._n_channels = count_channels(recipe, n_outputs)
-        self._is_per_class = recipe.multiclass == "per_class"
-        self._step = max(_PART_WORDS // self._n_channels, _LEAST_PART_ROWS)
+        self._n_channels = count_channels(settings, n_outputs)
+        self._is_per_class = settings.multiclass == "per_class"
+        self._step = max(_PART_PAIRS // self._n_channels, _LEAST_PART_ROWS)
 
         self._weight = np.empty(0) if targets.weight is None else targets.weight
-        is_sampled = recipe.is_forest or recipe.row_subsample < 1
+        is_sampled = settings.is_forest or settings.row_subsample < 1
         self._cutoffs = (
-            repeat_cutoffs(recipe.row_subsample, recipe.is_forest) if is_sampled else None
+            repeat_cutoffs(settings.row_subsample, settings.is_forest) if is_sampled else None
         )
         heaviest = self._cluster.maximum(self._weight)
         lightest = -self._cluster.maximum(-self._weight[self._weight > 0])
-        self._may_pack = (
-            self._cluster.count(self._n_rows) >= _LEAST_PACKED_ROWS
-            and heaviest <= _PACKED_WEIGHT_RATIO * lightest
-            and not recipe.is_forest
+        self._may_narrow = (
+            self._cluster.count(self._n_rows) >= _LEAST_NARROW_ROWS
+            and heaviest <= _NARROW_WEIGHT_RATIO * lightest
+            and not settings.is_forest
             and self._n_channels == n_outputs
         )
 
     def update(self, key: int) -> list[tuple[Scale, float]]:
-        """Fill `words` for a sample drawn with `key`. Return each tree's scale and noise."""
+        """Fill `packed` for a sample drawn with `key`. Return each tree's scale and noise."""
         scales = self._scales(key)
         for attempt in range(_REDRAWS):
             if self._cutoffs is None or scales[0].n_rows:
@@ -70,14 +70,14 @@ class Gradients(ABC):
         ]
 
     def _scales(self, key: int) -> list[Scale]:
-        sizes = self._derive(key)
+        sizes = self._compute(key)
         if not self._is_per_class:
             sizes = sizes[:, : self._n_outputs].reshape(-1, 1, 3, 2)
-        return choose_scales(sizes, self._may_pack, self._cluster)
+        return choose_scales(sizes, self._may_narrow, self._cluster)
 
     @abstractmethod
-    def _derive(self, key: int) -> NDArray[np.int64]:
-        """Derive, sample and weigh. Return the sizes, shape (parts, channels, 3, 2)."""
+    def _compute(self, key: int) -> NDArray[np.int64]:
+        """Compute, sample and weigh. Return the sizes, shape (parts, channels, 3, 2)."""
 
     @abstractmethod
     def _quantize(self, units: np.ndarray, shifts: np.ndarray) -> NDArray[np.int64]:
@@ -85,20 +85,22 @@ class Gradients(ABC):
 
 
 class CpuGradients(Gradients):
-    def __init__(self, loss: Loss, recipe: Recipe, margins: NDArray[np.float64]) -> None:
-        super().__init__(loss, recipe, len(margins))
+    def __init__(
+        self, loss: Loss, settings: ResolvedSettings, margins: NDArray[np.float64]
+    ) -> None:
+        super().__init__(loss, settings, len(margins))
         self._margins = margins
-        self.words = np.zeros((self._n_channels, self._n_rows), np.int64)
-        self._pairs, self._halves = self.words.view(np.float32), self.words.view(np.int32)
+        self.packed = np.zeros((self._n_channels, self._n_rows), np.int64)
+        self._pairs, self._halves = self.packed.view(np.float32), self.packed.view(np.int32)
         self._n_parts = math.ceil(self._n_rows / self._step)
 
-    def _derive(self, key: int) -> NDArray[np.int64]:
+    def _compute(self, key: int) -> NDArray[np.int64]:
         loss, margins, pairs = self._loss, self._margins, self._pairs
         sizes = np.zeros((self._n_parts, len(pairs), 3, 2), np.int64)
 
-        def derive_part(start: int, stop: int) -> None:
+        def compute_part(start: int, stop: int) -> None:
             if loss.is_row_by_row:
-                loss.derive(margins, pairs, start, stop)
+                loss.fill_gradients(margins, pairs, start, stop)
             weight = self._weight[start:stop]
             if self._cutoffs is not None:
                 given, weight = weight, np.empty(stop - start)
@@ -106,8 +108,8 @@ class CpuGradients(Gradients):
             weigh(pairs, start, stop, weight, sizes[start // self._step])
 
         if not loss.is_row_by_row:
-            loss.derive(margins, pairs, 0, self._n_rows)
-        run_ranges(derive_part, self._n_rows, self._step, self._n_threads)
+            loss.fill_gradients(margins, pairs, 0, self._n_rows)
+        run_ranges(compute_part, self._n_rows, self._step, self._n_threads)
         return sizes
 
     def _quantize(self, units: np.ndarray, shifts: np.ndarray) -> NDArray[np.int64]:
@@ -120,8 +122,8 @@ class CpuGradients(Gradients):
         return sums.sum(axis=0)
 
 
-def count_channels(recipe: Recipe, n_outputs: int) -> int:
-    n_cross_terms = n_outputs * (n_outputs - 1) // 2 if recipe.multiclass == "full" else 0
+def count_channels(settings: ResolvedSettings, n_outputs: int) -> int:
+    n_cross_terms = n_outputs * (n_outputs - 1) // 2 if settings.multiclass == "full" else 0
     return n_outputs + math.ceil(n_cross_terms / 2)
 
 

@@ -1,15 +1,15 @@
-"""Chooses the rows that early stopping judges by."""
+"""Chooses the rows that early stopping is scored on."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.trainer.losses.loss import Targets
+from tfx_boost.trainer.losses.loss import LossTargets
 from tfx_boost.trainer.sampling import key_for, uniform, uniform_of
 
 _ATTEMPTS = 8
 
 
-def random_positions(targets: Targets, key: int) -> NDArray[np.float64]:
+def random_positions(targets: LossTargets, key: int) -> NDArray[np.float64]:
     """A place in [0, 1) for each row. The rows of a group share theirs."""
     if targets.group is not None:
         return uniform_of(key, targets.group)
@@ -34,7 +34,11 @@ def stratified_positions(label: NDArray[np.float64], seed: int) -> NDArray[np.fl
 
 
 def hold_out(
-    targets: Targets, position: NDArray[np.float64] | None, share: float, n_folds: int, seed: int
+    targets: LossTargets,
+    position: NDArray[np.float64] | None,
+    share: float,
+    n_folds: int,
+    seed: int,
 ) -> list[NDArray[np.bool_]]:
     """Masks of up to `n_folds` ranges of position, each `share` wide, from the last backward.
 

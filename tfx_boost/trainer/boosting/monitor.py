@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tfx_boost.model.task import Task
 from tfx_boost.trainer.boosting.booster import Booster
 from tfx_boost.trainer.boosting.holdout import random_positions
-from tfx_boost.trainer.losses.loss import Targets
+from tfx_boost.trainer.losses.loss import LossTargets
 from tfx_boost.trainer.preparation.data import TrainingData
 from tfx_boost.trainer.sampling import key_for
 
@@ -17,7 +17,7 @@ _LEAST_SHARE = 1e-6
 
 
 def sample_rows(
-    targets: Targets, task: Task, held_out: NDArray[np.bool_] | None = None
+    targets: LossTargets, task: Task, held_out: NDArray[np.bool_] | None = None
 ) -> NDArray[np.bool_]:
     """A few thousand of the fitted rows, which is enough for a plot."""
     if task.objective != "lambdarank":
@@ -36,17 +36,17 @@ class Monitor:
     """Measures the mean loss on some of a booster's rows."""
 
     def __init__(self, booster: Booster, data: TrainingData, mask: NDArray[np.bool_]) -> None:
-        self._booster, self._task, rows = booster, data.goal.task, np.flatnonzero(mask)
-        self._loss = loss = data.goal.over(data.targets.take(rows))
+        self._booster, self._task, rows = booster, data.task, np.flatnonzero(mask)
+        self._loss = loss = data.objective.over(data.targets.take(rows))
         self.name, self.weight = loss.name, loss.targets.total()
-        if booster.recipe.is_forest:
+        if booster.settings.is_forest:
             self._sums_of_trees = booster.margins.watch(rows)
         else:
             self._total = booster.margins.watch_loss(rows, loss)
 
     def measure(self) -> float:
         booster = self._booster
-        if not booster.recipe.is_forest:
+        if not booster.settings.is_forest:
             return self._total() / self.weight
         constant = booster.constant[:, None]
         margins = constant + (self._sums_of_trees() - constant) / max(len(booster.rounds), 1)

@@ -11,7 +11,7 @@ from tfx_boost.trainer.boosting.checkpoints import Checkpoints, Saver
 from tfx_boost.trainer.boosting.monitor import Monitor, sample_rows
 from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.preparation.data import TrainingData
-from tfx_boost.trainer.recipe import Recipe
+from tfx_boost.trainer.resolved_settings import ResolvedSettings
 
 Progress = Callable[[int, int], None]
 
@@ -21,7 +21,7 @@ _NEGLIGIBLE = 5e-5
 
 def run_rounds(
     data: TrainingData,
-    recipe: Recipe,
+    settings: ResolvedSettings,
     folds: Sequence[NDArray[np.bool_]] = (),
     *,
     on_round: Progress | None = None,
@@ -29,28 +29,28 @@ def run_rounds(
     traces_training: bool = True,
 ) -> tuple[list[Booster], Curve]:
     """Train one booster for each held-out fold, all in step, or else one on all rows."""
-    task = data.goal.task
-    if recipe.is_forest and task.objective not in ("squared", "logistic", "softmax"):
+    task = data.task
+    if settings.is_forest and task.objective not in ("squared", "logistic", "softmax"):
         raise ConfigError(f"A random forest cannot fit the objective {task.objective!r}.")
     sampled = (
         [sample_rows(data.targets, task, folds[0] if folds else None)] if traces_training else []
     )
-    boosters = [Booster(data, recipe, fold) for fold in folds] or [Booster(data, recipe)]
-    judges = [Monitor(b, data, fold) for b, fold in zip(boosters, folds, strict=False)]
+    boosters = [Booster(data, settings, fold) for fold in folds] or [Booster(data, settings)]
+    held_out = [Monitor(b, data, fold) for b, fold in zip(boosters, folds, strict=False)]
     samples = [Monitor(boosters[0], data, mask) for mask in sampled]
-    curve = Curve(loss=[*samples, *judges][0].name, train=[], best_round=0)
+    curve = Curve(loss=[*samples, *held_out][0].name, train=[], best_round=0)
     traces = [
-        (m, losses) for m, losses in ((samples, curve.train), (judges, curve.validation)) if m
+        (m, losses) for m, losses in ((samples, curve.train), (held_out, curve.validation)) if m
     ]
     start = [_mean_loss(monitors) for monitors, _ in traces][-1]
 
-    saver = Saver(checkpoints, data, recipe, boosters, curve) if checkpoints else None
+    saver = Saver(checkpoints, data, settings, boosters, curve) if checkpoints else None
     resumes = saver is not None and saver.restore()
     # A custom loss is known only by its changes, so it is taken up where it was left.
     shifts = [losses[-1] - _mean_loss(monitors) if resumes else 0 for monitors, losses in traces]
-    stops = bool(folds) and recipe.early_stopping
-    while len(boosters[0].rounds) < recipe.n_trees:
-        if stops and _has_stalled(curve, start, recipe.patience):
+    stops = bool(folds) and settings.early_stopping
+    while len(boosters[0].rounds) < settings.n_trees:
+        if stops and _has_stalled(curve, start, settings.patience):
             break
         for booster in boosters:
             booster.add_round()
@@ -59,9 +59,9 @@ def run_rounds(
         if saver:
             saver.save_if_due()
         if on_round:
-            on_round(len(boosters[0].rounds), recipe.n_trees)
+            on_round(len(boosters[0].rounds), settings.n_trees)
 
-    curve.best_round = int(np.nanargmin(curve.validation)) + 1 if stops else recipe.n_trees
+    curve.best_round = int(np.nanargmin(curve.validation)) + 1 if stops else settings.n_trees
     if stops and data.rows.base is not None and start <= min(curve.validation):
         curve.best_round = 0
     return boosters, curve

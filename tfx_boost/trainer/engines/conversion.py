@@ -12,7 +12,7 @@ from tfx_boost.model.task import Link, Task
 
 
 @dataclass(frozen=True)
-class Tree:
+class LibraryTree:
     """One tree under the Ensemble's rules, with its root first and the other nodes in any order.
 
     `left` is negative at a leaf. Only the leaves' `cover` and `value` are read.
@@ -32,7 +32,11 @@ class Tree:
 
 
 def assemble(
-    trees: Sequence[Tree], features: Sequence[Feature], task: Task, link: Link, base_margin: NDArray
+    trees: Sequence[LibraryTree],
+    features: Sequence[Feature],
+    task: Task,
+    link: Link,
+    base_margin: NDArray,
 ) -> Ensemble:
     """Order the nodes, drop pruned ones, and give inner nodes their leaves' cover and mean."""
 

@@ -15,10 +15,10 @@ from tfx_boost.model.prediction import predict_margins
 from tfx_boost.trainer.boosting.monitor import sample_rows
 from tfx_boost.trainer.boosting.rounds import Progress
 from tfx_boost.trainer.curve import Curve
-from tfx_boost.trainer.engines.job import Converted, Job, by_group
-from tfx_boost.trainer.losses.choice import Goal
+from tfx_boost.trainer.engines.job import Converted, EngineJob, by_group
+from tfx_boost.trainer.losses.choice import ObjectiveFunction
 from tfx_boost.trainer.preparation.data import targets_of
-from tfx_boost.trainer.recipe import Recipe
+from tfx_boost.trainer.resolved_settings import ResolvedSettings
 
 _NATIVE_ONLY = ("loss", "batch_size", "pruning", "threshold_subsample")
 UNSUPPORTED = {
@@ -43,42 +43,42 @@ def fit_with_engine(
     rows: Batch,
     held_out: Batch | None,
     features: Sequence[Feature],
-    goal: Goal,
-    recipe: Recipe,
+    objective: ObjectiveFunction,
+    settings: ResolvedSettings,
     *,
     on_round: Progress | None = None,
 ) -> Fit:
     """Train on `rows`. With early stopping, cut the model at the best round on `held_out`."""
-    job = make_job(rows, held_out, features, goal, recipe, on_round)
-    converted = run_job(job)
+    job = make_job(rows, held_out, features, objective, settings, on_round)
+    converted = run_engine(job)
     _check_conversion(converted, job)
     curve = Curve(
-        loss=goal.over(targets_of(job.watched[0])).name,
+        loss=objective.over(targets_of(job.watched[0])).name,
         train=job.losses[0],
         validation=job.losses[1],
         best_round=job.best_round,
     )
-    return Fit(replace(converted.ensemble, loss_parameters=goal.parameters), curve)
+    return Fit(replace(converted.ensemble, loss_parameters=objective.parameters), curve)
 
 
 def make_job(
     rows: Batch,
     held_out: Batch | None,
     features: Sequence[Feature],
-    goal: Goal,
-    recipe: Recipe,
+    objective: ObjectiveFunction,
+    settings: ResolvedSettings,
     on_round: Progress | None = None,
-) -> Job:
-    _check_settings(recipe.settings)
+) -> EngineJob:
+    _check_settings(settings.given)
     parts = [rows] if held_out is None else [rows, held_out]
-    is_ranking = goal.task.objective == "lambdarank"
+    is_ranking = objective.task.objective == "lambdarank"
     rows, *held = (by_group(part) if is_ranking else replace(part, group=None) for part in parts)
-    sample = rows.take(np.flatnonzero(sample_rows(targets_of(rows), goal.task)))
-    return Job(rows, [sample, *held], features, goal, recipe, on_round)
+    sample = rows.take(np.flatnonzero(sample_rows(targets_of(rows), objective.task)))
+    return EngineJob(rows, [sample, *held], features, objective, settings, on_round)
 
 
-def run_job(job: Job) -> Converted:
-    engine = job.recipe.settings.engine
+def run_engine(job: EngineJob) -> Converted:
+    engine = job.settings.engine
     if not importlib.util.find_spec(engine):
         raise ConfigError(f"Engine {engine!r} is not installed: pip install 'tfx-boost[{engine}]'")
     return importlib.import_module(f"{__package__}.with_{engine}").fit(job)
@@ -104,7 +104,7 @@ def _check_settings(settings: TrainerSettings) -> None:
         )
 
 
-def _check_conversion(converted: Converted, job: Job) -> None:
+def _check_conversion(converted: Converted, job: EngineJob) -> None:
     """The last defence against an option, or a release, that changes what a tree means."""
     sample = job.watched[0].features
     ours = predict_margins(converted.ensemble, sample)
@@ -112,7 +112,7 @@ def _check_conversion(converted: Converted, job: Job) -> None:
     # XGBoost adds its trees up in float32.
     tolerance = 1e-6 * np.sqrt(converted.ensemble.n_trees + 100) * max(np.abs(ours).max(), 1e-3)
     if not (gap := np.abs(ours - theirs).max()) <= tolerance:
-        settings = job.recipe.settings
+        settings = job.settings
         raise ModelError(
             f"The model of engine {settings.engine!r} cannot be converted exactly: margins differ "
             f"by up to {gap:.3g}. Its engine_options are {settings.engine_options}."

@@ -11,7 +11,7 @@ from tfx_boost.errors import ModelError
 from tfx_boost.model.batch import Feature
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.task import Task
-from tfx_boost.trainer.engines.conversion import Tree, assemble, float32_boundary
+from tfx_boost.trainer.engines.conversion import LibraryTree, assemble, float32_boundary
 
 if TYPE_CHECKING:
     import xgboost
@@ -41,7 +41,7 @@ def margin_of_base_score(score: ArrayLike, task: Task) -> NDArray[np.float64]:
     return np.broadcast_to(score, task.n_outputs).copy()
 
 
-def _convert_tree(tree: dict[str, Any], output: int) -> Tree:
+def _convert_tree(tree: dict[str, Any], output: int) -> LibraryTree:
     left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
     conditions = np.array(tree["split_conditions"], np.float32)
     value = conditions[:, None].copy()
@@ -55,7 +55,7 @@ def _convert_tree(tree: dict[str, Any], output: int) -> Tree:
     swapped = np.array(tree["split_type"], bool) & (left >= 0)
     spans = zip(tree["categories_segments"], tree["categories_sizes"], strict=True)
     sets = [np.sort(tree["categories"][start : start + size]) for start, size in spans]
-    return Tree(
+    return LibraryTree(
         left=np.where(swapped, right, left),
         right=np.where(swapped, left, right),
         feature=np.array(tree["split_indices"]),

@@ -10,7 +10,7 @@ from tfx_boost.errors import ConfigError
 from tfx_boost.model.batch import Batch
 from tfx_boost.model.task import Link
 from tfx_boost.trainer.engines.from_lightgbm import from_lightgbm
-from tfx_boost.trainer.engines.job import Converted, Job
+from tfx_boost.trainer.engines.job import Converted, EngineJob
 
 _OBJECTIVES = {
     "squared": "regression",
@@ -32,8 +32,8 @@ _MOST_LEAVES = 4096
 """With depth growth. LightGBM sets aside a histogram for each leaf that a tree may have."""
 
 
-def fit(job: Job) -> Converted:
-    task, options = job.goal.task, job.recipe.settings.engine_options
+def fit(job: EngineJob) -> Converted:
+    task, options = job.task, job.settings.engine_options
     # LightGBM prefers a parameter's main name, so an alias would silently lose to our value.
     aliases = lightgbm.basic._ConfigAliases._get_all_param_aliases()
     main = {alias: name for name, others in aliases.items() for alias in others}
@@ -47,7 +47,7 @@ def fit(job: Job) -> Converted:
         booster = lightgbm.Booster(parameters, train)
         for index, rows in enumerate(job.watched):
             booster.add_valid(_dataset(job, rows, start, parameters, train), str(index))
-        for _ in range(job.recipe.n_trees):
+        for _ in range(job.settings.n_trees):
             is_stuck = booster.update()
             if is_stuck and booster.current_iteration() == len(job.losses[0]):
                 continue
@@ -57,45 +57,45 @@ def fit(job: Job) -> Converted:
         raise ConfigError(f"LightGBM refused: {str(error).strip()}") from error
 
     def own_margins(rows: NDArray) -> NDArray:
-        threads = job.recipe.n_threads
+        threads = job.settings.n_threads
         return start + booster.predict(rows, 0, job.best_round, raw_score=True, num_threads=threads)
 
     text = booster.model_to_string(job.best_round)
     return Converted(from_lightgbm(text, job.features, task, start), own_margins)
 
 
-def _parameters(job: Job) -> dict[str, Any]:
-    recipe, settings, task = job.recipe, job.recipe.settings, job.goal.task
+def _parameters(job: EngineJob) -> dict[str, Any]:
+    settings, task = job.settings, job.task
     parameters = {
         "objective": _OBJECTIVES.get(task.objective, task.objective),
         "num_class": task.n_outputs,
-        "learning_rate": recipe.learning_rate,
-        "max_depth": recipe.max_depth,
-        "num_leaves": recipe.max_leaves or min(2**recipe.max_depth, _MOST_LEAVES),
+        "learning_rate": settings.learning_rate,
+        "max_depth": settings.max_depth,
+        "num_leaves": settings.max_leaves or min(2**settings.max_depth, _MOST_LEAVES),
         "max_bin": settings.max_bins,
         "lambda_l1": settings.l1,
-        "lambda_l2": recipe.l2,
+        "lambda_l2": settings.l2,
         "min_gain_to_split": settings.min_loss_reduction,
-        "min_sum_hessian_in_leaf": recipe.min_child_weight,
-        "min_data_in_leaf": recipe.min_samples_leaf,
-        "bagging_fraction": recipe.row_subsample,
-        "bagging_freq": int(recipe.row_subsample < 1),
+        "min_sum_hessian_in_leaf": settings.min_child_weight,
+        "min_data_in_leaf": settings.min_samples_leaf,
+        "bagging_fraction": settings.row_subsample,
+        "bagging_freq": int(settings.row_subsample < 1),
         "feature_fraction": settings.column_subsample,
-        "feature_fraction_bynode": recipe.node_column_subsample,
+        "feature_fraction_bynode": settings.node_column_subsample,
         "boost_from_average": settings.center_bias,
         "seed": settings.seed % 2**31,
-        "num_threads": recipe.n_threads,
+        "num_threads": settings.n_threads,
         "deterministic": True,
         "force_col_wise": not settings.engine_options.get("force_row_wise"),
         "metric": "None",
         "verbosity": -1,
-        **{_LOSS_PARAMETERS[name]: value for name, value in job.goal.parameters.items()},
+        **{_LOSS_PARAMETERS[name]: value for name, value in job.objective.parameters.items()},
     }
     return parameters | ({"monotone_constraints": job.monotone()} if any(job.monotone()) else {})
 
 
 def _dataset(
-    job: Job,
+    job: EngineJob,
     rows: Batch,
     start: NDArray,
     parameters: dict[str, Any],

@@ -10,7 +10,7 @@ from tfx_boost.errors import ConfigError
 from tfx_boost.trainer.boosting.monitor import margins_of_shares
 from tfx_boost.trainer.engines.conversion import assemble
 from tfx_boost.trainer.engines.from_sklearn import Encoding
-from tfx_boost.trainer.engines.job import Converted, Job
+from tfx_boost.trainer.engines.job import Converted, EngineJob
 
 _LOSSES = {
     "squared": "squared_error",
@@ -24,10 +24,10 @@ _REFUSED = {"loss", "init", "n_estimators", "n_iter_no_change", "warm_start", "m
 _ABSENT_CLASS_MARGIN = -30.0
 
 
-def fit(job: Job) -> Converted:
-    objective, is_forest = job.goal.task.objective, job.recipe.is_forest
+def fit(job: EngineJob) -> Converted:
+    objective, is_forest = job.task.objective, job.settings.is_forest
     if objective not in (("squared", "logistic", "softmax") if is_forest else _LOSSES):
-        learner = job.recipe.settings.learner
+        learner = job.settings.learner
         raise ConfigError(f"Engine 'sklearn' has no objective {objective!r} for {learner}.")
     if job.rows.offset is not None:
         raise ConfigError("Engine 'sklearn' does not support an exposure.")
@@ -35,17 +35,17 @@ def fit(job: Job) -> Converted:
     return _fit_forest(job, encoding) if is_forest else _fit_boosting(job, encoding)
 
 
-def _fit_forest(job: Job, encoding: Encoding) -> Converted:
-    task, recipe = job.goal.task, job.recipe
+def _fit_forest(job: EngineJob, encoding: Encoding) -> Converted:
+    task, settings = job.task, job.settings
     kind = ensemble.RandomForestClassifier if task.is_classifier else ensemble.RandomForestRegressor
-    samples = None if recipe.row_subsample == 1 else recipe.row_subsample
-    model = kind(max_samples=samples, n_jobs=recipe.n_threads)
+    samples = None if settings.row_subsample == 1 else settings.row_subsample
+    model = kind(max_samples=samples, n_jobs=settings.n_threads)
     _fit(model, job, encoding)
 
     # Training may lack a class, which then has no share.
     spread = np.eye(task.n_classes)[model.classes_] if task.is_classifier else np.ones((1, 1))
     trees = [
-        encoding.convert(tree.tree_, tree.tree_.value[:, 0] @ spread / recipe.n_trees)
+        encoding.convert(tree.tree_, tree.tree_.value[:, 0] @ spread / settings.n_trees)
         for tree in model.estimators_
     ]
     watched = [encoding.encode(rows.features) for rows in job.watched]
@@ -65,8 +65,8 @@ def _fit_forest(job: Job, encoding: Encoding) -> Converted:
     )
 
 
-def _fit_boosting(job: Job, encoding: Encoding) -> Converted:
-    task, recipe = job.goal.task, job.recipe
+def _fit_boosting(job: EngineJob, encoding: Encoding) -> Converted:
+    task, settings = job.task, job.settings
     kind = (
         ensemble.GradientBoostingClassifier
         if task.is_classifier
@@ -74,10 +74,10 @@ def _fit_boosting(job: Job, encoding: Encoding) -> Converted:
     )
     model = kind(
         loss=_LOSSES[task.objective],
-        learning_rate=recipe.learning_rate,
-        subsample=recipe.row_subsample,
-        init=None if recipe.settings.center_bias else "zero",
-        **({"alpha": recipe.settings.quantile} if task.objective == "quantile" else {}),
+        learning_rate=settings.learning_rate,
+        subsample=settings.row_subsample,
+        init=None if settings.center_bias else "zero",
+        **({"alpha": settings.quantile} if task.objective == "quantile" else {}),
     )
     # Training may lack a class. With two left, scikit-learn fits one margin, the second's.
     outputs, absent = np.zeros(1, np.intp), np.zeros(task.n_outputs)
@@ -123,24 +123,24 @@ def _intercept(model: Any) -> NDArray[np.float64]:
     return np.diff(logs) if len(logs) == 2 else logs - logs.mean()
 
 
-def _fit(model: Any, job: Job, encoding: Encoding, **arguments: object) -> None:
-    recipe, settings, rows = job.recipe, job.recipe.settings, job.rows
-    is_quantile = job.goal.task.objective == "quantile"
+def _fit(model: Any, job: EngineJob, encoding: Encoding, **arguments: object) -> None:
+    settings, rows = job.settings, job.rows
+    is_quantile = job.task.objective == "quantile"
     job.check_options(
         settings.engine_options,
         model.get_params(),
         _REFUSED | ({"alpha"} if is_quantile else set()),
     )
     model.set_params(
-        n_estimators=recipe.n_trees,
-        max_depth=recipe.max_depth,
-        max_leaf_nodes=recipe.max_leaves,
-        min_samples_leaf=recipe.min_samples_leaf,
+        n_estimators=settings.n_trees,
+        max_depth=settings.max_depth,
+        max_leaf_nodes=settings.max_leaves,
+        min_samples_leaf=settings.min_samples_leaf,
         min_samples_split=settings.min_samples_split,
-        max_features=float(recipe.node_column_subsample),
+        max_features=float(settings.node_column_subsample),
         random_state=settings.seed % 2**32,
     ).set_params(**settings.engine_options)
-    label = rows.label.astype(np.intp) if job.goal.task.is_classifier else rows.label
+    label = rows.label.astype(np.intp) if job.task.is_classifier else rows.label
     try:
         model.fit(encoding.encode(rows.features), label, rows.weight, **arguments)
     except ValueError as error:

@@ -12,7 +12,7 @@ from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.model.batch import Batch
 from tfx_boost.model.links import apply_link
 from tfx_boost.trainer.engines.from_xgboost import from_xgboost, margin_of_base_score
-from tfx_boost.trainer.engines.job import Converted, Job
+from tfx_boost.trainer.engines.job import Converted, EngineJob
 
 _OBJECTIVES = {
     "squared": "reg:squarederror",
@@ -47,8 +47,8 @@ _REFUSED = {
 }
 
 
-def fit(job: Job) -> Converted:
-    options, shared = job.recipe.settings.engine_options, _parameters(job)
+def fit(job: EngineJob) -> Converted:
+    options, shared = job.settings.engine_options, _parameters(job)
     parameters = shared | {_ALIASES.get(name, name): value for name, value in options.items()}
     try:
         train = _matrix(job, job.rows, parameters, quantized=parameters["tree_method"] == "hist")
@@ -56,7 +56,7 @@ def fit(job: Job) -> Converted:
         config = json.loads(xgboost.Booster(shared, [train]).save_config())
         job.check_options(options, {"verbosity", *_keys(config)}, _REFUSED)
         booster = xgboost.Booster(parameters, [train, *watched])
-        for index in range(job.recipe.n_trees):
+        for index in range(job.settings.n_trees):
             booster.update(train, index)
             if job.record([booster.predict(matrix, output_margin=True) for matrix in watched]):
                 break
@@ -66,31 +66,31 @@ def fit(job: Job) -> Converted:
         ) from error
     best = booster[: job.best_round]
     return Converted(
-        from_xgboost(best, job.features, job.goal.task),
+        from_xgboost(best, job.features, job.task),
         lambda rows: best.inplace_predict(rows, predict_type="margin"),
     )
 
 
-def _parameters(job: Job) -> dict[str, Any]:
-    recipe, settings, task = job.recipe, job.recipe.settings, job.goal.task
+def _parameters(job: EngineJob) -> dict[str, Any]:
+    settings, task = job.settings, job.task
     parameters: dict[str, Any] = {
         "objective": _OBJECTIVES[task.objective],
         "tree_method": "hist",
-        "eta": recipe.learning_rate,
-        "max_depth": recipe.max_depth,
-        "max_leaves": recipe.max_leaves or 0,
-        "grow_policy": "lossguide" if recipe.growth == "leaf" else "depthwise",
+        "eta": settings.learning_rate,
+        "max_depth": settings.max_depth,
+        "max_leaves": settings.max_leaves or 0,
+        "grow_policy": "lossguide" if settings.growth == "leaf" else "depthwise",
         "max_bin": settings.max_bins + 1,
         "alpha": settings.l1,
-        "lambda": recipe.l2,
+        "lambda": settings.l2,
         "gamma": settings.min_loss_reduction,
-        "min_child_weight": recipe.min_child_weight,
-        "subsample": recipe.row_subsample,
+        "min_child_weight": settings.min_child_weight,
+        "subsample": settings.row_subsample,
         "colsample_bytree": settings.column_subsample,
-        "colsample_bynode": recipe.node_column_subsample,
+        "colsample_bynode": settings.node_column_subsample,
         "seed": settings.seed,
-        "nthread": recipe.n_threads,
-        **{_LOSS_PARAMETERS[name]: value for name, value in job.goal.parameters.items()},
+        "nthread": settings.n_threads,
+        **{_LOSS_PARAMETERS[name]: value for name, value in job.objective.parameters.items()},
     }
     if any(job.monotone()):
         parameters["monotone_constraints"] = tuple(job.monotone())
@@ -106,7 +106,7 @@ def _parameters(job: Job) -> dict[str, Any]:
 
 
 def _matrix(
-    job: Job, rows: Batch, parameters: dict[str, Any], quantized: bool = False
+    job: EngineJob, rows: Batch, parameters: dict[str, Any], quantized: bool = False
 ) -> xgboost.DMatrix:
     if (too_large := (np.abs(rows.features) > np.finfo(np.float32).max).any(axis=0)).any():
         name = job.features[too_large.argmax()].name
@@ -116,11 +116,11 @@ def _matrix(
         "weight": rows.weight,
         "feature_types": ["c" if feature.n_categories else "q" for feature in job.features],
         "enable_categorical": True,
-        "nthread": job.recipe.n_threads,
+        "nthread": job.settings.n_threads,
     }
     if rows.offset is not None:
         # A base margin takes the place of the intercept, so it must hold that too.
-        intercept = margin_of_base_score(parameters.get("base_score", 0), job.goal.task)
+        intercept = margin_of_base_score(parameters.get("base_score", 0), job.task)
         fields["base_margin"] = rows.offset[:, None] + intercept
     if rows.group is not None:
         _, first, sizes = np.unique(rows.group, return_index=True, return_counts=True)

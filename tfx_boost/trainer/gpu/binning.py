@@ -10,13 +10,13 @@ from tfx_boost.runtime.threads import run_ranges
 from tfx_boost.trainer.gpu.compiling import THREADS, gpu_kernel
 from tfx_boost.trainer.gpu.memory import Mailbox, download, new_stream, require_room, upload
 from tfx_boost.trainer.gpu.porting import port
-from tfx_boost.trainer.preparation.binning import Column, Tables, bin_tile, tables_of
+from tfx_boost.trainer.preparation.binning import BinnedColumn, Tables, bin_tile, tables_of
 from tfx_boost.trainer.preparation.summary import kernel_type
 
 _CHUNK_CELLS = 2**20
-_MOST_CARRIERS = 8
+_MOST_UPLOADERS = 8
 """One thread copies rows at a fraction of the bus's speed."""
-_CARRIER_CELLS = 2**23
+_UPLOADER_CELLS = 2**23
 """It takes about this many values to repay setting up another."""
 
 
@@ -31,27 +31,27 @@ class GpuBins:
 
 
 class GpuBinner:
-    def __init__(self, columns: Sequence[Column], n_rows: int) -> None:
+    def __init__(self, columns: Sequence[BinnedColumn], n_rows: int) -> None:
         stream = new_stream()
         require_room(stream, (len(columns), n_rows), other_row_bytes=0)
         self.bins = GpuBins(stream.empty((len(columns), n_rows), np.uint8))
         self._tables = Tables(*(upload(stream, table) for table in tables_of(columns)))
         self._chunk_rows = max(min(_CHUNK_CELLS // len(columns), n_rows), 1)
-        self._idle: dict[type, list[_Carrier]] = {np.float32: [], np.float64: []}
+        self._idle: dict[type, list[_Uploader]] = {np.float32: [], np.float64: []}
 
     def fill(self, features: np.ndarray, at: int, n_threads: int) -> None:
         dtype = kernel_type(features)
 
         def fill_range(start: int, stop: int) -> None:
             try:
-                carrier = self._idle[dtype].pop()
+                uploader = self._idle[dtype].pop()
             except IndexError:
-                carrier = _Carrier(self._chunk_rows, dtype, self._tables, self.bins.on_gpu)
-            carrier.fill(features[start:stop], at + start)
-            self._idle[dtype].append(carrier)
+                uploader = _Uploader(self._chunk_rows, dtype, self._tables, self.bins.on_gpu)
+            uploader.fill(features[start:stop], at + start)
+            self._idle[dtype].append(uploader)
 
-        n_carriers = min(n_threads, _MOST_CARRIERS, self.bins.on_gpu.size // _CARRIER_CELLS + 1)
-        run_ranges(fill_range, len(features), self._chunk_rows, n_carriers)
+        n_uploaders = min(n_threads, _MOST_UPLOADERS, self.bins.on_gpu.size // _UPLOADER_CELLS + 1)
+        run_ranges(fill_range, len(features), self._chunk_rows, n_uploaders)
 
 
 class _Chunk(NamedTuple):
@@ -60,7 +60,7 @@ class _Chunk(NamedTuple):
     values: np.ndarray
 
 
-class _Carrier:
+class _Uploader:
     """Takes one chunk at a time to the GPU, through memory that the bus can read by itself."""
 
     def __init__(self, n_rows: int, dtype: type, tables: Tables, bins: Any) -> None:

@@ -1,7 +1,6 @@
 """A GPU as the place of a booster's rows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,9 +17,9 @@ from tfx_boost.trainer.gpu.team import block_share, each
 from tfx_boost.trainer.grower.allocation import allocate
 from tfx_boost.trainer.grower.grower import Grower
 from tfx_boost.trainer.grower.layout import Layout, cut_into_blocks
-from tfx_boost.trainer.losses.loss import Loss, Targets
-from tfx_boost.trainer.preparation.binning import Column
-from tfx_boost.trainer.recipe import Recipe
+from tfx_boost.trainer.losses.loss import Loss, LossTargets
+from tfx_boost.trainer.preparation.binning import BinnedColumn
+from tfx_boost.trainer.resolved_settings import ResolvedSettings
 
 _MOST_GROWERS = 4
 """While the host plans one tree's step, the GPU works on another's."""
@@ -29,17 +28,17 @@ _MOST_GROWERS = 4
 class Gpu:
     def __init__(
         self,
-        columns: Sequence[Column],
+        columns: Sequence[BinnedColumn],
         bins: NDArray[np.uint8] | GpuBins,
-        targets: Targets,
-        recipe: Recipe,
+        targets: LossTargets,
+        settings: ResolvedSettings,
         n_outputs: int,
     ) -> None:
-        self._recipe, self._cluster = recipe, targets.cluster
-        n_trees = n_outputs if recipe.multiclass == "per_class" else 1
-        n_trees = recipe.n_trees if recipe.is_forest else n_trees
+        self._settings, self._cluster = settings, targets.cluster
+        n_trees = n_outputs if settings.multiclass == "per_class" else 1
+        n_trees = settings.n_trees if settings.is_forest else n_trees
         most_growers = _MOST_GROWERS if self._cluster.size == 1 else 1
-        self.n_growers = n_trees if recipe.growth == "layer" else min(n_trees, most_growers)
+        self.n_growers = n_trees if settings.growth == "layer" else min(n_trees, most_growers)
 
         stream, (n_columns, n_rows) = new_stream(), bins.shape
         n_blocks, width, stride = cut_into_blocks(n_columns)
@@ -58,27 +57,28 @@ class Gpu:
         return GpuMargins(start, self._weight, cover_unit)
 
     def gradients(self, loss: Loss, margins: GpuMargins) -> Gradients:
-        return GpuGradients(loss, self._recipe, margins, self._label, self._weight)
+        return GpuGradients(loss, self._settings, margins, self._label, self._weight)
 
     def grower(
         self,
-        words: Any,
+        packed: Any,
         shape: tuple[int, int],
         max_step: float,
         monotone: dict[int, int],
         idles: bool,
     ) -> Grower:
-        layout, recipe = self._layout, replace(self._recipe, n_threads=1)
-        space = allocate(layout, recipe, shape, max_step, monotone, idles, self._cluster)
-        return GpuGrower(layout, space, words, self._cluster)
+        layout, settings = self._layout, self._settings.model_copy(update={"n_threads": 1})
+        space = allocate(layout, settings, shape, max_step, monotone, idles, self._cluster)
+        return GpuGrower(layout, space, packed, self._cluster)
 
-    def _other_row_bytes(self, targets: Targets, n_outputs: int) -> int:
-        """The label, weights, margins and words, and each grower's two lists and leaves."""
-        recipe = self._recipe
-        n_margins = n_outputs * (2 if recipe.is_forest else 1)
-        n_words = count_channels(recipe, n_outputs) + (recipe.is_forest or recipe.row_subsample < 1)
-        n_words *= self.n_growers if recipe.is_forest else 1
-        n_numbers = 1 + (targets.weight is not None) + n_margins + n_words
+    def _other_row_bytes(self, targets: LossTargets, n_outputs: int) -> int:
+        """The label, weights, margins and gradients, and each grower's two lists and leaves."""
+        settings = self._settings
+        n_margins = n_outputs * (2 if settings.is_forest else 1)
+        is_sampled = settings.is_forest or settings.row_subsample < 1
+        n_pairs = count_channels(settings, n_outputs) + is_sampled
+        n_pairs *= self.n_growers if settings.is_forest else 1
+        n_numbers = 1 + (targets.weight is not None) + n_margins + n_pairs
         return 8 * n_numbers + 12 * self.n_growers
 
 

@@ -15,10 +15,10 @@ from tfx_boost.trainer.gpu.memory import Mailbox, blocks_for, new_stream, upload
 from tfx_boost.trainer.gpu.porting import port, specialize
 from tfx_boost.trainer.gpu.stream import Operation
 from tfx_boost.trainer.gpu.team import block_share
-from tfx_boost.trainer.grower.words import quantize, weigh
-from tfx_boost.trainer.losses.classification import Softmax, derive_softmax
+from tfx_boost.trainer.grower.quantization import quantize, weigh
+from tfx_boost.trainer.losses.classification import Softmax, softmax_gradients
 from tfx_boost.trainer.losses.loss import Loss, Pointwise
-from tfx_boost.trainer.recipe import Recipe
+from tfx_boost.trainer.resolved_settings import ResolvedSettings
 from tfx_boost.trainer.sampling import sample_weights
 
 _SHARES_BYTES = 2**26
@@ -34,13 +34,13 @@ class _Round(NamedTuple):
 
 class GpuGradients(Gradients):
     def __init__(
-        self, loss: Loss, recipe: Recipe, margins: GpuMargins, label: Any, weight: Any
+        self, loss: Loss, settings: ResolvedSettings, margins: GpuMargins, label: Any, weight: Any
     ) -> None:
-        super().__init__(loss, recipe, len(margins.values))
+        super().__init__(loss, settings, len(margins.values))
         self._margins, n_channels = margins, self._n_channels
         self._stream = stream = new_stream()
-        self.words = zeros(stream, (n_channels, self._n_rows), np.int64)
-        pairs, n_blocks = self.words.view(np.float32), blocks_for(stream, self._n_rows)
+        self.packed = zeros(stream, (n_channels, self._n_rows), np.int64)
+        pairs, n_blocks = self.packed.view(np.float32), blocks_for(stream, self._n_rows)
         self._mailbox = mailbox = Mailbox(
             stream,
             _Round(
@@ -52,18 +52,18 @@ class GpuGradients(Gradients):
             ),
         )
 
-        deriving = self._deriving(label, pairs, n_blocks)
-        self._host_pairs = None if deriving else np.zeros(pairs.shape, np.float32)
+        computing = self._computing(label, pairs, n_blocks)
+        self._host_pairs = None if computing else np.zeros(pairs.shape, np.float32)
         if self._cutoffs is not None:
             given, weight = weight, stream.empty((self._n_rows,), np.float64)
             arguments = self._cluster.first_row, upload(stream, self._cutoffs), given, weight
-            deriving.append(stream.bind(sample_rows, n_blocks, mailbox.gpu, *arguments))
+            computing.append(stream.bind(sample_rows, n_blocks, mailbox.gpu, *arguments))
         weighing = stream.bind(weigh_rows, n_blocks, mailbox.gpu, pairs, weight)
-        self._weigh = stream.record(mailbox.send, *deriving, weighing, mailbox.fetch)
-        rounding = stream.bind(quantize_rows, n_blocks, mailbox.gpu, self.words.view(np.int32))
+        self._weigh = stream.record(mailbox.send, *computing, weighing, mailbox.fetch)
+        rounding = stream.bind(quantize_rows, n_blocks, mailbox.gpu, self.packed.view(np.int32))
         self._round = stream.record(mailbox.send, rounding, mailbox.fetch)
 
-    def _deriving(self, label: Any, pairs: Any, n_blocks: int) -> list[Operation]:
+    def _computing(self, label: Any, pairs: Any, n_blocks: int) -> list[Operation]:
         """Empty if the loss has no kernel."""
         loss, stream, margins = self._loss, self._stream, self._margins.values
         if isinstance(loss, Pointwise):
@@ -76,14 +76,15 @@ class GpuGradients(Gradients):
             return [stream.bind(softmax_rows, n_blocks, label, margins, shares, pairs)]
         return []
 
-    def _derive(self, key: int) -> NDArray[np.int64]:
+    def _compute(self, key: int) -> NDArray[np.int64]:
         if self._host_pairs is not None:
-            derive = functools.partial(self._loss.derive, self._margins.read(), self._host_pairs)
+            margins = self._margins.read()
+            compute = functools.partial(self._loss.fill_gradients, margins, self._host_pairs)
             if self._loss.is_row_by_row:
-                run_ranges(derive, self._n_rows, self._step, self._n_threads)
+                run_ranges(compute, self._n_rows, self._step, self._n_threads)
             else:
-                derive(0, self._n_rows)
-            self._stream.copy(self.words, self._host_pairs)
+                compute(0, self._n_rows)
+            self._stream.copy(self.packed, self._host_pairs)
         this_round = self._mailbox.host
         this_round.key[0], this_round.sizes[:] = key, 0
         self._weigh()
@@ -98,7 +99,8 @@ class GpuGradients(Gradients):
         return this_round.sums.copy()
 
 
-_softmax, _sample, _weigh, _quantize = map(port, (derive_softmax, sample_weights, weigh, quantize))
+_softmax, _sample = port(softmax_gradients), port(sample_weights)
+_weigh, _quantize = port(weigh), port(quantize)
 _shared: Any = None
 
 

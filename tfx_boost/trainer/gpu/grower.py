@@ -24,7 +24,7 @@ from tfx_boost.trainer.grower.workspace import Workspace
 
 
 class GpuGrower(Grower):
-    def __init__(self, layout: Layout, space: Workspace, words: Any, cluster: Cluster) -> None:
+    def __init__(self, layout: Layout, space: Workspace, packed: Any, cluster: Cluster) -> None:
         """`space` is sized as for the CPU. Its arrays of rows and histograms move to the GPU."""
         self.stream = stream = new_stream()
         self._mailbox = Mailbox(stream, blank_step(space))
@@ -48,9 +48,9 @@ class GpuGrower(Grower):
         n_builders, n_movers = stream.n_processors, 4 * stream.n_processors
         building = [
             self._mailbox.send,
-            stream.bind(partition, n_movers, step, layout.by_column, words, order),
+            stream.bind(partition, n_movers, step, layout.by_column, packed, order),
             stream.bind(locate, 1, step),
-            stream.bind(build, n_builders, step, octets, words, order, sums),
+            stream.bind(build, n_builders, step, octets, packed, order, sums),
         ]
         deciding = [
             stream.bind(complete, n_movers, step, sums, bin_start, 8 * n_parts, histograms),
@@ -74,7 +74,7 @@ class GpuGrower(Grower):
     def leaves(self) -> NDArray[np.uint32]:
         return download(self.stream, self.leaf_of)
 
-    def follow_pruning(self, heir: NDArray[np.uint32]) -> None:
+    def follow_pruning(self, ancestors: NDArray[np.uint32]) -> None:
         self._assign_rows()
 
     def _run(self, channel: int) -> None:

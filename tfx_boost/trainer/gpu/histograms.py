@@ -1,4 +1,4 @@
-"""Sums the words of nodes' rows by bin.
+"""Sums the packed gradients of nodes' rows by bin.
 
 A block of threads sums 32 columns at a time in shared memory, whose atomic additions have 32 bits.
 The 32 threads of a warp always add to different columns, and each column has a bank of that memory
@@ -11,8 +11,8 @@ from numba import cuda, types
 from tfx_boost.trainer.gpu import warp
 from tfx_boost.trainer.gpu.compiling import SIMULATED, WARP, device_function, gpu_kernel
 from tfx_boost.trainer.gpu.step import Step
-from tfx_boost.trainer.gpu.team import each, leads, meet
-from tfx_boost.trainer.grower.workspace import BLOCK_COLUMNS, MAX_BINS, NONE, PACKED_BITS
+from tfx_boost.trainer.gpu.team import barrier, each, is_leader
+from tfx_boost.trainer.grower.workspace import BLOCK_COLUMNS, MAX_BINS, NARROW_BITS, NONE
 
 BIN_CELLS = 2 * BLOCK_COLUMNS
 
@@ -20,9 +20,9 @@ _BUILD_THREADS = 4 if SIMULATED else 1024
 _ROWS_IN_FLIGHT = 4
 _SPILL_BITS = 28
 """Now and then a cell that has outgrown these bits is moved to the 64-bit sums."""
-_SPILL_ROWS = (2**31 - 2**_SPILL_BITS) >> PACKED_BITS
+_SPILL_ROWS = (2**31 - 2**_SPILL_BITS) >> NARROW_BITS
 _PLANE_BITS = 15
-"""Words that are not packed are summed in two planes: their low bits, and then the rest."""
+"""Pairs that are not narrow are summed in two planes: their low bits, and then the rest."""
 _JOB_ROWS = 1024
 """Emptying the shared memory costs about as much as adding this many rows."""
 _LEAST_SHARE = 2048
@@ -52,7 +52,7 @@ def locate(step: Step) -> None:
 
 @gpu_kernel(_BUILD_THREADS, blocks=1, shared_bytes=4 * MAX_BINS * BIN_CELLS)
 def build(
-    step: Step, by_row: np.ndarray, words: np.ndarray, order: np.ndarray, sums: np.ndarray
+    step: Step, by_row: np.ndarray, packed: np.ndarray, order: np.ndarray, sums: np.ndarray
 ) -> None:
     """Add to `sums`, shape (jobs, channels, blocks, bins * 32 columns * 2 halves).
 
@@ -69,7 +69,7 @@ def build(
     until = min(at + share, work)
     for cell in range(cuda.threadIdx.x, sums.shape[3] if at < until else 0, _BUILD_THREADS):
         cells[np.uint32(cell)] = 0
-    meet()
+    barrier()
     while at < until:
         sweep, offset, place = at // per_sweep, at % per_sweep, 0
         while step.builds[place].end <= offset:
@@ -80,30 +80,30 @@ def build(
         start = max(stop - length, job.start)
         at += length
         channel, block = sweep // n_blocks, sweep % n_blocks
-        octets, own_words = by_row[block], words[header.channel + channel]
-        rows, out, is_packed = (
+        octets, own_packed = by_row[block], packed[header.channel + channel]
+        rows, out, is_narrow = (
             order[depth & 1],
             sums[place, channel, block],
-            step.rules[0].is_packed,
+            step.rules[0].is_narrow,
         )
-        for plane in range(1 if is_packed else 2):
+        for plane in range(1 if is_narrow else 2):
             shift = _PLANE_BITS * plane
-            mask = -1 if is_packed or plane else 2**_PLANE_BITS - 1
+            mask = -1 if is_narrow or plane else 2**_PLANE_BITS - 1
             for first in range(start, stop, _SPILL_ROWS):
                 last = min(first + _SPILL_ROWS, stop)
-                n_idle = _add_rows(octets, own_words, rows, depth, first, last, shift, mask, cells)
-                count = (last - first if leads() else 0) - n_idle
+                n_idle = _add_rows(octets, own_packed, rows, depth, first, last, shift, mask, cells)
+                count = (last - first if is_leader() else 0) - n_idle
                 if count and sweep == 0 and plane == 0:
                     cuda.atomic.add(step.counts, place, count)
-                meet()
+                barrier()
                 _spill(cells, 2**_SPILL_BITS if last < stop else 1, shift, out)
-                meet()
+                barrier()
 
 
 @device_function
 def _add_rows(
     octets: np.ndarray,
-    words: np.ndarray,
+    packed: np.ndarray,
     rows: np.ndarray,
     depth: int,
     start: int,
@@ -116,11 +116,11 @@ def _add_rows(
 
     With fewer than 32 columns a warp takes more rows, and sums them in copies of the histogram.
     """
-    thread, part_bits = np.int64(cuda.threadIdx.x), len(octets) // len(words) >> 1
+    thread, part_bits = np.int64(cuda.threadIdx.x), len(octets) // len(packed) >> 1
     part, stride = thread & (1 << part_bits) - 1, _BUILD_THREADS >> part_bits
     own_octets, first_bank, turn = octets[part:], 8 * (thread & 3), thread >> 2 & 7
     row = cuda.local.array(_ROWS_IN_FLIGHT, np.uint32)
-    word = cuda.local.array(_ROWS_IN_FLIGHT, np.int64)
+    pair = cuda.local.array(_ROWS_IN_FLIGHT, np.int64)
     octet = cuda.local.array(_ROWS_IN_FLIGHT, np.uint64)
     listed, length = rows[start:], np.int32(stop - start)
     at, n_idle = np.int32(thread >> part_bits), np.int32(0)
@@ -129,15 +129,15 @@ def _add_rows(
             index = np.uint32(min(np.int32(at + ahead * stride), np.int32(length - 1)))
             row[ahead] = listed[index] if depth else np.uint32(start + index)
         for ahead in range(_ROWS_IN_FLIGHT):
-            word[ahead] = words[row[ahead]]
+            pair[ahead] = packed[row[ahead]]
             octet[ahead] = own_octets[np.uint64(row[ahead]) << np.uint64(part_bits)]
         for ahead in range(_ROWS_IN_FLIGHT):
             # Zeros are added too: behind a branch, the loads above would wait for each other.
             is_within = np.int32(at + ahead * stride) < length
-            n_idle = np.int32(n_idle + (is_within and word[ahead] == 0))
+            n_idle = np.int32(n_idle + (is_within and pair[ahead] == 0))
             kept = mask if is_within else 0
-            hessian = np.int32(word[ahead] << 32 >> 32 >> shift & kept)
-            gradient = np.int32(word[ahead] >> 32 >> shift & kept)
+            hessian = np.int32(pair[ahead] << 32 >> 32 >> shift & kept)
+            gradient = np.int32(pair[ahead] >> 32 >> shift & kept)
             # Threads that share a bank's eight columns each start at another.
             bins = octet[ahead] >> np.uint64(8 * turn) | octet[ahead] << np.uint64(-8 * turn & 63)
             for byte in range(8):
@@ -166,7 +166,7 @@ def _spill(cells: np.ndarray, least: int, shift: int, out: np.ndarray) -> None:
 def complete(
     step: Step, sums: np.ndarray, bin_start: np.ndarray, stride: int, histograms: np.ndarray
 ) -> None:
-    """Move `sums`, whose copies lie `stride` columns apart, to both seats' histograms."""
+    """Move `sums`, whose copies lie `stride` columns apart, to both candidates' histograms."""
     n_jobs, n_channels, n_blocks = step.header[0].n_jobs, sums.shape[1], sums.shape[2]
     for place in each(n_jobs if cuda.blockIdx.x == 0 else 0):
         job, count = step.builds[place], step.counts[place]
@@ -182,7 +182,7 @@ def complete(
             sweep % n_blocks,
         )
         own, is_swapped = sums[place, channel, block], step.builds[place].is_swapped
-        built, derived = step.nodes[2 * place].slot, step.nodes[2 * place + 1].slot
+        built, sibling = step.nodes[2 * place].slot, step.nodes[2 * place + 1].slot
         for item in each(_TILE_BINS * BIN_CELLS):
             # A warp takes four columns of four bins, and so whole sectors of both arrays.
             half, column = item & 1, item >> 1 & 3 | item >> 3 & 28
@@ -199,9 +199,9 @@ def complete(
                 if own[source]:
                     value, own[source] = value + own[source], 0
                 copy += stride
-            if derived != NONE:
-                rest = histograms[derived, channel, cell] - value
+            if sibling != NONE:
+                rest = histograms[sibling, channel, cell] - value
                 value, rest = (rest, value) if is_swapped else (value, rest)
-                histograms[derived, channel, cell] = rest
+                histograms[sibling, channel, cell] = rest
             histograms[built, channel, cell] = value
         task += cuda.gridDim.x

@@ -15,7 +15,7 @@ from tfx_boost.trainer.gpu.measuring import measuring
 from tfx_boost.trainer.gpu.memory import Mailbox, blocks_for, download, new_stream, upload
 from tfx_boost.trainer.gpu.porting import port
 from tfx_boost.trainer.gpu.stream import Operation
-from tfx_boost.trainer.gpu.team import block_share, each, meet
+from tfx_boost.trainer.gpu.team import barrier, block_share, each
 from tfx_boost.trainer.losses.loss import Loss
 
 _SHARED_NODES = 1024
@@ -114,7 +114,7 @@ def add_steps(
     parts = cuda.shared.array((2, _SHARED_NODES), np.int32)
     for node in each(min(len(covers), _SHARED_NODES)):
         parts[0, node] = parts[1, node] = 0
-    meet()
+    barrier()
     (start, stop), first = block_share(len(leaf_of)), target.output[0]
     for output in range(steps.shape[1]):
         _add_output(leaf_of[start:stop], steps[:, output], margins[first + output][start:stop])
@@ -127,7 +127,7 @@ def add_steps(
         cuda.atomic.add(parts[0], leaf, np.int32(cover & 2**_LOW_BITS - 1))
         if cover >> _LOW_BITS:
             cuda.atomic.add(parts[1], leaf, np.int32(cover >> _LOW_BITS))
-    meet()
+    barrier()
     for node in each(min(len(covers), _SHARED_NODES)):
         total = (np.int64(parts[1, node]) << _LOW_BITS) + parts[0, node]
         if total:

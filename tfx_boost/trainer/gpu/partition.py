@@ -6,14 +6,14 @@ from numba import cuda
 from tfx_boost.trainer.gpu import warp
 from tfx_boost.trainer.gpu.compiling import THREADS, WARP, device_function, gpu_kernel
 from tfx_boost.trainer.gpu.step import Step
-from tfx_boost.trainer.gpu.team import leads, meet, sum_warps
+from tfx_boost.trainer.gpu.team import barrier, is_leader, sum_warps
 
 _THREAD_ROWS = 8
 TILE_ROWS = _THREAD_ROWS * THREADS
 
 
 @gpu_kernel()
-def partition(step: Step, by_column: np.ndarray, words: np.ndarray, order: np.ndarray) -> None:
+def partition(step: Step, by_column: np.ndarray, packed: np.ndarray, order: np.ndarray) -> None:
     """Fill each parent's segment in the other list: left rows from its start, right from its end.
 
     A tile's rows stay in order, so that they are read together later.
@@ -30,14 +30,14 @@ def partition(step: Step, by_column: np.ndarray, words: np.ndarray, order: np.nd
         parent = step.parents[place]
         first = parent.start + (tile - parent.first_tile) * TILE_ROWS
         first += own_warp * WARP * _THREAD_ROWS + warp.lane()
-        n_left, n_right = _vote(header, parent, first, by_column, words, order, rows, sides)
+        n_left, n_right = _vote(header, parent, first, by_column, packed, order, rows, sides)
 
         before, total = sum_warps(n_left | n_right << 32)
-        if leads():
+        if is_leader():
             earlier = cuda.atomic.add(step.moved, (place, 0), total & 0xFFFFFFFF)
             later = cuda.atomic.add(step.moved, (place, 1), total >> 32)
             claimed[0], claimed[1] = parent.start + earlier, parent.stop - later - (total >> 32)
-        meet()
+        barrier()
 
         out, own_bit = order[~parent.depth & 1], np.uint32(1 << warp.lane())
         left, right = claimed[0] + (before & 0xFFFFFFFF), claimed[1] + (before >> 32)
@@ -56,7 +56,7 @@ def _vote(
     parent: np.record,
     first: int,
     by_column: np.ndarray,
-    words: np.ndarray,
+    packed: np.ndarray,
     order: np.ndarray,
     rows: np.ndarray,
     sides: np.ndarray,
@@ -73,7 +73,7 @@ def _vote(
     is_kept = np.int64(1 << min(max(last - first + WARP, 0) // WARP, _THREAD_ROWS)) - 1
     if parent.depth == 0 and header.drops_idle:
         for turn in range(_THREAD_ROWS):
-            is_kept &= ~(np.int64(words[header.channel, rows[turn]] == 0) << turn)
+            is_kept &= ~(np.int64(packed[header.channel, rows[turn]] == 0) << turn)
     n_left = n_right = np.int64(0)
     for turn in range(_THREAD_ROWS):
         value = np.int64(values[turn])

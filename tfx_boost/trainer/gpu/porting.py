@@ -14,16 +14,16 @@ from tfx_boost.trainer.gpu import team
 from tfx_boost.trainer.gpu.compiling import SIMULATED, Kernel, device_function, gpu_kernel
 
 
-def port(function: Any, **twins: Any) -> Any:
+def port(function: Any, **replacements: Any) -> Any:
     """A CPU kernel or subroutine, with all that it calls, as a device function.
 
-    `twins` are device functions that stand in for the callees of their names.
+    `replacements` are device functions that stand in for the callees of their names.
     """
     original = function.py_func
-    names = original.__globals__ | _TWINS | twins
-    for name in set(original.__code__.co_names) - _TWINS.keys() - twins.keys():
+    names = original.__globals__ | _REPLACEMENTS | replacements
+    for name in set(original.__code__.co_names) - _REPLACEMENTS.keys() - replacements.keys():
         if is_jitted(names.get(name)):
-            names[name] = port(names[name], **twins)
+            names[name] = port(names[name], **replacements)
     lines, first_line = inspect.getsourcelines(original)
     module = ast.increment_lineno(ast.parse("".join(lines)), first_line - 1)
     module = ast.fix_missing_locations(_RoundedProducts().visit(module))
@@ -80,7 +80,8 @@ def _choose_multiplication(left: Any, right: Any) -> Callable[..., Any]:
     return lambda left, right: left * right
 
 
-_TWINS: dict[str, Any] = {
+_TEAM = ("each", "is_leader", "barrier", "add_to", "raise_to")
+_REPLACEMENTS: dict[str, Any] = {
     "multiply": multiply,
     # CUDA's own treat NaN and a negative zero otherwise.
     "max": device_function(lambda one, other: other if other > one else one),
@@ -89,7 +90,7 @@ _TWINS: dict[str, Any] = {
     "float32_from_bits": device_function(lambda bits: np.int32(bits).view(np.float32)),
     "float64_bits": device_function(lambda value: np.float64(value).view(np.int64)),
     "float64_from_bits": device_function(lambda bits: np.int64(bits).view(np.float64)),
-    **{name: getattr(team, name) for name in ("each", "leads", "meet", "add_to", "raise_to")},
+    **{name: getattr(team, name) for name in _TEAM},
 }
 
 if not SIMULATED:
@@ -97,4 +98,4 @@ if not SIMULATED:
     from numba.cuda.extending import overload
 
     overload(multiply, target="cuda", strict=False)(_choose_multiplication)
-    _TWINS.update(rint=libdevice.rint, ceil=libdevice.ceil)
+    _REPLACEMENTS.update(rint=libdevice.rint, ceil=libdevice.ceil)

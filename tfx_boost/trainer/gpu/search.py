@@ -12,7 +12,7 @@ from tfx_boost.trainer.gpu.memory import upload, zeros
 from tfx_boost.trainer.gpu.porting import port
 from tfx_boost.trainer.gpu.step import Step
 from tfx_boost.trainer.gpu.stream import Operation, Stream
-from tfx_boost.trainer.gpu.team import meet
+from tfx_boost.trainer.gpu.team import barrier
 from tfx_boost.trainer.grower import planner, splits
 from tfx_boost.trainer.grower.workspace import (
     GRADIENT,
@@ -55,19 +55,19 @@ class _Scratch(NamedTuple):
 
 def searching(stream: Stream, space: Workspace, step: Step, histograms: Any) -> list[Operation]:
     """The operations that fill the step's proposals."""
-    (n_seats, n_columns), n_outputs = space.allowed.shape, space.values.shape[1]
+    (n_candidates, n_columns), n_outputs = space.allowed.shape, space.values.shape[1]
     n_entries = 2 * histograms.shape[1]
     shapes = (n_entries, MAX_BINS), (WARP, 4, n_entries), (WARP, n_outputs + 1, n_outputs)
     affordable = max(_SCRATCH_BYTES // (8 * sum(map(math.prod, shapes))), 1)
-    n_teams = min(n_seats * n_columns, _TEAMS_PER_PROCESSOR * stream.n_processors, affordable)
+    n_teams = min(n_candidates * n_columns, _TEAMS_PER_PROCESSOR * stream.n_processors, affordable)
     n_scratches = n_teams if n_entries > 2 else 1
     scratch = _VectorScratch(*(stream.empty((n_scratches, *shape), np.float64) for shape in shapes))
     columns = _Columns(*(upload(stream, getattr(space, name)) for name in _Columns._fields))
-    found = zeros(stream, (n_seats, n_columns), SPLIT)
-    values = zeros(stream, (n_seats, n_columns, 2 * n_outputs), np.float64)
+    found = zeros(stream, (n_candidates, n_columns), SPLIT)
+    values = zeros(stream, (n_candidates, n_columns, 2 * n_outputs), np.float64)
     return [
         stream.bind(search_columns, n_teams, step, columns, histograms, scratch, found, values),
-        stream.bind(choose_columns, n_seats, step, found, values),
+        stream.bind(choose_columns, n_candidates, step, found, values),
     ]
 
 
@@ -91,7 +91,7 @@ def _rank_numbers(cells: np.ndarray, ranked: np.ndarray, prefix: np.ndarray) -> 
             place = np.uint64(at)
             ranked[place], hessians[place], gradients[place] = first + 1 + index, hessian, gradient
             at += 1
-    meet()
+    barrier()
     return n_ranked
 
 
@@ -109,7 +109,7 @@ def _accumulate(
         hessian += cells[2 * np.int64(ranked[place]) + HESSIAN]
         gradient += cells[2 * np.int64(ranked[place]) + GRADIENT]
         hessians[place], gradients[place] = hessian, gradient
-    meet()
+    barrier()
 
 
 @device_function
@@ -150,9 +150,9 @@ def search_columns(
         sums, matrix = vectors.sums[team, member], vectors.matrix[team, member]
     scratch = _Scratch(ranked, keys, scores, prefix, sums, matrix)
     for task in range(team, 2 * step.header[0].n_jobs * n_columns, cuda.gridDim.x):
-        seat, column = task // n_columns, task % n_columns
-        node = step.nodes[seat]
-        meet()  # The leader may still be describing the last split.
+        candidate, column = task // n_columns, task % n_columns
+        node = step.nodes[candidate]
+        barrier()  # The leader may still be describing the last split.
         if node.slot != NONE:
             _search(
                 histograms[node.slot],
@@ -162,36 +162,36 @@ def search_columns(
                 columns.bin_start,
                 columns.is_categorical,
                 columns.monotone,
-                step.allowed[seat],
+                step.allowed[candidate],
                 (column, column + 1),
                 step.rules[0],
                 node,
-                step.keys[seat],
+                step.keys[candidate],
                 node.rows,
-                step.values[seat],
+                step.values[candidate],
                 scratch,
-                found[seat, column],
-                found_values[seat, column],
+                found[candidate, column],
+                found_values[candidate, column],
             )
 
 
 @gpu_kernel(WARP)
 def choose_columns(step: Step, found: np.ndarray, found_values: np.ndarray) -> None:
-    """Propose each seat's best split. Each lane finds the best in a run of columns."""
-    for seat in range(cuda.blockIdx.x, 2 * step.header[0].n_jobs, cuda.gridDim.x):
+    """Propose each candidate's best split. Each lane finds the best in a run of columns."""
+    for candidate in range(cuda.blockIdx.x, 2 * step.header[0].n_jobs, cuda.gridDim.x):
         first, last = warp.share(found.shape[1])
-        best, has_candidates = _best_of(found[seat][first:last])
-        # An integer that sorts as the merit does. Adding zero turns -0 into 0.
-        merit = -np.inf if best == NONE else found[seat, first + best].merit + 0.0
-        bits = np.float64(merit).view(np.int64)
+        best, has_cuts = _best_of(found[candidate][first:last])
+        # An integer that sorts as the gain does. Adding zero turns -0 into 0.
+        gain = -np.inf if best == NONE else found[candidate, first + best].penalized_gain + 0.0
+        bits = np.float64(gain).view(np.int64)
         rank = bits ^ bits >> 63 & 2**63 - 1
-        leaders, has_candidates = (
+        leaders, has_cuts = (
             warp.ballot(rank == warp.largest(rank)),
-            warp.ballot(has_candidates),
+            warp.ballot(has_cuts),
         )
         if leaders & (2 << warp.lane()) - 1 == 1 << warp.lane():  # The first of them.
             column = first + max(best, 0)
-            step.proposals[seat, 0] = found[seat, column]
-            step.proposals[seat, 0].has_candidates = has_candidates != 0
+            step.proposals[candidate, 0] = found[candidate, column]
+            step.proposals[candidate, 0].has_cuts = has_cuts != 0
             for entry in range(found_values.shape[2]):
-                step.proposed_values[seat, 0, entry] = found_values[seat, column, entry]
+                step.proposed_values[candidate, 0, entry] = found_values[candidate, column, entry]

@@ -2,8 +2,8 @@
 
     host: plan -> GPU: partition -> build -> [reduce] -> complete -> search -> host: plan ...
 
-A job has two seats, for its built node and its derived one. A node's rows are a segment of one of
-the two lists in `order`, by the parity of its depth. The root's are all rows, and are not listed.
+A job has two candidates for a split: its built node and the sibling. A node's rows are a segment of
+one of the two lists in `order`, by the parity of its depth. The root's are all rows, and unlisted.
 """
 
 from functools import partial
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfx_boost.runtime.jit import inlined, kernel, scramble
+from tfx_boost.runtime.jit import inlined, kernel, splitmix64
 from tfx_boost.trainer.grower import planner
 from tfx_boost.trainer.grower.planner import (
     accept_proposals,
@@ -25,10 +25,10 @@ from tfx_boost.trainer.grower.workspace import MAX_BINS, NODE, NONE, SPLIT, Work
 HEADER = record(
     n_parents="i8",
     n_jobs="i8",
-    channel="i8",  # The first of the words that the tree is fitted to.
+    channel="i8",  # The first channel of gradients that the tree is fitted to.
     tile_rows="i8",  # How many rows a block partitions at a time.
     drops_idle="?",  # Whether the root's partition leaves out the rows without a weight.
-    may_swap="?",  # Whether to sum the derived node's rows instead, if they are fewer.
+    may_swap="?",  # Whether to sum the sibling's rows instead, if they are fewer.
 )
 PARENT = record(
     left_bins=("i8", MAX_BINS // 64),
@@ -61,7 +61,7 @@ class Step(NamedTuple):
     counts: np.ndarray
     """For each job, the rows with a weight among those that were summed."""
     nodes: np.ndarray
-    """For each seat. An empty one has no slot."""
+    """For each candidate. An empty one has no slot."""
     keys: np.ndarray
     values: np.ndarray
     allowed: np.ndarray
@@ -70,7 +70,7 @@ class Step(NamedTuple):
 
 
 def blank_step(space: Workspace) -> Step:
-    (n_seats, _), n_outputs = space.allowed.shape, space.values.shape[1]
+    (n_candidates, _), n_outputs = space.allowed.shape, space.values.shape[1]
     return Step(
         header=np.zeros(1, HEADER),
         rules=space.rules,
@@ -78,12 +78,12 @@ def blank_step(space: Workspace) -> Step:
         moved=np.zeros((len(space.parents), 2), np.int64),
         builds=np.zeros(len(space.jobs), BUILD),
         counts=np.zeros(len(space.jobs), np.int64),
-        nodes=np.zeros(n_seats, NODE),
-        keys=np.zeros(n_seats, np.int64),
-        values=np.zeros((n_seats, n_outputs)),
+        nodes=np.zeros(n_candidates, NODE),
+        keys=np.zeros(n_candidates, np.int64),
+        values=np.zeros((n_candidates, n_outputs)),
         allowed=space.allowed,
-        proposals=np.zeros((n_seats, 1), SPLIT),
-        proposed_values=np.zeros((n_seats, 1, 2 * n_outputs)),
+        proposals=np.zeros((n_candidates, 1), SPLIT),
+        proposed_values=np.zeros((n_candidates, 1, 2 * n_outputs)),
     )
 
 
@@ -115,13 +115,13 @@ def _read_results(space: Workspace, step: Step) -> None:
         segments[left, 0, 1] = parent.start + step.moved[place, 0]
         segments[left + 1, 0, 0] = parent.stop - step.moved[place, 1]
         segments[left + 1, 0, 1] = parent.stop
-    for seat in range(2 * header.n_jobs):
-        job = space.jobs[seat >> 1]
-        index = job.derived if seat & 1 else job.built
+    for candidate in range(2 * header.n_jobs):
+        job = space.jobs[candidate >> 1]
+        index = job.sibling if candidate & 1 else job.built
         if index != NONE:
-            space.nodes[index].rows = step.nodes[seat].rows
+            space.nodes[index].rows = step.nodes[candidate].rows
             for output in range(step.values.shape[1]):
-                space.values[index, output] = step.values[seat, output]
+                space.values[index, output] = step.values[candidate, output]
 
 
 @inlined
@@ -155,11 +155,11 @@ def _write_jobs(space: Workspace, step: Step) -> None:
                 build.side = job.built - space.nodes[step.parents[other].node].left
         step.counts[place] = 0
         for side in range(2):
-            index, seat = job.derived if side else job.built, 2 * place + side
+            index, candidate = job.sibling if side else job.built, 2 * place + side
             if index == NONE:
-                step.nodes[seat].slot = NONE
+                step.nodes[candidate].slot = NONE
                 continue
-            step.nodes[seat] = space.nodes[index]
-            step.keys[seat] = scramble(~space.rules[0].key, index)
+            step.nodes[candidate] = space.nodes[index]
+            step.keys[candidate] = splitmix64(~space.rules[0].key, index)
             for output in range(step.values.shape[1]):
-                step.values[seat, output] = space.values[index, output]
+                step.values[candidate, output] = space.values[index, output]

@@ -17,19 +17,19 @@ def each(start: int, stop: int | None = None) -> range:
 
 
 @device_function
-def leads() -> bool:
+def is_leader() -> bool:
     return cuda.threadIdx.x == 0
 
 
 @device_function
-def meet() -> None:
+def barrier() -> None:
     cuda.syncthreads()
 
 
 @device_function
 def add_to(totals: np.ndarray, index: int, value: int) -> None:
     total = sum_warps(warp.total(value))[1]
-    if leads():
+    if is_leader():
         cuda.atomic.add(totals, index, total)
 
 
@@ -45,10 +45,10 @@ def raise_to(peaks: np.ndarray, index: int, value: int) -> None:
 def sum_warps(value: int) -> tuple[np.int64, np.int64]:
     """Of a value that each warp's lanes agree on, the earlier warps' sum and that of all."""
     values, own = cuda.shared.array(0, types.int64), cuda.threadIdx.x // WARP
-    meet()
+    barrier()
     if warp.lane() == 0:
         values[own] = value
-    meet()
+    barrier()
     earlier = total = np.int64(0)
     for other in range(_N_WARPS):
         earlier += values[other] if other < own else 0

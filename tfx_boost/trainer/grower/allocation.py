@@ -1,4 +1,4 @@
-"""Sizes the workspace for a table and a recipe."""
+"""Sizes the workspace for a table and the settings."""
 
 import math
 
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tfx_boost.trainer.cluster import Cluster
 from tfx_boost.trainer.grower import workspace as ws
 from tfx_boost.trainer.grower.layout import Layout
-from tfx_boost.trainer.recipe import Recipe
+from tfx_boost.trainer.resolved_settings import ResolvedSettings
 
 _GROWTH = {"depth": ws.BY_DEPTH, "leaf": ws.BY_LEAF, "layer": ws.BY_LAYER}
 _MOST_NODES = 2**23
@@ -26,7 +26,7 @@ _LEAST_THREAD_WORK = 50_000
 
 def allocate(
     layout: Layout,
-    recipe: Recipe,
+    settings: ResolvedSettings,
     shape: tuple[int, int],
     max_step: float,
     monotone: dict[int, int],
@@ -34,7 +34,7 @@ def allocate(
     cluster: Cluster,
 ) -> ws.Workspace:
     """`shape` is the number of outputs in a leaf, and of channels that they are fitted from."""
-    (n_outputs, n_channels), settings = shape, recipe.settings
+    n_outputs, n_channels = shape
     n_columns, n_rows = layout.by_column.shape
     n_blocks = len(layout.by_row)
     padded = n_blocks * layout.width
@@ -44,43 +44,43 @@ def allocate(
 
     bin_start = np.cumsum([0, *per_column([column.n_bins for column in layout.columns], 1)])
     # A leaf-wise tree also holds the children of the splits that it did not get to.
-    max_leaves = recipe.max_leaves or _MOST_NODES
-    most_nodes = 2 ** (recipe.max_depth + 1), 4 * max_leaves, 2 * cluster.count(n_rows)
+    max_leaves = settings.max_leaves or _MOST_NODES
+    most_nodes = 2 ** (settings.max_depth + 1), 4 * max_leaves, 2 * cluster.count(n_rows)
     n_nodes = min(*most_nodes, _MOST_NODES)
     histogram_bytes = 16 * n_channels * int(bin_start[-1])
     batch = int(np.clip(_BATCH_BYTES // (2 * histogram_bytes), 1, _MOST_BATCH))
-    batch = 1 if recipe.growth == "leaf" else batch
-    most_kept = 1 if recipe.growth == "layer" else min(n_nodes, _MOST_KEPT)
+    batch = 1 if settings.growth == "leaf" else batch
+    most_kept = 1 if settings.growth == "layer" else min(n_nodes, _MOST_KEPT)
     n_slots = 2 * batch + int(np.clip(_KEPT_BYTES // histogram_bytes, 1, most_kept))
 
     effort = n_channels * (2 * n_rows * n_columns + min(n_nodes, n_rows // 4) * bin_start[-1])
-    n_threads = int(np.clip(effort // (4 * _LEAST_THREAD_WORK), 1, recipe.n_threads))
+    n_threads = int(np.clip(effort // (4 * _LEAST_THREAD_WORK), 1, settings.n_threads))
     n_lanes = n_threads * max(n_rows // (n_threads * _LANE_ROWS), 1)
     n_lanes = max(min(n_lanes, n_rows // _LEAST_LANE_ROWS, _MOST_SEGMENTS // n_nodes), 1)
     # Each layer draws a new sample, so there no row is idle for a whole tree.
-    has_idle_lanes = has_idle_rows and recipe.growth != "layer"
+    has_idle_lanes = has_idle_rows and settings.growth != "layer"
     n_strips = n_blocks * min(math.ceil(n_threads / n_blocks), layout.width // 4)
 
     tree_columns = max(round(settings.column_subsample * n_columns), 1)
-    node_columns = max(round(recipe.node_column_subsample * tree_columns), 1)
+    node_columns = max(round(settings.node_column_subsample * tree_columns), 1)
     sparse_rows = min(_SPARSE_UPDATES_PER_BIN * bin_start[-1] // node_columns, _MOST_SPARSE_ROWS)
     rules = np.zeros(1, ws.RULES)
     for name, value in {
-        "growth": _GROWTH[recipe.growth],
-        "max_depth": recipe.max_depth,
+        "growth": _GROWTH[settings.growth],
+        "max_depth": settings.max_depth,
         "max_leaves": max_leaves,
         "min_samples_split": settings.min_samples_split,
-        "min_samples_leaf": recipe.min_samples_leaf,
-        "min_child_weight": recipe.min_child_weight,
+        "min_samples_leaf": settings.min_samples_leaf,
+        "min_child_weight": settings.min_child_weight,
         "min_gain": settings.min_loss_reduction if settings.pruning == "pre" else -np.inf,
         "l1": settings.l1,
-        "l2": max(recipe.l2, 1e-100),  # A class may have no Hessian at all in a leaf.
-        "learning_rate": recipe.learning_rate,
+        "l2": max(settings.l2, 1e-100),  # A class may have no Hessian at all in a leaf.
+        "learning_rate": settings.learning_rate,
         "max_step": max_step,
         "node_columns": node_columns,
         "sparse_rows": sparse_rows if cluster.size == 1 else -1,  # Workers sum whole histograms.
-        "threshold_share": recipe.threshold_subsample,
-        "retries": recipe.is_forest and recipe.node_column_subsample < 1,
+        "threshold_share": settings.threshold_subsample,
+        "retries": settings.is_forest and settings.node_column_subsample < 1,
         "batch": batch,
         "n_threads": n_threads,
         "n_lanes": n_lanes,
@@ -123,16 +123,16 @@ def allocate_scratch(space: ws.Workspace) -> ws.Scratch:
         return np.zeros(math.prod(shape) + 256, dtype)[128:-128].reshape(shape)
 
     return ws.Scratch(
-        packed=own(ws.BLOCK_COLUMNS * ws.PACKED_STRIDE, dtype=np.int64),
+        narrow=own(ws.BLOCK_COLUMNS * ws.NARROW_STRIDE, dtype=np.int64),
         histogram=own(n_cells, dtype=np.int64),
         rows=own(_MOST_SPARSE_ROWS, dtype=np.uint32),
-        words=own(n_channels, _MOST_SPARSE_ROWS, dtype=np.int64),
+        packed=own(n_channels, _MOST_SPARSE_ROWS, dtype=np.int64),
         column=own(n_channels, 2 * ws.MAX_BINS, dtype=np.int64),
         occupied=own(ws.MAX_BINS // 64, dtype=np.int64),
         goes_left=own(ws.MAX_BINS, dtype=np.uint8),
         ranked_bins=own(ws.MAX_BINS, dtype=np.uint8),
         sort_keys=own(2 * ws.MAX_BINS, dtype=np.int32),
-        prefix=own(2 * n_channels, ws.PACKED_STRIDE),
+        prefix=own(2 * n_channels, ws.NARROW_STRIDE),
         scores=own(ws.MAX_BINS),
         sums=own(4, 2 * n_channels),
         matrix=own(n_outputs + 1, n_outputs),

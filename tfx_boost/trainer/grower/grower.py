@@ -9,10 +9,10 @@ from tfx_boost.runtime.threads import run_tasks
 from tfx_boost.trainer.cluster import Cluster
 from tfx_boost.trainer.grower import workspace as ws
 from tfx_boost.trainer.grower.allocation import allocate_scratch
-from tfx_boost.trainer.grower.crew import work
 from tfx_boost.trainer.grower.layout import Layout
+from tfx_boost.trainer.grower.quantization import Scale
+from tfx_boost.trainer.grower.scheduler import work
 from tfx_boost.trainer.grower.tree import Tree
-from tfx_boost.trainer.grower.words import Scale
 from tfx_boost.trainer.sampling import uniform
 
 
@@ -27,11 +27,11 @@ class Grower(ABC):
 
     @property
     def tree(self) -> Tree:
-        """A view of the tree, which lasts until the next one is planted."""
+        """A view of the tree, which lasts until the next one is started."""
         space, n_nodes = self._space, self._state["n_nodes"]
         return Tree(space.nodes[:n_nodes], space.splits[:n_nodes], space.values[:n_nodes])
 
-    def plant(self, key: int) -> None:
+    def start_tree(self, key: int) -> None:
         """Start a tree. `key` decides which columns it samples."""
         space, state = self._space, self._state
         space.nodes[0], space.values[0] = self._new_root, 0.0
@@ -47,9 +47,9 @@ class Grower(ABC):
     def grow(self, channel: int, scale: Scale, noise: float) -> range:
         """Grow the whole tree, or its next layer, and return the new nodes.
 
-        The tree is fitted to the words from `channel` on.
+        The tree is fitted to the gradients from `channel` on.
         """
-        self._rules["unit"], self._rules["is_packed"] = scale.unit, scale.is_packed
+        self._rules["unit"], self._rules["is_narrow"] = scale.unit, scale.is_narrow
         self._rules["noise"] = noise
         self._state["last_fresh"] = first_new = self._state["n_nodes"]
         self._run(channel)
@@ -60,8 +60,8 @@ class Grower(ABC):
         """Each row's node in the tree as it stands."""
 
     @abstractmethod
-    def follow_pruning(self, heir: NDArray[np.uint32]) -> None:
-        """Move each node's rows to its heir."""
+    def follow_pruning(self, ancestors: NDArray[np.uint32]) -> None:
+        """Move each node's rows to its surviving ancestor."""
 
     @abstractmethod
     def _run(self, channel: int) -> None: ...
@@ -69,27 +69,27 @@ class Grower(ABC):
 
 class CpuGrower(Grower):
     def __init__(
-        self, layout: Layout, space: ws.Workspace, words: NDArray[np.int64], cluster: Cluster
+        self, layout: Layout, space: ws.Workspace, packed: NDArray[np.int64], cluster: Cluster
     ) -> None:
         super().__init__(layout, space, cluster)
-        self._words = words
+        self._words = packed
         self._scratch = [allocate_scratch(space) for _ in range(self._rules["n_threads"])]
 
     def leaves(self) -> NDArray[np.uint32]:
         return self._space.leaf_of
 
-    def follow_pruning(self, heir: NDArray[np.uint32]) -> None:
-        self._space.leaf_of[:] = heir[self._space.leaf_of]
+    def follow_pruning(self, ancestors: NDArray[np.uint32]) -> None:
+        self._space.leaf_of[:] = ancestors[self._space.leaf_of]
 
     def _run(self, channel: int) -> None:
         space, layout, counters = self._space, self._layout, self._space.counters
-        words = self._words[channel : channel + space.histograms.shape[1]]
+        packed = self._words[channel : channel + space.histograms.shape[1]]
         self._state["phase"], self._state["first_task"] = ws.START, 0
         counters[:] = 0
         counters[ws.PUBLISHED] = self._rules["n_lanes"]
 
         def join(thread: int) -> None:
-            work(space, self._scratch[thread], layout.by_row, layout.by_column, words)
+            work(space, self._scratch[thread], layout.by_row, layout.by_column, packed)
 
         while True:
             run_tasks(join, len(self._scratch), len(self._scratch))

@@ -1,20 +1,20 @@
-"""Sums the words of a node's rows by bin."""
+"""Sums the packed gradients of a node's rows by bin."""
 
 import numpy as np
 
-from tfx_boost.runtime.jit import add_halves, add_word, prefetch, subroutine
+from tfx_boost.runtime.jit import add_halves, add_pair, prefetch, subroutine
 from tfx_boost.trainer.grower.workspace import (
     BLOCK_COLUMNS,
-    PACKED_ROWS,
-    PACKED_STRIDE,
+    NARROW_ROWS,
+    NARROW_STRIDE,
 )
 
 _PREFETCH_ROWS = 12
 _TILE_ROWS = 2048
 _DENSE_SPACING = 5
 _L1_BINS = 4400
-_MIN_PACKED_ROWS = 768
-"""With fewer rows, unpacking the sums costs more than packing them saves."""
+_MIN_NARROW_ROWS = 768
+"""With fewer rows, widening the narrow sums costs more than they save."""
 
 
 @subroutine
@@ -23,22 +23,22 @@ def add_rows(
     first_quad: int,
     bin_start: np.ndarray,
     rows: np.ndarray,
-    words: np.ndarray,
-    may_pack: bool,
     packed: np.ndarray,
+    may_narrow: bool,
+    narrow: np.ndarray,
     histogram: np.ndarray,
 ) -> int:
     """Add `rows` to `histogram`, and return how many of them are in the tree's sample.
 
     Row r's bins start at `quads[r, first_quad]`, four to an entry, for the columns that `bin_start`
-    spans. `packed` is all zero before and after.
+    spans. `narrow` is all zero before and after.
     """
     n_quads, n_rows, count = len(bin_start) >> 2, len(rows), 0
-    if not may_pack or n_rows < _MIN_PACKED_ROWS:
+    if not may_narrow or n_rows < _MIN_NARROW_ROWS:
         for index in range(n_rows):
-            row = _next_row(rows, index, quads, words)
-            word = words[row]
-            if word:
+            row = _next_row(rows, index, quads, packed)
+            pair = packed[row]
+            if pair:
                 count += 1
                 for quad in range(BLOCK_COLUMNS // 4):  # Constant bounds get the loop unrolled.
                     if quad == n_quads:
@@ -46,45 +46,45 @@ def add_rows(
                     bins = np.int64(quads[row, np.uint64(first_quad) + np.uint64(quad)])
                     for byte in range(4):
                         cell = bin_start[4 * quad + byte] + (bins >> 8 * byte & 255)
-                        add_halves(histogram, 2 * cell, word)
+                        add_halves(histogram, 2 * cell, pair)
         return count
 
     # Rows that lie close together are cheap to read twice, for half of the columns each time.
     is_dense = abs(np.int64(rows[n_rows - 1]) - np.int64(rows[0])) < _DENSE_SPACING * n_rows
     is_large = bin_start[4 * n_quads] - bin_start[0] > _L1_BINS
     step = (n_quads + 1) >> 1 if is_dense and is_large else n_quads
-    for start in range(0, n_rows, PACKED_ROWS):
-        stop = min(start + PACKED_ROWS, n_rows)
+    for start in range(0, n_rows, NARROW_ROWS):
+        stop = min(start + NARROW_ROWS, n_rows)
         for tile in range(start, stop, _TILE_ROWS):
             for skipped in range(0, n_quads, step):
-                cells, n_here = packed[4 * skipped * PACKED_STRIDE :], min(step, n_quads - skipped)
+                cells, n_here = narrow[4 * skipped * NARROW_STRIDE :], min(step, n_quads - skipped)
                 first, added = np.uint64(first_quad + skipped), 0
                 for index in range(tile, min(tile + _TILE_ROWS, stop)):
-                    row = _next_row(rows, index, quads, words)
-                    word = words[row]
-                    if word:
+                    row = _next_row(rows, index, quads, packed)
+                    pair = packed[row]
+                    if pair:
                         added += 1
                         for quad in range(BLOCK_COLUMNS // 4):
                             if quad == n_here:
                                 break
                             bins = np.int64(quads[row, first + np.uint64(quad)])
                             for byte in range(4):
-                                cell = (4 * quad + byte) * PACKED_STRIDE + (bins >> 8 * byte & 255)
-                                add_word(cells, cell, word)
+                                cell = (4 * quad + byte) * NARROW_STRIDE + (bins >> 8 * byte & 255)
+                                add_pair(cells, cell, pair)
             count += added
         for column in range(4 * n_quads):
             first_bin = bin_start[column]
             for index in range(bin_start[column + 1] - first_bin):
-                place = np.uint64(column * PACKED_STRIDE + index)
-                add_halves(histogram, 2 * (first_bin + index), packed[place])
-                packed[place] = 0
+                place = np.uint64(column * NARROW_STRIDE + index)
+                add_halves(histogram, 2 * (first_bin + index), narrow[place])
+                narrow[place] = 0
     return count
 
 
 @subroutine
-def _next_row(rows: np.ndarray, index: int, quads: np.ndarray, words: np.ndarray) -> int:
+def _next_row(rows: np.ndarray, index: int, quads: np.ndarray, packed: np.ndarray) -> int:
     ahead = rows[np.uint64(min(index + _PREFETCH_ROWS, len(rows) - 1))]
-    prefetch(words, ahead)
+    prefetch(packed, ahead)
     prefetch(quads, ahead * quads.shape[1])
     return rows[np.uint64(index)]
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tfx_boost.runtime.jit import kernel
 from tfx_boost.runtime.threads import run_ranges
 from tfx_boost.trainer.grower.workspace import BLOCK_COLUMNS
-from tfx_boost.trainer.preparation.binning import Column
+from tfx_boost.trainer.preparation.binning import BinnedColumn
 
 _TRANSPOSED_ROWS = 2**15
 _TILE_ROWS = 256
@@ -21,7 +21,7 @@ _CACHE_LINE = 64
 class Layout:
     """The same bins twice: a histogram reads whole rows, and a partition one column."""
 
-    columns: tuple[Column, ...]
+    columns: tuple[BinnedColumn, ...]
     by_column: NDArray[np.uint8]
     """Shape (columns, rows)."""
     by_row: NDArray[np.uint32]
@@ -37,7 +37,9 @@ def cut_into_blocks(n_columns: int) -> tuple[int, int, int]:
     return n_blocks, width, 1 << (width - 1).bit_length()
 
 
-def lay_out(columns: Sequence[Column], by_column: NDArray[np.uint8], n_threads: int) -> Layout:
+def lay_out(
+    columns: Sequence[BinnedColumn], by_column: NDArray[np.uint8], n_threads: int
+) -> Layout:
     n_columns, n_rows = by_column.shape
     n_blocks, width, stride = cut_into_blocks(n_columns)
     shape = (n_blocks, n_rows, stride)

@@ -30,12 +30,12 @@ def partition(rows: np.ndarray, bins: np.ndarray, goes_left: np.ndarray, out: np
 
 
 @subroutine
-def partition_sample(words: np.ndarray, first_row: int, out: np.ndarray) -> int:
-    """Like `partition`, for consecutive rows. Those whose word is not zero go left."""
-    n_left, last = 0, len(words) - 1
-    for index in range(len(words)):
+def partition_sample(packed: np.ndarray, first_row: int, out: np.ndarray) -> int:
+    """Like `partition`, for consecutive rows. Those whose pair is not zero go left."""
+    n_left, last = 0, len(packed) - 1
+    for index in range(len(packed)):
         out[np.uint64(n_left)] = out[np.uint64(last - index + n_left)] = first_row + index
-        n_left += words[index] != 0
+        n_left += packed[index] != 0
     return n_left
 
 

@@ -7,18 +7,10 @@ Nothing that shapes the tree or numbers its nodes depends on the threads or on t
 
 import numpy as np
 
-from tfx_boost.runtime.jit import inlined, scramble, subroutine
+from tfx_boost.runtime.jit import inlined, splitmix64, subroutine
+from tfx_boost.trainer.grower import workspace as ws
 from tfx_boost.trainer.grower.histograms import clear
-from tfx_boost.trainer.grower.workspace import (
-    ASSIGN,
-    BUILD,
-    BY_LAYER,
-    BY_LEAF,
-    NONE,
-    PARTITION,
-    SEARCH,
-    Workspace,
-)
+from tfx_boost.trainer.grower.workspace import NONE, Workspace
 
 _SHARED_ROWS = 3000
 """From this many rows in a lane, it pays to build the lanes apart and merge them."""
@@ -27,13 +19,13 @@ _SHARED_ROWS = 3000
 @subroutine
 def best_of(proposals: np.ndarray) -> tuple[int, bool]:
     """The first of the best splits, or NONE, and whether any cut at all was allowed."""
-    best, has_candidates = NONE, False
+    best, best_gain, has_cuts = NONE, 0.0, False
     for place in range(len(proposals)):
-        has_candidates = has_candidates or proposals[place].has_candidates
-        is_found = proposals[place].column != NONE
-        if is_found and (best == NONE or proposals[place].merit > proposals[best].merit):
-            best = place
-    return best, has_candidates
+        split = proposals[place]
+        has_cuts = has_cuts or split.has_cuts
+        if split.column != NONE and (best == NONE or split.penalized_gain > best_gain):
+            best, best_gain = place, split.penalized_gain
+    return best, has_cuts
 
 
 @subroutine
@@ -43,14 +35,15 @@ def accept_proposals(space: Workspace, n_blocks: int) -> None:
     n_outputs = space.values.shape[1]
     for turn in range(2 * state.n_jobs):
         job = space.jobs[turn >> 1]
-        seat = turn ^ 1 if job.derived < job.built else turn  # Left first, whichever was built.
-        index = job.derived if seat & 1 else job.built
+        # Left first, whichever was built.
+        candidate = turn ^ 1 if job.sibling < job.built else turn
+        index = job.sibling if candidate & 1 else job.built
         if index == NONE:
             continue
-        node, proposals = nodes[index], space.proposals[seat]
-        best, has_candidates = best_of(proposals[: n_blocks * state.strips])
+        node, proposals = nodes[index], space.proposals[candidate]
+        best, has_cuts = best_of(proposals[: n_blocks * state.strips])
         may_retry = rules.retries and not job.is_retry and node.rows >= rules.min_samples_split
-        if may_retry and not has_candidates:
+        if may_retry and not has_cuts:
             space.retried[state.n_retried] = index
             state.n_retried += 1
         is_open = best != NONE and state.n_nodes + 2 <= len(nodes)
@@ -60,7 +53,7 @@ def accept_proposals(space: Workspace, n_blocks: int) -> None:
             state.n_nodes += 2
             space.open_nodes[state.n_open] = index
             state.n_open += 1
-            values = space.proposed_values[seat, best]
+            values = space.proposed_values[candidate, best]
             direction = space.monotone[proposals[best].column]
             middle = (values[0] + values[n_outputs]) / 2
             for side in range(2):
@@ -73,7 +66,7 @@ def accept_proposals(space: Workspace, n_blocks: int) -> None:
                 for output in range(n_outputs):
                     space.values[node.left + side, output] = values[side * n_outputs + output]
 
-        is_useful = rules.growth != BY_LAYER and node.depth + 1 < rules.max_depth
+        is_useful = rules.growth != ws.BY_LAYER and node.depth + 1 < rules.max_depth
         has_room = state.n_kept + 2 * rules.batch < len(space.histograms)
         if is_open and is_useful and has_room and not job.is_sparse:
             state.n_kept += 1
@@ -93,9 +86,10 @@ def choose_parents(space: Workspace) -> None:
         # Taking the newest first bounds how many histograms are kept.
         state.n_open -= 1
         place = state.n_open
-        if rules.growth == BY_LEAF:
+        if rules.growth == ws.BY_LEAF:
             for other in range(state.n_open):
-                if space.splits[waiting[other]].merit > space.splits[waiting[place]].merit:
+                gain = space.splits[waiting[other]].penalized_gain
+                if gain > space.splits[waiting[place]].penalized_gain:
                     place = other
         index = waiting[place]
         waiting[place] = waiting[state.n_open]
@@ -117,9 +111,9 @@ def rows_here(segments: np.ndarray, n_lanes: int) -> int:
 
 
 @inlined
-def add_job(jobs: np.ndarray, count: int, built: int, derived: int) -> int:
+def add_job(jobs: np.ndarray, count: int, built: int, sibling: int) -> int:
     job = jobs[count]
-    job.built, job.derived, job.is_retry = built, derived, False
+    job.built, job.sibling, job.is_retry = built, sibling, False
     return count + 1
 
 
@@ -128,7 +122,7 @@ def list_jobs(space: Workspace) -> None:
     """List the nodes to search: the children of this step's parents, or else fresh nodes."""
     rules, state, nodes, jobs = space.rules[0], space.state[0], space.nodes, space.jobs
     count = 0
-    for place in range(0 if rules.growth == BY_LAYER else state.n_parents):
+    for place in range(0 if rules.growth == ws.BY_LAYER else state.n_parents):
         index = space.parents[place]
         parent = nodes[index]
         if rules.is_distributed:
@@ -169,24 +163,24 @@ def prepare_jobs(space: Workspace, n_blocks: int) -> bool:
         state.n_free -= 1
         slot = space.nodes[job.built].slot = space.free_slots[state.n_free]
         n_rows = rows_here(space.segments[job.built], rules.n_lanes)
-        job.is_sparse = job.derived == NONE and n_rows <= rules.sparse_rows
+        job.is_sparse = job.sibling == NONE and n_rows <= rules.sparse_rows
         is_large = rules.n_lanes > 1 and n_rows >= _SHARED_ROWS * rules.n_lanes
         job.is_shared = rules.is_distributed or (is_large and not job.is_sparse)
         if job.is_shared:
             any_shared = True
             for channel in range(space.histograms.shape[1]):
                 clear(space.histograms[slot, channel])
-        for side in range(1 if job.derived == NONE else 2):
+        for side in range(1 if job.sibling == NONE else 2):
             allowed = space.allowed[2 * place + side]
             for column in range(len(allowed)):
                 allowed[column] = False
             # Floyd's algorithm draws a subset without shuffling.
-            key = scramble(rules.key, job.derived if side else job.built)
+            key = splitmix64(rules.key, job.sibling if side else job.built)
             n_skipped = 0 if job.is_retry else len(columns) - rules.node_columns
             for top in range(n_skipped, len(columns)):
                 pick = top
                 if n_skipped:
-                    pick = ((scramble(key, top) >> 22) * (top + 1)) >> 31
+                    pick = ((splitmix64(key, top) >> 22) * (top + 1)) >> 31
                 allowed[columns[top if allowed[columns[np.uint64(pick)]] else pick]] = True
     is_plenty = state.n_jobs * n_blocks >= 2 * rules.n_threads
     state.strips = 1 if is_plenty else space.proposals.shape[1] // n_blocks
@@ -197,16 +191,16 @@ def prepare_jobs(space: Workspace, n_blocks: int) -> bool:
 def plan(space: Workspace, n_blocks: int) -> int:
     """Move on to the next phase, and return its number of tasks."""
     state, n_lanes = space.state[0], space.segments.shape[1]
-    if state.phase == SEARCH:
+    if state.phase == ws.SEARCH:
         accept_proposals(space, n_blocks)
-    if state.phase != BUILD:
+    if state.phase != ws.BUILD:
         list_jobs(space)
         if state.n_jobs == 0:
             choose_parents(space)
-            state.phase = PARTITION if state.n_parents else ASSIGN
+            state.phase = ws.PARTITION if state.n_parents else ws.ASSIGN
             return max(state.n_parents, 1) * n_lanes
         if prepare_jobs(space, n_blocks):
-            state.phase = BUILD
+            state.phase = ws.BUILD
             return state.n_jobs * space.histograms.shape[1] * n_blocks * space.rules[0].n_lanes
-    state.phase = SEARCH
+    state.phase = ws.SEARCH
     return state.n_jobs * n_blocks * state.strips

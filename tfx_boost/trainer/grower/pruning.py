@@ -7,7 +7,7 @@ from tfx_boost.trainer.grower.tree import Tree
 
 
 def prune(tree: Tree, min_gain: float) -> NDArray[np.uint32]:
-    """Prune from the leaves upward, and return the node that takes each node's rows."""
+    """Prune from the leaves upward, and return each node's surviving ancestor, or itself."""
     is_split, left, depth = (tree.nodes[name] for name in ("is_split", "left", "depth"))
     is_weak = is_split & (tree.splits["gain"] <= min_gain)
     undone = []
@@ -16,7 +16,7 @@ def prune(tree: Tree, min_gain: float) -> NDArray[np.uint32]:
         nodes = nodes[~is_split[left[nodes]] & ~is_split[left[nodes] + 1]]
         is_split[nodes] = False
         undone.append(nodes)
-    heir = np.arange(len(is_split), dtype=np.uint32)
+    ancestors = np.arange(len(is_split), dtype=np.uint32)
     for nodes in reversed(undone):
-        heir[left[nodes]] = heir[left[nodes] + 1] = heir[nodes]
-    return heir
+        ancestors[left[nodes]] = ancestors[left[nodes] + 1] = ancestors[nodes]
+    return ancestors

@@ -12,14 +12,14 @@ from tfx_boost.trainer.grower.workspace import Scratch
 
 
 @subroutine
-def gather(rows: np.ndarray, words: np.ndarray, count: int, scratch: Scratch) -> int:
+def gather(rows: np.ndarray, packed: np.ndarray, count: int, scratch: Scratch) -> int:
     """Put those `rows` that are in the tree's sample after the `count` gathered so far."""
     for index in range(len(rows)):
         row, at = rows[index], np.uint64(count)
         scratch.rows[at] = row
-        for channel in range(len(words)):
-            scratch.words[channel, at] = words[channel, row]
-        count += words[0, row] != 0
+        for channel in range(len(packed)):
+            scratch.packed[channel, at] = packed[channel, row]
+        count += packed[0, row] != 0
     return count
 
 
@@ -32,11 +32,11 @@ def fill_column(quads: np.ndarray, column: int, n_bins: int, n_rows: int, scratc
     rows, occupied, listed = scratch.rows, scratch.occupied, scratch.ranked_bins
     bins = quads.view(np.uint8)
     for channel in range(len(scratch.column)):
-        cells, words = scratch.column[channel], scratch.words[channel]
+        cells, packed = scratch.column[channel], scratch.packed[channel]
         clear(cells[: 2 * n_bins])
         for index in range(n_rows):
             cell = np.int64(bins[rows[index], np.uint64(column)])
-            add_halves(cells, 2 * cell, words[index])
+            add_halves(cells, 2 * cell, packed[index])
             occupied[np.uint64(cell >> 6)] |= 1 << (cell & 63)
     occupied[0] &= ~1
     n_listed = 0

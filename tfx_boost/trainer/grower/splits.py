@@ -15,10 +15,10 @@ from tfx_boost.runtime.jit import (
     float32_bits,
     float64_bits,
     float64_from_bits,
-    scramble,
+    splitmix64,
     subroutine,
 )
-from tfx_boost.runtime.team import each, leads, meet, team_max, team_sum
+from tfx_boost.runtime.team import barrier, each, is_leader, team_max, team_sum
 from tfx_boost.trainer.grower.newton import add_scores, newton_step
 from tfx_boost.trainer.grower.sparse import fill_column
 from tfx_boost.trainer.grower.workspace import (
@@ -93,7 +93,7 @@ def rank_categories(
         hessian = 0
         for output in range(n_outputs):
             hessian += histogram[output, 2 * index + HESSIAN]
-        if leads():
+        if is_leader():
             ranked[n_ranked] = index - start
         n_ranked += hessian > least
 
@@ -101,7 +101,7 @@ def rank_categories(
     for output in range(n_outputs):
         mean = total[2 * output + GRADIENT] / total[2 * output + HESSIAN]
         prior = _CATEGORY_PRIOR_ROWS * total[2 * output + HESSIAN] / n_rows
-        meet()
+        barrier()
         for place in each(n_ranked):
             cell = 2 * (start + ranked[place])
             hessian = histogram[output, cell + HESSIAN]
@@ -112,7 +112,7 @@ def rank_categories(
             bits = float32_bits(np.float32(shrunk))
             bits ^= (bits >> 31) & 0x7FFFFFFF
             keys[MAX_BINS + place] = (bits & -MAX_BINS) | ranked[place]
-        meet()
+        barrier()
         spread = 0.0
         for place in range(n_ranked):
             spread += spreads[place]
@@ -120,7 +120,7 @@ def rank_categories(
             widest = spread
             for place in each(n_ranked):
                 keys[place] = keys[MAX_BINS + place]
-    meet()
+    barrier()
 
     # Counting the smaller keys is quadratic, but has no branches and is vectorised.
     for place in each(n_ranked):
@@ -128,7 +128,7 @@ def rank_categories(
         for other in range(n_ranked):
             smaller = np.int32(smaller + (keys[other] < key))
         ranked[smaller] = key & (MAX_BINS - 1)
-    meet()
+    barrier()
     return n_ranked
 
 
@@ -174,9 +174,9 @@ def search(
     total, unranked, step = sums[TOTAL], sums[UNRANKED], matrix[n_outputs]
     is_layered = rules.growth == BY_LAYER
     origin = value[0] if is_layered else 0.0
-    if leads():
-        best.column, best.has_candidates = NONE, False
-    best_merit, own_score, all_hessians = -np.inf, 0.0, 0.0
+    if is_leader():
+        best.column, best.has_cuts = NONE, False
+    best_gain, own_score, all_hessians = -np.inf, 0.0, 0.0
 
     for column in range(columns[0], columns[1]):
         if not allowed[column] or n_rows == 0:
@@ -194,7 +194,7 @@ def search(
             own_score = newton_step(total, rules, origin, node, matrix)
             for output in range(n_outputs):
                 all_hessians += total[2 * output + HESSIAN]
-                if node.depth == 0 and not is_layered and leads():
+                if node.depth == 0 and not is_layered and is_leader():
                     size = min(max(step[output], -rules.max_step), rules.max_step)
                     value[output] = rules.learning_rate * size
         if n_rows < max(rules.min_samples_split, 2 * rules.min_samples_leaf):
@@ -230,14 +230,14 @@ def search(
             if first == last:
                 continue
 
-            if leads():
-                best.has_candidates = True
+            if is_leader():
+                best.has_cuts = True
             if rules.threshold_share < 1 and not is_categorical[column]:
                 width = max(int((last - first) * rules.threshold_share), 1)
-                first += scramble(key, column) % (last - first - width + 1)
+                first += splitmix64(key, column) % (last - first - width + 1)
                 last = first + width
             valid = scores[first:last]
-            meet()
+            barrier()
             for cut in each(len(valid)):
                 valid[cut] = 0.0
             if rules.is_monotone or n_channels > n_outputs:
@@ -263,19 +263,19 @@ def search(
             gain = float64_from_bits(top) - own_score
             if abs(gain) <= _ROUNDING * own_score:
                 gain = 0.0
-            merit = gain - min(penalty, 0.9 * max(gain, 0.0))
-            if top < 0 or merit <= best_merit or not gain > rules.min_gain:
+            penalized_gain = gain - min(penalty, 0.9 * max(gain, 0.0))
+            if top < 0 or penalized_gain <= best_gain or not gain > rules.min_gain:
                 continue
 
-            best_merit, cut = merit, last
+            best_gain, cut = penalized_gain, last
             for place in each(first, last):
                 if float64_bits(scores[place]) == top:
                     cut = place
                     break
             cut = -team_max(-cut)
-            if not leads():
+            if not is_leader():
                 continue
-            best.merit, best.gain, best.column = merit, gain, column
+            best.penalized_gain, best.gain, best.column = penalized_gain, gain, column
             best.left_share = (hessian_up_to(prefix, n_outputs, cut) + extra) / all_hessians
             fill_sides(sums, prefix, cut, unranked_left)
             for side in range(2):

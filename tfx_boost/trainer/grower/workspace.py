@@ -1,9 +1,9 @@
 """The arrays that the threads share while they grow a tree.
 
-A row's Hessian and gradient are fixed-point integers, the low and high halves of one int64 `word`.
-Sums of them are exact, so a tree does not depend on who added which rows. A tree with vector
-leaves has one `channel` of words for each class, and for a full Hessian further channels that hold
-its negated upper triangle.
+A row's Hessian and gradient are fixed-point integers, packed as the low and high halves of one
+int64 `pair`. Sums of them are exact, so a tree does not depend on who added which rows. A tree with
+vector leaves has one `channel` of pairs for each class, and for a full Hessian further channels
+that hold its negated upper triangle.
 """
 
 from typing import NamedTuple
@@ -17,10 +17,10 @@ NONE = -1
 
 BLOCK_COLUMNS = 32
 """The most columns whose histograms are built together: more would overflow the L1 cache."""
-PACKED_BITS = 18
-"""Halves of at most this many bits can be summed as whole words, `PACKED_ROWS` at a time."""
-PACKED_ROWS = 2 ** (31 - PACKED_BITS) - 1
-PACKED_STRIDE = MAX_BINS + 8
+NARROW_BITS = 18
+"""Halves of at most this many bits can be summed without unpacking, `NARROW_ROWS` at a time."""
+NARROW_ROWS = 2 ** (31 - NARROW_BITS) - 1
+NARROW_STRIDE = MAX_BINS + 8
 """Not a power of two, or the first bins of all columns would compete for the same cache sets."""
 
 BY_DEPTH, BY_LEAF, BY_LAYER = range(3)
@@ -37,12 +37,12 @@ def record(**fields: object) -> np.dtype:
 
 SPLIT = record(
     gain="f8",
-    merit="f8",  # The gain, less what a search among categories would find in noise.
+    penalized_gain="f8",  # The gain, less what a search among categories would find in noise.
     left_share="f8",  # Of the Hessian.
     left_bins=("i8", MAX_BINS // 64),  # A bit set.
     column="i4",
     last_left_bin="i2",
-    has_candidates="?",  # Whether any cut was allowed, even if none gained enough.
+    has_cuts="?",  # Whether any cut was allowed, even if none gained enough.
 )
 NODE = record(
     rows="i8",  # Those that the tree's sample holds, on all workers.
@@ -57,7 +57,7 @@ NODE = record(
 )
 JOB = record(
     built="i8",  # The node whose histogram is summed from its rows.
-    derived="i8",  # Its sibling, whose histogram is the parent's minus that one, or NONE.
+    sibling="i8",  # Its histogram is the parent's minus the built node's. May be NONE.
     parent_rows="i8",
     is_shared="?",  # Whether threads share the building, in a phase of its own.
     is_retry="?",
@@ -85,7 +85,7 @@ RULES = record(
     is_distributed="?",  # Whether the planner cannot count the rows: on workers or a GPU.
     retries="?",  # Whether a node whose sampled columns are all constant tries all the others.
     # The rest changes from tree to tree.
-    is_packed="?",
+    is_narrow="?",
     key="i8",
     unit=("f8", 2),  # What one step of the fixed-point Hessian and gradient is worth.
     noise="f8",  # The gain that a split at random is expected to have.
@@ -108,7 +108,7 @@ STATE = record(
 
 
 class Workspace(NamedTuple):
-    """Everything but the rows' bins and words."""
+    """Everything but the rows' bins and gradients."""
 
     rules: np.ndarray
     state: np.ndarray
@@ -140,7 +140,7 @@ class Workspace(NamedTuple):
     """Nodes to search again, in all columns."""
     jobs: np.ndarray
     allowed: np.ndarray
-    """(2 * jobs, columns). The columns sampled for each job's built and derived node."""
+    """(2 * jobs, columns). The columns sampled for each job's built node and its sibling."""
     proposals: np.ndarray
     """(2 * jobs, strips). The best split that each task found."""
     proposed_values: np.ndarray
@@ -154,11 +154,12 @@ class Workspace(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's own arrays."""
 
-    packed: np.ndarray
+    narrow: np.ndarray
+    """Sums of narrow pairs, still packed."""
     histogram: np.ndarray
     rows: np.ndarray
     """Those of a sparse node."""
-    words: np.ndarray
+    packed: np.ndarray
     """(channels, rows)."""
     column: np.ndarray
     """(channels, 2 * bins). A sparse node's histogram in one column."""

@@ -14,7 +14,7 @@ from tfx_boost.model.task import Task
 from tfx_boost.runtime.threads import run_ranges, thread_count
 from tfx_boost.trainer.losses.classification import Logistic, Softmax
 from tfx_boost.trainer.losses.custom import Custom, Derivatives, as_derivatives
-from tfx_boost.trainer.losses.loss import Loss, Targets
+from tfx_boost.trainer.losses.loss import Loss, LossTargets
 from tfx_boost.trainer.losses.ranking import LambdaRank
 from tfx_boost.trainer.losses.regression import (
     Absolute,
@@ -30,7 +30,7 @@ _PART_ROWS = 2**17
 
 
 @dataclass(frozen=True)
-class Goal:
+class ObjectiveFunction:
     """A task with the parameters of its loss. It makes that loss over any rows."""
 
     task: Task
@@ -38,11 +38,11 @@ class Goal:
     n_threads: int = 1
     custom: Derivatives | None = None
 
-    def over(self, targets: Targets) -> Loss:
+    def over(self, targets: LossTargets) -> Loss:
         loss = self._built_in(targets)
         return loss if self.custom is None else Custom(self.custom, loss, self.task.n_outputs)
 
-    def _built_in(self, targets: Targets) -> Loss:
+    def _built_in(self, targets: LossTargets) -> Loss:
         match self.task.objective:
             case "squared":
                 return Squared(targets)
@@ -62,12 +62,12 @@ class Goal:
                 return LambdaRank(targets, self.n_threads)
 
 
-def choose_goal(
+def choose_objective(
     task: Task,
     settings: TrainerSettings,
-    targets: Targets,
+    targets: LossTargets,
     loss: Callable[..., Any] | None = None,
-) -> Goal:
+) -> ObjectiveFunction:
     """`loss`, if given, takes the place of `settings.loss`."""
     n_threads = thread_count(settings.n_threads)
     _check(task, targets, n_threads)
@@ -82,11 +82,11 @@ def choose_goal(
     if loss and settings.multiclass == "full":
         raise ConfigError("A custom loss gives no full Hessian. Use multiclass 'diagonal'.")
     custom = as_derivatives(loss, task.n_outputs) if loss else None
-    return Goal(task, parameters, n_threads, custom)
+    return ObjectiveFunction(task, parameters, n_threads, custom)
 
 
 def with_class_weights(
-    task: Task, settings: TrainerSettings, targets: Targets, classes: Sequence[str]
+    task: Task, settings: TrainerSettings, targets: LossTargets, classes: Sequence[str]
 ) -> NDArray[np.float64] | None:
     """The rows' weights times those of their classes."""
     if settings.class_weight is None:
@@ -110,7 +110,7 @@ def with_class_weights(
     return weight
 
 
-def _check(task: Task, targets: Targets, n_threads: int) -> None:
+def _check(task: Task, targets: LossTargets, n_threads: int) -> None:
     label, weight = targets.label, targets.weight
 
     def require(

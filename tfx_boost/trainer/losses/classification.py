@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tfx_boost.runtime.jit import exp, float64_bits, float64_from_bits, inlined, kernel, precise_exp
 from tfx_boost.runtime.team import each
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
-from tfx_boost.trainer.losses.loss import Loss, Pointwise, Targets
+from tfx_boost.trainer.losses.loss import Loss, LossTargets, Pointwise
 
 _LEAST_SHARE = 1e-9
 """Stands in for the share of a class that has no training row."""
@@ -17,7 +17,7 @@ _TILE_ROWS = 120
 _LOG_2 = math.log(2)
 
 
-def _log_shares(targets: Targets, n_classes: int) -> NDArray[np.float64]:
+def _log_shares(targets: LossTargets, n_classes: int) -> NDArray[np.float64]:
     totals = np.array([targets.total(targets.label == index) for index in range(n_classes)])
     return np.log(np.maximum(totals / totals.sum(), _LEAST_SHARE))
 
@@ -26,7 +26,7 @@ class Logistic(Pointwise):
     name = "log_loss"
     max_step = 10.0
 
-    def __init__(self, targets: Targets) -> None:
+    def __init__(self, targets: LossTargets) -> None:
         super().__init__(targets, _logistic)
         self.value_kernel = _log_loss
 
@@ -38,7 +38,7 @@ class Softmax(Loss):
     name = "log_loss"
     max_step = 4.0
 
-    def __init__(self, targets: Targets, n_classes: int) -> None:
+    def __init__(self, targets: LossTargets, n_classes: int) -> None:
         super().__init__(targets)
         self._n_classes, self.value_kernel = n_classes, _cross_entropy
 
@@ -46,9 +46,9 @@ class Softmax(Loss):
         log_shares = _log_shares(self.targets, self._n_classes)
         return log_shares - log_shares.mean()
 
-    def derive(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
+    def fill_gradients(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
         shares = np.empty((self._n_classes + 1, _TILE_ROWS))
-        derive_softmax(self.targets.label, margins, pairs, start, stop, shares)
+        softmax_gradients(self.targets.label, margins, pairs, start, stop, shares)
 
 
 @kernel
@@ -91,7 +91,7 @@ def _cross_entropy(label: np.ndarray, margins: np.ndarray, _: float, values: np.
 
 
 @kernel
-def derive_softmax(
+def softmax_gradients(
     label: np.ndarray,
     margins: np.ndarray,
     pairs: np.ndarray,

@@ -51,7 +51,7 @@ class Custom(Loss):
             near, far = (middle, far) if downhill * slope(middle) < 0 else (near, middle)
         return np.array([far])
 
-    def derive(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
+    def fill_gradients(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
         gradient, hessian = self._call(margins)
         if not (np.isfinite(gradient).all() and np.isfinite(hessian).all()):
             raise ConfigError("The custom loss gave a gradient or Hessian that is not finite.")
@@ -96,9 +96,9 @@ def as_derivatives(loss: Any, n_outputs: int) -> Derivatives:
         tensorflow = sys.modules.get("tensorflow")
         # On a GPU it would round otherwise, and claim the memory.
         with tensorflow.device("CPU") if tensorflow else contextlib.nullcontext():
-            return derive(label, margin)
+            return on_any_device(label, margin)
 
-    def derive(label: np.ndarray, margin: np.ndarray) -> tuple[Any, Any]:
+    def on_any_device(label: np.ndarray, margin: np.ndarray) -> tuple[Any, Any]:
         if known:
             return known[0](label, margin)
         result = None if hasattr(loss, "reduction") else loss(label, margin)

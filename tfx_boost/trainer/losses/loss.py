@@ -10,7 +10,7 @@ from tfx_boost.trainer.cluster import Cluster
 
 
 @dataclass(frozen=True, eq=False)
-class Targets:
+class LossTargets:
     """The rows that a loss is taken over, without their features."""
 
     label: NDArray[np.float64]
@@ -29,10 +29,10 @@ class Targets:
             )
         return self.cluster.total(values)
 
-    def take(self, rows: NDArray[np.intp]) -> "Targets":
+    def take(self, rows: NDArray[np.intp]) -> "LossTargets":
         weight, offset = (a if a is None else a[rows] for a in (self.weight, self.offset))
         group = None if self.group is None else self.group[rows]
-        return Targets(self.label[rows], weight, offset, group, self.cluster)
+        return LossTargets(self.label[rows], weight, offset, group, self.cluster)
 
 
 class Loss:
@@ -45,18 +45,18 @@ class Loss:
     leaf_quantile: float | None = None
     """If set, a leaf's value is this quantile of its residuals, and not a Newton step."""
     is_row_by_row = True
-    """Whether `derive` may be given any range of the rows, on any thread."""
+    """Whether `fill_gradients` may be given any range of the rows, on any thread."""
     value_kernel: Any = None
     """Computes `values` from the labels, margins and `parameter`, on a CPU or a GPU."""
     parameter = 0.0
 
-    def __init__(self, targets: Targets) -> None:
+    def __init__(self, targets: LossTargets) -> None:
         self.targets = targets
 
     def best_constant(self) -> NDArray[np.float64]:
         raise NotImplementedError
 
-    def derive(
+    def fill_gradients(
         self, margins: np.ndarray, pairs: NDArray[np.float32], start: int, stop: int
     ) -> None:
         """Write each row's unweighted Hessian and gradient to `pairs`, (channels, 2 * rows)."""
@@ -72,10 +72,10 @@ class Loss:
 class Pointwise(Loss):
     """A loss of one label and one margin. A team runs its kernel, which so serves a GPU too."""
 
-    def __init__(self, targets: Targets, derivative: Any, parameter: float = 0.0) -> None:
+    def __init__(self, targets: LossTargets, derivative: Any, parameter: float = 0.0) -> None:
         super().__init__(targets)
         self.derivative, self.parameter = derivative, float(parameter)
 
-    def derive(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
+    def fill_gradients(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
         label, margin = self.targets.label[start:stop], margins[0, start:stop]
         self.derivative(label, margin, self.parameter, pairs[0, 2 * start : 2 * stop])

@@ -5,12 +5,12 @@ from numpy.typing import NDArray
 
 from tfx_boost.runtime.jit import float32_bits, kernel
 from tfx_boost.trainer.cluster import Cluster
-from tfx_boost.trainer.losses.loss import Targets
+from tfx_boost.trainer.losses.loss import LossTargets
 
 _MOST_COUNTS = 2**22
 
 
-def quantile_of(values: NDArray[np.float64], targets: Targets, quantile: float) -> float:
+def quantile_of(values: NDArray[np.float64], targets: LossTargets, quantile: float) -> float:
     leaf_of, cluster = np.zeros(len(values), np.uint32), targets.cluster
     first = leaf_quantiles(values, leaf_of, 1, targets.weight, quantile, cluster)[0]
     # The first answer is as exact as float32. Its error is small enough to be found exactly.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tfx_boost.runtime.jit import exp, kernel
 from tfx_boost.runtime.threads import run_ranges
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
-from tfx_boost.trainer.losses.loss import Loss, Targets
+from tfx_boost.trainer.losses.loss import Loss, LossTargets
 
 _TOP_PLACES = 30
 """A pair counts if one of its rows is ranked this high."""
@@ -22,7 +22,7 @@ class LambdaRank(Loss):
     max_step = 10.0
     is_row_by_row = False
 
-    def __init__(self, targets: Targets, n_threads: int) -> None:
+    def __init__(self, targets: LossTargets, n_threads: int) -> None:
         super().__init__(targets)
         assert targets.group is not None
         self._n_threads = n_threads
@@ -36,15 +36,15 @@ class LambdaRank(Loss):
     def best_constant(self) -> NDArray[np.float64]:
         return np.zeros(1)
 
-    def derive(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
-        def derive_queries(first: int, last: int) -> None:
+    def fill_gradients(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
+        def compute_queries(first: int, last: int) -> None:
             starts, best = self._query_start[first : last + 1], self._best_dcg[_TOP_PLACES][first:]
             _rank(margins[0], self._by_query, starts, ranked)
             sums = np.empty((4, len(self._discounts)))
             _lambdas(self._gains, margins[0], ranked, starts, best, self._discounts, sums, pairs[0])
 
         ranked = np.empty_like(self._by_query)
-        run_ranges(derive_queries, len(self._query_start) - 1, _QUERIES_PER_TASK, self._n_threads)
+        run_ranges(compute_queries, len(self._query_start) - 1, _QUERIES_PER_TASK, self._n_threads)
 
     def values(self, margins: np.ndarray) -> NDArray[np.float64]:
         """Shares out each query's loss among its rows, so that all queries count the same."""

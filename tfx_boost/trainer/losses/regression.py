@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tfx_boost.runtime.jit import exp, kernel
 from tfx_boost.runtime.team import each
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
-from tfx_boost.trainer.losses.loss import Pointwise, Targets
+from tfx_boost.trainer.losses.loss import LossTargets, Pointwise
 from tfx_boost.trainer.losses.quantiles import quantile_of
 
 _LEAST_RATE = 1e-9
@@ -18,7 +18,7 @@ _LEAST_RATE = 1e-9
 class Squared(Pointwise):
     name = "squared_error"
 
-    def __init__(self, targets: Targets) -> None:
+    def __init__(self, targets: LossTargets) -> None:
         super().__init__(targets, _huber, np.inf)
         self.value_kernel = _squared_error
 
@@ -29,7 +29,7 @@ class Squared(Pointwise):
 class Huber(Pointwise):
     name = "huber_loss"
 
-    def __init__(self, targets: Targets, delta: float) -> None:
+    def __init__(self, targets: LossTargets, delta: float) -> None:
         super().__init__(targets, _huber, delta)
         self.value_kernel = _huber_loss
 
@@ -37,7 +37,7 @@ class Huber(Pointwise):
         return np.array([quantile_of(self.targets.label, self.targets, 0.5)])
 
 
-def typical_deviation(targets: Targets) -> float:
+def typical_deviation(targets: LossTargets) -> float:
     """The labels' median distance from their median, or the mean one where that is zero."""
     distance = np.abs(targets.label - quantile_of(targets.label, targets, 0.5))
     return quantile_of(distance, targets, 0.5) or targets.total(distance) / targets.total() or 1.0
@@ -46,7 +46,7 @@ def typical_deviation(targets: Targets) -> float:
 class Pinball(Pointwise):
     name = "pinball_loss"
 
-    def __init__(self, targets: Targets, quantile: float) -> None:
+    def __init__(self, targets: LossTargets, quantile: float) -> None:
         super().__init__(targets, _pinball, quantile)
         self.leaf_quantile, self.value_kernel = quantile, _pinball_loss
 
@@ -57,7 +57,7 @@ class Pinball(Pointwise):
 class Absolute(Pinball):
     name = "absolute_error"
 
-    def __init__(self, targets: Targets) -> None:
+    def __init__(self, targets: LossTargets) -> None:
         super().__init__(targets, 0.5)
         self.value_kernel = _absolute_error
 
@@ -67,7 +67,7 @@ class Tweedie(Pointwise):
 
     max_step = 1.0
 
-    def __init__(self, targets: Targets, power: float) -> None:
+    def __init__(self, targets: LossTargets, power: float) -> None:
         super().__init__(targets, _tweedie, power)
         self.name = "poisson_deviance" if power == 1 else "tweedie_deviance"
 

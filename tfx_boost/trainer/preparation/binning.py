@@ -18,7 +18,7 @@ _LOWEST = np.finfo(np.float64).min
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class BinnedColumn:
     """How one feature is binned."""
 
     feature: int
@@ -31,26 +31,28 @@ class Column:
     n_bins: int = 1
 
 
-def choose_columns(summary: Summary, max_bins: int, n_threads: int) -> list[Column]:
+def choose_columns(summary: Summary, max_bins: int, n_threads: int) -> list[BinnedColumn]:
     """One column for each feature."""
-    columns = [Column(index) for index in range(len(summary.features))]
+    columns = [BinnedColumn(index) for index in range(len(summary.features))]
 
     def choose(index: int) -> None:
         if summary.features[index].n_categories:
             columns[index] = _category_column(index, summary.category_counts(index))
         else:
             edges = quantile_edges(*summary.sample(index), summary.extremes[:, index], max_bins)
-            columns[index] = Column(index, edges=edges, n_bins=len(edges) + 2)
+            columns[index] = BinnedColumn(index, edges=edges, n_bins=len(edges) + 2)
 
     run_tasks(choose, len(columns), n_threads)
     return columns
 
 
-def _category_column(feature: int, counts: NDArray[np.int64]) -> Column:
+def _category_column(feature: int, counts: NDArray[np.int64]) -> BinnedColumn:
     commonest = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MAX_BINS - 1)]
     category_bins = np.full(len(counts), MISSING_BIN, np.uint8)
     category_bins[commonest] = np.arange(1, len(commonest) + 1)
-    return Column(feature, category_bins=category_bins, is_ordered=False, n_bins=len(commonest) + 1)
+    return BinnedColumn(
+        feature, category_bins=category_bins, is_ordered=False, n_bins=len(commonest) + 1
+    )
 
 
 def quantile_edges(
@@ -142,7 +144,7 @@ class Tables(NamedTuple):
     category_bins: np.ndarray
 
 
-def tables_of(columns: Sequence[Column]) -> Tables:
+def tables_of(columns: Sequence[BinnedColumn]) -> Tables:
     edges = np.full((len(columns), MAX_BINS), np.inf)
     tables = [np.empty(0, np.uint8)] * len(columns)
     for index, column in enumerate(columns):
@@ -156,7 +158,7 @@ def tables_of(columns: Sequence[Column]) -> Tables:
 class Binner:
     """Bins rows of features into the given columns."""
 
-    def __init__(self, columns: Sequence[Column], n_rows: int) -> None:
+    def __init__(self, columns: Sequence[BinnedColumn], n_rows: int) -> None:
         self._tables, self.bins = tables_of(columns), np.empty((len(columns), n_rows), np.uint8)
 
     def fill(self, features: np.ndarray, at: int, n_threads: int) -> None:

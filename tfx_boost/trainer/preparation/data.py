@@ -16,8 +16,8 @@ from tfx_boost.model.task import Task
 from tfx_boost.runtime.threads import thread_count
 from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.gpu.availability import require_gpus
-from tfx_boost.trainer.losses.choice import Goal, choose_goal, with_class_weights
-from tfx_boost.trainer.losses.loss import Targets
+from tfx_boost.trainer.losses.choice import ObjectiveFunction, choose_objective, with_class_weights
+from tfx_boost.trainer.losses.loss import LossTargets
 from tfx_boost.trainer.preparation.continuation import adapt_base
 from tfx_boost.trainer.preparation.rows import BinnedRows, bin_rows
 
@@ -29,18 +29,22 @@ _LEAST_WEIGHT = 1e-30
 class TrainingData:
     rows: BinnedRows
     """Their weights include those of the classes."""
-    goal: Goal
+    objective: ObjectiveFunction
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
-    def targets(self) -> Targets:
+    def task(self) -> Task:
+        return self.objective.task
+
+    @property
+    def targets(self) -> LossTargets:
         return targets_of(self.rows, self.rows.cluster)
 
     def take(self, rows: NDArray[np.intp]) -> "TrainingData":
         """These rows alone, in the same bins."""
-        return TrainingData(self.rows.take(rows), self.goal)
+        return TrainingData(self.rows.take(rows), self.objective)
 
 
 def monotone_directions(
@@ -58,8 +62,8 @@ def monotone_directions(
     return {names.index(name): direction for name, direction in settings.monotone.items()}
 
 
-def targets_of(rows: Batch | BinnedRows, cluster: Cluster = ALONE) -> Targets:
-    return Targets(rows.label, rows.weight, rows.offset, rows.group, cluster)
+def targets_of(rows: Batch | BinnedRows, cluster: Cluster = ALONE) -> LossTargets:
+    return LossTargets(rows.label, rows.weight, rows.offset, rows.group, cluster)
 
 
 def prepare(
@@ -79,10 +83,10 @@ def prepare(
     base = None if base is None else adapt_base(base, features, task, settings)
     n_threads = thread_count(settings.n_threads)
     rows = bin_rows(batches, features, settings.max_bins, n_threads, base, cluster, settings.device)
-    goal = choose_goal(task, settings, targets_of(rows, cluster), loss)
+    objective = choose_objective(task, settings, targets_of(rows, cluster), loss)
     weight = with_class_weights(task, settings, targets_of(rows, cluster), classes)
     if weight is not None and (heaviest := cluster.maximum(weight)) < _LEAST_WEIGHT:
         raise DataError(
             f"The largest weight is {heaviest:g}, too small to train with. Rescale them."
         )
-    return TrainingData(replace(rows, weight=weight), goal)
+    return TrainingData(replace(rows, weight=weight), objective)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tfx_boost.model.task import Task
 from tfx_boost.trainer.cluster import ALONE
 from tfx_boost.trainer.grower.workspace import MISSING_BIN
-from tfx_boost.trainer.preparation.binning import Column, quantile_edges
+from tfx_boost.trainer.preparation.binning import BinnedColumn, quantile_edges
 from tfx_boost.trainer.preparation.rows import BinnedRows
 from tfx_boost.trainer.sampling import key_for, uniform
 
@@ -28,7 +28,7 @@ _BITS = 24
 
 def ordered_columns(
     rows: BinnedRows, task: Task, weight: NDArray[np.float64] | None
-) -> Iterator[tuple[Column, NDArray[np.uint8]]]:
+) -> Iterator[tuple[BinnedColumn, NDArray[np.uint8]]]:
     """The extra columns with the rows' bins. Rows of zero `weight` are binned as unseen rows."""
     if not rows.codes:
         return
@@ -62,7 +62,7 @@ def ordered_columns(
             edges = quantile_edges(overall, seen[1:, -1], extremes, _BINS)
             table = (np.searchsorted(edges, means) + 1).astype(np.uint8)
             table[0] = table[seen == 0] = MISSING_BIN
-            column = Column(feature, category_bins=table[1:, -1], n_bins=len(edges) + 2)
+            column = BinnedColumn(feature, category_bins=table[1:, -1], n_bins=len(edges) + 2)
             yield column, table.ravel()[cells]
 
 

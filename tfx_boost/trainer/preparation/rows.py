@@ -13,7 +13,7 @@ from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.grower.workspace import MAX_BINS
-from tfx_boost.trainer.preparation.binning import Binner, Column, choose_columns
+from tfx_boost.trainer.preparation.binning import BinnedColumn, Binner, choose_columns
 from tfx_boost.trainer.preparation.summary import Summary
 
 _HELD_BYTES = 2**28
@@ -32,7 +32,7 @@ class BinnedRows:
     """One worker's rows. Training only reads them, so threads may share them."""
 
     features: tuple[Feature, ...]
-    columns: tuple[Column, ...]
+    columns: tuple[BinnedColumn, ...]
     bins: Any
     """Shape (features, rows): an array of bytes, or `GpuBins`."""
     codes: Mapping[int, NDArray[np.int32]]

@@ -16,7 +16,7 @@ from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.engines.fitting import fit_with_engine
 from tfx_boost.trainer.preparation.data import prepare
 from tfx_boost.trainer.preparation.rows import join_batches
-from tfx_boost.trainer.training import recipe_for, validate
+from tfx_boost.trainer.training import resolve_for, validate
 from tfx_boost.trainer.tuning.folds import Fold, make_folds
 
 
@@ -41,7 +41,7 @@ class CrossValidation:
             by_time=by_time,
         )
         self._weights = [data.targets.total(fold.held_out) for fold in self._folds]
-        self.metric = data.goal.over(data.targets).name
+        self.metric = data.objective.over(data.targets).name
 
     def digest(self) -> str:
         """Changes if the rows do."""
@@ -66,7 +66,7 @@ class CrossValidation:
 
     def filled(self, settings: TrainerSettings) -> TrainerSettings:
         """`settings` with the values that `score` takes for the blanks."""
-        return recipe_for(self._data, settings).as_settings()
+        return resolve_for(self._data, settings).as_settings()
 
     def score(self, settings: TrainerSettings) -> tuple[float, list[float], int]:
         """The held-out loss, each fold's, and the number of rounds at which they were reached."""
@@ -85,7 +85,7 @@ class CrossValidation:
             [np.pad(c, (0, length - len(c)), "edge") for _, c in sorted(curves.items())]
         )
         mean = np.average(losses, axis=0, weights=self._weights)
-        stops = recipe_for(self._data, settings).early_stopping
+        stops = resolve_for(self._data, settings).early_stopping
         best = int(np.nan_to_num(mean, nan=np.inf).argmin()) if stops else length - 1
         return float(mean[best]), losses[:, best].tolist(), best + 1
 
@@ -93,8 +93,8 @@ class CrossValidation:
         data = self._data
         if rows is not None:
             fitted, held_out = (rows.take(np.flatnonzero(m)) for m in (fold.fitted, fold.held_out))
-            recipe = recipe_for(data, settings)
-            return fit_with_engine(fitted, held_out, data.rows.features, data.goal, recipe).curve
+            features, resolved = data.rows.features, resolve_for(data, settings)
+            return fit_with_engine(fitted, held_out, features, data.objective, resolved).curve
         if not self._by_time:
             return validate(data, settings, fold.held_out)
         so_far = np.flatnonzero(fold.fitted | fold.held_out)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.errors import DataError
 from tfx_boost.trainer.boosting.holdout import random_positions
-from tfx_boost.trainer.losses.loss import Targets
+from tfx_boost.trainer.losses.loss import LossTargets
 from tfx_boost.trainer.sampling import key_for
 
 
@@ -18,7 +18,7 @@ class Fold:
 
 
 def make_folds(
-    targets: Targets,
+    targets: LossTargets,
     position: NDArray[np.float64] | None,
     n_folds: int,
     *,

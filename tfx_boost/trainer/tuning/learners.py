@@ -7,7 +7,7 @@ from tfx_boost.config.tuner import OPTION_PREFIX, TUNABLE, Learner, Range, Tuner
 from tfx_boost.errors import ConfigError
 from tfx_boost.trainer.engines.fitting import UNSUPPORTED
 from tfx_boost.trainer.tuning.result import apply_overrides
-from tfx_boost.trainer.tuning.space import Cube, Values
+from tfx_boost.trainer.tuning.space import SearchSpace, Values
 
 _BOOSTING = {
     # A lower rate is nearly always a little better and much slower, so a search would dwell there.
@@ -34,19 +34,19 @@ _OF_ONE_KIND = {*TUNABLE, "engine_options", "early_stopping"}
 @dataclass(frozen=True, eq=False)
 class Candidate:
     base: TrainerSettings
-    cube: Cube
+    space: SearchSpace
     label: Values
     """What tells its trials from those of the other candidates."""
     has_usual_space: bool
 
     def settings(self, values: Values) -> TrainerSettings:
-        stops = self.base.learner == "boosting" and "n_trees" not in self.cube.axes
+        stops = self.base.learner == "boosting" and "n_trees" not in self.space.axes
         return apply_overrides(self.base, without_unused(values) | {"early_stopping": stops})
 
     def values_of(self, settings: TrainerSettings) -> Values:
         options = {OPTION_PREFIX + name: value for name, value in settings.engine_options.items()}
         known = dict(settings) | options
-        return self.label | {name: known[name] for name in self.cube.axes if name in known}
+        return self.label | {name: known[name] for name in self.space.axes if name in known}
 
     def owns(self, values: Values) -> bool:
         return all(values.get(name) == value for name, value in self.label.items())
@@ -77,9 +77,9 @@ def candidates(trainer: TrainerSettings, tuner: TunerSettings) -> list[Candidate
     found = []
     for learner, kind in zip(learners, kinds, strict=True):
         base = trainer if kind == own else apply_overrides(TrainerSettings(), shared | kind)
-        space = learner.space or (tuner.space if kind == own else {})
+        ranges = learner.space or (tuner.space if kind == own else {})
         label = {name: kind[name] for name in varying}
-        found.append(Candidate(base, Cube(space or _usual_space(base)), label, not space))
+        found.append(Candidate(base, SearchSpace(ranges or _usual_space(base)), label, not ranges))
     return found
 
 

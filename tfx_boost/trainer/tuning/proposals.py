@@ -29,7 +29,7 @@ def propose(
     offers = []
     # The candidate with the fewest trials first, so that they take turns.
     for candidate in sorted(candidates, key=lambda it: len(trials_of(it, trials))):
-        own, width = trials_of(candidate, trials), candidate.cube.width
+        own, width = trials_of(candidate, trials), candidate.space.width
         n_first = max(3, min(width + 2, tuner.trials // (3 * len(candidates))))
         best = best_of(own)
         points = rng.random((_POINTS, width))
@@ -42,15 +42,15 @@ def propose(
             continue
 
         # Only settings that can really be tried are rated, so rounding never leads to a repeat.
-        surrogate = Surrogate(candidate.cube, own)
-        centre = candidate.cube.point(best.settings)
+        surrogate = Surrogate(candidate.space, own)
+        centre = candidate.space.point(best.settings)
         for reach in (0.25, 0.1):
             points = np.vstack(
                 [points, (centre + rng.normal(0, reach, (_POINTS, width))).clip(0, 1)]
             )
             if not (untried := _untried(candidate, trials, points)):
                 break
-            points = np.array([candidate.cube.point(values) for values in untried])
+            points = np.array([candidate.space.point(values) for values in untried])
             gains = surrogate.expected_improvement(points, best_score)
             offers.append((gains.max(), untried[gains.argmax()]))
             centre, points = points[gains.argmax()], points[:0]
@@ -60,7 +60,7 @@ def propose(
 def trials_of(candidate: Candidate, trials: Sequence[Trial]) -> list[Trial]:
     """Those that lie in the candidate's space, which the first trial need not."""
     own = [trial for trial in trials if candidate.owns(trial.settings)]
-    return [trial for trial in own if candidate.cube.holds(trial.settings)]
+    return [trial for trial in own if candidate.space.holds(trial.settings)]
 
 
 def best_of(trials: Sequence[Trial]) -> Trial | None:
@@ -81,8 +81,8 @@ def _best_but_slower(candidates: Sequence[Candidate], trials: Sequence[Trial]) -
 def _untried(candidate: Candidate, trials: Sequence[Trial], points: NDArray) -> list[Values]:
     """The settings at `points` that are new or, failing those, any others that are."""
     tried = {_identity(trial.settings) for trial in trials if candidate.owns(trial.settings)}
-    cube = candidate.cube
-    for source in (map(cube.values, points), itertools.islice(cube.grid(), len(tried) + 1)):
+    space = candidate.space
+    for source in (map(space.values, points), itertools.islice(space.grid(), len(tried) + 1)):
         labelled = (candidate.label | values for values in source)
         if new := [values for values in labelled if _identity(values) not in tried]:
             return new

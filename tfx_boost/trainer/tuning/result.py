@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 
 from tfx_boost.config.loading import checked
 from tfx_boost.config.trainer import TrainerSettings
@@ -22,7 +22,7 @@ class Trial(BaseModel):
     error: str | None = None
 
 
-class Profile(BaseModel):
+class LossSlice(BaseModel):
     """The loss that the Gaussian process expects along one setting, the others being the best's."""
 
     parameter: str
@@ -40,10 +40,11 @@ class Tuning(BaseModel):
     """An index into `trials`."""
     best_settings: dict[str, Any]
     """What to change in the `trainer` section to train the best trial on all rows."""
-    surrogate: list[Profile] = []
+    surrogate: list[LossSlice] = []
     notes: list[str] = []
-    question: str
-    """A digest of the task, features and settings. The answer is reused only while it holds."""
+    fingerprint: str = Field(validation_alias=AliasChoices("fingerprint", "question"))
+    """A digest of the task, features and settings. The result is reused only while it holds.
+    0.2.0 stored it as `question`."""
     n_reuses: int = 0
 
     def hyperparameters(self) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from tfx_boost.trainer.tuning.cross_validation import CrossValidation
 from tfx_boost.trainer.tuning.journal import Journal, read_journal
 from tfx_boost.trainer.tuning.learners import Candidate, candidates
 from tfx_boost.trainer.tuning.proposals import best_of, propose, trials_of
-from tfx_boost.trainer.tuning.result import Profile, Trial, Tuning
+from tfx_boost.trainer.tuning.result import LossSlice, Trial, Tuning
 from tfx_boost.trainer.tuning.space import Values
 from tfx_boost.trainer.tuning.surrogate import Surrogate
 
@@ -40,8 +40,8 @@ def tune(
     an interrupted search resume.
     """
     setting = (task, [feature.name for feature in features], _portable(trainer), by_time)
-    question = _digest(setting, tuner.model_dump(exclude={"every"}))
-    if previous and previous.question == question and previous.n_reuses + 1 < tuner.every:
+    fingerprint = _digest(setting, tuner.model_dump(exclude={"every"}))
+    if previous and previous.fingerprint == fingerprint and previous.n_reuses + 1 < tuner.every:
         note = "The tuner did not search: the settings are the best of its last search."
         return previous.model_copy(update={"n_reuses": previous.n_reuses + 1, "notes": [note]})
 
@@ -90,9 +90,9 @@ def tune(
         best=best,
         best_settings={name: v for name, v in _portable(final).items() if v != given[name]}
         | rounds,
-        surrogate=_profiles(kinds, trials, trials[best]),
+        surrogate=_slices(kinds, trials, trials[best]),
         notes=notes,
-        question=question,
+        fingerprint=fingerprint,
     )
 
 
@@ -122,12 +122,12 @@ def _run_trial(
     return Trial(settings=values, score=score, fold_scores=fold_scores, n_trees=n_trees)
 
 
-def _profiles(kinds: list[Candidate], trials: list[Trial], best: Trial) -> list[Profile]:
+def _slices(kinds: list[Candidate], trials: list[Trial], best: Trial) -> list[LossSlice]:
     """Round the best of the trials that lie in the winning candidate's space."""
     for kind in kinds:
         own = trials_of(kind, trials)
         if kind.owns(best.settings) and len(own) > 2 and (centre := best_of(own)):
-            return Surrogate(kind.cube, own).profiles(centre)
+            return Surrogate(kind.space, own).slices(centre)
     return []
 
 

@@ -1,4 +1,4 @@
-"""The settings that a search may try, as points of a unit cube."""
+"""The settings that a search may try, encoded as coordinates from 0 to 1."""
 
 import itertools
 import math
@@ -15,8 +15,8 @@ Values = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Scale:
-    """A number, along one side of the cube."""
+class Interval:
+    """A number, along one dimension."""
 
     low: float
     high: float
@@ -55,7 +55,7 @@ class Scale:
 
 @dataclass(frozen=True)
 class Choices:
-    """Values without an order. Each has a side of the cube, and the highest wins."""
+    """Values without an order. Each has a dimension, and the highest wins."""
 
     choices: list[Any]
 
@@ -76,17 +76,17 @@ class Choices:
         return self.choices
 
 
-class Cube:
+class SearchSpace:
     def __init__(self, space: Mapping[str, Range]) -> None:
         self.axes = {name: _axis(name, values) for name, values in space.items()}
         ends = np.cumsum([0, *(axis.width for axis in self.axes.values())])
-        self.sides = dict(
+        self.dimensions = dict(
             zip(self.axes, itertools.starmap(slice, itertools.pairwise(ends)), strict=True)
         )
         self.width = int(ends[-1])
 
     def values(self, point: NDArray) -> Values:
-        return {name: axis.value(point[self.sides[name]]) for name, axis in self.axes.items()}
+        return {name: axis.value(point[self.dimensions[name]]) for name, axis in self.axes.items()}
 
     def holds(self, values: Values) -> bool:
         return all(name in values and axis.holds(values[name]) for name, axis in self.axes.items())
@@ -100,7 +100,7 @@ class Cube:
         return (dict(zip(self.axes, row, strict=True)) for row in itertools.product(*options))
 
 
-def _axis(name: str, values: Range) -> Scale | Choices:
+def _axis(name: str, values: Range) -> Interval | Choices:
     if values.low is None or values.high is None:
         return Choices(list(dict.fromkeys(values.choices)))
-    return Scale(values.low, values.high, values.log, values.integer or name in WHOLE)
+    return Interval(values.low, values.high, values.log, values.integer or name in WHOLE)

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tfx_boost.runtime.jit import (
     atomic_add,
@@ -16,49 +17,28 @@ from tfx_boost.runtime.jit import (
     atomic_replace,
     inlined,
     kernel,
-    scramble,
+    splitmix64,
     subroutine,
     yield_core,
 )
-from tfx_boost.trainer.grower.histograms import (
-    add_cells,
-    add_rows,
-    clear,
-    subtract_cells,
-)
+from tfx_boost.trainer.grower import workspace as ws
+from tfx_boost.trainer.grower.histograms import add_cells, add_rows, clear, subtract_cells
 from tfx_boost.trainer.grower.partition import assign_children, expand, partition, partition_sample
 from tfx_boost.trainer.grower.planner import plan
 from tfx_boost.trainer.grower.sparse import gather
 from tfx_boost.trainer.grower.splits import search
-from tfx_boost.trainer.grower.workspace import (
-    ASSIGN,
-    AWAITING_REDUCE,
-    BUILD,
-    CLAIMED,
-    DONE,
-    FINISHED,
-    HALTED,
-    LOCKS,
-    NONE,
-    PARTITION,
-    PUBLISHED,
-    RUNNING,
-    SEARCH,
-    WITHHELD,
-    Scratch,
-    Workspace,
-)
+from tfx_boost.trainer.grower.workspace import NONE, Scratch, Workspace
 
 _SPINS_BEFORE_YIELD = 2000
 
 
 @subroutine
-def span(segments: np.ndarray, node: int, lane: int) -> slice:
+def span(segments: NDArray, node: int, lane: int) -> slice:
     return slice(segments[node, lane, 0], segments[node, lane, 1])
 
 
 @subroutine
-def start_lane(space: Workspace, words: np.ndarray, lane: int) -> None:
+def start_lane(space: Workspace, packed: NDArray, lane: int) -> None:
     """Put a new tree's rows in its root, those outside the sample in an idle lane of their own."""
     if space.state[0].n_nodes > 1:
         return
@@ -69,13 +49,13 @@ def start_lane(space: Workspace, words: np.ndarray, lane: int) -> None:
         for index in range(len(rows)):
             rows[index] = start + index
     else:
-        n_sampled = partition_sample(words[0][start:stop], start, rows)
+        n_sampled = partition_sample(packed[0][start:stop], start, rows)
         root[rules.n_lanes + lane, 0], root[rules.n_lanes + lane, 1] = start + n_sampled, stop
     root[lane, 0], root[lane, 1] = start, start + n_sampled
 
 
 @subroutine
-def partition_lane(space: Workspace, scratch: Scratch, by_column: np.ndarray, task: int) -> None:
+def partition_lane(space: Workspace, scratch: Scratch, by_column: NDArray, task: int) -> None:
     segments = space.segments
     lane, place = divmod(task, space.state[0].n_parents)
     index = space.parents[place]
@@ -90,7 +70,7 @@ def partition_lane(space: Workspace, scratch: Scratch, by_column: np.ndarray, ta
 
 
 @subroutine
-def assign_lane(space: Workspace, scratch: Scratch, by_column: np.ndarray, lane: int) -> None:
+def assign_lane(space: Workspace, scratch: Scratch, by_column: NDArray, lane: int) -> None:
     """Note each row's leaf. The last splits are followed here, and never partitioned."""
     for index in range(space.state[0].n_nodes):
         node, split = space.nodes[index], space.splits[index]
@@ -108,14 +88,14 @@ def assign_lane(space: Workspace, scratch: Scratch, by_column: np.ndarray, lane:
 
 @inlined
 def build_lane(
-    space: Workspace, scratch: Scratch, by_row: np.ndarray, words: np.ndarray, task: int
+    space: Workspace, scratch: Scratch, by_row: NDArray, packed: NDArray, task: int
 ) -> None:
     """Build one lane's part of a histogram, for one channel and block, and merge it in."""
     n_blocks, n_jobs = len(by_row), space.state[0].n_jobs
     width = len(space.monotone) // n_blocks
     # A lane's nodes follow each other, as their rows share cache lines.
-    place, channel = task % n_jobs, task // n_jobs % len(words)
-    lane, block = divmod(task // (n_jobs * len(words)), n_blocks)
+    place, channel = task % n_jobs, task // n_jobs % len(packed)
+    lane, block = divmod(task // (n_jobs * len(packed)), n_blocks)
     job = space.jobs[place]
     if not job.is_shared:
         return
@@ -123,22 +103,21 @@ def build_lane(
     bin_start = space.bin_start[block * width : (block + 1) * width + 1]
     start, stop = 2 * bin_start[0], 2 * bin_start[width]
     rows = space.order[node.depth & 1][span(space.segments, job.built, lane)]
-    own, may_pack = scratch.histogram, space.rules[0].is_packed
+    own, may_narrow = scratch.histogram, space.rules[0].is_narrow
     clear(own[start:stop])
-    count = add_rows(
-        by_row[block], np.int64(0), bin_start, rows, words[channel], may_pack, scratch.packed, own
-    )
-    while not atomic_replace(space.counters, LOCKS + place, 0, 1):
+    quads, pairs = by_row[block], packed[channel]
+    count = add_rows(quads, np.int64(0), bin_start, rows, pairs, may_narrow, scratch.narrow, own)
+    while not atomic_replace(space.counters, ws.LOCKS + place, 0, 1):
         yield_core()
     add_cells(space.histograms[node.slot, channel][start:stop], own[start:stop])
     if block == 0 and channel == 0:
         node.rows += count
-    atomic_add(space.counters, LOCKS + place, -1)
+    atomic_add(space.counters, ws.LOCKS + place, -1)
 
 
 @inlined
 def search_strip(
-    space: Workspace, scratch: Scratch, by_row: np.ndarray, words: np.ndarray, task: int
+    space: Workspace, scratch: Scratch, by_row: NDArray, packed: NDArray, task: int
 ) -> None:
     """Complete and search a job's histograms in some columns, while they are in the cache."""
     rules, strips = space.rules[0], space.state[0].strips
@@ -153,25 +132,25 @@ def search_strip(
     count, quads = node.rows if job.is_shared else 0, by_row[block]
     for lane in range(rules.n_lanes if job.is_sparse else 0):
         rows = space.order[node.depth & 1][span(space.segments, job.built, lane)]
-        count = gather(rows, words, count, scratch)
-    for channel in range(0 if job.is_sparse else len(words)):
+        count = gather(rows, packed, count, scratch)
+    for channel in range(0 if job.is_sparse else len(packed)):
         cells = space.histograms[node.slot, channel]
         if not job.is_shared:
             clear(cells[start:stop])
             added, quad = 0, (first - block * width) >> 2
             for lane in range(rules.n_lanes):
                 rows = space.order[node.depth & 1][span(space.segments, job.built, lane)]
-                starts, packs = bin_start[first : last + 1], rules.is_packed
+                starts, is_narrow = bin_start[first : last + 1], rules.is_narrow
                 added += add_rows(
-                    quads, quad, starts, rows, words[channel], packs, scratch.packed, cells
+                    quads, quad, starts, rows, packed[channel], is_narrow, scratch.narrow, cells
                 )
             count = max(count, added)
-        if job.derived != NONE:
-            parent_cells = space.histograms[space.nodes[job.derived].slot, channel]
+        if job.sibling != NONE:
+            parent_cells = space.histograms[space.nodes[job.sibling].slot, channel]
             subtract_cells(parent_cells[start:stop], cells[start:stop])
 
-    for side in range(1 if job.derived == NONE else 2):
-        index, seat = job.derived if side else job.built, 2 * place + side
+    for side in range(1 if job.sibling == NONE else 2):
+        index, candidate = job.sibling if side else job.built, 2 * place + side
         node, n_rows = space.nodes[index], job.parent_rows - count if side else count
         if n_rows:  # The tasks that share a node all write the same number.
             node.rows = n_rows
@@ -183,53 +162,53 @@ def search_strip(
             bin_start,
             space.is_categorical,
             space.monotone,
-            space.allowed[seat],
+            space.allowed[candidate],
             (first, last),
             rules,
             node,
-            scramble(~rules.key, index),
+            splitmix64(~rules.key, index),
             n_rows,
             space.values[index],
             scratch,
-            space.proposals[seat, strip],
-            space.proposed_values[seat, strip],
+            space.proposals[candidate, strip],
+            space.proposed_values[candidate, strip],
         )
 
 
 @partial(kernel, callees=Path(__file__).parent.glob("*.py"))
 def work(
-    space: Workspace, scratch: Scratch, by_row: np.ndarray, by_column: np.ndarray, words: np.ndarray
+    space: Workspace, scratch: Scratch, by_row: NDArray, by_column: NDArray, packed: NDArray
 ) -> None:
     """Run tasks until the tree is done or its histograms must be reduced."""
     counters, state = space.counters, space.state[0]
     spins = 0
-    while atomic_load(counters, HALTED) == RUNNING:
-        ticket, published = atomic_load(counters, CLAIMED), atomic_load(counters, PUBLISHED)
-        if ticket >= published or not atomic_replace(counters, CLAIMED, ticket, ticket + 1):
+    while atomic_load(counters, ws.HALTED) == ws.RUNNING:
+        claimed, published = atomic_load(counters, ws.CLAIMED), atomic_load(counters, ws.PUBLISHED)
+        if claimed >= published or not atomic_replace(counters, ws.CLAIMED, claimed, claimed + 1):
             spins += 1
             if spins > _SPINS_BEFORE_YIELD:
                 yield_core()
             continue
-        spins, phase, task = 0, state.phase, ticket - state.first_task
-        if phase == PARTITION:
+        spins, phase, task = 0, state.phase, claimed - state.first_task
+        if phase == ws.PARTITION:
             partition_lane(space, scratch, by_column, task)
-        elif phase == BUILD:
-            build_lane(space, scratch, by_row, words, task)
-        elif phase == SEARCH:
-            search_strip(space, scratch, by_row, words, task)
-        elif phase == ASSIGN:
+        elif phase == ws.BUILD:
+            build_lane(space, scratch, by_row, packed, task)
+        elif phase == ws.SEARCH:
+            search_strip(space, scratch, by_row, packed, task)
+        elif phase == ws.ASSIGN:
             assign_lane(space, scratch, by_column, task)
         else:
-            start_lane(space, words, task)
-        if atomic_add(counters, FINISHED, 1) + 1 < published:
+            start_lane(space, packed, task)
+        if atomic_add(counters, ws.FINISHED, 1) + 1 < published:
             continue
-        if phase == ASSIGN:
-            atomic_add(counters, HALTED, DONE)
+        if phase == ws.ASSIGN:
+            atomic_add(counters, ws.HALTED, ws.DONE)
             return
         n_tasks = plan(space, len(by_row))
         state.first_task = published
-        if phase == BUILD and space.rules[0].is_distributed:
-            counters[WITHHELD] = n_tasks
-            atomic_add(counters, HALTED, AWAITING_REDUCE)
+        if phase == ws.BUILD and space.rules[0].is_distributed:
+            counters[ws.WITHHELD] = n_tasks
+            atomic_add(counters, ws.HALTED, ws.AWAITING_REDUCE)
             return
-        atomic_add(counters, PUBLISHED, n_tasks)
+        atomic_add(counters, ws.PUBLISHED, n_tasks)

@@ -1,8 +1,7 @@
 """Settings with every blank filled in."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.errors import ConfigError
@@ -16,9 +15,8 @@ _MOST_ROUNDS = 5000
 _MOST_FULL_CLASSES = 10
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """The fields mean what those of `TrainerSettings` do."""
+class ResolvedSettings(TrainerSettings, defer_build=True):
+    """The fields that could be None have a value here. It is never validated."""
 
     n_trees: int
     learning_rate: float
@@ -36,23 +34,26 @@ class Recipe:
     validation_share: float
     patience: int
     n_threads: int
-    settings: TrainerSettings
-    """As they were given."""
+    given: TrainerSettings
 
     @property
     def is_forest(self) -> bool:
-        return self.settings.learner == "random_forest"
+        return self.learner == "random_forest"
 
     def as_settings(self) -> TrainerSettings:
-        chosen = {name: value for name, value in vars(self).items() if name != "settings"}
+        """Settings that train the same model."""
+        chosen = {name: getattr(self, name) for name in ResolvedSettings.__annotations__}
+        del chosen["given"]
         if self.is_forest:
             del chosen["learning_rate"]
-        if self.settings.batch_size:
+        if self.batch_size:
             del chosen["row_subsample"]
-        return self.settings.model_copy(update=chosen)
+        return self.given.model_copy(update=chosen)
 
 
-def resolve(settings: TrainerSettings, task: Task, n_rows: int, n_features: int) -> Recipe:
+def resolve(
+    settings: TrainerSettings, task: Task, n_rows: int, n_features: int
+) -> ResolvedSettings:
     """Fill the blanks with plain values: no sampling, and trees of depth 6 at a rate of 0.1."""
     is_forest = settings.learner == "random_forest"
     growth = settings.growth or ("leaf" if settings.max_leaves else "depth")
@@ -71,25 +72,26 @@ def resolve(settings: TrainerSettings, task: Task, n_rows: int, n_features: int)
     if has_own_limit or growth == "layer" or settings.engine != "native":
         leaf_rows = 1
 
-    return Recipe(
-        n_trees=_given(settings.n_trees, _MOST_ROUNDS if stops else 100),
-        learning_rate=learning_rate,
-        growth=growth,
-        max_depth=_given(settings.max_depth, DEEPEST if is_forest or growth == "leaf" else 6),
-        max_leaves=_given(settings.max_leaves, 31) if growth == "leaf" else None,
-        multiclass=_multiclass(settings, task, growth),
-        l2=_given(settings.l2, 0.0 if is_forest else 1.0),
-        min_child_weight=_given(settings.min_child_weight, 0.0 if is_forest else 1e-3),
-        min_samples_leaf=_given(settings.min_samples_leaf, leaf_rows),
-        row_subsample=row_subsample,
-        node_column_subsample=_given(settings.node_column_subsample, node_columns),
-        threshold_subsample=_given(settings.threshold_subsample, 1.0),
-        early_stopping=stops,
-        validation_share=_given(settings.validation_share, 0.1 if n_rows > 20_000 else 0.2),
-        patience=_given(settings.patience, max(round(3 / learning_rate), 10)),
-        n_threads=thread_count(settings.n_threads),
-        settings=settings,
-    )
+    filled: dict[str, Any] = {
+        "n_trees": _given(settings.n_trees, _MOST_ROUNDS if stops else 100),
+        "learning_rate": learning_rate,
+        "growth": growth,
+        "max_depth": _given(settings.max_depth, DEEPEST if is_forest or growth == "leaf" else 6),
+        "max_leaves": _given(settings.max_leaves, 31) if growth == "leaf" else None,
+        "multiclass": _multiclass(settings, task, growth),
+        "l2": _given(settings.l2, 0.0 if is_forest else 1.0),
+        "min_child_weight": _given(settings.min_child_weight, 0.0 if is_forest else 1e-3),
+        "min_samples_leaf": _given(settings.min_samples_leaf, leaf_rows),
+        "row_subsample": row_subsample,
+        "node_column_subsample": _given(settings.node_column_subsample, node_columns),
+        "threshold_subsample": _given(settings.threshold_subsample, 1.0),
+        "early_stopping": stops,
+        "validation_share": _given(settings.validation_share, 0.1 if n_rows > 20_000 else 0.2),
+        "patience": _given(settings.patience, max(round(3 / learning_rate), 10)),
+        "n_threads": thread_count(settings.n_threads),
+        "given": settings,
+    }
+    return ResolvedSettings.model_construct(**dict(settings) | filled)
 
 
 def _multiclass(

@@ -1,4 +1,4 @@
-"""Turns the rows' Hessians and gradients, in place, into the words that the grower sums."""
+"""Turns Hessians and gradients, in place, into the packed integers that the grower sums."""
 
 from dataclasses import dataclass
 
@@ -10,29 +10,29 @@ from tfx_boost.errors import DataError
 from tfx_boost.runtime.jit import float32_bits, float32_from_bits, inlined, kernel
 from tfx_boost.runtime.team import add_to, each, raise_to
 from tfx_boost.trainer.cluster import Cluster
-from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN, PACKED_BITS
+from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN, NARROW_BITS
 
 LARGEST, EXPONENTS, NONZERO = range(3)
 
 _FULL_BITS = 30
-_PACKED_RANGE_BITS = 8
-"""Words are packed only if the typical row, by geometric mean, is this close to the largest."""
+_NARROW_RANGE_BITS = 8
+"""Pairs are narrow only if the typical row, by geometric mean, is this close to the largest."""
 _SMALLEST = 1e-37
 _NOISE_BITS = 15
 
 
 @dataclass(frozen=True)
 class Scale:
-    """What a step of a word's two halves is worth. It is the same on all workers."""
+    """What a step of a pair's two halves is worth. It is the same on all workers."""
 
     unit: tuple[float, float]
-    is_packed: bool
+    is_narrow: bool
     n_rows: int
     """How many rows have a weight."""
 
     @property
     def noise_shift(self) -> int:
-        return (PACKED_BITS if self.is_packed else _FULL_BITS) - _NOISE_BITS
+        return (NARROW_BITS if self.is_narrow else _FULL_BITS) - _NOISE_BITS
 
 
 @kernel
@@ -69,7 +69,7 @@ def _weigh_channel(pairs: np.ndarray, weight: np.ndarray, sizes: np.ndarray) -> 
     add_to(sizes[NONZERO], GRADIENT, np.int64(n_gradients))
 
 
-def choose_scales(sizes: NDArray[np.int64], may_pack: bool, cluster: Cluster) -> list[Scale]:
+def choose_scales(sizes: NDArray[np.int64], may_narrow: bool, cluster: Cluster) -> list[Scale]:
     """A scale for each tree, from the `sizes` (parts, trees, 3, 2) that `weigh` noted."""
     merged = sizes.sum(axis=0)
     merged[:, LARGEST] = sizes[:, :, LARGEST].max(axis=0, initial=0)
@@ -85,13 +85,13 @@ def choose_scales(sizes: NDArray[np.int64], may_pack: bool, cluster: Cluster) ->
                 "A gradient or Hessian is not finite. Lower the learning rate, or rescale labels "
                 "and weights that are beyond 1e30."
             )
-        is_packed = may_pack and all(
-            ((bits[half] >> 23) - _PACKED_RANGE_BITS) * nonzero[half] <= exponents[half]
+        is_narrow = may_narrow and all(
+            ((bits[half] >> 23) - _NARROW_RANGE_BITS) * nonzero[half] <= exponents[half]
             for half in (HESSIAN, GRADIENT)
         )
-        steps = 2 ** (PACKED_BITS if is_packed else _FULL_BITS) - 1
+        steps = 2 ** (NARROW_BITS if is_narrow else _FULL_BITS) - 1
         hessian, gradient = (max(value, _SMALLEST) / steps for value in largest)
-        scales.append(Scale((hessian, gradient), is_packed, nonzero[HESSIAN]))
+        scales.append(Scale((hessian, gradient), is_narrow, nonzero[HESSIAN]))
     return scales
 
 

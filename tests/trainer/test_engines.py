@@ -21,9 +21,10 @@ from tfx_boost.model.task import Task
 from tfx_boost.model.tree_shap import tree_shap
 from tfx_boost.trainer.engines import with_xgboost
 from tfx_boost.trainer.engines.conversion import float32_boundary
-from tfx_boost.trainer.engines.fitting import make_job, run_engine
+from tfx_boost.trainer.engines.fitting import run_engine
 from tfx_boost.trainer.engines.from_lightgbm import from_lightgbm
 from tfx_boost.trainer.engines.from_xgboost import from_xgboost
+from tfx_boost.trainer.engines.job import EngineJob
 from tfx_boost.trainer.losses.choice import choose_objective
 from tfx_boost.trainer.preparation.data import targets_of
 from tfx_boost.trainer.resolved_settings import resolve
@@ -92,7 +93,7 @@ def assert_converts_exactly(rows, objective, seed=0, features=FEATURES, **values
     task, given = task_of(objective), TrainerSettings(n_trees=4, n_threads=1, seed=seed, **values)
     function = choose_objective(task, given, targets_of(rows))
     resolved = resolve(given, task, len(rows), len(features))
-    converted = run_engine(make_job(rows, None, features, function, resolved))
+    converted = run_engine(EngineJob(rows, None, features, function, resolved))
     X = probes(converted.ensemble, rows, seed)
     ours = predict_margins(converted.ensemble, X)
     tolerance = 2e-6 if values["engine"] == "xgboost" else 1e-12

@@ -138,6 +138,7 @@ def _train_elsewhere(
     on_round: Progress | None,
 ) -> Training:
     from tfx_boost.trainer.engines.fitting import fit_with_engine
+    from tfx_boost.trainer.engines.job import EngineJob
 
     monotone_directions(features, task, settings)
     objective = choose_objective(task, settings, targets_of(rows))
@@ -145,5 +146,5 @@ def _train_elsewhere(
     resolved, folds = _with_hold_out(settings, task, targets_of(rows), rows)
     held_out = rows.take(np.flatnonzero(folds[0])) if folds else None
     fitted = rows.take(np.flatnonzero(~folds[0])) if folds else rows
-    result = fit_with_engine(fitted, held_out, features, objective, resolved, on_round=on_round)
-    return Training(result.ensemble, result.curve, resolved.as_settings())
+    job = EngineJob(fitted, held_out, features, objective, resolved, on_round)
+    return Training(*fit_with_engine(job), resolved.as_settings())

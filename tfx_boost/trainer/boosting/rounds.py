@@ -9,14 +9,11 @@ from tfx_boost.errors import ConfigError
 from tfx_boost.trainer.boosting.booster import Booster
 from tfx_boost.trainer.boosting.checkpoints import Checkpoints, Saver
 from tfx_boost.trainer.boosting.monitor import Monitor, sample_rows
-from tfx_boost.trainer.curve import Curve
+from tfx_boost.trainer.curve import Curve, rounds_to_keep
 from tfx_boost.trainer.preparation.data import TrainingData
 from tfx_boost.trainer.resolved_settings import ResolvedSettings
 
 Progress = Callable[[int, int], None]
-
-_NEGLIGIBLE = 5e-5
-"""A smaller fall, as a share of the loss, does not renew the patience."""
 
 
 def run_rounds(
@@ -50,7 +47,7 @@ def run_rounds(
     shifts = [losses[-1] - _mean_loss(monitors) if resumes else 0 for monitors, losses in traces]
     stops = bool(folds) and settings.early_stopping
     while len(boosters[0].rounds) < settings.n_trees:
-        if stops and _has_stalled(curve, start, settings.patience):
+        if stops and curve.has_stalled(settings.patience, start):
             break
         for booster in boosters:
             booster.add_round()
@@ -61,7 +58,7 @@ def run_rounds(
         if on_round:
             on_round(len(boosters[0].rounds), settings.n_trees)
 
-    curve.best_round = int(np.nanargmin(curve.validation)) + 1 if stops else settings.n_trees
+    curve.best_round = rounds_to_keep(curve.validation) if stops else settings.n_trees
     if stops and data.rows.base is not None and start <= min(curve.validation):
         curve.best_round = 0
     return boosters, curve
@@ -70,13 +67,3 @@ def run_rounds(
 def _mean_loss(monitors: Sequence[Monitor]) -> float:
     total = sum(monitor.measure() * monitor.weight for monitor in monitors)
     return total / sum(monitor.weight for monitor in monitors)
-
-
-def _has_stalled(curve: Curve, start: float, patience: int) -> bool:
-    losses = curve.validation
-    if len(losses) <= patience:
-        return False
-    earlier, recent = min(losses[:-patience]), min(losses[-patience:])
-    # Separable classes let the loss fall by a steady share for ever, to no purpose.
-    scale = start if curve.loss == "log_loss" else max(abs(earlier), _NEGLIGIBLE * abs(start))
-    return not recent < earlier - _NEGLIGIBLE * scale

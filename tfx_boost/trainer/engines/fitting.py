@@ -1,24 +1,16 @@
 """Trains with XGBoost, LightGBM or scikit-learn, and checks the converted model."""
 
-import importlib
 import importlib.util
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.errors import ConfigError, ModelError
-from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.prediction import predict_margins
-from tfx_boost.trainer.boosting.monitor import sample_rows
-from tfx_boost.trainer.boosting.rounds import Progress
 from tfx_boost.trainer.curve import Curve
-from tfx_boost.trainer.engines.job import Converted, EngineJob, by_group
-from tfx_boost.trainer.losses.choice import ObjectiveFunction
-from tfx_boost.trainer.preparation.data import targets_of
-from tfx_boost.trainer.resolved_settings import ResolvedSettings
+from tfx_boost.trainer.engines.job import Converted, EngineJob
 
 _NATIVE_ONLY = ("loss", "batch_size", "pruning", "threshold_subsample")
 UNSUPPORTED = {
@@ -33,48 +25,12 @@ UNSUPPORTED = {
 """The settings that each engine takes only at their defaults."""
 
 
-@dataclass(frozen=True)
-class Fit:
-    ensemble: Ensemble
-    curve: Curve
-
-
-def fit_with_engine(
-    rows: Batch,
-    held_out: Batch | None,
-    features: Sequence[Feature],
-    objective: ObjectiveFunction,
-    settings: ResolvedSettings,
-    *,
-    on_round: Progress | None = None,
-) -> Fit:
-    """Train on `rows`. With early stopping, cut the model at the best round on `held_out`."""
-    job = make_job(rows, held_out, features, objective, settings, on_round)
+def fit_with_engine(job: EngineJob) -> tuple[Ensemble, Curve]:
+    """With early stopping, the model is cut at its best round on the held-out rows."""
+    _check_settings(job.settings.given)
     converted = run_engine(job)
     _check_conversion(converted, job)
-    curve = Curve(
-        loss=objective.over(targets_of(job.watched[0])).name,
-        train=job.losses[0],
-        validation=job.losses[1],
-        best_round=job.best_round,
-    )
-    return Fit(replace(converted.ensemble, loss_parameters=objective.parameters), curve)
-
-
-def make_job(
-    rows: Batch,
-    held_out: Batch | None,
-    features: Sequence[Feature],
-    objective: ObjectiveFunction,
-    settings: ResolvedSettings,
-    on_round: Progress | None = None,
-) -> EngineJob:
-    _check_settings(settings.given)
-    parts = [rows] if held_out is None else [rows, held_out]
-    is_ranking = objective.task.objective == "lambdarank"
-    rows, *held = (by_group(part) if is_ranking else replace(part, group=None) for part in parts)
-    sample = rows.take(np.flatnonzero(sample_rows(targets_of(rows), objective.task)))
-    return EngineJob(rows, [sample, *held], features, objective, settings, on_round)
+    return replace(converted.ensemble, loss_parameters=job.objective.parameters), job.curve
 
 
 def run_engine(job: EngineJob) -> Converted:
@@ -85,17 +41,13 @@ def run_engine(job: EngineJob) -> Converted:
 
 
 def _check_settings(settings: TrainerSettings) -> None:
-    defaults = TrainerSettings()
-    refused = [
-        name
-        for name in UNSUPPORTED[settings.engine]
-        if getattr(settings, name) != getattr(defaults, name)
-    ]
-    refused += ["growth"] * (settings.growth == "layer")
+    defaults, names = TrainerSettings(), UNSUPPORTED[settings.engine]
+    refused = [name for name in names if getattr(settings, name) != getattr(defaults, name)]
+    if settings.growth == "layer":
+        refused.append("growth")
     has_vector_leaves = settings.multiclass == "diagonal" and settings.engine == "xgboost"
-    refused += ["multiclass"] * (
-        settings.multiclass not in (None, "per_class") and not has_vector_leaves
-    )
+    if settings.multiclass not in (None, "per_class") and not has_vector_leaves:
+        refused.append("multiclass")
     if refused:
         named = " or ".join(f"{name}={getattr(settings, name)!r}" for name in refused)
         raise ConfigError(

@@ -1,7 +1,7 @@
 """What a library is asked to train, and how its rounds are scored."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,9 @@ from tfx_boost.config.section import nearest
 from tfx_boost.errors import ConfigError
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.ensemble import Ensemble
+from tfx_boost.trainer.boosting.monitor import sample_rows
 from tfx_boost.trainer.boosting.rounds import Progress
+from tfx_boost.trainer.curve import Curve, rounds_to_keep
 from tfx_boost.trainer.losses.choice import ObjectiveFunction
 from tfx_boost.trainer.preparation.data import targets_of
 from tfx_boost.trainer.resolved_settings import ResolvedSettings
@@ -23,39 +25,37 @@ class Converted:
     """The library's own margins for rows of features, without offsets."""
 
 
-@dataclass
 class EngineJob:
     """Every engine is scored by our loss, so that all stop by one rule and can be compared."""
 
-    rows: Batch
-    watched: list[Batch]
-    """A sample of `rows` and then, if there are any, the held-out rows."""
-    features: Sequence[Feature]
-    objective: ObjectiveFunction
-    settings: ResolvedSettings
-    on_round: Progress | None = None
-    losses: tuple[list[float], list[float]] = field(default_factory=lambda: ([], []))
-
-    def __post_init__(self) -> None:
-        self.task = self.objective.task
-        self._losses = [self.objective.over(targets_of(rows)) for rows in self.watched]
+    def __init__(
+        self,
+        rows: Batch,
+        held_out: Batch | None,
+        features: Sequence[Feature],
+        objective: ObjectiveFunction,
+        settings: ResolvedSettings,
+        on_round: Progress | None = None,
+    ) -> None:
+        self.features, self.objective, self.task = features, objective, objective.task
+        self.settings, self._on_round = settings, on_round
+        self.rows = self._arranged(rows)
+        sample = self.rows.take(np.flatnonzero(sample_rows(targets_of(self.rows), self.task)))
+        self.watched = [sample] if held_out is None else [sample, self._arranged(held_out)]
+        self._losses = [objective.over(targets_of(rows)) for rows in self.watched]
+        self._stops = held_out is not None and settings.early_stopping
+        self.curve = Curve(loss=self._losses[0].name, train=[], best_round=0)
 
     def record(self, margins: Sequence[NDArray]) -> bool:
         """Score a round by the margins, offsets included, of the `watched`. True means stop."""
-        for losses, loss, values in zip(self.losses, self._losses, margins, strict=False):
+        curve, traces = self.curve, (self.curve.train, self.curve.validation)
+        for trace, loss, values in zip(traces, self._losses, margins, strict=False):
             by_output = np.ascontiguousarray(values.reshape(len(values), -1).T, np.float64)
-            losses.append(loss.targets.total(loss.values(by_output)) / loss.targets.total())
-        if self.on_round:
-            self.on_round(len(self.losses[0]), self.settings.n_trees)
-        return len(self.losses[0]) - self.best_round >= self.settings.patience
-
-    @property
-    def best_round(self) -> int:
-        """How many rounds the model keeps."""
-        sample, held_out = self.losses
-        if not (held_out and self.settings.early_stopping):
-            return len(sample)
-        return int(np.argmin(np.nan_to_num(held_out, nan=np.inf))) + 1
+            trace.append(loss.targets.total(loss.values(by_output)) / loss.targets.total())
+        curve.best_round = rounds_to_keep(curve.validation) if self._stops else len(curve.train)
+        if self._on_round:
+            self._on_round(len(curve.train), self.settings.n_trees)
+        return self._stops and curve.has_stalled(self.settings.patience)
 
     def constant(self) -> NDArray[np.float64]:
         """The margins to start from."""
@@ -82,7 +82,8 @@ class EngineJob:
                     f"Engine {engine!r} has no option {name!r}. {nearest(name, sorted(known))}"
                 )
 
-
-def by_group(rows: Batch) -> Batch:
-    """`rows` with each query's together, as the libraries need them."""
-    return rows if rows.group is None else rows.take(np.argsort(rows.group, kind="stable"))
+    def _arranged(self, rows: Batch) -> Batch:
+        """With each query's rows together, as the libraries need them, or else without groups."""
+        if rows.group is None or self.task.objective != "lambdarank":
+            return replace(rows, group=None)
+        return rows.take(np.argsort(rows.group, kind="stable"))

@@ -49,18 +49,19 @@ def fit(job: EngineJob) -> Converted:
             booster.add_valid(_dataset(job, rows, start, parameters, train), str(index))
         for _ in range(job.settings.n_trees):
             is_stuck = booster.update()
-            if is_stuck and booster.current_iteration() == len(job.losses[0]):
+            if is_stuck and booster.current_iteration() == len(job.curve.train):
                 continue
             if job.record(_watched_margins(booster, task.link)):
                 break
     except lightgbm.basic.LightGBMError as error:
         raise ConfigError(f"LightGBM refused: {str(error).strip()}") from error
 
-    def own_margins(rows: NDArray) -> NDArray:
-        threads = job.settings.n_threads
-        return start + booster.predict(rows, 0, job.best_round, raw_score=True, num_threads=threads)
+    n_rounds, n_threads = job.curve.best_round, job.settings.n_threads
 
-    text = booster.model_to_string(job.best_round)
+    def own_margins(rows: NDArray) -> NDArray:
+        return start + booster.predict(rows, 0, n_rounds, raw_score=True, num_threads=n_threads)
+
+    text = booster.model_to_string(n_rounds)
     return Converted(from_lightgbm(text, job.features, task, start), own_margins)
 
 

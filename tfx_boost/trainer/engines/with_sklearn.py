@@ -99,7 +99,7 @@ def _fit_boosting(job: EngineJob, encoding: Encoding) -> Converted:
         return job.record([widened(_intercept(model) + total) for total in sums])
 
     _fit(model, job, encoding, monitor=monitor)
-    model.estimators_ = model.estimators_[: job.best_round]
+    model.estimators_ = model.estimators_[: job.curve.best_round]
     trees = [
         encoding.convert(tree.tree_, model.learning_rate * tree.tree_.value[:, 0], output)
         for stage in model.estimators_

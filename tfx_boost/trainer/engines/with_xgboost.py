@@ -64,7 +64,7 @@ def fit(job: EngineJob) -> Converted:
         raise ConfigError(
             f"XGBoost refused: {str(error).split('Stack trace')[0].strip()}"
         ) from error
-    best = booster[: job.best_round]
+    best = booster[: job.curve.best_round]
     return Converted(
         from_xgboost(best, job.features, job.task),
         lambda rows: best.inplace_predict(rows, predict_type="margin"),

@@ -12,8 +12,9 @@ from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.task import Task
 from tfx_boost.runtime.threads import run_tasks, thread_count
 from tfx_boost.trainer.automatic import choose_settings, is_automatic
-from tfx_boost.trainer.curve import Curve
+from tfx_boost.trainer.curve import Curve, rounds_to_keep
 from tfx_boost.trainer.engines.fitting import fit_with_engine
+from tfx_boost.trainer.engines.job import EngineJob
 from tfx_boost.trainer.preparation.data import prepare
 from tfx_boost.trainer.preparation.rows import join_batches
 from tfx_boost.trainer.training import resolve_for, validate
@@ -46,15 +47,8 @@ class CrossValidation:
     def digest(self) -> str:
         """Changes if the rows do."""
         rows, digest = self._data.rows, hashlib.sha256()
-        held_out = (fold.held_out for fold in self._folds)
-        for array in (
-            rows.bins,
-            *rows.codes.values(),
-            rows.label,
-            rows.weight,
-            rows.offset,
-            *held_out,
-        ):
+        arrays = [rows.bins, *rows.codes.values(), rows.label, rows.weight, rows.offset]
+        for array in arrays + [fold.held_out for fold in self._folds]:
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
@@ -86,15 +80,16 @@ class CrossValidation:
         )
         mean = np.average(losses, axis=0, weights=self._weights)
         stops = resolve_for(self._data, settings).early_stopping
-        best = int(np.nan_to_num(mean, nan=np.inf).argmin()) if stops else length - 1
-        return float(mean[best]), losses[:, best].tolist(), best + 1
+        n_rounds = rounds_to_keep(mean) if stops else length
+        return float(mean[n_rounds - 1]), losses[:, n_rounds - 1].tolist(), n_rounds
 
     def _curve(self, settings: TrainerSettings, fold: Fold, rows: Batch | None) -> Curve:
         data = self._data
         if rows is not None:
             fitted, held_out = (rows.take(np.flatnonzero(m)) for m in (fold.fitted, fold.held_out))
-            features, resolved = data.rows.features, resolve_for(data, settings)
-            return fit_with_engine(fitted, held_out, features, data.objective, resolved).curve
+            resolved = resolve_for(data, settings)
+            job = EngineJob(fitted, held_out, data.rows.features, data.objective, resolved)
+            return fit_with_engine(job)[1]
         if not self._by_time:
             return validate(data, settings, fold.held_out)
         so_far = np.flatnonzero(fold.fitted | fold.held_out)

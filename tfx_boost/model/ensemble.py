@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import TypeVar
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -100,6 +100,24 @@ class Ensemble:
             yield nodes
             splits = nodes[self.feature[nodes] != LEAF]
             nodes = np.concatenate([self.left[splits], self.right[splits]])
+
+
+def from_nodes(kept: NDArray, roots: NDArray, is_split: NDArray, **fields: Any) -> Ensemble:
+    """An Ensemble of the `kept` nodes, numbered anew in that order.
+
+    The `fields` that only a split needs, with its `set_size`, are given for the kept splits alone.
+    """
+    number = np.full(len(is_split), LEAF)
+    number[kept] = np.arange(len(kept))
+    fields["left"], fields["right"] = number[fields["left"]], number[fields["right"]]
+    at_splits = is_split[kept]
+    for name in ("feature", "left", "right", "threshold", "missing_left", "gain", "set_size"):
+        at_leaves = LEAF if name in ("feature", "left", "right") else 0
+        array = np.full(len(kept), at_leaves, fields[name].dtype)
+        array[at_splits] = fields[name]
+        fields[name] = array
+    fields["category_start"] = np.append(0, np.cumsum(fields.pop("set_size")))
+    return Ensemble(tree_start=np.append(number[roots], len(kept)), **fields)
 
 
 Result = TypeVar("Result")

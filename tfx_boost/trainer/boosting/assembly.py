@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.model.ensemble import LEAF, Ensemble
+from tfx_boost.model.ensemble import Ensemble, from_nodes
 from tfx_boost.trainer.boosting.booster import Booster
 from tfx_boost.trainer.grower.tree import join_trees
 from tfx_boost.trainer.grower.workspace import MAX_BINS, MISSING_BIN
@@ -23,11 +23,11 @@ def assemble(booster: Booster, n_rounds: int, data: TrainingData) -> Ensemble:
         return rows.base
     grown = [tree for trees in booster.rounds[:n_rounds] for tree in trees]
     sizes = [len(one.covers) for one in grown]
-    first_nodes = np.cumsum([0, *sizes])
+    roots = np.cumsum([0, *sizes[:-1]])
     joined = join_trees([one.tree for one in grown])
     is_split, value = joined.nodes["is_split"].copy(), joined.values
     depth = joined.nodes["depth"].astype(np.int8)  # Compact, as each level scans them all.
-    left = joined.nodes["left"] + np.repeat(first_nodes[:-1], sizes)
+    left = joined.nodes["left"] + np.repeat(roots, sizes)
     cover = rows.cluster.reduce(np.concatenate([one.covers for one in grown]))
 
     for level in range(depth.max() - 1, -1, -1):
@@ -39,37 +39,34 @@ def assemble(booster: Booster, n_rounds: int, data: TrainingData) -> Ensemble:
 
     is_kept = depth == 0
     is_kept[left[is_split]] = is_kept[left[is_split] + 1] = True
-    renumbered = np.append(0, np.cumsum(is_kept))
+    kept = np.flatnonzero(is_kept)
     splits = joined.splits.compress(is_split)
     feature, threshold, missing_left = _tests(splits, booster.columns)
     is_swapped, set_sizes, categories = _category_sets(splits, booster.columns)
 
-    def per_node(of_splits: np.ndarray, of_leaves: float) -> np.ndarray:
-        array = np.full(renumbered[-1], of_leaves, of_splits.dtype)
-        array[is_split[is_kept]] = of_splits
-        return array
-
-    value, base_margin, link = value[is_kept], booster.constant, task.link
+    value, base_margin, link = value[kept], booster.constant, task.link
     if settings.is_forest and task.is_classifier:
         value = np.hstack([1 - value, value]) if task.n_classes == 2 else value
         value = value.clip(0, 1) / value.clip(0, 1).sum(axis=1, keepdims=True)
         base_margin, link = np.zeros(task.n_classes), "identity"
-    ensemble = Ensemble(
+    ensemble = from_nodes(
+        kept,
+        roots,
+        is_split,
         task=task,
         link=link,
         features=rows.features,
         base_margin=base_margin,
-        tree_start=renumbered[first_nodes],
         tree_output=np.array([one.output for one in grown], np.int32),
-        feature=per_node(feature, LEAF),
-        threshold=per_node(threshold, 0.0),
-        missing_left=per_node(missing_left ^ is_swapped, False),
-        left=per_node(renumbered[left[is_split]] + is_swapped, LEAF),
-        right=per_node(renumbered[left[is_split]] + ~is_swapped, LEAF),
-        cover=cover[is_kept] * float(booster.cover_unit),
-        gain=per_node(splits["gain"].clip(min=0), 0.0),
+        feature=feature,
+        threshold=threshold,
+        missing_left=missing_left ^ is_swapped,
+        left=left[is_split] + is_swapped,
+        right=left[is_split] + ~is_swapped,
+        gain=splits["gain"].clip(min=0),
+        set_size=set_sizes,
+        cover=cover[kept] * float(booster.cover_unit),
         value=value / n_rounds if settings.is_forest else value,
-        category_start=np.append(0, np.cumsum(per_node(set_sizes, 0))),
         categories=categories,
         loss_parameters=data.objective.parameters,
     )

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tfx_boost.model.batch import Feature
-from tfx_boost.model.ensemble import LEAF, Ensemble
+from tfx_boost.model.ensemble import Ensemble, from_nodes
 from tfx_boost.model.task import Link, Task
 
 
@@ -62,38 +62,35 @@ def assemble(
 
     kept = np.concatenate(levels)
     kept = kept[np.argsort(tree_of[kept], kind="stable")]
-    index = np.full(len(tree_of), LEAF)
-    index[kept] = np.arange(len(kept))
-    splits = is_inner[kept]
-
-    sets = {
-        index[root + node]: np.asarray(codes, np.int32)
+    splits = kept[is_inner[kept]]
+    all_sets = {
+        root + node: np.asarray(codes, np.int32)
         for root, tree in zip(roots, trees, strict=True)
         for node, codes in tree.sets.items()
-        if is_inner[root + node] and index[root + node] != LEAF
     }
-    set_sizes = np.zeros(len(kept) + 1, np.int64)
-    set_sizes[[node + 1 for node in sets]] = [len(codes) for codes in sets.values()]
-    is_numeric = splits.copy()
-    is_numeric[list(sets)] = False
-
-    return Ensemble(
+    is_categorical = np.isin(splits, list(all_sets))
+    sets = [all_sets[node] for node in splits[is_categorical]]
+    set_size = np.zeros(len(splits), np.int64)
+    set_size[is_categorical] = list(map(len, sets))
+    return from_nodes(
+        kept,
+        roots,
+        is_inner,
         task=task,
         link=link,
         features=tuple(features),
         base_margin=base_margin,
-        tree_start=np.append(index[roots], len(kept)),
         tree_output=np.array([tree.output for tree in trees]),
-        feature=np.where(splits, joined("feature")[kept], LEAF),
-        threshold=np.where(is_numeric, joined("threshold")[kept], 0),
-        missing_left=splits & joined("missing_left")[kept],
-        left=np.where(splits, index[left[kept] * splits], LEAF),
-        right=np.where(splits, index[right[kept] * splits], LEAF),
+        feature=joined("feature")[splits],
+        threshold=np.where(is_categorical, 0, joined("threshold")[splits]),
+        missing_left=joined("missing_left")[splits],
+        left=left[splits],
+        right=right[splits],
+        gain=joined("gain")[splits],
+        set_size=set_size,
         cover=cover[kept],
-        gain=np.where(splits, joined("gain")[kept], 0),
         value=value[kept],
-        category_start=np.cumsum(set_sizes),
-        categories=np.concatenate([np.empty(0, np.int32), *(sets[node] for node in sorted(sets))]),
+        categories=np.concatenate([np.empty(0, np.int32), *sets]),
     )
 
 

@@ -17,6 +17,7 @@ Objective = Literal[
     "tweedie",
     "lambdarank",
 ]
+Engine = Literal["native", "xgboost", "lightgbm", "sklearn"]
 
 OF_THE_MACHINE = {"device", "n_threads", "workers", "checkpoint_seconds"}
 """The settings that have no bearing on the model."""
@@ -25,7 +26,7 @@ OF_THE_MACHINE = {"device", "n_threads", "workers", "checkpoint_seconds"}
 class TrainerSettings(Section):
     """How the trees are grown. A setting that is left at null is chosen from the data."""
 
-    engine: Literal["native", "xgboost", "lightgbm", "sklearn"] = "native"
+    engine: Engine = "native"
     """The library that grows the trees."""
     engine_options: dict[str, Any] = Field(default_factory=dict)
     """Parameters that are passed as they are to an engine other than `native`."""

@@ -12,20 +12,18 @@ from pydantic import (
 )
 
 from tfx_boost.config.section import Section, nearest
-from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.config.trainer import Engine, TrainerSettings
 
 OPTION_PREFIX = "engine_options."
-WHOLE = (
+TUNABLE = (
     *("n_trees", "max_depth", "max_leaves", "min_samples_leaf", "min_samples_split"),
     *("batch_size", "n_batches_per_layer"),
-)
-TUNABLE = (
-    *WHOLE,
     *("learning_rate", "growth", "multiclass", "center_bias", "pruning"),
     *("l1", "l2", "min_child_weight", "min_loss_reduction"),
     *("row_subsample", "column_subsample", "node_column_subsample", "threshold_subsample"),
 )
 """The other settings fix the bins or the loss, which all trials share."""
+WHOLE = {n for n, it in TrainerSettings.model_fields.items() if it.annotation in (int, int | None)}
 
 Choice = bool | int | float | str | None
 
@@ -89,7 +87,7 @@ class Learner(Section):
 
     learner: Literal["boosting", "random_forest"] = "boosting"
     """As in the `trainer` section."""
-    engine: Literal["native", "xgboost", "lightgbm", "sklearn"] | None = None
+    engine: Engine | None = None
     """By default, that of the `trainer` section."""
     space: Space = {}
     """The ranges to search for this learner. By default, its usual ones."""

@@ -6,7 +6,7 @@ and the engine's code, so a checkpoint is never taken up by a run that would hav
 
 import hashlib
 import inspect
-import os
+import io
 import sys
 import time
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ class Checkpoints:
 
     def clear(self) -> None:
         """Remove all checkpoints, those of abandoned runs too, once a model is complete."""
-        for path in self.folder.glob(f"{_NAME}-*"):
+        for path in self.folder.glob(f"*{_NAME}-*"):  # A partial file is hidden.
             path.unlink(missing_ok=True)
 
 
@@ -91,6 +91,11 @@ class Saver:
     def save_if_due(self) -> None:
         if not self._cluster.count(time.monotonic() >= self._due):
             return
+        # Here, as the estimators never save and fsspec is slow to import.
+        from upath import UPath
+
+        from tfx_boost.storage.atomic import write_whole
+
         arrays: dict[str, Any] = {"train": self._curve.train, "validation": self._curve.validation}
         for index, booster in enumerate(self._boosters):
             grown = [one for trees in booster.rounds for one in trees]
@@ -102,13 +107,8 @@ class Saver:
             }
             arrays |= {f"{name}{index}": array for name, array in own.items()}
         done = len(self._boosters[0].rounds)
-        self._checkpoints.folder.mkdir(parents=True, exist_ok=True)
-        partial = self._path(0).with_suffix(".partial")
-        with partial.open("wb") as file:
-            np.savez(file, **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self._path(done))
+        np.savez(content := io.BytesIO(), **arrays)
+        write_whole(UPath(self._path(done)), content.getvalue())
         for old in [number for number in self._saved_rounds() if number <= done][:-_KEPT]:
             self._path(old).unlink()
         self._due = time.monotonic() + self._checkpoints.seconds

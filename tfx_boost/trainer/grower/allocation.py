@@ -65,29 +65,24 @@ def allocate(
     node_columns = max(round(settings.node_column_subsample * tree_columns), 1)
     sparse_rows = min(_SPARSE_UPDATES_PER_BIN * bin_start[-1] // node_columns, _MOST_SPARSE_ROWS)
     rules = np.zeros(1, ws.RULES)
-    for name, value in {
+    computed = {
         "growth": _GROWTH[settings.growth],
-        "max_depth": settings.max_depth,
         "max_leaves": max_leaves,
-        "min_samples_split": settings.min_samples_split,
-        "min_samples_leaf": settings.min_samples_leaf,
-        "min_child_weight": settings.min_child_weight,
         "min_gain": settings.min_loss_reduction if settings.pruning == "pre" else -np.inf,
-        "l1": settings.l1,
         "l2": max(settings.l2, 1e-100),  # A class may have no Hessian at all in a leaf.
-        "learning_rate": settings.learning_rate,
         "max_step": max_step,
         "node_columns": node_columns,
         "sparse_rows": sparse_rows if cluster.size == 1 else -1,  # Workers sum whole histograms.
-        "threshold_share": settings.threshold_subsample,
         "retries": settings.is_forest and settings.node_column_subsample < 1,
         "batch": batch,
         "n_threads": n_threads,
         "n_lanes": n_lanes,
         "is_monotone": any(monotone.values()),
         "is_distributed": cluster.size > 1,
-    }.items():
-        rules[name] = value
+    }
+    values = vars(settings) | computed  # The other rules are the settings of their names.
+    for name in values.keys() & set(ws.RULES.names or ()):
+        rules[name] = values[name]
 
     return ws.Workspace(
         rules=rules,

@@ -232,8 +232,8 @@ def search(
 
             if is_leader():
                 best.has_cuts = True
-            if rules.threshold_share < 1 and not is_categorical[column]:
-                width = max(int((last - first) * rules.threshold_share), 1)
+            if rules.threshold_subsample < 1 and not is_categorical[column]:
+                width = max(int((last - first) * rules.threshold_subsample), 1)
                 first += splitmix64(key, column) % (last - first - width + 1)
                 last = first + width
             valid = scores[first:last]

@@ -11,6 +11,7 @@ _MOST_COUNTS = 2**22
 
 
 def quantile_of(values: NDArray[np.float64], targets: LossTargets, quantile: float) -> float:
+    values = np.require(values, np.float64, ["C", "W"])  # So the kernel is compiled once.
     leaf_of, cluster = np.zeros(len(values), np.uint32), targets.cluster
     first = leaf_quantiles(values, leaf_of, 1, targets.weight, quantile, cluster)[0]
     # The first answer is as exact as float32. Its error is small enough to be found exactly.

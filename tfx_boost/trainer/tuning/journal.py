@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
+from upath import UPath
 
 from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.storage.atomic import write_whole
 from tfx_boost.trainer.tuning.result import Trial
 
 
@@ -16,10 +18,7 @@ class Journal(BaseModel):
     trials: list[Trial] = []
 
     def write(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f"{path.name}.partial")
-        partial.write_text(self.model_dump_json(), "utf-8")
-        partial.replace(path)
+        write_whole(UPath(path), self.model_dump_json().encode())
 
 
 def read_journal(path: Path, key: str) -> Journal | None:

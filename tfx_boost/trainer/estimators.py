@@ -213,7 +213,7 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
         """
         margins = self._margins(X)
         is_binary_forest = margins.shape[1] == 2
-        return self._per_output(margins) - 0.5 * is_binary_forest
+        return margins[:, 1] - 0.5 if is_binary_forest else self._per_output(margins)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         margins = self._margins(X)

@@ -40,6 +40,10 @@ class ResolvedSettings(TrainerSettings, defer_build=True):
     def is_forest(self) -> bool:
         return self.learner == "random_forest"
 
+    @property
+    def is_sampled(self) -> bool:
+        return self.is_forest or self.row_subsample < 1
+
     def as_settings(self) -> TrainerSettings:
         """Settings that train the same model."""
         chosen = {name: getattr(self, name) for name in ResolvedSettings.__annotations__}

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.runtime.threads import run_tasks
-from tfx_boost.trainer.boosting.devices import open_device
+from tfx_boost.trainer.boosting.devices import device_type
+from tfx_boost.trainer.grower.allocation import allocate
 from tfx_boost.trainer.grower.grower import Grower
 from tfx_boost.trainer.grower.pruning import prune
 from tfx_boost.trainer.grower.tree import Tree
@@ -36,10 +37,7 @@ class Booster:
     """
 
     def __init__(
-        self,
-        data: TrainingData,
-        settings: ResolvedSettings,
-        held_out: NDArray[np.bool_] | None = None,
+        self, data: TrainingData, settings: ResolvedSettings, held_out: NDArray | None = None
     ) -> None:
         rows, task, targets = data.rows, data.task, data.targets
         self.settings, self._cluster = settings, rows.cluster
@@ -52,7 +50,7 @@ class Booster:
         extra = list(ordered_columns(rows, task, weight))
         self.columns = (*rows.columns, *(column for column, _ in extra))
         bins = np.vstack([rows.bins, *(bins for _, bins in extra)]) if extra else rows.bins
-        device = open_device(self.columns, bins, targets, settings, task.n_outputs)
+        device = device_type(settings.device)(self.columns, bins, targets, settings, task.n_outputs)
 
         fits_shares = settings.is_forest and task.is_classifier
         self._loss = (
@@ -65,22 +63,20 @@ class Booster:
             start = start if added is None else start + added
         self.margins = device.margins(start, self.cover_unit)
         """In a forest, the trees' sum and not yet their mean."""
-        fitted = device.margins(start, self.cover_unit) if settings.is_forest else self.margins
         if settings.is_forest:
-            self._own_gradients = [
-                device.gradients(self._loss, fitted) for _ in range(device.n_growers)
-            ]
+            fitted, growers = device.margins(start, self.cover_unit), range(device.n_growers)
+            self._own_gradients = [device.gradients(self._loss, fitted) for _ in growers]
         else:
-            self._own_gradients = [device.gradients(self._loss, fitted)] * device.n_growers
+            self._own_gradients = [device.gradients(self._loss, self.margins)] * device.n_growers
         self._gradients = self._own_gradients[0]
 
         is_per_class = settings.multiclass == "per_class"
         shape = (1, 1) if is_per_class else (task.n_outputs, len(self._gradients.packed))
         monotone = monotone_directions(rows.features, task, settings)
-        idles = settings.is_forest or settings.row_subsample < 1
-        idles = idles or (weight is not None and not weight.all())
+        has_idle_rows = settings.is_sampled or (weight is not None and not weight.all())
+        needs = device.grower_settings, shape, self._loss.max_step, monotone, has_idle_rows
         self._growers = [
-            device.grower(gradients.packed, shape, self._loss.max_step, monotone, idles)
+            device.grower(allocate(device.layout, *needs, self._cluster), gradients.packed)
             for gradients in self._own_gradients
         ]
         self._ahead: list[Grower] = []

@@ -1,6 +1,6 @@
 """Where a booster keeps its rows: their bins, margins, gradients and places in the tree."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from tfx_boost.trainer.boosting.gradients import CpuGradients, Gradients
 from tfx_boost.trainer.boosting.margins import CpuMargins, Margins
-from tfx_boost.trainer.grower.allocation import allocate
 from tfx_boost.trainer.grower.grower import CpuGrower, Grower
-from tfx_boost.trainer.grower.layout import lay_out
+from tfx_boost.trainer.grower.layout import Layout, lay_out
+from tfx_boost.trainer.grower.workspace import Workspace
 from tfx_boost.trainer.losses.loss import Loss, LossTargets
 from tfx_boost.trainer.preparation.binning import BinnedColumn
 from tfx_boost.trainer.resolved_settings import ResolvedSettings
@@ -21,6 +21,8 @@ _FOREST_PAIRS = 2**24
 
 
 class Device(Protocol):
+    layout: Layout
+    grower_settings: ResolvedSettings
     n_growers: int
     """How many trees it grows at once."""
 
@@ -28,29 +30,15 @@ class Device(Protocol):
 
     def gradients(self, loss: Loss, margins: Any) -> Gradients: ...
 
-    def grower(
-        self,
-        packed: Any,
-        shape: tuple[int, int],
-        max_step: float,
-        monotone: dict[int, int],
-        idles: bool,
-    ) -> Grower:
-        """`idles` is whether some rows may have no weight in a tree."""
+    def grower(self, space: Workspace, packed: Any) -> Grower: ...
 
 
-def open_device(
-    columns: Sequence[BinnedColumn],
-    bins: NDArray[np.uint8],
-    targets: LossTargets,
-    settings: ResolvedSettings,
-    n_outputs: int,
-) -> Device:
-    if settings.device == "cpu":
-        return Cpu(columns, bins, targets, settings, n_outputs)
+def device_type(name: str) -> Callable[..., Device]:
+    if name == "cpu":
+        return Cpu
     from tfx_boost.trainer.gpu.device import Gpu
 
-    return Gpu(columns, bins, targets, settings, n_outputs)
+    return Gpu
 
 
 class Cpu:
@@ -62,29 +50,20 @@ class Cpu:
         settings: ResolvedSettings,
         n_outputs: int,
     ) -> None:
-        self._layout = lay_out(columns, bins, settings.n_threads)
+        self.layout = lay_out(columns, bins, settings.n_threads)
         self._targets, self._settings = targets, settings
         self.n_growers, threads_each = _share_threads(settings, n_outputs, targets)
-        self._grower_settings = settings.model_copy(update={"n_threads": threads_each})
+        self.grower_settings = settings.model_copy(update={"n_threads": threads_each})
 
     def margins(self, start: np.ndarray, cover_unit: float) -> Margins:
         return CpuMargins(start, self._targets.weight, cover_unit, self._settings.n_threads)
 
     def gradients(self, loss: Loss, margins: CpuMargins) -> Gradients:
-        settings = self._grower_settings if self._settings.is_forest else self._settings
+        settings = self.grower_settings if self._settings.is_forest else self._settings
         return CpuGradients(loss, settings, margins.read())
 
-    def grower(
-        self,
-        packed: Any,
-        shape: tuple[int, int],
-        max_step: float,
-        monotone: dict[int, int],
-        idles: bool,
-    ) -> Grower:
-        layout, cluster = self._layout, self._targets.cluster
-        space = allocate(layout, self._grower_settings, shape, max_step, monotone, idles, cluster)
-        return CpuGrower(layout, space, packed, cluster)
+    def grower(self, space: Workspace, packed: Any) -> Grower:
+        return CpuGrower(self.layout, space, packed, self._targets.cluster)
 
 
 def _share_threads(

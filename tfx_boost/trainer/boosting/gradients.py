@@ -38,10 +38,9 @@ class Gradients(ABC):
         self._step = max(_PART_PAIRS // self._n_channels, _LEAST_PART_ROWS)
 
         self._weight = np.empty(0) if targets.weight is None else targets.weight
-        is_sampled = settings.is_forest or settings.row_subsample < 1
-        self._cutoffs = (
-            repeat_cutoffs(settings.row_subsample, settings.is_forest) if is_sampled else None
-        )
+        self._cutoffs = None
+        if settings.is_sampled:
+            self._cutoffs = repeat_cutoffs(settings.row_subsample, settings.is_forest)
         heaviest = self._cluster.maximum(self._weight)
         lightest = -self._cluster.maximum(-self._weight[self._weight > 0])
         self._may_narrow = (

@@ -46,7 +46,7 @@ def hold_out(
     """
     counts = np.ones(len(targets.label), np.bool_) if targets.weight is None else targets.weight > 0
     n_rows = targets.cluster.count(np.count_nonzero(counts))
-    for attempt in range(position is None, _ATTEMPTS):
+    for attempt in range(1 if position is None else 0, _ATTEMPTS):
         # Given positions can fail to divide a table that has few distinct rows.
         places = random_positions(targets, key_for(seed, "hold", attempt)) if attempt else position
         assert places is not None

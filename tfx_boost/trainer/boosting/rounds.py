@@ -29,16 +29,15 @@ def run_rounds(
     task = data.task
     if settings.is_forest and task.objective not in ("squared", "logistic", "softmax"):
         raise ConfigError(f"A random forest cannot fit the objective {task.objective!r}.")
-    sampled = (
-        [sample_rows(data.targets, task, folds[0] if folds else None)] if traces_training else []
-    )
     boosters = [Booster(data, settings, fold) for fold in folds] or [Booster(data, settings)]
     held_out = [Monitor(b, data, fold) for b, fold in zip(boosters, folds, strict=False)]
-    samples = [Monitor(boosters[0], data, mask) for mask in sampled]
+    samples = []
+    if traces_training:
+        mask = sample_rows(data.targets, task, folds[0] if folds else None)
+        samples = [Monitor(boosters[0], data, mask)]
     curve = Curve(loss=[*samples, *held_out][0].name, train=[], best_round=0)
-    traces = [
-        (m, losses) for m, losses in ((samples, curve.train), (held_out, curve.validation)) if m
-    ]
+    both = (samples, curve.train), (held_out, curve.validation)
+    traces = [(monitors, losses) for monitors, losses in both if monitors]
     start = [_mean_loss(monitors) for monitors, _ in traces][-1]
 
     saver = Saver(checkpoints, data, settings, boosters, curve) if checkpoints else None

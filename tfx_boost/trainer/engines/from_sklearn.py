@@ -55,9 +55,8 @@ class Encoding:
         feature, code = self._feature[column], self._code[column]
         # An indicator's one category goes right, so its split swaps its sides.
         swapped = (left >= 0) & (code >= 0)
-        is_gap = (
-            code == np.array([self._sizes.get(i, 0) - 1 for i in range(feature.max() + 1)])[feature]
-        )
+        gap_codes = np.array([self._sizes.get(i, 0) - 1 for i in range(feature.max() + 1)])
+        is_gap = code == gap_codes[feature]
         fill = np.append(self._fills, 0)[column.clip(max=len(self._fills))]
         error = tree.weighted_n_node_samples * tree.impurity
         return LibraryTree(

@@ -49,7 +49,8 @@ def _convert_tree(tree: dict[str, Any], output: int) -> LibraryTree:
         if "leaf_weights" not in tree:
             raise ModelError("XGBoost's vector leaves can be converted from its version 3.2 on.")
         # At a vector leaf, `right` is a row of the weights.
-        value = np.array(tree["leaf_weights"], np.float32).reshape(-1, width)[right * (left < 0)]
+        weights = np.array(tree["leaf_weights"], np.float32).reshape(-1, width)
+        value = weights[np.where(left < 0, right, 0)]
 
     # XGBoost's sets go right, so a categorical split swaps its sides.
     swapped = np.array(tree["split_type"], bool) & (left >= 0)

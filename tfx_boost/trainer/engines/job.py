@@ -1,6 +1,6 @@
 """What a library is asked to train, and how its rounds are scored."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -66,12 +66,10 @@ class EngineJob:
     def monotone(self) -> list[int]:
         return [self.settings.monotone.get(feature.name, 0) for feature in self.features]
 
-    def check_options(
-        self, names: Iterable[str], known: Collection[str], refused: Collection[str]
-    ) -> None:
+    def check_options(self, known: Collection[str], refused: Collection[str]) -> None:
         """Libraries ignore a misspelt option, or only warn of it."""
         engine = self.settings.engine
-        for name in names:
+        for name in self.settings.engine_options:
             if name in refused:
                 raise ConfigError(
                     f"engine_options.{name} is not supported with engine {engine!r}: its model "

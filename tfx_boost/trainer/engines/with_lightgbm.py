@@ -37,7 +37,7 @@ def fit(job: EngineJob) -> Converted:
     # LightGBM prefers a parameter's main name, so an alias would silently lose to our value.
     aliases = lightgbm.basic._ConfigAliases._get_all_param_aliases()
     main = {alias: name for name, others in aliases.items() for alias in others}
-    job.check_options(options, main, {alias for alias in main if main[alias] in _REFUSED})
+    job.check_options(main, {alias for alias in main if main[alias] in _REFUSED})
     parameters = _parameters(job) | {main[name]: value for name, value in options.items()}
 
     # Given offsets, LightGBM fits no intercept.

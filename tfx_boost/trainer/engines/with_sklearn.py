@@ -67,11 +67,9 @@ def _fit_forest(job: EngineJob, encoding: Encoding) -> Converted:
 
 def _fit_boosting(job: EngineJob, encoding: Encoding) -> Converted:
     task, settings = job.task, job.settings
-    kind = (
-        ensemble.GradientBoostingClassifier
-        if task.is_classifier
-        else ensemble.GradientBoostingRegressor
-    )
+    kind = ensemble.GradientBoostingRegressor
+    if task.is_classifier:
+        kind = ensemble.GradientBoostingClassifier
     model = kind(
         loss=_LOSSES[task.objective],
         learning_rate=settings.learning_rate,
@@ -125,12 +123,8 @@ def _intercept(model: Any) -> NDArray[np.float64]:
 
 def _fit(model: Any, job: EngineJob, encoding: Encoding, **arguments: object) -> None:
     settings, rows = job.settings, job.rows
-    is_quantile = job.task.objective == "quantile"
-    job.check_options(
-        settings.engine_options,
-        model.get_params(),
-        _REFUSED | ({"alpha"} if is_quantile else set()),
-    )
+    refused = {*_REFUSED, "alpha"} if job.task.objective == "quantile" else _REFUSED
+    job.check_options(model.get_params(), refused)
     model.set_params(
         n_estimators=settings.n_trees,
         max_depth=settings.max_depth,

@@ -30,20 +30,17 @@ _LOSS_PARAMETERS = {
     "quantile": "quantile_alpha",
     "tweedie_power": "tweedie_variance_power",
 }
-_ALIASES = {"learning_rate": "eta", "reg_alpha": "alpha", "reg_lambda": "lambda"} | {
+_ALIASES = {
+    "learning_rate": "eta",
+    "reg_alpha": "alpha",
+    "reg_lambda": "lambda",
     "min_split_loss": "gamma",
     "random_state": "seed",
     "n_jobs": "nthread",
 }
 _REFUSED = {
-    "objective",
-    "num_class",
-    "num_target",
-    "quantile_alpha",
-    "booster",
-    "rate_drop",
-    "one_drop",
-    "eval_metric",
+    *("objective", "num_class", "num_target", "quantile_alpha", "eval_metric"),
+    *("booster", "rate_drop", "one_drop"),
 }
 
 
@@ -54,16 +51,15 @@ def fit(job: EngineJob) -> Converted:
         train = _matrix(job, job.rows, parameters, quantized=parameters["tree_method"] == "hist")
         watched = [_matrix(job, rows, parameters) for rows in job.watched]
         config = json.loads(xgboost.Booster(shared, [train]).save_config())
-        job.check_options(options, {"verbosity", *_keys(config)}, _REFUSED)
+        job.check_options({"verbosity", *_keys(config)}, _REFUSED)
         booster = xgboost.Booster(parameters, [train, *watched])
         for index in range(job.settings.n_trees):
             booster.update(train, index)
             if job.record([booster.predict(matrix, output_margin=True) for matrix in watched]):
                 break
     except xgboost.core.XGBoostError as error:
-        raise ConfigError(
-            f"XGBoost refused: {str(error).split('Stack trace')[0].strip()}"
-        ) from error
+        cause = str(error).split("Stack trace")[0].strip()
+        raise ConfigError(f"XGBoost refused: {cause}") from error
     best = booster[: job.curve.best_round]
     return Converted(
         from_xgboost(best, job.features, job.task),
@@ -98,11 +94,9 @@ def _parameters(job: EngineJob) -> dict[str, Any]:
         return parameters | {"base_score": apply_link(task.link, job.constant()[None])[0, -1]}
     if settings.multiclass == "diagonal":
         parameters["multi_strategy"] = "multi_output_tree"
-    return (
-        parameters
-        | {"num_class": task.n_classes}
-        | ({} if settings.center_bias else {"base_score": 0})
-    )
+    if not settings.center_bias:
+        parameters["base_score"] = 0
+    return parameters | {"num_class": task.n_classes}
 
 
 def _matrix(

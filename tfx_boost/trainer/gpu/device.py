@@ -14,9 +14,9 @@ from tfx_boost.trainer.gpu.grower import GpuGrower
 from tfx_boost.trainer.gpu.margins import GpuMargins
 from tfx_boost.trainer.gpu.memory import blocks_for, new_stream, require_room, upload
 from tfx_boost.trainer.gpu.team import block_share, each
-from tfx_boost.trainer.grower.allocation import allocate
 from tfx_boost.trainer.grower.grower import Grower
 from tfx_boost.trainer.grower.layout import Layout, cut_into_blocks
+from tfx_boost.trainer.grower.workspace import Workspace
 from tfx_boost.trainer.losses.loss import Loss, LossTargets
 from tfx_boost.trainer.preparation.binning import BinnedColumn
 from tfx_boost.trainer.resolved_settings import ResolvedSettings
@@ -35,6 +35,7 @@ class Gpu:
         n_outputs: int,
     ) -> None:
         self._settings, self._cluster = settings, targets.cluster
+        self.grower_settings = settings.model_copy(update={"n_threads": 1})
         n_trees = n_outputs if settings.multiclass == "per_class" else 1
         n_trees = settings.n_trees if settings.is_forest else n_trees
         most_growers = _MOST_GROWERS if self._cluster.size == 1 else 1
@@ -42,14 +43,14 @@ class Gpu:
 
         stream, (n_columns, n_rows) = new_stream(), bins.shape
         n_blocks, width, stride = cut_into_blocks(n_columns)
-        is_there = isinstance(bins, GpuBins)
+        held = n_columns * n_rows if isinstance(bins, GpuBins) else 0
         other_bytes = self._other_row_bytes(targets, n_outputs)
-        require_room(stream, (n_columns, n_rows), other_bytes, held=is_there * n_columns * n_rows)
+        require_room(stream, (n_columns, n_rows), other_bytes, held)
         by_column = bins.on_gpu if isinstance(bins, GpuBins) else upload(stream, bins)
         by_row = stream.empty((n_blocks, n_rows, max(stride // 8, 1)), np.uint64)
         stream.bind(transpose, blocks_for(stream, n_rows), by_column, width, by_row)()
         stream.wait()
-        self._layout = Layout(tuple(columns), by_column, by_row, width)
+        self.layout = Layout(tuple(columns), by_column, by_row, width)
         self._label = upload(stream, targets.label)
         self._weight = upload(stream, np.empty(0) if targets.weight is None else targets.weight)
 
@@ -59,24 +60,14 @@ class Gpu:
     def gradients(self, loss: Loss, margins: GpuMargins) -> Gradients:
         return GpuGradients(loss, self._settings, margins, self._label, self._weight)
 
-    def grower(
-        self,
-        packed: Any,
-        shape: tuple[int, int],
-        max_step: float,
-        monotone: dict[int, int],
-        idles: bool,
-    ) -> Grower:
-        layout, settings = self._layout, self._settings.model_copy(update={"n_threads": 1})
-        space = allocate(layout, settings, shape, max_step, monotone, idles, self._cluster)
-        return GpuGrower(layout, space, packed, self._cluster)
+    def grower(self, space: Workspace, packed: Any) -> Grower:
+        return GpuGrower(self.layout, space, packed, self._cluster)
 
     def _other_row_bytes(self, targets: LossTargets, n_outputs: int) -> int:
         """The label, weights, margins and gradients, and each grower's two lists and leaves."""
         settings = self._settings
         n_margins = n_outputs * (2 if settings.is_forest else 1)
-        is_sampled = settings.is_forest or settings.row_subsample < 1
-        n_pairs = count_channels(settings, n_outputs) + is_sampled
+        n_pairs = count_channels(settings, n_outputs) + settings.is_sampled
         n_pairs *= self.n_growers if settings.is_forest else 1
         n_numbers = 1 + (targets.weight is not None) + n_margins + n_pairs
         return 8 * n_numbers + 12 * self.n_growers

@@ -6,12 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.trainer.cluster import Cluster
-from tfx_boost.trainer.gpu.histograms import (
-    BIN_CELLS,
-    build,
-    complete,
-    locate,
-)
+from tfx_boost.trainer.gpu.histograms import BIN_CELLS, build, complete, locate
 from tfx_boost.trainer.gpu.leaves import ROUTE_SIZE, find_leaves, routes_of
 from tfx_boost.trainer.gpu.memory import Mailbox, blocks_for, download, new_stream, upload, zeros
 from tfx_boost.trainer.gpu.partition import TILE_ROWS, partition

@@ -81,11 +81,8 @@ def build(
         at += length
         channel, block = sweep // n_blocks, sweep % n_blocks
         octets, own_packed = by_row[block], packed[header.channel + channel]
-        rows, out, is_narrow = (
-            order[depth & 1],
-            sums[place, channel, block],
-            step.rules[0].is_narrow,
-        )
+        rows, out = order[depth & 1], sums[place, channel, block]
+        is_narrow = step.rules[0].is_narrow
         for plane in range(1 if is_narrow else 2):
             shift = _PLANE_BITS * plane
             mask = -1 if is_narrow or plane else 2**_PLANE_BITS - 1
@@ -176,11 +173,8 @@ def complete(
     task, width = np.int64(cuda.blockIdx.x), (len(bin_start) - 1) // n_blocks
     while task < n_jobs * n_channels * n_blocks * n_tiles:
         sweep, tile = divmod(task, n_tiles)
-        place, channel, block = (
-            sweep // (n_channels * n_blocks),
-            sweep // n_blocks % n_channels,
-            sweep % n_blocks,
-        )
+        place, block = sweep // (n_channels * n_blocks), sweep % n_blocks
+        channel = sweep // n_blocks % n_channels
         own, is_swapped = sums[place, channel, block], step.builds[place].is_swapped
         built, sibling = step.nodes[2 * place].slot, step.nodes[2 * place + 1].slot
         for item in each(_TILE_BINS * BIN_CELLS):

@@ -38,10 +38,8 @@ def find_leaves(routes: np.ndarray, by_column: np.ndarray, leaf_of: np.ndarray) 
     start, stop = block_share(len(leaf_of))
     for first in range(start + cuda.threadIdx.x, stop, ROWS_IN_FLIGHT * THREADS):
         for ahead in range(ROWS_IN_FLIGHT):
-            rows[ahead], nodes[ahead] = (
-                first + ahead * THREADS * (first + ahead * THREADS < stop),
-                0,
-            )
+            row = first + ahead * THREADS
+            rows[ahead], nodes[ahead] = row if row < stop else first, 0
         for _ in range(routes[0]):
             for ahead in range(ROWS_IN_FLIGHT):
                 route = 1 + np.int64(nodes[ahead]) * ROUTE_SIZE

@@ -66,10 +66,8 @@ class GpuMargins(Margins):
     def _gathering(self, rows: NDArray[np.intp]) -> tuple[Operation, Any]:
         """An operation that copies these rows' margins, and the array that it fills."""
         stream = self._stream
-        out, n_blocks = (
-            stream.empty((len(self.values), len(rows)), np.float64),
-            blocks_for(stream, 32 * len(rows)),
-        )
+        out = stream.empty((len(self.values), len(rows)), np.float64)
+        n_blocks = blocks_for(stream, 32 * len(rows))
         return stream.bind(gather, n_blocks, self.values, upload(stream, rows), out), out
 
     def add(self, grower: GpuGrower, steps: np.ndarray, output: int) -> NDArray[np.int64]:

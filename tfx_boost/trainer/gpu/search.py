@@ -14,14 +14,7 @@ from tfx_boost.trainer.gpu.step import Step
 from tfx_boost.trainer.gpu.stream import Operation, Stream
 from tfx_boost.trainer.gpu.team import barrier
 from tfx_boost.trainer.grower import planner, splits
-from tfx_boost.trainer.grower.workspace import (
-    GRADIENT,
-    HESSIAN,
-    MAX_BINS,
-    NONE,
-    SPLIT,
-    Workspace,
-)
+from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN, MAX_BINS, NONE, SPLIT, Workspace
 
 _TEAMS_PER_PROCESSOR = 16
 _SCRATCH_BYTES = 2**27
@@ -74,11 +67,8 @@ def searching(stream: Stream, space: Workspace, step: Step, histograms: Any) -> 
 @device_function
 def _rank_numbers(cells: np.ndarray, ranked: np.ndarray, prefix: np.ndarray) -> int:
     first, last = warp.share(len(cells) // 2 - 1)
-    own, hessians, gradients = (
-        cells[2 * first + 2 : 2 * last + 2],
-        prefix[HESSIAN],
-        prefix[GRADIENT],
-    )
+    own = cells[2 * first + 2 : 2 * last + 2]
+    hessians, gradients = prefix[HESSIAN], prefix[GRADIENT]
     count = hessian = gradient = np.int64(0)
     for index in range(last - first):
         count += own[2 * index + HESSIAN] != 0
@@ -185,10 +175,7 @@ def choose_columns(step: Step, found: np.ndarray, found_values: np.ndarray) -> N
         gain = -np.inf if best == NONE else found[candidate, first + best].penalized_gain + 0.0
         bits = np.float64(gain).view(np.int64)
         rank = bits ^ bits >> 63 & 2**63 - 1
-        leaders, has_cuts = (
-            warp.ballot(rank == warp.largest(rank)),
-            warp.ballot(has_cuts),
-        )
+        leaders, has_cuts = warp.ballot(rank == warp.largest(rank)), warp.ballot(has_cuts)
         if leaders & (2 << warp.lane()) - 1 == 1 << warp.lane():  # The first of them.
             column = first + max(best, 0)
             step.proposals[candidate, 0] = found[candidate, column]

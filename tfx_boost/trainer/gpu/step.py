@@ -14,12 +14,6 @@ import numpy as np
 
 from tfx_boost.runtime.jit import inlined, kernel, splitmix64
 from tfx_boost.trainer.grower import planner
-from tfx_boost.trainer.grower.planner import (
-    accept_proposals,
-    choose_parents,
-    list_jobs,
-    prepare_jobs,
-)
 from tfx_boost.trainer.grower.workspace import MAX_BINS, NODE, NONE, SPLIT, Workspace, record
 
 HEADER = record(
@@ -92,14 +86,14 @@ def advance(space: Workspace, step: Step) -> bool:
     """Take in the last step's results and write the next step. False if the tree needs none."""
     header, state = step.header[0], space.state[0]
     _read_results(space, step)
-    accept_proposals(space, np.int64(1))
-    list_jobs(space)
+    planner.accept_proposals(space, np.int64(1))
+    planner.list_jobs(space)
     header.n_parents = 0
     if state.n_jobs == 0:
-        choose_parents(space)
+        planner.choose_parents(space)
         _write_parents(space, step)
-        list_jobs(space)
-    prepare_jobs(space, np.int64(1))
+        planner.list_jobs(space)
+    planner.prepare_jobs(space, np.int64(1))
     _write_jobs(space, step)
     step.rules[0] = space.rules[0]
     return header.n_parents + header.n_jobs > 0

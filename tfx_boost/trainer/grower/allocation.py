@@ -93,7 +93,7 @@ def allocate(
         monotone=per_column([monotone.get(column.feature, 0) for column in layout.columns], 0),
         tree_columns=np.arange(tree_columns),
         order=np.empty((2, n_rows), np.uint32),
-        segments=np.empty((n_nodes, n_lanes * (1 + has_idle_lanes), 2), np.int64),
+        segments=np.empty((n_nodes, 2 * n_lanes if has_idle_lanes else n_lanes, 2), np.int64),
         leaf_of=np.empty(n_rows, np.uint32),
         nodes=np.zeros(n_nodes, ws.NODE),
         splits=np.zeros(n_nodes, ws.SPLIT),

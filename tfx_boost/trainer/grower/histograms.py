@@ -3,11 +3,7 @@
 import numpy as np
 
 from tfx_boost.runtime.jit import add_halves, add_pair, prefetch, subroutine
-from tfx_boost.trainer.grower.workspace import (
-    BLOCK_COLUMNS,
-    NARROW_ROWS,
-    NARROW_STRIDE,
-)
+from tfx_boost.trainer.grower.workspace import BLOCK_COLUMNS, NARROW_ROWS, NARROW_STRIDE
 
 _PREFETCH_ROWS = 12
 _TILE_ROWS = 2048

@@ -12,18 +12,11 @@ from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.model.task import Task
 from tfx_boost.runtime.threads import run_ranges, thread_count
+from tfx_boost.trainer.losses import regression
 from tfx_boost.trainer.losses.classification import Logistic, Softmax
 from tfx_boost.trainer.losses.custom import Custom, Derivatives, as_derivatives
 from tfx_boost.trainer.losses.loss import Loss, LossTargets
 from tfx_boost.trainer.losses.ranking import LambdaRank
-from tfx_boost.trainer.losses.regression import (
-    Absolute,
-    Huber,
-    Pinball,
-    Squared,
-    Tweedie,
-    typical_deviation,
-)
 
 _HIGHEST_RELEVANCE = 31
 _PART_ROWS = 2**17
@@ -45,19 +38,19 @@ class ObjectiveFunction:
     def _built_in(self, targets: LossTargets) -> Loss:
         match self.task.objective:
             case "squared":
-                return Squared(targets)
+                return regression.Squared(targets)
             case "absolute":
-                return Absolute(targets)
+                return regression.Absolute(targets)
             case "huber":
-                return Huber(targets, self.parameters["huber_delta"])
+                return regression.Huber(targets, self.parameters["huber_delta"])
             case "quantile":
-                return Pinball(targets, self.parameters["quantile"])
+                return regression.Pinball(targets, self.parameters["quantile"])
             case "logistic":
                 return Logistic(targets)
             case "softmax":
                 return Softmax(targets, self.task.n_classes)
             case "poisson" | "tweedie":
-                return Tweedie(targets, self.parameters.get("tweedie_power", 1.0))
+                return regression.Tweedie(targets, self.parameters.get("tweedie_power", 1.0))
             case "lambdarank":
                 return LambdaRank(targets, self.n_threads)
 
@@ -73,7 +66,7 @@ def choose_objective(
     _check(task, targets, n_threads)
     parameters = {}
     if task.objective == "huber":
-        parameters["huber_delta"] = settings.huber_delta or typical_deviation(targets)
+        parameters["huber_delta"] = settings.huber_delta or regression.typical_deviation(targets)
     elif task.objective == "quantile":
         parameters["quantile"] = settings.quantile
     elif task.objective == "tweedie":

@@ -124,9 +124,6 @@ def _differentiate(tf: Any, loss: Any, n_outputs: int) -> Derivatives:
         )
     per_row = getattr(loss, "call", loss)  # Calling a Keras loss itself would average the rows.
 
-    def losses(label: Any, margin: Any) -> Any:
-        return per_row(label[:, None] if n_outputs == 1 else label, margin)
-
     def derivatives(label: np.ndarray, margin: np.ndarray) -> tuple[Any, Any]:
         labels, margins = tf.constant(label), tf.constant(margin.reshape(len(label), n_outputs))
         zero = tf.UnconnectedGradients.ZERO
@@ -134,7 +131,7 @@ def _differentiate(tf: Any, loss: Any, n_outputs: int) -> Derivatives:
             outer.watch(margins)
             with tf.GradientTape() as inner:
                 inner.watch(margins)
-                values = losses(labels, margins)
+                values = per_row(labels[:, None] if n_outputs == 1 else labels, margins)
             columns = tf.unstack(inner.gradient(values, margins, None, zero), axis=1)
         if values.shape[:1] != [len(label)]:
             raise ConfigError(

@@ -23,10 +23,10 @@ class LossTargets:
         """The weighted sum of `values` over all workers' rows, or the sum of the weights."""
         if self.weight is not None:
             return self.cluster.total(self.weight if values is None else self.weight * values)
-        if values is None or values.dtype == np.bool_:
-            return self.cluster.count(
-                len(self.label) if values is None else np.count_nonzero(values)
-            )
+        if values is None:
+            return self.cluster.count(len(self.label))
+        if values.dtype == np.bool_:
+            return self.cluster.count(np.count_nonzero(values))
         return self.cluster.total(values)
 
     def take(self, rows: NDArray[np.intp]) -> "LossTargets":

@@ -10,8 +10,6 @@ from tfx_boost.trainer.losses.loss import Loss, LossTargets
 class ClassShares(Loss):
     """Of two classes it fits only the second's share."""
 
-    name = "brier_score"
-
     def __init__(self, targets: LossTargets, n_classes: int) -> None:
         super().__init__(targets)
         self._classes = np.arange(1 if n_classes == 2 else 0, n_classes)[:, None]
@@ -23,6 +21,3 @@ class ClassShares(Loss):
         is_class = self.targets.label[start:stop] == self._classes
         pairs[:, 2 * start + HESSIAN : 2 * stop : 2] = 1
         pairs[:, 2 * start + GRADIENT : 2 * stop : 2] = margins[:, start:stop] - is_class
-
-    def values(self, margins: np.ndarray) -> NDArray[np.float64]:
-        return sum(np.square(margins - (self.targets.label == self._classes)), np.zeros(1))

@@ -66,7 +66,7 @@ def append_trees(base: Ensemble, added: Ensemble) -> Ensemble:
         added,
         base_margin=base.base_margin + added.base_margin,
         tree_start=np.append(base.tree_start, added.tree_start[1:] + n_nodes),
-        tree_output=joined("tree_output") * (width == 1),
+        tree_output=joined("tree_output") if width == 1 else np.zeros_like(joined("tree_output")),
         feature=joined("feature"),
         threshold=joined("threshold"),
         missing_left=joined("missing_left"),

@@ -35,7 +35,7 @@ def make_folds(
     key = position if targets.group is None else targets.group
     _, first, unit = np.unique(key, return_index=True, return_inverse=True)
     weight = np.bincount(unit, targets.weight)
-    n_parts = n_folds + by_time
+    n_parts = n_folds + 1 if by_time else n_folds
     if np.count_nonzero(weight) < n_parts:
         raise DataError(
             f"Tuning on {n_folds} folds needs {n_parts} training rows, groups or times that "

@@ -89,5 +89,6 @@ def _usual_space(settings: TrainerSettings) -> dict[str, Range]:
     by_leaf = settings.growth == "leaf" or settings.max_leaves
     left_out = {"max_depth" if by_leaf else "max_leaves", *UNSUPPORTED.get(settings.engine, ())}
     # The two bound the same thing, and a count of rows suits every loss.
-    left_out |= set() if "min_samples_leaf" in left_out else {"min_child_weight"}
+    if "min_samples_leaf" not in left_out:
+        left_out.add("min_child_weight")
     return {name: values for name, values in _BOOSTING.items() if name not in left_out}

@@ -81,24 +81,21 @@ def tune(
         raise ConfigError(f"Every trial of the tuner failed. The first: {trials[0].error}")
     if failed := [trial for trial in trials if trial.error]:
         notes.append(f"{len(failed)} of the tuner's trials failed. The first: {failed[0].error}")
-    final = _pinned(folds, settings_of(best, trials[best].settings))
+    final = settings_of(best, trials[best].settings)
+    if final.engine == "native":  # For a set number of trees, it might fill the blanks otherwise.
+        final = folds.filled(final)
     rounds = {"n_trees": trials[best].n_trees, "early_stopping": False}
     given = _portable(trainer)
+    changed = {name: value for name, value in _portable(final).items() if value != given[name]}
     return Tuning(
         metric=folds.metric,
         trials=trials,
         best=best,
-        best_settings={name: v for name, v in _portable(final).items() if v != given[name]}
-        | rounds,
+        best_settings=changed | rounds,
         surrogate=_slices(kinds, trials, trials[best]),
         notes=notes,
         fingerprint=fingerprint,
     )
-
-
-def _pinned(folds: CrossValidation, settings: TrainerSettings) -> TrainerSettings:
-    """No blanks: for a set number of trees, the Trainer might choose other values."""
-    return folds.filled(settings) if settings.engine == "native" else settings
 
 
 def _first_values(kinds: list[Candidate], folds: CrossValidation, start: TrainerSettings) -> Values:

@@ -44,7 +44,7 @@ class Interval:
     @property
     def _ends(self) -> tuple[float, float]:
         # Half a step beyond each end gives the ends as much room as the whole numbers between.
-        low, high = self.low - self.integer / 2, self.high + self.integer / 2
+        low, high = (self.low - 0.5, self.high + 0.5) if self.integer else (self.low, self.high)
         return (math.log(low), math.log(high)) if self.log else (low, high)
 
     @property
@@ -79,11 +79,10 @@ class Choices:
 class SearchSpace:
     def __init__(self, space: Mapping[str, Range]) -> None:
         self.axes = {name: _axis(name, values) for name, values in space.items()}
-        ends = np.cumsum([0, *(axis.width for axis in self.axes.values())])
-        self.dimensions = dict(
-            zip(self.axes, itertools.starmap(slice, itertools.pairwise(ends)), strict=True)
-        )
-        self.width = int(ends[-1])
+        self.dimensions, self.width = {}, 0
+        for name, axis in self.axes.items():
+            self.dimensions[name] = slice(self.width, self.width + axis.width)
+            self.width += axis.width
 
     def values(self, point: NDArray) -> Values:
         return {name: axis.value(point[self.dimensions[name]]) for name, axis in self.axes.items()}

@@ -1,12 +1,12 @@
 """Rows as the bins of a Routing, in groups that a kernel takes together."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from tfx_boost.errors import DataError
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.routing import Routing
+from tfx_boost.runtime.jit import kernel, subroutine
 
 GROUP = 64
 
@@ -36,7 +36,7 @@ def bin_rows(routing: Routing, rows: NDArray) -> NDArray[np.uint32]:
     return bins
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _fill_bins(
     columns: NDArray,
     n_categories: NDArray,
@@ -69,7 +69,7 @@ def _fill_bins(
                     bins[group, slot, lane] = missing
 
 
-@njit(cache=True, nogil=True)
+@subroutine
 def holds(codes: NDArray, start: int, stop: int, code: int) -> bool:
     """Whether the ascending `codes[start:stop]` hold `code`."""
     while stop - start > 1:

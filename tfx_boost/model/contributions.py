@@ -1,7 +1,6 @@
 """TF Boosted Trees' directional feature contributions. They are not Shapley values."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from tfx_boost.model.bins import as_rows
@@ -9,6 +8,7 @@ from tfx_boost.model.ensemble import LEAF, Ensemble
 from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import find_leaves, rows_per_task
 from tfx_boost.model.routing import route
+from tfx_boost.runtime.jit import kernel
 from tfx_boost.runtime.threads import run_ranges
 
 
@@ -56,7 +56,7 @@ def directional_contributions(
     return contributions, bias
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _credit_paths(
     leaves: NDArray,
     parent: NDArray,

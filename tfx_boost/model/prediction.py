@@ -1,13 +1,13 @@
 """Margins of rows."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from tfx_boost.errors import DataError
 from tfx_boost.model.bins import GROUP, as_rows, bin_rows, holds
 from tfx_boost.model.ensemble import LEAF, Ensemble
 from tfx_boost.model.routing import route
+from tfx_boost.runtime.jit import kernel, subroutine
 from tfx_boost.runtime.threads import run_ranges
 
 _SWEPT_LEVELS = 3
@@ -70,7 +70,7 @@ def find_leaves(ensemble: Ensemble, rows: NDArray) -> NDArray[np.uint32]:
     return leaves
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _sweep(bins: NDArray, nodes: NDArray, step: int, n_levels: NDArray, at: NDArray) -> None:
     """Set `at` to each row's node after each tree's first `n_levels`, in vector operations."""
     for tree in range(len(at)):
@@ -98,7 +98,7 @@ def _sweep(bins: NDArray, nodes: NDArray, step: int, n_levels: NDArray, at: NDAr
                         at[tree, first + lane] = now + step_down * (now == index)
 
 
-@njit(cache=True, nogil=True)
+@subroutine
 def _step(nodes: NDArray, goes_left: NDArray, bins: NDArray, node: Node, lane: np.uint64) -> Node:
     """The node after `node`, for the row whose first bin is at `lane` of the flat `bins`."""
     record = nodes[node]
@@ -106,7 +106,7 @@ def _step(nodes: NDArray, goes_left: NDArray, bins: NDArray, node: Node, lane: n
     return np.uint32(record.right + goes_left[entry])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _walk(
     bins: NDArray, n_slots: int, nodes: NDArray, goes_left: NDArray, depth: NDArray, leaves: NDArray
 ) -> None:
@@ -140,7 +140,7 @@ def _walk(
                 at[np.uint64(row + index)] = nodes[node].source
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _finish_by_search(
     bins: NDArray,
     nodes: NDArray,
@@ -172,7 +172,7 @@ def _finish_by_search(
                 leaves[tree, row] = nodes[position[right[source]] + is_left].source
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _add_values(leaves: NDArray, value: NDArray, tree_output: NDArray, margins: NDArray) -> None:
     for tree in range(len(leaves)):
         if value.shape[1] == 1:

@@ -13,11 +13,11 @@ of two step functions, and a split's offset slides the step to its threshold:
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from tfx_boost.model.checks import check_ensemble
 from tfx_boost.model.ensemble import LEAF, Ensemble, once_per_ensemble
+from tfx_boost.runtime.jit import kernel
 
 MAX_TABLE_BYTES = 1 << 27
 """Category sets that do not fit, the least visited ones, are searched instead."""
@@ -138,7 +138,7 @@ def _tabulate_sets(
     return tabled, offsets, table
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _mark_sets(
     table: NDArray, offsets: NDArray, codes: NDArray, starts: NDArray, stops: NDArray
 ) -> None:

@@ -1,13 +1,13 @@
 """What TreeSHAP needs to know of an Ensemble, whatever the rows."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from tfx_boost.model.ensemble import LEAF, Ensemble, once_per_ensemble
 from tfx_boost.model.routing import route
+from tfx_boost.runtime.jit import kernel
 
 LEFT, RIGHT = 0, 1
 
@@ -35,8 +35,7 @@ _SPLIT = np.dtype(
 )
 
 
-@dataclass(frozen=True)
-class ShapPlan:
+class ShapPlan(NamedTuple):
     splits: NDArray
     """A record for each inner node."""
     tour: NDArray[np.int64]
@@ -49,6 +48,9 @@ class ShapPlan:
     class, nothing need be done for that class."""
     base: NDArray[np.float64]
     """The expected margin when no feature is known."""
+    goes_left: NDArray[np.uint8]
+    categories: NDArray[np.int32]
+    tree_output: NDArray[np.int32]
 
 
 @once_per_ensemble
@@ -79,9 +81,9 @@ def plan_shap(ensemble: Ensemble) -> ShapPlan:
     for index, values in enumerate(ensemble.value.T):
         base += np.bincount(node_output + index, arrival * values, ensemble.n_outputs)
     n_points = (n_distinct + 1) // 2
-    return ShapPlan(
-        splits, tour[: tour_start[-1]], tour_start, n_points, _constants(ensemble), base
-    )
+    tour = tour[: tour_start[-1]]
+    shared = routing.goes_left, ensemble.categories, ensemble.tree_output
+    return ShapPlan(splits, tour, tour_start, n_points, _constants(ensemble), base, *shared)
 
 
 def _constants(ensemble: Ensemble) -> NDArray[np.float64]:
@@ -117,7 +119,7 @@ def _describe_splits(ensemble: Ensemble, inner: NDArray[np.int64]) -> NDArray:
     return splits
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _tour_trees(
     splits: NDArray,
     split_of_node: NDArray,

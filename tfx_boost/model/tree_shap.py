@@ -15,19 +15,36 @@ where `reach` is the product of the chances from the root. So one pass down and 
 all features, and each of its steps is a vector operation across a group of rows.
 """
 
-from functools import cache
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from tfx_boost.model.bins import GROUP, as_rows, bin_rows, holds
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.routing import route
-from tfx_boost.model.shap_plan import plan_shap
+from tfx_boost.model.shap_plan import ShapPlan, plan_shap
+from tfx_boost.runtime.jit import inlined, kernel
 from tfx_boost.runtime.threads import run_ranges
 
 _NODE_VISITS_PER_TASK = 1 << 21
+
+
+class _Work(NamedTuple):
+    """One thread's arrays. The last axis of the first five is the group's rows."""
+
+    passed: NDArray
+    """By level, like `pull`."""
+    pull: NDArray
+    reach: NDArray
+    """By level and point."""
+    expected: NDArray
+    """By value, level and point."""
+    credit: NDArray
+    """By slot and output."""
+    factors: NDArray
+    """(levels, points, 2). What `pull` is multiplied by in a chance, and in a credit."""
 
 
 def tree_shap(
@@ -50,16 +67,12 @@ def tree_shap(
         passed[0] = reach[: len(points)] = 1
         credit = _scratch(len(routing.columns) * ensemble.n_outputs, lanes)
         by_row = credit.T.reshape(lanes, len(routing.columns), ensemble.n_outputs)
+        work = _Work(passed, pull, reach, expected, credit, np.empty((n_levels, len(points), 2)))
         for group, bins in enumerate(bin_rows(routing, rows[start:stop])):
             first = start + group * GROUP
             width = min(GROUP, stop - first)
             credit.fill(0)
-            _explain_group(
-                bins, None if len(rows) == 1 else width, ensemble.n_outputs,
-                plan.splits, plan.tour, plan.tour_start, plan.n_points, points, weights,
-                routing.goes_left, ensemble.categories, plan.constant, ensemble.tree_output,
-                passed, pull, reach, expected, np.empty((n_levels, len(points), 2)), credit,
-            )  # fmt: skip
+            _explain_group(bins, None if len(rows) == 1 else width, plan, points, weights, work)
             values[first : first + width, routing.columns] = by_row[:width]
 
     n_groups = min(max(_NODE_VISITS_PER_TASK // (GROUP * len(plan.tour) + 1), 1), 16)
@@ -83,112 +96,119 @@ def _quadratures(most: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     return points, weights
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+@partial(kernel, fastmath={"contract"})
 def _explain_group(
     bins: NDArray,
     n_rows: int | None,
-    n_outputs: int,
-    splits: NDArray,
-    tour: NDArray,
-    tour_start: NDArray,
-    n_points: NDArray,
+    plan: ShapPlan,
     points: NDArray,
     weights: NDArray,
-    goes_left: NDArray,
-    categories: NDArray,
-    constant: NDArray,
-    tree_output: NDArray,
-    passed: NDArray,
-    pull: NDArray,
-    reach: NDArray,
-    expected: NDArray,
-    factors: NDArray,
-    credit: NDArray,
+    work: _Work,
 ) -> None:
-    """Add to `credit`, shape (slots * outputs, rows), the SHAP values of `n_rows` rows.
+    """Add the SHAP values of `n_rows` rows to `work.credit`.
 
-    None stands for one row, which is compiled apart, without the loops over rows. `passed` and
-    `pull` are by level, `reach` by level and point, and `expected` by value, level and point.
+    None stands for one row, which is compiled apart, without the loops over rows.
     """
     width, stride = 1 if n_rows is None else n_rows, np.uint64(len(points))
-    for tree in range(len(n_points)):
-        count, rule = np.uint64(n_points[tree]), np.uint64(n_points[tree] - 1)
-        for stop in range(np.uint64(tour_start[tree]), np.uint64(tour_start[tree + 1])):
-            entering = tour[stop] >= 0
-            split = splits[np.uint64(tour[stop] if entering else ~tour[stop])]
-            level, slot, share, kept = split.level, split.slot, split.share, split.kept
-            here, left = level * stride, split.below * stride
-            right = left + stride
-
+    for tree in range(len(plan.n_points)):
+        count, rule = np.uint64(plan.n_points[tree]), np.uint64(plan.n_points[tree] - 1)
+        for stop in range(np.uint64(plan.tour_start[tree]), np.uint64(plan.tour_start[tree + 1])):
+            entering = plan.tour[stop] >= 0
+            split = plan.splits[np.uint64(plan.tour[stop] if entering else ~plan.tour[stop])]
+            level, kept = split.level, split.kept
             if entering:
-                if split.is_numeric:
-                    # The table's step function, spelt out so that it is vectorized.
-                    last = np.int32(split.last_left_bin)
-                    also = np.int32(split.missing_bin if split.missing_left else 0)
-                    for row in range(width):
-                        rank = np.int32(bins[slot, row])
-                        pull[level, row] = 1.0 if (rank <= last) | (rank == also) else 0.0
-                elif split.is_searched:
-                    for row in range(width):
-                        code = bins[slot, row]
-                        if code == split.missing_bin:
-                            pull[level, row] = split.missing_left
-                        else:
-                            pull[level, row] = holds(categories, split.start, split.stop, code)
-                else:
-                    offset = np.uint64(split.start)
-                    for row in range(width):
-                        pull[level, row] = goes_left[offset + bins[slot, row]]
+                _mark_left(split, bins, width, plan, work.pull)
                 for point in range(count):
                     t = points[rule, point]
                     inverse = 1 / (t + kept * (1 - t))
-                    factors[level, point, 0] = t * inverse
-                    factors[level, point, 1] = weights[rule, point] * kept * inverse * inverse
+                    work.factors[level, point, 0] = t * inverse
+                    work.factors[level, point, 1] = weights[rule, point] * kept * inverse * inverse
+                _descend(split, width, count, stride, work)
+                if not split.is_last:
+                    continue
+            first_output = split.slot * len(plan.base) + plan.tree_output[tree]
+            _ascend(split, width, count, stride, plan.constant, first_output, work)
 
-                earlier, below = split.earlier, np.uint64(split.below)
-                if split.is_last:
-                    for row in range(width):
-                        pull[level, row] = passed[earlier, row] * (pull[level, row] - share)
-                else:
-                    for row in range(width):
-                        through, is_left = passed[earlier, row], pull[level, row]
-                        passed[below, row] = through * is_left
-                        passed[below + np.uint64(1), row] = through - through * is_left
-                        pull[level, row] = through * (is_left - share)
-                    for point in range(count):
-                        slope = factors[level, point, 0]
-                        for row in range(width):
-                            whole = reach[here + point, row]
-                            part = whole * (share + slope * pull[level, row])
-                            reach[left + point, row], reach[right + point, row] = part, whole - part
-                    continue
 
-            for index in range(constant.shape[1]):
-                output = np.uint64(slot * n_outputs + tree_output[tree] + index)
-                base = np.uint64(index * len(reach))
-                on_left, on_right = constant[split.left, index], constant[split.right, index]
-                if on_left == on_right:
-                    continue
-                if not (np.isnan(on_left) or np.isnan(on_right)):
-                    gap = on_left - on_right
-                    middle = on_right + share * gap
-                    for point in range(count):
-                        swing = gap * factors[level, point, 0]
-                        worth = gap * factors[level, point, 1]
-                        for row in range(width):
-                            pulled = pull[level, row]
-                            credit[output, row] += worth * pulled * reach[here + point, row]
-                            expected[base + here + point, row] = middle + swing * pulled
-                    continue
-                if not (np.isnan(on_left) and np.isnan(on_right)):
-                    side, value = (right, on_right) if np.isnan(on_left) else (left, on_left)
-                    for point in range(count):
-                        for row in range(width):
-                            expected[base + side + point, row] = value
-                for point in range(count):
-                    slope, scale = factors[level, point, 0], factors[level, point, 1]
-                    for row in range(width):
-                        pulled, low = pull[level, row], expected[base + right + point, row]
-                        gap = expected[base + left + point, row] - low
-                        credit[output, row] += scale * gap * pulled * reach[here + point, row]
-                        expected[base + here + point, row] = low + gap * (share + slope * pulled)
+@inlined
+def _mark_left(split: Any, bins: NDArray, width: int, plan: ShapPlan, pull: NDArray) -> None:
+    """Set the split's `pull` to 1 for the rows that go left, and to 0 for the others."""
+    level, slot = split.level, split.slot
+    if split.is_numeric:
+        # The table's step function, spelt out so that it is vectorized.
+        last = np.int32(split.last_left_bin)
+        also = np.int32(split.missing_bin if split.missing_left else 0)
+        for row in range(width):
+            rank = np.int32(bins[slot, row])
+            pull[level, row] = 1.0 if (rank <= last) | (rank == also) else 0.0
+    elif split.is_searched:
+        for row in range(width):
+            if bins[slot, row] == split.missing_bin:
+                pull[level, row] = split.missing_left
+            else:
+                pull[level, row] = holds(plan.categories, split.start, split.stop, bins[slot, row])
+    else:
+        offset = np.uint64(split.start)
+        for row in range(width):
+            pull[level, row] = plan.goes_left[offset + bins[slot, row]]
+
+
+@inlined
+def _descend(split: Any, width: int, count: Any, stride: Any, work: _Work) -> None:
+    """Turn the marks into the split's `pull`, and fill `passed` and `reach` for splits below."""
+    passed, pull, reach, share = work.passed, work.pull, work.reach, split.share
+    level, earlier, below = split.level, split.earlier, np.uint64(split.below)
+    if split.is_last:
+        for row in range(width):
+            pull[level, row] = passed[earlier, row] * (pull[level, row] - share)
+        return
+    for row in range(width):
+        through, is_left = passed[earlier, row], pull[level, row]
+        passed[below, row] = through * is_left
+        passed[below + np.uint64(1), row] = through - through * is_left
+        pull[level, row] = through * (is_left - share)
+    here, left = level * stride, below * stride
+    for point in range(count):
+        slope = work.factors[level, point, 0]
+        for row in range(width):
+            whole = reach[here + point, row]
+            part = whole * (share + slope * pull[level, row])
+            reach[left + point, row], reach[left + stride + point, row] = part, whole - part
+
+
+@inlined
+def _ascend(
+    split: Any, width: int, count: Any, stride: Any, constant: NDArray, first: int, work: _Work
+) -> None:
+    """Credit the split's feature, from row `first` of `credit` on, and fill its `expected`."""
+    _, pull, reach, expected, credit, factors = work
+    level, share = split.level, split.share
+    here, left, right = level * stride, split.below * stride, split.below * stride + stride
+    for index in range(constant.shape[1]):
+        output, base = np.uint64(first + index), np.uint64(index * len(reach))
+        on_left, on_right = constant[split.left, index], constant[split.right, index]
+        if on_left == on_right:
+            continue
+        if not (np.isnan(on_left) or np.isnan(on_right)):
+            gap = on_left - on_right
+            middle = on_right + share * gap
+            for point in range(count):
+                swing = gap * factors[level, point, 0]
+                worth = gap * factors[level, point, 1]
+                for row in range(width):
+                    pulled = pull[level, row]
+                    credit[output, row] += worth * pulled * reach[here + point, row]
+                    expected[base + here + point, row] = middle + swing * pulled
+            continue
+        if not (np.isnan(on_left) and np.isnan(on_right)):
+            side, value = (right, on_right) if np.isnan(on_left) else (left, on_left)
+            for point in range(count):
+                for row in range(width):
+                    expected[base + side + point, row] = value
+        for point in range(count):
+            slope, scale = factors[level, point, 0], factors[level, point, 1]
+            for row in range(width):
+                pulled, low = pull[level, row], expected[base + right + point, row]
+                gap = expected[base + left + point, row] - low
+                credit[output, row] += scale * gap * pulled * reach[here + point, row]
+                expected[base + here + point, row] = low + gap * (share + slope * pulled)

@@ -1,52 +1,51 @@
-"""How the engine's kernels are compiled, and the machine instructions that Numba does not offer."""
+"""How kernels are compiled, and the machine instructions that Numba does not offer."""
 
+import contextlib
+import functools
 import gc
 import math
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import extending, njit, types
-from numba.core import event
 
 intrinsic: Any = extending.intrinsic  # Its stubs count the typing context as an argument.
 
 # Kernels allocate nothing, so they can do without reference counts and their atomic updates.
+# `_nrt` is private: a test pins it, and pyproject.toml bounds Numba.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _SUBROUTINE_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 
-class _CollectorPause(event.Listener):
-    """Python's garbage collector finds little during compilation, and takes a tenth of its time."""
-
-    def __init__(self) -> None:
-        self._was_enabled: list[bool] = []
-
-    def on_start(self, event: Any) -> None:
-        self._was_enabled.append(gc.isenabled())
-        gc.disable()
-
-    def on_end(self, event: Any) -> None:
-        if self._was_enabled and self._was_enabled.pop():
-            gc.enable()
+def kernel(function: Callable[..., Any], also: Path | None = None, **options: Any) -> Any:
+    """Compile a function that Python calls. It may call into its own folder, and `also` another."""
+    own = Path(function.__code__.co_filename).parent
+    function.__qualname__ += fingerprint(own, also or own)
+    compiled = njit(cache=True, nogil=True, **_OPTIONS, **options)(function)
+    compiled.compile = _collector_paused()(compiled.compile)
+    return compiled
 
 
-event.register("numba:compile", _CollectorPause())
-
-
-def kernel(function: Callable[..., Any], callees: Iterable[Path] = ()) -> Any:
-    """Compile a function that Python calls. `callees` are the other files that it calls into."""
-    function.__qualname__ += fingerprint(callees)
-    return njit(cache=True, nogil=True, **_OPTIONS)(function)
-
-
-def fingerprint(callees: Iterable[Path]) -> str:
+@functools.cache
+def fingerprint(*folders: Path) -> str:
     """Numba's cache watches only a kernel's own file, so its name vouches for the others."""
-    paths = sorted([Path(__file__), Path(__file__).with_name("team.py"), *callees])
-    return f"_{zlib.crc32(b''.join(path.read_bytes() for path in paths)):08x}"
+    paths = {path for folder in folders for path in folder.glob("*.py")}
+    paths |= {Path(__file__), Path(__file__).with_name("team.py")}
+    return f"_{zlib.crc32(b''.join(path.read_bytes() for path in sorted(paths))):08x}"
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Python's garbage collector finds little during compilation, and takes a tenth of its time."""
+    with contextlib.ExitStack() as stack:
+        if gc.isenabled():
+            gc.disable()
+            stack.callback(gc.enable)
+        yield
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
@@ -207,6 +206,5 @@ def _reduced(x: float) -> tuple[float, float]:
     x = x if x > -_EXP_LIMIT else -_EXP_LIMIT
     # Adding the rounder leaves the nearest integer in the low bits of the mantissa.
     shifted = x * (1 / _LOG_2) + _ROUNDER
-    return x - (shifted - _ROUNDER) * _LOG_2, float64_from_bits(
-        (float64_bits(shifted) + 1023) << 52
-    )
+    power_of_2 = float64_from_bits((float64_bits(shifted) + 1023) << 52)
+    return x - (shifted - _ROUNDER) * _LOG_2, power_of_2

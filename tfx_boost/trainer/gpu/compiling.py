@@ -1,6 +1,5 @@
 """How functions are compiled for a GPU, or else run by Numba's CUDA simulator."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from tfx_boost.runtime.jit import fingerprint
 SIMULATED = bool(cuda.config.ENABLE_CUDASIM)
 WARP, THREADS = (2, 4) if SIMULATED else (32, 256)
 """Those of a warp, and of most blocks. On the simulator each is a thread of Python's."""
+_ENGINE_FOLDERS = [path.parent for path in Path(__file__).parents[1].rglob("__init__.py")]
 
 # NumPy 2.5 removed this alias, without which numba-cuda 0.30 cannot load its compiler.
 vars(np).setdefault("row_stack", np.vstack)
@@ -37,7 +37,7 @@ def gpu_kernel(
     def declare(function: Callable[..., None]) -> Kernel:
         if SIMULATED:
             return Kernel(device_function(function), threads, shared_bytes + 8 * threads)
-        function.__qualname__ += _engine_fingerprint()
+        function.__qualname__ += fingerprint(*_ENGINE_FOLDERS)
         compiled = cuda.jit(function, cache=True, lto=False, launch_bounds=(threads, blocks))
         return Kernel(compiled, threads, shared_bytes)
 
@@ -47,8 +47,3 @@ def gpu_kernel(
 def device_function(function: Callable[..., Any]) -> Any:
     # Only once inlined does it know which arrays are in shared memory.
     return cuda.jit(function, device=True, **({} if SIMULATED else {"forceinline": True}))
-
-
-@functools.cache
-def _engine_fingerprint() -> str:
-    return fingerprint(Path(__file__).parents[1].rglob("*.py"))

@@ -1,6 +1,7 @@
 """Compiles the CPU's own functions for a GPU, with the same arithmetic to the last bit."""
 
 import ast
+import functools
 import inspect
 from collections.abc import Callable
 from types import FunctionType
@@ -14,6 +15,7 @@ from tfx_boost.trainer.gpu import team
 from tfx_boost.trainer.gpu.compiling import SIMULATED, Kernel, device_function, gpu_kernel
 
 
+@functools.cache
 def port(function: Any, **replacements: Any) -> Any:
     """A CPU kernel or subroutine, with all that it calls, as a device function.
 

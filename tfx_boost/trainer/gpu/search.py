@@ -14,17 +14,12 @@ from tfx_boost.trainer.gpu.step import Step
 from tfx_boost.trainer.gpu.stream import Operation, Stream
 from tfx_boost.trainer.gpu.team import barrier
 from tfx_boost.trainer.grower import planner, splits
+from tfx_boost.trainer.grower.splits import Candidate, Columns
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN, MAX_BINS, NONE, SPLIT, Workspace
 
 _TEAMS_PER_PROCESSOR = 16
 _SCRATCH_BYTES = 2**27
 _SORT_KEYS = 2 * MAX_BINS
-
-
-class _Columns(NamedTuple):
-    bin_start: np.ndarray
-    is_categorical: np.ndarray
-    monotone: np.ndarray
 
 
 class _VectorScratch(NamedTuple):
@@ -55,7 +50,7 @@ def searching(stream: Stream, space: Workspace, step: Step, histograms: Any) -> 
     n_teams = min(n_candidates * n_columns, _TEAMS_PER_PROCESSOR * stream.n_processors, affordable)
     n_scratches = n_teams if n_entries > 2 else 1
     scratch = _VectorScratch(*(stream.empty((n_scratches, *shape), np.float64) for shape in shapes))
-    columns = _Columns(*(upload(stream, getattr(space, name)) for name in _Columns._fields))
+    columns = Columns(*(upload(stream, getattr(space, name)) for name in Columns._fields))
     found = zeros(stream, (n_candidates, n_columns), SPLIT)
     values = zeros(stream, (n_candidates, n_columns, 2 * n_outputs), np.float64)
     return [
@@ -123,7 +118,7 @@ _best_of = port(planner.best_of)
 @gpu_kernel(WARP, _TEAMS_PER_PROCESSOR)
 def search_columns(
     step: Step,
-    columns: _Columns,
+    columns: Columns,
     histograms: np.ndarray,
     vectors: _VectorScratch,
     found: np.ndarray,
@@ -144,25 +139,18 @@ def search_columns(
         node = step.nodes[candidate]
         barrier()  # The leader may still be describing the last split.
         if node.slot != NONE:
-            _search(
-                histograms[node.slot],
-                False,
-                None,
-                0,
-                columns.bin_start,
-                columns.is_categorical,
-                columns.monotone,
-                step.allowed[candidate],
-                (column, column + 1),
-                step.rules[0],
-                node,
-                step.keys[candidate],
-                node.rows,
-                step.values[candidate],
-                scratch,
-                found[candidate, column],
-                found_values[candidate, column],
+            leaf = Candidate(
+                node=node,
+                n_rows=node.rows,
+                value=step.values[candidate],
+                histogram=histograms[node.slot],
+                allowed=step.allowed[candidate],
+                rules=step.rules[0],
+                key=step.keys[candidate],
+                best=found[candidate, column],
+                child_values=found_values[candidate, column],
             )
+            _search(leaf, columns, (column, column + 1), (False, None, 0), scratch)
 
 
 @gpu_kernel(WARP)

@@ -81,7 +81,7 @@ def blank_step(space: Workspace) -> Step:
     )
 
 
-@partial(kernel, callees=Path(planner.__file__).parent.glob("*.py"))
+@partial(kernel, also=Path(planner.__file__).parent)
 def advance(space: Workspace, step: Step) -> bool:
     """Take in the last step's results and write the next step. False if the tree needs none."""
     header, state = step.header[0], space.state[0]

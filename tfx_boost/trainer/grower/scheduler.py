@@ -5,9 +5,6 @@ phase. No thread ever waits for another to arrive, so one that is late or shares
 other work costs little.
 """
 
-from functools import partial
-from pathlib import Path
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,7 +23,7 @@ from tfx_boost.trainer.grower.histograms import add_cells, add_rows, clear, subt
 from tfx_boost.trainer.grower.partition import assign_children, expand, partition, partition_sample
 from tfx_boost.trainer.grower.planner import plan
 from tfx_boost.trainer.grower.sparse import gather
-from tfx_boost.trainer.grower.splits import search
+from tfx_boost.trainer.grower.splits import Candidate, Columns, search
 from tfx_boost.trainer.grower.workspace import NONE, Scratch, Workspace
 
 _SPINS_BEFORE_YIELD = 2000
@@ -154,28 +151,22 @@ def search_strip(
         node, n_rows = space.nodes[index], job.parent_rows - count if side else count
         if n_rows:  # The tasks that share a node all write the same number.
             node.rows = n_rows
-        search(
-            scratch.column if job.is_sparse else space.histograms[node.slot],
-            job.is_sparse,
-            quads,
-            block * width,
-            bin_start,
-            space.is_categorical,
-            space.monotone,
-            space.allowed[candidate],
-            (first, last),
-            rules,
-            node,
-            splitmix64(~rules.key, index),
-            n_rows,
-            space.values[index],
-            scratch,
-            space.proposals[candidate, strip],
-            space.proposed_values[candidate, strip],
+        leaf = Candidate(
+            node=node,
+            n_rows=n_rows,
+            value=space.values[index],
+            histogram=scratch.column if job.is_sparse else space.histograms[node.slot],
+            allowed=space.allowed[candidate],
+            rules=rules,
+            key=splitmix64(~rules.key, index),
+            best=space.proposals[candidate, strip],
+            child_values=space.proposed_values[candidate, strip],
         )
+        columns = Columns(bin_start, space.is_categorical, space.monotone)
+        search(leaf, columns, (first, last), (job.is_sparse, quads, block * width), scratch)
 
 
-@partial(kernel, callees=Path(__file__).parent.glob("*.py"))
+@kernel
 def work(
     space: Workspace, scratch: Scratch, by_row: NDArray, by_column: NDArray, packed: NDArray
 ) -> None:

@@ -7,7 +7,7 @@ node, are tried on each side.
 A team runs the search. Its members share the scratch arrays, but for `sums` and `matrix`.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from tfx_boost.runtime.jit import (
     float32_bits,
     float64_bits,
     float64_from_bits,
+    inlined,
     splitmix64,
     subroutine,
 )
@@ -42,6 +43,26 @@ _CATEGORY_PENALTY = 0.4
 """Ranking categories by their own rows finds gain in pure noise: this much for each of them."""
 _ROUNDING = 1e-10
 """A gain below this share of the node's own score is an error of rounding."""
+
+
+class Columns(NamedTuple):
+    bin_start: np.ndarray
+    is_categorical: np.ndarray
+    monotone: np.ndarray
+
+
+class Candidate(NamedTuple):
+    """A leaf to search, and the places for its `best` split and that split's `child_values`."""
+
+    node: Any
+    n_rows: int
+    value: np.ndarray
+    histogram: np.ndarray
+    allowed: np.ndarray
+    rules: Any
+    key: int
+    best: Any
+    child_values: np.ndarray
 
 
 @subroutine
@@ -147,149 +168,183 @@ def hessian_up_to(prefix: np.ndarray, n_outputs: int, cut: int) -> float:
     return hessian
 
 
+@inlined
+def take_step(leaf: Candidate, sums: np.ndarray, matrix: np.ndarray) -> float:
+    """`newton_step` for the node, or for one side of it."""
+    origin = leaf.value[0] if leaf.rules.growth == BY_LAYER else 0.0
+    return newton_step(sums, leaf.rules, origin, leaf.node, matrix)
+
+
+@inlined
+def sum_node(leaf: Candidate, start: int, stop: int, scratch: Scratch) -> tuple[float, float]:
+    """Sum one column's bins, and give a root its value. Return the node's score and Hessian."""
+    rules, total, step = leaf.rules, scratch.sums[TOTAL], scratch.matrix[len(leaf.value)]
+    for entry in range(len(total)):
+        cells, whole = leaf.histogram[entry >> 1], 0
+        for index in each(start, stop):
+            whole += cells[np.uint64(2 * index + (entry & 1))]
+        total[entry] = team_sum(whole)
+    score, hessian = take_step(leaf, total, scratch.matrix), 0.0
+    for output in range(len(leaf.value)):
+        hessian += total[2 * output + HESSIAN]
+        if leaf.node.depth == 0 and rules.growth != BY_LAYER and is_leader():
+            size = min(max(step[output], -rules.max_step), rules.max_step)
+            leaf.value[output] = rules.learning_rate * size
+    return score, hessian
+
+
+@inlined
+def allowed_cuts(
+    leaf: Candidate, prefix: np.ndarray, n_ranked: int, extra: float, all_hessians: float
+) -> tuple[int, int]:
+    """The cuts that leave enough on both sides, if the left has this `extra` Hessian."""
+    rules, first, last = leaf.rules, 0, n_ranked
+    least = max(rules.min_child_weight / rules.unit[HESSIAN] * (1 - _ROUNDING), 0.5)
+    if rules.min_samples_leaf > 1:
+        least = max(least, (rules.min_samples_leaf - 0.5) * all_hessians / leaf.n_rows)
+    while first < last and hessian_up_to(prefix, len(leaf.value), first) + extra < least:
+        first += 1
+    most = all_hessians - least - extra
+    while first < last and hessian_up_to(prefix, len(leaf.value), last - 1) > most:
+        last -= 1
+    return first, last
+
+
+@inlined
+def score_cuts(
+    leaf: Candidate, first: int, last: int, unranked_left: int, direction: int, scratch: Scratch
+) -> int:
+    """Fill these cuts' scores. Return the best one's bits, negative if all break a constraint."""
+    prefix, sums, matrix, scores = scratch.prefix, scratch.sums, scratch.matrix, scratch.scores
+    valid, n_outputs = scores[first:last], len(leaf.value)
+    barrier()
+    for cut in each(len(valid)):
+        valid[cut] = 0.0
+    if leaf.rules.is_monotone or len(leaf.histogram) > n_outputs:
+        for cut in each(first, last):
+            fill_sides(sums, prefix, cut, unranked_left)
+            score = take_step(leaf, sums[LEFT], matrix)
+            left_step = matrix[n_outputs, 0]
+            score += take_step(leaf, sums[RIGHT], matrix)
+            obeys = direction * (matrix[n_outputs, 0] - left_step) >= 0
+            scores[cut] = max(score, 0.0) if obeys else -1.0
+    else:
+        for output in range(n_outputs):
+            h, g = 2 * output + HESSIAN, 2 * output + GRADIENT
+            left = unranked_left * sums[UNRANKED, h], unranked_left * sums[UNRANKED, g]
+            total = sums[TOTAL, h], sums[TOTAL, g]
+            add_scores(prefix[h][first:], prefix[g][first:], left, total, leaf.rules, valid)
+    # Positive floats sort as their bits do, and a maximum of integers is vectorised.
+    top = -1
+    for cut in each(len(valid)):
+        top = max(top, float64_bits(valid[cut]))
+    return team_max(top)
+
+
+@inlined
+def first_cut_with(bits: int, scores: np.ndarray, first: int, last: int) -> int:
+    cut = last
+    for place in each(first, last):
+        if float64_bits(scores[place]) == bits:
+            cut = place
+            break
+    return -team_max(-cut)
+
+
+@inlined
+def write_child_values(leaf: Candidate, cut: int, unranked_left: int, scratch: Scratch) -> None:
+    rules, step = leaf.rules, scratch.matrix[len(leaf.value)]
+    fill_sides(scratch.sums, scratch.prefix, cut, unranked_left)
+    for side in range(2):
+        take_step(leaf, scratch.sums[LEFT + side], scratch.matrix)
+        for output in range(len(step)):
+            size = rules.learning_rate * min(max(step[output], -rules.max_step), rules.max_step)
+            size += leaf.value[output] if rules.growth == BY_LAYER else 0.0
+            size = min(max(size, leaf.node.lowest), leaf.node.highest)
+            leaf.child_values[side * len(step) + output] = size
+
+
+@inlined
+def scan_column(
+    leaf: Candidate, start: int, stop: int, is_categorical: bool, n_listed: int, scratch: Scratch
+) -> int:
+    """Rank a column's bins, write their running sums and the unranked rows', and count them.
+
+    `n_listed` is how many bins of a sparse node are in order already, or else NONE.
+    """
+    histogram, ranked, prefix = leaf.histogram, scratch.ranked_bins, scratch.prefix
+    total, n_outputs, n_ranked, n_summed = scratch.sums[TOTAL], len(leaf.value), n_listed, 0
+    if is_categorical:
+        n_ranked = rank_categories(histogram, start, stop, total, n_outputs, leaf.n_rows, scratch)
+    elif n_listed == NONE:
+        n_ranked, n_summed = rank_numbers(histogram[0][2 * start : 2 * stop], ranked, prefix), 1
+    if n_ranked:
+        for channel in range(n_summed, len(histogram)):
+            hessians, gradients = prefix[2 * channel + HESSIAN], prefix[2 * channel + GRADIENT]
+            accumulate(histogram[channel][2 * start :], ranked[:n_ranked], hessians, gradients)
+        for entry in range(len(total)):
+            scratch.sums[UNRANKED, entry] = total[entry] - prefix[entry, n_ranked - 1]
+    return n_ranked
+
+
 @subroutine
 def search(
-    histogram: np.ndarray,
-    is_sparse: bool,
-    quads: np.ndarray,
-    block_start: int,
-    bin_start: np.ndarray,
-    is_categorical: np.ndarray,
-    monotone: np.ndarray,
-    allowed: np.ndarray,
-    columns: tuple[int, int],
-    rules: Any,
-    node: Any,
-    key: int,
-    n_rows: int,
-    value: np.ndarray,
-    scratch: Scratch,
-    best: Any,
-    child_values: np.ndarray,
+    leaf: Candidate, columns: Columns, span: tuple[int, int], block: Any, scratch: Scratch
 ) -> None:
-    """Write the best split among a range of `columns` to `best`, with its `child_values`."""
-    ranked, prefix, scores = scratch.ranked_bins, scratch.prefix, scratch.scores
-    sums, matrix = scratch.sums, scratch.matrix
-    n_channels, n_outputs = len(histogram), len(value)
-    total, unranked, step = sums[TOTAL], sums[UNRANKED], matrix[n_outputs]
-    is_layered = rules.growth == BY_LAYER
-    origin = value[0] if is_layered else 0.0
+    """Find the best split in a `span` of columns.
+
+    `block` says whether the node is sparse, and for that case holds its bins and first column.
+    """
+    rules, best, prefix, n_outputs = leaf.rules, leaf.best, scratch.prefix, len(leaf.value)
+    is_sparse, quads, block_start = block
     if is_leader():
         best.column, best.has_cuts = NONE, False
     best_gain, own_score, all_hessians = -np.inf, 0.0, 0.0
 
-    for column in range(columns[0], columns[1]):
-        if not allowed[column] or n_rows == 0:
+    for column in range(span[0], span[1]):
+        if not leaf.allowed[column] or leaf.n_rows == 0:
             continue
-        start, stop = bin_start[column], bin_start[column + 1]
+        start, stop = columns.bin_start[column], columns.bin_start[column + 1]
+        is_categorical, n_listed = columns.is_categorical[column], NONE
         if is_sparse:
             start, stop = 0, stop - start
-            n_ranked = fill_column(quads, column - block_start, stop, n_rows, scratch)
+            n_listed = fill_column(quads, column - block_start, stop, leaf.n_rows, scratch)
         if all_hessians == 0:
-            for entry in range(2 * n_channels):
-                cells, whole = histogram[entry >> 1], 0
-                for index in each(start, stop):
-                    whole += cells[np.uint64(2 * index + (entry & 1))]
-                total[entry] = team_sum(whole)
-            own_score = newton_step(total, rules, origin, node, matrix)
-            for output in range(n_outputs):
-                all_hessians += total[2 * output + HESSIAN]
-                if node.depth == 0 and not is_layered and is_leader():
-                    size = min(max(step[output], -rules.max_step), rules.max_step)
-                    value[output] = rules.learning_rate * size
-        if n_rows < max(rules.min_samples_split, 2 * rules.min_samples_leaf):
+            own_score, all_hessians = sum_node(leaf, start, stop, scratch)
+        if leaf.n_rows < max(rules.min_samples_split, 2 * rules.min_samples_leaf):
             return
-
-        penalty, n_summed = 0.0, 0
-        if is_categorical[column]:
-            n_ranked = rank_categories(histogram, start, stop, total, n_outputs, n_rows, scratch)
-            penalty = _CATEGORY_PENALTY * rules.noise * max(n_ranked - 2, 0)
-        elif not is_sparse:
-            n_ranked = rank_numbers(histogram[0][2 * start : 2 * stop], ranked, prefix)
-            n_summed = 1
+        n_ranked = scan_column(leaf, start, stop, is_categorical, n_listed, scratch)
         if n_ranked == 0:
             continue
-        for channel in range(n_summed, n_channels):
-            hessians, gradients = prefix[2 * channel + HESSIAN], prefix[2 * channel + GRADIENT]
-            accumulate(histogram[channel][2 * start :], ranked[:n_ranked], hessians, gradients)
-        for entry in range(2 * n_channels):
-            unranked[entry] = total[entry] - prefix[entry, n_ranked - 1]
+        penalty = _CATEGORY_PENALTY * rules.noise * max(n_ranked - 2, 0) if is_categorical else 0.0
         unranked_hessian = all_hessians - hessian_up_to(prefix, n_outputs, n_ranked - 1)
 
-        least = max(rules.min_child_weight / rules.unit[HESSIAN] * (1 - _ROUNDING), 0.5)
-        if rules.min_samples_leaf > 1:
-            least = max(least, (rules.min_samples_leaf - 0.5) * all_hessians / n_rows)
         for unranked_left in range(2 if unranked_hessian > 0 else 1):
             extra = unranked_left * unranked_hessian
-            first, last = 0, n_ranked
-            while first < last and hessian_up_to(prefix, n_outputs, first) + extra < least:
-                first += 1
-            most = all_hessians - least - extra
-            while first < last and hessian_up_to(prefix, n_outputs, last - 1) > most:
-                last -= 1
+            first, last = allowed_cuts(leaf, prefix, n_ranked, extra, all_hessians)
             if first == last:
                 continue
-
             if is_leader():
                 best.has_cuts = True
-            if rules.threshold_subsample < 1 and not is_categorical[column]:
+            if rules.threshold_subsample < 1 and not is_categorical:
                 width = max(int((last - first) * rules.threshold_subsample), 1)
-                first += splitmix64(key, column) % (last - first - width + 1)
+                first += splitmix64(leaf.key, column) % (last - first - width + 1)
                 last = first + width
-            valid = scores[first:last]
-            barrier()
-            for cut in each(len(valid)):
-                valid[cut] = 0.0
-            if rules.is_monotone or n_channels > n_outputs:
-                for cut in each(first, last):
-                    fill_sides(sums, prefix, cut, unranked_left)
-                    score = newton_step(sums[LEFT], rules, origin, node, matrix)
-                    left_step = step[0]
-                    score += newton_step(sums[RIGHT], rules, origin, node, matrix)
-                    obeys = monotone[column] * (step[0] - left_step) >= 0
-                    scores[cut] = max(score, 0.0) if obeys else -1.0
-            else:
-                for output in range(n_outputs):
-                    h, g = 2 * output + HESSIAN, 2 * output + GRADIENT
-                    left = (unranked_left * unranked[h], unranked_left * unranked[g])
-                    hessians, gradients = prefix[h][first:], prefix[g][first:]
-                    add_scores(hessians, gradients, left, (total[h], total[g]), rules, valid)
-
-            # Positive floats sort as their bits do, and a maximum of integers is vectorised.
-            top = -1
-            for cut in each(len(valid)):
-                top = max(top, float64_bits(valid[cut]))
-            top = team_max(top)
+            top = score_cuts(leaf, first, last, unranked_left, columns.monotone[column], scratch)
             gain = float64_from_bits(top) - own_score
             if abs(gain) <= _ROUNDING * own_score:
                 gain = 0.0
             penalized_gain = gain - min(penalty, 0.9 * max(gain, 0.0))
             if top < 0 or penalized_gain <= best_gain or not gain > rules.min_gain:
                 continue
-
-            best_gain, cut = penalized_gain, last
-            for place in each(first, last):
-                if float64_bits(scores[place]) == top:
-                    cut = place
-                    break
-            cut = -team_max(-cut)
-            if not is_leader():
-                continue
-            best.penalized_gain, best.gain, best.column = penalized_gain, gain, column
-            best.left_share = (hessian_up_to(prefix, n_outputs, cut) + extra) / all_hessians
-            fill_sides(sums, prefix, cut, unranked_left)
-            for side in range(2):
-                newton_step(sums[LEFT + side], rules, origin, node, matrix)
-                for output in range(n_outputs):
-                    size = rules.learning_rate * min(
-                        max(step[output], -rules.max_step), rules.max_step
-                    )
-                    size += value[output] if is_layered else 0.0
-                    size = min(max(size, node.lowest), node.highest)
-                    child_values[side * n_outputs + output] = size
-            # Where training saw no such rows, they follow the majority.
-            others_left = unranked_left == 1 if unranked_hessian > 0 else best.left_share > 0.5
-            describe(ranked, n_ranked, cut, others_left, is_categorical[column], best)
+            best_gain, cut = penalized_gain, first_cut_with(top, scratch.scores, first, last)
+            if is_leader():
+                best.penalized_gain, best.gain, best.column = penalized_gain, gain, column
+                best.left_share = (hessian_up_to(prefix, n_outputs, cut) + extra) / all_hessians
+                write_child_values(leaf, cut, unranked_left, scratch)
+                # Where training saw no such rows, they follow the majority.
+                others_left = unranked_left == 1 if unranked_hessian > 0 else best.left_share > 0.5
+                describe(scratch.ranked_bins, n_ranked, cut, others_left, is_categorical, best)
 
 
 @subroutine

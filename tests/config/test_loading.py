@@ -58,7 +58,7 @@ def test_a_config_saved_by_notepad_reads_the_same(load, encoding):
         (MINIMAL + "label: z", "line 3: not valid YAML: the key 'label' is given twice"),
         (MINIMAL + "weight: y", "both the label and the weight"),
         (MINIMAL + "schedule: 0 0 3 * * *", "needs five"),
-        (MINIMAL + "schedule: 0 24 * * *", "'24' is no valid hour"),
+        (MINIMAL + "schedule: 0 24 * * *", "has a bad hour"),
         (MINIMAL + "features: {columns: [{numerc: a}]}", "`features.columns[0]`: needs one of"),
         (MINIMAL + "features: {columns: [{numeric: a, lg: true}]}", "Did you mean 'log'?"),
         (MINIMAL + "output: ftp://host/x", "neither a path nor an s3://"),

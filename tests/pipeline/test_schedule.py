@@ -1,10 +1,13 @@
 from datetime import datetime, timedelta, timezone
+from unittest.mock import Mock
+from zoneinfo import ZoneInfo
 
 import pytest
 
+from tfx_boost.config.cron import check_cron
 from tfx_boost.kubeflow.deployment import six_field_cron
 from tfx_boost.pipeline import schedule
-from tfx_boost.pipeline.schedule import cron_trigger
+from tfx_boost.pipeline.schedule import next_run
 
 START = datetime(2027, 1, 1, tzinfo=timezone.utc)
 
@@ -22,11 +25,30 @@ START = datetime(2027, 1, 1, tzinfo=timezone.utc)
 )
 def test_a_line_fires_when_crontab_would(line, is_due):
     half_hours = (START + timedelta(minutes=30 * step) for step in range(48 * 70))
-    trigger, now = cron_trigger(line, "UTC"), START
+    now = START - timedelta(seconds=1)
     for expected in filter(is_due, half_hours):
-        assert trigger.get_next_fire_time(None, now) == expected
-        now = expected + timedelta(seconds=1)
+        now = next_run(line, now)
+        assert now == expected
     assert now > START
+
+
+@pytest.mark.parametrize(
+    ("now", "fold", "expected"),
+    [
+        ("2027-03-28 01:00", 0, "2027-03-28 03:00+02:00"),
+        ("2027-10-31 02:10", 0, "2027-10-31 02:30+02:00"),
+        ("2027-10-31 02:10", 1, "2027-11-01 02:30+01:00"),
+    ],
+)
+def test_a_daily_run_happens_once_on_the_days_when_clocks_change(now, fold, expected):
+    now = datetime.fromisoformat(now).replace(tzinfo=ZoneInfo("Europe/Berlin"), fold=fold)
+    assert next_run("30 2 * * *", now).isoformat(" ", "minutes") == expected
+
+
+@pytest.mark.parametrize("line", ["0 0 L * *", "0 0 * * 5l", "0 0 * * 1#2", "0 0 31 feb *"])
+def test_a_line_that_not_every_scheduler_can_run_is_refused(line):
+    with pytest.raises(ValueError, match="Give minute"):
+        check_cron(line)
 
 
 def test_kubeflow_gets_seconds_first_and_no_weekday_7():
@@ -38,16 +60,8 @@ def test_the_schedule_outlives_failed_runs(tmp_path, monkeypatch, capfd):
     config = tmp_path / "absent.yaml"
     config.write_text('data: absent.csv\nlabel: y\nschedule: "* * * * *"')
 
-    class TwiceMore:
-        left = 2
-
-        def get_next_fire_time(self, _, now):
-            self.left -= 1
-            if self.left < 0:
-                raise KeyboardInterrupt
-            return now
-
-    monkeypatch.setattr(schedule, "cron_trigger", lambda _: TwiceMore())
+    due = Mock(side_effect=[datetime.now(), datetime.now(), KeyboardInterrupt])
+    monkeypatch.setattr(schedule, "next_run", due)
     monkeypatch.setattr(schedule.signal, "signal", lambda *_: None)
     with pytest.raises(KeyboardInterrupt):
         schedule.run_on_schedule(config, [], now=True)

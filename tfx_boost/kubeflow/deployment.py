@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tfx_boost.config.cron import expand_cron
+from tfx_boost.config.cron import weekdays
 from tfx_boost.config.pipeline import Config
 from tfx_boost.kubeflow.contract import kubernetes_name, run_parameters
 
@@ -50,7 +50,7 @@ def six_field_cron(line: str) -> str:
     """Kubeflow reads seconds first, even from five fields, and has no weekday 7."""
     *fields, weekday = line.split()
     if not weekday.startswith("*"):
-        weekday = ",".join(map(str, expand_cron(line)["weekday"]))
+        weekday = ",".join(map(str, weekdays(line)))
     return " ".join(["0", *fields, weekday])
 
 

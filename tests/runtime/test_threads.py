@@ -2,6 +2,7 @@ import threading
 
 import pytest
 
+from tfx_boost.runtime import threads
 from tfx_boost.runtime.threads import run_ranges, run_tasks
 
 
@@ -9,6 +10,24 @@ def test_ranges_cover_every_row_once_even_when_nested():
     seen = []
     run_tasks(lambda _: run_ranges(lambda *span: seen.extend(range(*span)), 10, 4, 3), 5, 3)
     assert sorted(seen) == sorted([*range(10)] * 5)
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, 256),
+        ({"cpu.max": "max 100000"}, 256),
+        ({"cpu.max": "250000 100000"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 256),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+    ],
+)
+def test_a_containers_quota_is_read_under_both_cgroup_versions(files, cores, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
+    assert threads._container_cores.__wrapped__() == cores
 
 
 def test_tasks_run_at_the_same_time():

@@ -12,7 +12,9 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 _MAX_THREADS = 256
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_CGROUP = Path("/sys/fs/cgroup")
+_QUOTA_FILES = ("cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+"""The quota and its period: in one file under cgroup v2, and in two under v1."""
 
 
 def thread_count(n_threads: int | None = None) -> int:
@@ -61,9 +63,15 @@ def run_ranges(
 
 @functools.cache
 def _container_cores() -> int:
-    """A pod sees all the cores of its node, but is throttled beyond its quota."""
-    quota, period = _CPU_QUOTA.read_text().split() if _CPU_QUOTA.exists() else ("max", "")
-    return _MAX_THREADS if quota == "max" else math.ceil(int(quota) / int(period))
+    """A pod sees all the cores of its node, but is throttled beyond its quota.
+
+    `joblib.cpu_count` knows this too, but importing it would slow every command.
+    """
+    paths = (_CGROUP / name for name in _QUOTA_FILES)
+    limit = " ".join(path.read_text() for path in paths if path.exists()).split()
+    if not limit or limit[0] in ("max", "-1"):
+        return _MAX_THREADS
+    return math.ceil(int(limit[0]) / int(limit[1]))
 
 
 @functools.cache

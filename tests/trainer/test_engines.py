@@ -19,7 +19,7 @@ from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.model.task import Task
 from tfx_boost.model.tree_shap import tree_shap
-from tfx_boost.trainer.engines import with_xgboost
+from tfx_boost.trainer.engines import with_lightgbm, with_xgboost
 from tfx_boost.trainer.engines.conversion import float32_boundary
 from tfx_boost.trainer.engines.fitting import run_engine
 from tfx_boost.trainer.engines.from_lightgbm import from_lightgbm
@@ -293,6 +293,12 @@ def test_monotone_constraints_map_across(engine):
     assert (predict_margins(model, higher) <= predict_margins(model, rows.features) + 1e-6).all()
     with pytest.raises(ConfigError, match="rounded"):
         fitted(rows, "squared", engine=engine, monotone={"rounder": -1})
+
+
+def test_lightgbms_private_list_of_aliases_is_where_we_read_it():
+    main = with_lightgbm._main_names()
+    assert (main["reg_lambda"], main["lambda_l2"]) == ("lambda_l2", "lambda_l2")
+    assert set(main.values()) >= with_lightgbm._REFUSED
 
 
 @pytest.mark.parametrize("engine", ENGINES[:2])

@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ _TIMES = {"datetime", "datetime64", "date"}
 _MOST_CODES = 2**12
 _CHUNK_ROWS = 2**14
 _EPOCH = pd.Timestamp(0, tz="UTC")
+_ALL_FINITE = next(it for it in signature(check_array).parameters if it.endswith("_all_finite"))
+"""scikit-learn 1.6 renamed this keyword."""
 
 
 def as_table(X: Any) -> pd.DataFrame | np.ndarray:
@@ -34,7 +37,7 @@ def as_table(X: Any) -> pd.DataFrame | np.ndarray:
         return X
     if isinstance(X, list | tuple):
         X = np.array(X, object)  # NumPy would turn numbers that stand beside text into text.
-    X = check_array(X, dtype=None, **{_finite_keyword(): False})
+    X = check_array(X, dtype=None, **{_ALL_FINITE: False})
     if X.dtype.kind in "OUSM":
         return pd.DataFrame(X)
     return X if X.dtype in _FLOATS else X.astype(np.float64)
@@ -49,12 +52,6 @@ def _as_frame(table: Any) -> pd.DataFrame:
         if is_float_now and name in frame and np.any(frame[name].abs() >= 2**53):
             frame[name] = np.array(column.to_pylist(), object)
     return frame
-
-
-def _finite_keyword() -> str:
-    """scikit-learn 1.6 renamed it."""
-    names = check_array.__code__.co_varnames
-    return "ensure_all_finite" if "ensure_all_finite" in names else "force_all_finite"
 
 
 def column_names(table: pd.DataFrame | np.ndarray) -> list[str] | None:

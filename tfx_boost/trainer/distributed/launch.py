@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from contextvars import ContextVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,8 @@ from tfx_boost.trainer.distributed.job import Job, Shard, announce, serve
 from tfx_boost.trainer.gpu.availability import own_gpu, require_gpus
 from tfx_boost.trainer.training import Training
 
-_joined: list[Cluster] = []
+_hosts: ContextVar[Cluster | None] = ContextVar("hosts", default=None)
+"""Set within `joining_hosts`. TFX's runner lies between it and `run_job`, and passes no objects."""
 
 
 @contextlib.contextmanager
@@ -37,29 +39,29 @@ def joining_hosts() -> Iterator[bool]:
             hosts.leave()
             yield False
             return
-        _joined.append(cluster)
+        token = _hosts.set(cluster)
         try:
             yield True
         finally:
-            _joined.pop()
+            _hosts.reset(token)
         announce(cluster, None)
         hosts.leave()
 
 
 def run_job(job: Job, all_rows: Shard | None = None, on_round: Progress | None = None) -> Training:
     """Train on all the workers there are. A lone one takes `all_rows`, if they are given."""
-    n_workers = job.settings.workers
-    if not _joined and n_workers == 1:
+    n_workers, hosts = job.settings.workers, _hosts.get()
+    if not hosts and n_workers == 1:
         return job.run(ALONE, all_rows, on_round)
     if job.settings.engine != "native":
         raise ConfigError(f"Engine {job.settings.engine!r} cannot train on several workers.")
     if job.task.objective == "lambdarank":
         raise ConfigError("'lambdarank' cannot train on several workers: they would split queries.")
-    if _joined:
+    if hosts:
         if n_workers > 1:
             raise ConfigError("trainer.workers starts local processes, but TF_CONFIG names hosts.")
-        announce(_joined[0], job)
-        return job.run(_joined[0], on_round=on_round)
+        announce(hosts, job)
+        return job.run(hosts, on_round=on_round)
 
     n_threads = job.settings.n_threads or max(thread_count() // n_workers, 1)
     settings = job.settings.model_copy(update={"n_threads": n_threads})

@@ -34,9 +34,7 @@ _MOST_LEAVES = 4096
 
 def fit(job: EngineJob) -> Converted:
     task, options = job.task, job.settings.engine_options
-    # LightGBM prefers a parameter's main name, so an alias would silently lose to our value.
-    aliases = lightgbm.basic._ConfigAliases._get_all_param_aliases()
-    main = {alias: name for name, others in aliases.items() for alias in others}
+    main = _main_names()
     job.check_options(main, {alias for alias in main if main[alias] in _REFUSED})
     parameters = _parameters(job) | {main[name]: value for name, value in options.items()}
 
@@ -63,6 +61,12 @@ def fit(job: EngineJob) -> Converted:
 
     text = booster.model_to_string(n_rounds)
     return Converted(from_lightgbm(text, job.features, task, start), own_margins)
+
+
+def _main_names() -> dict[str, str]:
+    """By alias. LightGBM prefers a main name, so an alias would silently lose to our value."""
+    aliases = lightgbm.basic._ConfigAliases._get_all_param_aliases()  # It has no public list.
+    return {alias: name for name, others in aliases.items() for alias in others}
 
 
 def _parameters(job: EngineJob) -> dict[str, Any]:

@@ -1,9 +1,11 @@
+import inspect
 import multiprocessing
 import pickle
 import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -178,6 +180,28 @@ def test_tensorflow_is_never_imported():
         "assert 'tensorflow' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("kind", [BoostedTreesClassifier, BoostedTreesRegressor])
+def test_every_argument_is_in_its_docstring(kind):
+    methods = ("fit", "predict", "predict_proba", "decision_function", "shap_values")
+    for public in (kind, *(getattr(kind, name) for name in methods if hasattr(kind, name))):
+        listed = re.findall(r"^(\w+)(?<!_) : ", inspect.getdoc(public), re.M)
+        assert listed == [name for name in inspect.signature(public).parameters if name != "self"]
+
+
+def test_estimators_pickled_by_0_2_0_open_and_score_the_same():
+    """Each was stored with its rows, and with its own scores and SHAP values for them."""
+    stored = Path(__file__).with_name("estimators-0.2.0.pickle").read_bytes()
+    for model, columns, scores, contributions in pickle.loads(stored):
+        frame = pd.DataFrame(columns)
+        score = getattr(model, "predict_proba", model.predict)
+        assert_allclose(score(frame), scores, rtol=1e-13)
+        assert_allclose(model.shap_values(frame), contributions, atol=1e-13)
+        assert model.get_params()["device"] == "cpu"
+        n_trees = model.ensemble_.n_trees
+        model.set_params(warm_start=True, n_trees=1).fit(frame, model.predict(frame))
+        assert model.ensemble_.n_trees > n_trees
 
 
 def test_pickles_name_only_modules_that_stay_where_they_are(table):

@@ -1,8 +1,6 @@
 """Prints the config's reference page: python -m tfx_boost.config.reference > docs/config.md"""
 
-import ast
 import inspect
-import itertools
 import json
 import types
 import typing
@@ -12,6 +10,7 @@ from typing import Any
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
+from tfx_boost.config.docstrings import field_docstrings
 from tfx_boost.config.pipeline import Config
 from tfx_boost.config.section import Section
 
@@ -35,7 +34,7 @@ def reference_page() -> str:
 def _describe(section: type[Section], prefix: str) -> Iterator[str]:
     yield f"## {f'`{prefix}`' if prefix else 'Top level'}\n\n{inspect.getdoc(section)}\n"
     yield "| Setting | Type | Default | Meaning |\n| --- | --- | --- | --- |"
-    inner, docstrings = [], _field_docstrings(section)
+    inner, docstrings = [], field_docstrings(section)
     for name, field in section.model_fields.items():
         inner += [(found, f"{prefix}.{name}".lstrip(".")) for found in _sections(field.annotation)]
         meaning = " ".join(docstrings.get(name, "See below.").split()).replace("|", "\\|")
@@ -46,17 +45,6 @@ def _describe(section: type[Section], prefix: str) -> Iterator[str]:
         is_one_of_many = sum(other == path for _, other in inner) > 1
         kind = f": {next(iter(found.model_fields))}" if is_one_of_many else ""
         yield from _describe(found, path + kind)
-
-
-def _field_docstrings(section: type[Section]) -> dict[str, str]:
-    """pydantic can read these too, but would do it in every run, for half a second."""
-    (definition,) = ast.parse(inspect.getsource(section)).body
-    found = {}
-    for pair in itertools.pairwise(ast.iter_child_nodes(definition)):
-        match pair:
-            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(text))):
-                found[name] = text
-    return found
 
 
 def _is_section(annotation: Any) -> bool:

@@ -1,8 +1,10 @@
 """The engine as scikit-learn estimators."""
 
 import dataclasses
+import inspect
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -12,8 +14,9 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from tfx_boost.config.docstrings import field_docstrings
 from tfx_boost.config.section import nearest
-from tfx_boost.config.trainer import Objective
+from tfx_boost.config.trainer import Objective, TrainerSettings
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.model.batch import Batch
 from tfx_boost.model.ensemble import Ensemble
@@ -29,6 +32,52 @@ from tfx_boost.trainer.training import train
 
 _CHECKED_LABELS = 10_000
 _REGRESSION = [name for name in get_args(Objective) if not Task(name).is_classifier]
+_PARAMETERS = {
+    name: (inspect.formatannotation(TrainerSettings.model_fields[name].annotation), meaning)
+    for name, meaning in field_docstrings(TrainerSettings).items()
+} | {
+    "monotone": (
+        "dict or list",
+        "Columns, by name or number, that the prediction may only rise with (1) or only fall with "
+        "(-1); or one direction for each column.",
+    ),
+    "loss": (
+        "callable or str",
+        "A loss of your own, or its import path: a function of labels and margins that returns "
+        "gradients and Hessians, or a TensorFlow loss.",
+    ),
+    "class_weight": ("dict or 'balanced'", "A weight by label, or the same total for all classes."),
+    "categorical_features": ("list", "Names or numbers of numeric columns that are categories."),
+    "warm_start": ("bool", "Have each `fit` add trees to those there are."),
+    "objective": (str(_REGRESSION), "What to predict."),
+}
+"""Each one's type and meaning: the config's, unless the estimators take more."""
+_ATTRIBUTES = """\
+ensemble_ : Ensemble
+    The trees.
+settings_ : TrainerSettings
+    The parameters, with the values chosen for those left at None.
+curve_ : Curve
+    The loss after each round.
+n_features_in_ : int
+    The number of columns in `fit`.
+feature_names_in_ : ndarray of shape (n_features,)
+    Their names, if all were strings."""
+
+Estimator = TypeVar("Estimator", bound=type)
+
+
+def _documented(cls: Estimator) -> Estimator:
+    """Lists the parameters in the docstring."""
+    entries = []
+    for field in dataclasses.fields(cls):
+        kind, meaning = _PARAMETERS[field.name]
+        meaning = " ".join(meaning.replace("Null", "None").split())
+        text = textwrap.indent(textwrap.fill(meaning, 80), "    ")
+        entries.append(f"{field.name} : {kind}, default={field.default!r}\n{text}")
+    template = inspect.cleandoc(cls.__doc__ or "")
+    cls.__doc__ = template.format(parameters="\n".join(entries), attributes=_ATTRIBUTES)
+    return cls
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
@@ -73,8 +122,15 @@ class _BoostedTrees(BaseEstimator):
     def shap_values(self, X: Any) -> NDArray[np.float64]:
         """Each column's exact TreeSHAP contribution to each row's margin.
 
-        The shape is (rows, columns), or (rows, columns, classes) for more than two classes.
-        A row's values and `expected_value_` add up to its margin.
+        Parameters
+        ----------
+        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            With more than two classes, they are a last axis. A row's values and `expected_value_`
+            add up to its margin.
         """
         features = self._features(X)
         return self._per_output(tree_shap(self.ensemble_, features, self.n_threads)[0])
@@ -171,14 +227,23 @@ class _BoostedTrees(BaseEstimator):
         return tags
 
 
+@_documented
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
     """Boosted trees for two or more classes.
 
-    The parameters are those of the config's `trainer` section. Beside them,
-    `categorical_features` names or numbers the numeric columns that are really categories, and
-    with `warm_start` each `fit` adds trees to those there are.
+    Parameters
+    ----------
+    {parameters}
 
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    {attributes}
+
+    Examples
+    --------
     >>> model = BoostedTreesClassifier().fit(table, labels)
     >>> model.predict_proba(table), model.shap_values(table)
     """
@@ -188,6 +253,17 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
     def fit(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> "BoostedTreesClassifier":
+        """Train the trees, and return this estimator.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+            Text and pandas categories are categorical. Any value may be missing.
+        y : array-like of shape (n_samples,)
+            The class labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each row's weight, of 0 or more.
+        """
         y = as_vector(y, "y")
         if pd.isna(y).any():
             raise DataError(f"y is missing (NaN) in {pd.isna(y).sum():,} rows. Drop them.")
@@ -207,29 +283,65 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
         return self
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
-        """The margins: log-odds for two classes, else one per class.
+        """The margins: the second class's log-odds for two classes, else one for each class.
 
-        A forest's are its probabilities, less a half for two classes so that the sign decides.
+        Parameters
+        ----------
+        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            A forest's are its probabilities, less a half for two classes so that the sign decides.
         """
         margins = self._margins(X)
         is_binary_forest = margins.shape[1] == 2
         return margins[:, 1] - 0.5 if is_binary_forest else self._per_output(margins)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Each class's probability, in the order of `classes_`.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
         margins = self._margins(X)
         return apply_link(self.ensemble_.link, margins)
 
     def predict(self, X: Any) -> np.ndarray:
+        """Each row's likeliest class.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
 
+@_documented
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):
     """Boosted trees for amounts, quantiles, counts and rankings.
 
-    The parameters are those of `BoostedTreesClassifier`, and the `objective` with its own.
+    Parameters
+    ----------
+    {parameters}
 
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
     >>> model = BoostedTreesRegressor(objective="poisson").fit(table, claims, exposure=years)
     >>> model.predict(table, exposure=years)
     """
@@ -248,7 +360,21 @@ class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):
         exposure: ArrayLike | None = None,
         group: ArrayLike | None = None,
     ) -> "BoostedTreesRegressor":
-        """`group` holds each row's query. Early stopping holds out whole groups."""
+        """Train the trees, and return this estimator.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+            Text and pandas categories are categorical. Any value may be missing.
+        y : array-like of shape (n_samples,)
+            The amounts, counts or relevances.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each row's weight, of 0 or more.
+        exposure : array-like of shape (n_samples,), default=None
+            For `poisson` and `tweedie`, the time or size that each label is in proportion to.
+        group : array-like of shape (n_samples,), default=None
+            Each row's query, which `lambdarank` needs. Early stopping holds out whole groups.
+        """
         if self.objective not in _REGRESSION:
             raise ConfigError(
                 f"objective={self.objective!r}: {nearest(self.objective, _REGRESSION)}"
@@ -262,7 +388,18 @@ class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):
         return self
 
     def predict(self, X: Any, *, exposure: ArrayLike | None = None) -> NDArray[np.float64]:
-        """Without an `exposure`, counts are predicted for an exposure of one."""
+        """Each row's amount, quantile, count or ranking score.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+        exposure : array-like of shape (n_samples,), default=None
+            As in `fit`. Without it, counts are predicted for an exposure of one.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
         check_is_fitted(self)
         margins = self._margins(X, as_offset(exposure, self.ensemble_.task))
         return apply_link(self.ensemble_.link, margins)[:, 0]

@@ -22,6 +22,8 @@ Engine = Literal["native", "xgboost", "lightgbm", "sklearn"]
 OF_THE_MACHINE = {"device", "n_threads", "workers", "checkpoint_seconds"}
 """The settings that have no bearing on the model."""
 
+MOST_ROUNDS, _MOST_ROWS = 1_000_000, 10**12
+
 
 class TrainerSettings(Section):
     """How the trees are grown. A setting that is left at null is chosen from the data."""
@@ -33,7 +35,7 @@ class TrainerSettings(Section):
     learner: Literal["boosting", "random_forest"] = "boosting"
     """Boosted trees, or the average of deep trees grown on bootstrap samples."""
 
-    n_trees: int | None = Field(None, ge=1)
+    n_trees: int | None = Field(None, ge=1, le=MOST_ROUNDS)
     """The number of boosting rounds, or of trees in a forest. Null: found by early stopping."""
     learning_rate: float | None = Field(None, gt=0, allow_inf_nan=False)
     """The share of each Newton step that is taken."""
@@ -42,7 +44,7 @@ class TrainerSettings(Section):
     boosting step at every layer, as TF Boosted Trees did. Null: `leaf` if `max_leaves` is set."""
     max_depth: int | None = Field(None, ge=1, le=64)
     """The most splits between a root and a leaf."""
-    max_leaves: int | None = Field(None, ge=2)
+    max_leaves: int | None = Field(None, ge=2, le=1_000_000)
     """The most leaves in a tree, with `leaf` growth."""
     max_bins: int = Field(255, ge=2, le=255)
     """The most bins that a numeric column is cut into, beside the bin for missing values."""
@@ -58,9 +60,9 @@ class TrainerSettings(Section):
     """The L2 penalty on leaf values."""
     min_child_weight: float | None = Field(None, ge=0)
     """The least sum of Hessians on each side of a split."""
-    min_samples_leaf: int | None = Field(None, ge=1)
+    min_samples_leaf: int | None = Field(None, ge=1, le=_MOST_ROWS)
     """The fewest rows on each side of a split, as estimated from the side's share of Hessians."""
-    min_samples_split: int = Field(2, ge=2)
+    min_samples_split: int = Field(2, ge=2, le=_MOST_ROWS)
     """The fewest rows that a node needs to be split."""
     min_loss_reduction: float = Field(0.0, ge=0)
     """The gain that a split must exceed to escape pruning."""
@@ -79,9 +81,9 @@ class TrainerSettings(Section):
     threshold_subsample: float | None = Field(None, gt=0, le=1)
     """The share of a numeric feature's thresholds that each node tries: a random run of them.
     A small share gives smoother models on small tables."""
-    batch_size: int | None = Field(None, ge=1)
+    batch_size: int | None = Field(None, ge=1, le=_MOST_ROWS)
     """With `layer` growth, the rows in a batch. Null: every layer sees all rows."""
-    n_batches_per_layer: int = Field(1, ge=1)
+    n_batches_per_layer: int = Field(1, ge=1, le=1_000_000)
     """With `layer` growth and a `batch_size`, the batches that each layer sees."""
     class_weight: Literal["balanced"] | dict[str, NonNegativeFloat] | None = None
     """A weight for each class, by label. `balanced` gives all classes the same total weight."""
@@ -91,7 +93,7 @@ class TrainerSettings(Section):
     Null: only if `n_trees` is not set."""
     validation_share: float | None = Field(None, gt=0, lt=1)
     """The share of training rows that early stopping holds out."""
-    patience: int | None = Field(None, ge=1)
+    patience: int | None = Field(None, ge=1, le=MOST_ROUNDS)
     """How many rounds without a better score end the training."""
 
     quantile: float = Field(0.5, gt=0, lt=1)
@@ -106,7 +108,7 @@ class TrainerSettings(Section):
 
     device: Literal["cpu", "cuda"] = "cpu"
     """`cuda` trains on an NVIDIA GPU, one for each worker. The model does not depend on it."""
-    n_threads: int | None = Field(None, ge=1)
+    n_threads: int | None = Field(None, ge=1, le=4096)
     """The threads to train on. Null: one for each core. The model does not depend on it."""
     workers: int = Field(1, ge=1, le=256)
     """The local processes that share the rows, each with `n_threads`. The model does not depend

@@ -39,7 +39,7 @@ class Range(Section):
     """Search ratios evenly, and not differences."""
     integer: bool = False
     """Try only whole numbers. Needed only for `engine_options`."""
-    choices: list[Choice] = []
+    choices: list[Choice] = Field([], max_length=1000)
     """The values to choose among, in place of `low` and `high`."""
 
     @model_validator(mode="before")
@@ -79,7 +79,7 @@ def _check_space(space: dict[str, Range]) -> dict[str, Range]:
     return space
 
 
-Space = Annotated[dict[str, Range], AfterValidator(_check_space)]
+Space = Annotated[dict[str, Range], Field(max_length=100), AfterValidator(_check_space)]
 
 
 class Learner(Section):
@@ -101,20 +101,20 @@ class Learner(Section):
 class TunerSettings(Section):
     """A search for better `trainer` settings, by cross-validation on the training rows."""
 
-    trials: int = Field(25, ge=1)
+    trials: int = Field(25, ge=1, le=10_000)
     """The most settings to try. The first trial is the `trainer` section as it stands."""
     minutes: float | None = Field(None, gt=0)
     """Start no trial once the search has taken this long."""
     method: Literal["bayesian", "random"] = "bayesian"
     """Gaussian-process Bayesian optimisation, or random search."""
-    folds: int = Field(4, ge=2)
+    folds: int = Field(4, ge=2, le=100)
     """The number of folds that each trial is scored on."""
     space: Space = {}
     """The range of each setting to search, or of `engine_options.NAME`, for the learner of the
     `trainer` section. By default, that learner's usual ones."""
-    learners: list[Learner] = []
+    learners: list[Learner] = Field([], max_length=100)
     """Kinds of model to choose among. By default, only that of the `trainer` section."""
-    every: int = Field(1, ge=1)
+    every: int = Field(1, ge=1, le=1_000_000)
     """Search again once this many versions have been pushed with the last best settings."""
     seed: int = Field(0, ge=0, lt=2**32)
     """Decides the settings that are tried."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.config.trainer import MOST_ROUNDS, TrainerSettings
 from tfx_boost.model.task import Task
 from tfx_boost.runtime.threads import run_tasks, thread_count
 from tfx_boost.trainer.boosting.checkpoints import Checkpoints
@@ -107,9 +107,8 @@ def _search(
     def curve_of(preset: Preset, n_threads: int = n_threads) -> Curve:
         tried = filled(preset)
         if (key := repr(tried)) not in curves:
-            n_trees = max(
-                _SEARCH_ROUNDS, math.ceil(_SEARCH_ROUNDS / 10 / (tried.learning_rate or 1))
-            )
+            needed = min(_SEARCH_ROUNDS / 10 / (tried.learning_rate or 1), MOST_ROUNDS)
+            n_trees = max(_SEARCH_ROUNDS, math.ceil(needed))
             trial = {"n_trees": n_trees, "early_stopping": True, "n_threads": n_threads}
             resolved = resolve(tried.model_copy(update=trial), task, n_rows, n_features)
             curves[key] = run_rounds(data, resolved, folds, checkpoints=checkpoints)[1]

@@ -3,7 +3,7 @@
 import math
 from typing import Any, Literal, TypeVar
 
-from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.config.trainer import MOST_ROUNDS, TrainerSettings
 from tfx_boost.errors import ConfigError
 from tfx_boost.model.task import Task
 from tfx_boost.runtime.threads import thread_count
@@ -11,7 +11,7 @@ from tfx_boost.runtime.threads import thread_count
 T = TypeVar("T")
 
 DEEPEST = 64
-_MOST_ROUNDS = 5000
+_OPEN_ROUNDS = 5000
 _MOST_FULL_CLASSES = 10
 
 
@@ -77,7 +77,7 @@ def resolve(
         leaf_rows = 1
 
     filled: dict[str, Any] = {
-        "n_trees": _given(settings.n_trees, _MOST_ROUNDS if stops else 100),
+        "n_trees": _given(settings.n_trees, _OPEN_ROUNDS if stops else 100),
         "learning_rate": learning_rate,
         "growth": growth,
         "max_depth": _given(settings.max_depth, DEEPEST if is_forest or growth == "leaf" else 6),
@@ -91,7 +91,7 @@ def resolve(
         "threshold_subsample": _given(settings.threshold_subsample, 1.0),
         "early_stopping": stops,
         "validation_share": _given(settings.validation_share, 0.1 if n_rows > 20_000 else 0.2),
-        "patience": _given(settings.patience, max(round(3 / learning_rate), 10)),
+        "patience": _given(settings.patience, max(round(min(3 / learning_rate, MOST_ROUNDS)), 10)),
         "n_threads": thread_count(settings.n_threads),
         "given": settings,
     }

@@ -1,6 +1,5 @@
 """Chooses the next trial. It depends only on the seed and on the trials so far."""
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -82,7 +81,7 @@ def _untried(candidate: Candidate, trials: Sequence[Trial], points: NDArray) -> 
     """The settings at `points` that are new or, failing those, any others that are."""
     tried = {_identity(trial.settings) for trial in trials if candidate.owns(trial.settings)}
     space = candidate.space
-    for source in (map(space.values, points), itertools.islice(space.grid(), len(tried) + 1)):
+    for source in (map(space.values, points), space.grid(len(tried) + 1)):
         labelled = (candidate.label | values for values in source)
         if new := [values for values in labelled if _identity(values) not in tried]:
             return new

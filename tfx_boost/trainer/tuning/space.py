@@ -93,10 +93,11 @@ class SearchSpace:
     def point(self, values: Values) -> NDArray[np.float64]:
         return np.array([x for name, axis in self.axes.items() for x in axis.point(values[name])])
 
-    def grid(self) -> Iterator[Values]:
-        """Every setting of a space that has no fractions, and otherwise none."""
-        options = [axis.every_value() or () for axis in self.axes.values()]
-        return (dict(zip(self.axes, row, strict=True)) for row in itertools.product(*options))
+    def grid(self, count: int) -> Iterator[Values]:
+        """The first `count` settings of a space that has no fractions, and otherwise none."""
+        options = [(axis.every_value() or [])[:count] for axis in self.axes.values()]
+        rows = itertools.islice(itertools.product(*options), count)
+        return (dict(zip(self.axes, row, strict=True)) for row in rows)
 
 
 def _axis(name: str, values: Range) -> Interval | Choices:

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike, NDArray
 from tfx_boost.errors import DataError
 from tfx_boost.model.bins import GROUP, as_rows, bin_rows, holds
 from tfx_boost.model.ensemble import LEAF, Ensemble
-from tfx_boost.model.routing import route
+from tfx_boost.model.routing import Routing, route
 from tfx_boost.runtime.jit import kernel, subroutine
 from tfx_boost.runtime.threads import run_ranges
 
@@ -54,19 +54,8 @@ def find_leaves(ensemble: Ensemble, rows: NDArray) -> NDArray[np.uint32]:
     left_over = routing.depth - swept
     _walk(bins.ravel(), bins.shape[1], routing.nodes, routing.goes_left, left_over, leaves)
     if len(routing.searched):
-        _finish_by_search(
-            bins,
-            routing.nodes,
-            routing.goes_left,
-            routing.position,
-            routing.missing_bin,
-            ensemble.feature,
-            ensemble.missing_left,
-            ensemble.right,
-            ensemble.category_start,
-            ensemble.categories,
-            leaves,
-        )
+        sets = ensemble.missing_left, ensemble.category_start, ensemble.categories
+        _finish_by_search(bins, routing, ensemble.feature, ensemble.right, sets, leaves)
     return leaves
 
 
@@ -142,19 +131,10 @@ def _walk(
 
 @kernel
 def _finish_by_search(
-    bins: NDArray,
-    nodes: NDArray,
-    goes_left: NDArray,
-    position: NDArray,
-    missing_bin: NDArray,
-    feature: NDArray,
-    missing_left: NDArray,
-    right: NDArray,
-    category_start: NDArray,
-    categories: NDArray,
-    leaves: NDArray,
+    bins: NDArray, routing: Routing, feature: NDArray, right: NDArray, sets: tuple, leaves: NDArray
 ) -> None:
     """Take on the rows that stopped at a split whose set is not in the table."""
+    nodes, position, (missing_left, starts, categories) = routing.nodes, routing.position, sets
     for tree in range(len(leaves)):
         for row in range(leaves.shape[1]):
             while feature[leaves[tree, row]] != LEAF:
@@ -162,13 +142,11 @@ def _finish_by_search(
                 node = nodes[position[source]]
                 code = bins[row // GROUP, node.slot, row % GROUP]
                 if node.right != position[source]:
-                    is_left = goes_left[node.offset + code] > 0
-                elif code == missing_bin[node.slot]:
+                    is_left = routing.goes_left[node.offset + code] > 0
+                elif code == routing.missing_bin[node.slot]:
                     is_left = missing_left[source]
                 else:
-                    is_left = holds(
-                        categories, category_start[source], category_start[source + 1], code
-                    )
+                    is_left = holds(categories, starts[source], starts[source + 1], code)
                 leaves[tree, row] = nodes[position[right[source]] + is_left].source
 
 

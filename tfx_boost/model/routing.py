@@ -10,7 +10,7 @@ of two step functions, and a split's offset slides the step to its threshold:
                          bins fall in here   the missing bin falls in here
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +25,7 @@ MAX_TABLE_BYTES = 1 << 27
 _NODE = np.dtype([(name, np.uint32) for name in ("slot", "offset", "right", "source")])
 
 
-@dataclass(frozen=True)
-class Routing:
+class Routing(NamedTuple):
     """The tables of one Ensemble. A slot is a feature that some node splits on."""
 
     columns: NDArray[np.int64]

@@ -65,49 +65,63 @@ def inlined(function: Callable[..., Any]) -> Any:
 yield_core = types.ExternalFunction("sched_yield", types.int32())
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Where `array[index]` lies, for an intrinsic whose first arguments are those two."""
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(array.data, [arguments[1]])
+def _on_entry(signature: Any, instruct: Callable[..., Any]) -> Any:
+    """An intrinsic of an array, an index and more. `instruct` gets the entry's address for them."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        return instruct(builder, builder.gep(array.data, [arguments[1]]), *arguments[2:])
+
+    return signature, generate
 
 
 @intrinsic
 def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Start to load `array[index]` into the cache."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def instruct(builder: Any, address: Any) -> None:
         int32, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
-        address = builder.bitcast(_address(context, builder, signature, arguments), pointer)
         kind = ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
         function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        builder.call(function, [address, int32(0), int32(3), int32(1)])
+        builder.call(function, [builder.bitcast(address, pointer), int32(0), int32(3), int32(1)])
 
-    return types.void(array, types.int64), generate
-
-
-@intrinsic
-def add_pair(typing_context: Any, array: Any, index: Any, pair: Any) -> Any:
-    """`array[index] += pair`, without the test for a negative index."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments)
-        builder.store(builder.add(builder.load(address), arguments[2]), address)
-
-    return types.void(array, types.int64, types.int64), generate
+    return _on_entry(types.void(array, types.int64), instruct)
 
 
 @intrinsic
 def add_halves(typing_context: Any, array: Any, index: Any, pair: Any) -> Any:
     """Add the two int32 halves of `pair` to `array[index]` and `array[index + 1]` at once."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def instruct(builder: Any, address: Any, pair: Any) -> None:
         narrow, wide = (ir.VectorType(ir.IntType(bits), 2) for bits in (32, 64))
-        address = _address(context, builder, signature, arguments)
         address = builder.bitcast(address, wide.as_pointer())
-        halves = builder.sext(builder.bitcast(arguments[2], narrow), wide)
+        halves = builder.sext(builder.bitcast(pair, narrow), wide)
         builder.store(builder.add(builder.load(address, align=8), halves), address, align=8)
 
-    return types.void(array, types.int64, types.int64), generate
+    return _on_entry(types.void(array, types.int64, types.int64), instruct)
+
+
+@intrinsic
+def atomic_load(typing_context: Any, array: Any, index: Any) -> Any:
+    signature = types.int64(array, types.int64)
+    return _on_entry(signature, lambda builder, at: builder.load_atomic(at, "seq_cst", 8))
+
+
+@intrinsic
+def atomic_add(typing_context: Any, array: Any, index: Any, amount: Any) -> Any:
+    """Add to `array[index]`, and return what it held before."""
+    signature = types.int64(array, types.int64, types.int64)
+    return _on_entry(signature, lambda builder, at, n: builder.atomic_rmw("add", at, n, "seq_cst"))
+
+
+@intrinsic
+def atomic_replace(typing_context: Any, array: Any, index: Any, old: Any, new: Any) -> Any:
+    """Set `array[index]` to `new` if it holds `old`, and return whether it did."""
+
+    def instruct(builder: Any, address: Any, old: Any, new: Any) -> Any:
+        return builder.extract_value(builder.cmpxchg(address, old, new, "seq_cst"), 1)
+
+    return _on_entry(types.boolean(array, types.int64, types.int64, types.int64), instruct)
 
 
 @intrinsic
@@ -116,36 +130,6 @@ def trailing_zeros(typing_context: Any, bits: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(0))
 
     return types.int64(types.int64), generate
-
-
-@intrinsic
-def atomic_load(typing_context: Any, array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load_atomic(_address(context, builder, signature, arguments), "seq_cst", 8)
-
-    return types.int64(array, types.int64), generate
-
-
-@intrinsic
-def atomic_add(typing_context: Any, array: Any, index: Any, amount: Any) -> Any:
-    """Add to `array[index]`, and return what it held before."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        return builder.atomic_rmw("add", address, arguments[2], "seq_cst")
-
-    return types.int64(array, types.int64, types.int64), generate
-
-
-@intrinsic
-def atomic_replace(typing_context: Any, array: Any, index: Any, old: Any, new: Any) -> Any:
-    """Set `array[index]` to `new` if it holds `old`, and return whether it did."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        return builder.extract_value(builder.cmpxchg(address, *arguments[2:], "seq_cst"), 1)
-
-    return types.boolean(array, types.int64, types.int64, types.int64), generate
 
 
 def _reinterpreter(source: Any, target: Any) -> Any:

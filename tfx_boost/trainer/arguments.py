@@ -44,10 +44,10 @@ def as_vector(values: Any, name: str) -> np.ndarray:
 def as_numbers(values: Any, name: str) -> NDArray[np.float64]:
     """With NaN for whatever pandas takes as missing."""
     vector = as_vector(values, name)
+    if vector.dtype == object:
+        vector = np.where(pd.isna(vector), np.nan, vector)
     try:
-        return (
-            np.where(pd.isna(vector), np.nan, vector) if vector.dtype == object else vector
-        ).astype(np.float64)
+        return vector.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} must hold numbers: {error}.") from None
 

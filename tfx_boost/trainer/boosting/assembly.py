@@ -9,7 +9,7 @@ from tfx_boost.model.ensemble import Ensemble, from_nodes
 from tfx_boost.trainer.boosting.booster import Booster
 from tfx_boost.trainer.grower.tree import join_trees
 from tfx_boost.trainer.grower.workspace import MAX_BINS, MISSING_BIN
-from tfx_boost.trainer.preparation.binning import BinnedColumn
+from tfx_boost.trainer.preparation.binning import BinnedColumn, tables_of
 from tfx_boost.trainer.preparation.continuation import append_trees
 from tfx_boost.trainer.preparation.data import TrainingData
 
@@ -41,7 +41,7 @@ def assemble(booster: Booster, n_rounds: int, data: TrainingData) -> Ensemble:
     is_kept[left[is_split]] = is_kept[left[is_split] + 1] = True
     kept = np.flatnonzero(is_kept)
     splits = joined.splits.compress(is_split)
-    feature, threshold, missing_left = _tests(splits, booster.columns)
+    feature, threshold, missing_left = _conditions(splits, booster.columns)
     is_swapped, set_sizes, categories = _category_sets(splits, booster.columns)
 
     value, base_margin, link = value[kept], booster.constant, task.link
@@ -73,21 +73,14 @@ def assemble(booster: Booster, n_rounds: int, data: TrainingData) -> Ensemble:
     return ensemble if rows.base is None else append_trees(rows.base, ensemble)
 
 
-def _tests(splits: np.ndarray, columns: Sequence[BinnedColumn]) -> tuple[np.ndarray, ...]:
+def _conditions(splits: np.ndarray, columns: Sequence[BinnedColumn]) -> tuple[np.ndarray, ...]:
     """Each split's feature and threshold, and whether missing values go left."""
-    # Above the last edge lies the split of all numbers from the missing ones.
-    thresholds = np.full((len(columns), MAX_BINS), np.inf)
-    for index, column in enumerate(columns):
-        if column.edges is None:
-            thresholds[index] = 0.0
-        else:
-            thresholds[index, 1 : len(column.edges) + 1] = column.edges
-    features = np.array([column.feature for column in columns])
-    return (
-        features[splits["column"]],
-        thresholds[splits["column"], splits["last_left_bin"]],
-        (splits["left_bins"][:, 0] >> MISSING_BIN & 1).astype(np.bool_),
-    )
+    feature = np.array([column.feature for column in columns])[splits["column"]]
+    is_numeric = np.array([column.edges is not None for column in columns])[splits["column"]]
+    # Above the last edge, at infinity, lies the split of all numbers from the missing ones.
+    edge = tables_of(columns).edges[splits["column"], splits["last_left_bin"] - 1]
+    missing_left = (splits["left_bins"][:, 0] >> MISSING_BIN & 1).astype(np.bool_)
+    return feature, np.where(is_numeric, edge, 0.0), missing_left
 
 
 def _category_sets(

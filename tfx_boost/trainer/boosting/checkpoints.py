@@ -68,9 +68,8 @@ class Saver:
         if self._cluster.count(has_any) == self._cluster.size:
             rounds = self._saved_rounds()[-len(saved) :]
             saved[: len(rounds)] = rounds
-        common = max(
-            set.intersection(*(set(row) for row in self._cluster.gather(saved).tolist())), default=0
-        )
+        everyones = map(set, self._cluster.gather(saved).tolist())
+        common = max(set.intersection(*everyones), default=0)
         if not common:
             return False
         with np.load(self._path(common)) as file:

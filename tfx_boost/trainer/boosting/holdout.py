@@ -34,11 +34,7 @@ def stratified_positions(label: NDArray[np.float64], seed: int) -> NDArray[np.fl
 
 
 def hold_out(
-    targets: LossTargets,
-    position: NDArray[np.float64] | None,
-    share: float,
-    n_folds: int,
-    seed: int,
+    targets: LossTargets, position: np.ndarray | None, share: float, n_folds: int, seed: int
 ) -> list[NDArray[np.bool_]]:
     """Masks of up to `n_folds` ranges of position, each `share` wide, from the last backward.
 

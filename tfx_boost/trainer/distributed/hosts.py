@@ -46,9 +46,8 @@ class Hosts:
             config = _TfConfig.model_validate_json(os.environ.get("TF_CONFIG") or "{}")
         except ValidationError as error:
             raise ConfigError(f"TF_CONFIG is not valid: {error.errors()[0]['msg']}.") from None
-        if others := [
-            role for role, hosts in config.cluster.items() if hosts and role not in _ROLES
-        ]:
+        others = [role for role, hosts in config.cluster.items() if hosts and role not in _ROLES]
+        if others:
             raise ConfigError(
                 f"TF_CONFIG has {others[0]!r} tasks, but training uses only a chief and workers."
             )

@@ -84,9 +84,8 @@ def local_workers(size: int, on_gpus: bool) -> Iterator[Cluster]:
     with contextlib.ExitStack() as stack:
         children = []
         for rank in range(1, size):
-            child = Child(
-                f"worker {rank}", module, rank, size, environment=own_gpu(rank) if on_gpus else {}
-            )
+            environment = own_gpu(rank) if on_gpus else {}
+            child = Child(f"worker {rank}", module, rank, size, environment=environment)
             children.append(stack.enter_context(contextlib.closing(child)))
 
         def reduce(values: NDArray[np.int64]) -> NDArray[np.int64]:

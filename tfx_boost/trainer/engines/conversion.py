@@ -12,7 +12,7 @@ from tfx_boost.model.task import Link, Task
 
 
 @dataclass(frozen=True)
-class LibraryTree:
+class RawTree:
     """One tree under the Ensemble's rules, with its root first and the other nodes in any order.
 
     `left` is negative at a leaf. Only the leaves' `cover` and `value` are read.
@@ -32,7 +32,7 @@ class LibraryTree:
 
 
 def assemble(
-    trees: Sequence[LibraryTree],
+    trees: Sequence[RawTree],
     features: Sequence[Feature],
     task: Task,
     link: Link,
@@ -103,8 +103,6 @@ def float32_boundary(threshold: NDArray[np.floating], *, inclusive: bool) -> NDA
         last = threshold.astype(np.float32)
         too_high = last > threshold if inclusive else last >= threshold
         last = np.where(too_high, np.nextafter(last, np.float32(-np.inf)), last)
-        middle = (
-            last.astype(np.float64) / 2
-            + np.nextafter(last, np.float32(np.inf)).astype(np.float64) / 2
-        )
+        after = np.nextafter(last, np.float32(np.inf))
+        middle = last.astype(np.float64) / 2 + after.astype(np.float64) / 2
         return np.where(middle.astype(np.float32) == last, middle, np.nextafter(middle, -np.inf))

@@ -9,7 +9,7 @@ from tfx_boost.errors import ModelError
 from tfx_boost.model.batch import Feature
 from tfx_boost.model.ensemble import LEAF, Ensemble
 from tfx_boost.model.task import Task
-from tfx_boost.trainer.engines.conversion import LibraryTree, assemble
+from tfx_boost.trainer.engines.conversion import RawTree, assemble
 
 _ZERO = float(np.float32(1e-35))
 """LightGBM reads a value no further than this from zero as zero."""
@@ -25,7 +25,7 @@ def from_lightgbm(
     return assemble(trees, features, task, task.link, base_margin)
 
 
-def _convert_tree(block: str, output: int) -> LibraryTree:
+def _convert_tree(block: str, output: int) -> RawTree:
     fields = dict(line.split("=") for line in block.splitlines() if "=" in line)
 
     def read(name: str, dtype: DTypeLike = np.int64) -> NDArray:
@@ -53,7 +53,7 @@ def _convert_tree(block: str, output: int) -> LibraryTree:
     def children(name: str) -> NDArray:
         return at_splits(np.where(read(name) < 0, n_splits + ~read(name), read(name)), LEAF)
 
-    return LibraryTree(
+    return RawTree(
         left=children("left_child"),
         right=children("right_child"),
         feature=at_splits(read("split_feature")),

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from tfx_boost.model.batch import Feature
-from tfx_boost.trainer.engines.conversion import LibraryTree, float32_boundary
+from tfx_boost.trainer.engines.conversion import RawTree, float32_boundary
 
 _LARGEST = 2.0**96
 """Beyond any real value, yet small enough for scikit-learn to add a column up in float32."""
@@ -49,7 +49,7 @@ class Encoding:
             return sparse.hstack(blocks, "csr")
         return np.hstack([blocks[0], *(block.toarray() for block in blocks[1:])])  # type: ignore[attr-defined]
 
-    def convert(self, tree: Any, value: NDArray, output: int = 0) -> LibraryTree:
+    def convert(self, tree: Any, value: NDArray, output: int = 0) -> RawTree:
         """Convert an estimator's `tree_`, whose nodes are to hold `value`."""
         left, right, column = tree.children_left, tree.children_right, tree.feature.clip(min=0)
         feature, code = self._feature[column], self._code[column]
@@ -59,7 +59,7 @@ class Encoding:
         is_gap = code == gap_codes[feature]
         fill = np.append(self._fills, 0)[column.clip(max=len(self._fills))]
         error = tree.weighted_n_node_samples * tree.impurity
-        return LibraryTree(
+        return RawTree(
             left=np.where(swapped, right, left),
             right=np.where(swapped, left, right),
             feature=feature,

@@ -11,7 +11,7 @@ from tfx_boost.errors import ModelError
 from tfx_boost.model.batch import Feature
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.task import Task
-from tfx_boost.trainer.engines.conversion import LibraryTree, assemble, float32_boundary
+from tfx_boost.trainer.engines.conversion import RawTree, assemble, float32_boundary
 
 if TYPE_CHECKING:
     import xgboost
@@ -23,10 +23,7 @@ def from_xgboost(booster: "xgboost.Booster", features: Sequence[Feature], task: 
     kind, model = learner["gradient_booster"]["name"], learner["gradient_booster"].get("model")
     if kind != "gbtree" or "weight_drop" in model:
         raise ModelError(f"XGBoost's booster {kind!r} cannot be converted, nor can dropout.")
-    trees = [
-        _convert_tree(tree, output)
-        for tree, output in zip(model["trees"], model["tree_info"], strict=True)
-    ]
+    trees = list(map(_convert_tree, model["trees"], model["tree_info"]))
     score = json.loads(learner["learner_model_param"]["base_score"])
     return assemble(trees, features, task, task.link, margin_of_base_score(score, task))
 
@@ -41,7 +38,7 @@ def margin_of_base_score(score: ArrayLike, task: Task) -> NDArray[np.float64]:
     return np.broadcast_to(score, task.n_outputs).copy()
 
 
-def _convert_tree(tree: dict[str, Any], output: int) -> LibraryTree:
+def _convert_tree(tree: dict[str, Any], output: int) -> RawTree:
     left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
     conditions = np.array(tree["split_conditions"], np.float32)
     value = conditions[:, None].copy()
@@ -56,7 +53,7 @@ def _convert_tree(tree: dict[str, Any], output: int) -> LibraryTree:
     swapped = np.array(tree["split_type"], bool) & (left >= 0)
     spans = zip(tree["categories_segments"], tree["categories_sizes"], strict=True)
     sets = [np.sort(tree["categories"][start : start + size]) for start, size in spans]
-    return LibraryTree(
+    return RawTree(
         left=np.where(swapped, right, left),
         right=np.where(swapped, left, right),
         feature=np.array(tree["split_indices"]),

@@ -65,9 +65,8 @@ def values_kernel(function: Any) -> Kernel:
 def add_by_exponent(values: np.ndarray, weight: np.ndarray, copies: np.ndarray) -> None:
     (start, stop), own = block_share(len(values)), copies[cuda.blockIdx.x % len(copies)]
     for row in each(start, stop):
-        exponent, high, low = _split_float(
-            multiply(weight[row], values[row]) if len(weight) else values[row]
-        )
+        value = multiply(weight[row], values[row]) if len(weight) else values[row]
+        exponent, high, low = _split_float(value)
         cuda.atomic.add(own, 2 * exponent, high)
         cuda.atomic.add(own, 2 * exponent + 1, low)
 

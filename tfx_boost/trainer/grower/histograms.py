@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfx_boost.runtime.jit import add_halves, add_pair, prefetch, subroutine
+from tfx_boost.runtime.jit import add_halves, prefetch, subroutine
 from tfx_boost.trainer.grower.workspace import BLOCK_COLUMNS, NARROW_ROWS, NARROW_STRIDE
 
 _PREFETCH_ROWS = 12
@@ -66,7 +66,7 @@ def add_rows(
                             bins = np.int64(quads[row, first + np.uint64(quad)])
                             for byte in range(4):
                                 cell = (4 * quad + byte) * NARROW_STRIDE + (bins >> 8 * byte & 255)
-                                add_pair(cells, cell, pair)
+                                cells[np.uint64(cell)] += pair
             count += added
         for column in range(4 * n_quads):
             first_bin = bin_start[column]

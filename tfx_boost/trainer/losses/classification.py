@@ -27,8 +27,7 @@ class Logistic(Pointwise):
     max_step = 10.0
 
     def __init__(self, targets: LossTargets) -> None:
-        super().__init__(targets, _logistic)
-        self.value_kernel = _log_loss
+        super().__init__(targets, _logistic, _log_loss, 0.0)
 
     def best_constant(self) -> NDArray[np.float64]:
         return np.diff(_log_shares(self.targets, 2))

@@ -72,9 +72,9 @@ class Loss:
 class Pointwise(Loss):
     """A loss of one label and one margin. A team runs its kernel, which so serves a GPU too."""
 
-    def __init__(self, targets: LossTargets, derivative: Any, parameter: float = 0.0) -> None:
+    def __init__(self, targets: LossTargets, derivative: Any, value: Any, parameter: float) -> None:
         super().__init__(targets)
-        self.derivative, self.parameter = derivative, float(parameter)
+        self.derivative, self.value_kernel, self.parameter = derivative, value, float(parameter)
 
     def fill_gradients(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
         label, margin = self.targets.label[start:stop], margins[0, start:stop]

@@ -19,8 +19,7 @@ class Squared(Pointwise):
     name = "squared_error"
 
     def __init__(self, targets: LossTargets) -> None:
-        super().__init__(targets, _huber, np.inf)
-        self.value_kernel = _squared_error
+        super().__init__(targets, _huber, _squared_error, np.inf)
 
     def best_constant(self) -> NDArray[np.float64]:
         return np.array([self.targets.total(self.targets.label) / self.targets.total()])
@@ -30,8 +29,7 @@ class Huber(Pointwise):
     name = "huber_loss"
 
     def __init__(self, targets: LossTargets, delta: float) -> None:
-        super().__init__(targets, _huber, delta)
-        self.value_kernel = _huber_loss
+        super().__init__(targets, _huber, _huber_loss, delta)
 
     def best_constant(self) -> NDArray[np.float64]:
         return np.array([quantile_of(self.targets.label, self.targets, 0.5)])
@@ -47,8 +45,8 @@ class Pinball(Pointwise):
     name = "pinball_loss"
 
     def __init__(self, targets: LossTargets, quantile: float) -> None:
-        super().__init__(targets, _pinball, quantile)
-        self.leaf_quantile, self.value_kernel = quantile, _pinball_loss
+        super().__init__(targets, _pinball, _pinball_loss, quantile)
+        self.leaf_quantile = quantile
 
     def best_constant(self) -> NDArray[np.float64]:
         return np.array([quantile_of(self.targets.label, self.targets, self.parameter)])
@@ -68,7 +66,7 @@ class Tweedie(Pointwise):
     max_step = 1.0
 
     def __init__(self, targets: LossTargets, power: float) -> None:
-        super().__init__(targets, _tweedie, power)
+        super().__init__(targets, _tweedie, None, power)
         self.name = "poisson_deviance" if power == 1 else "tweedie_deviance"
 
     def best_constant(self) -> NDArray[np.float64]:
@@ -77,9 +75,8 @@ class Tweedie(Pointwise):
             rate = targets.total(targets.label) / targets.total()
         else:
             scaled = targets.label * np.exp((1 - self.parameter) * targets.offset)
-            rate = targets.total(scaled) / targets.total(
-                np.exp((2 - self.parameter) * targets.offset)
-            )
+            exposure = np.exp((2 - self.parameter) * targets.offset)
+            rate = targets.total(scaled) / targets.total(exposure)
         return np.array([math.log(rate or _LEAST_RATE)])
 
     def values(self, margins: np.ndarray) -> NDArray[np.float64]:

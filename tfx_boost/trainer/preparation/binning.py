@@ -50,9 +50,8 @@ def _category_column(feature: int, counts: NDArray[np.int64]) -> BinnedColumn:
     commonest = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MAX_BINS - 1)]
     category_bins = np.full(len(counts), MISSING_BIN, np.uint8)
     category_bins[commonest] = np.arange(1, len(commonest) + 1)
-    return BinnedColumn(
-        feature, category_bins=category_bins, is_ordered=False, n_bins=len(commonest) + 1
-    )
+    n_bins = len(commonest) + 1
+    return BinnedColumn(feature, category_bins=category_bins, is_ordered=False, n_bins=n_bins)
 
 
 def quantile_edges(

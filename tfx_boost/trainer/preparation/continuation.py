@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.errors import ConfigError, ModelError
 from tfx_boost.model.batch import Feature
-from tfx_boost.model.ensemble import LEAF, Ensemble
+from tfx_boost.model.ensemble import ARRAY_TYPES, LEAF, Ensemble
 from tfx_boost.model.task import Task
 
 
@@ -26,9 +27,8 @@ def adapt_base(
             f"{base.link!r} as a {task.objective} model with {task.n_outputs} and {task.link!r}."
         )
     old_names, names = ([f.name for f in group] for group in (base.features, features))
-    index_of = np.array(
-        [names.index(name) if name in names else LEAF for name in old_names] + [LEAF]
-    )
+    kept = [names.index(name) if name in names else LEAF for name in old_names]
+    index_of = np.array([*kept, LEAF])
     sets = np.split(base.categories, base.category_start[1:-1])
     for index in np.unique(base.feature[base.feature != LEAF]):
         old = base.features[index]
@@ -54,33 +54,18 @@ def adapt_base(
 def append_trees(base: Ensemble, added: Ensemble) -> Ensemble:
     """`base`'s trees followed by those of `added`."""
     n_nodes, width = len(base.feature), max(base.value.shape[1], added.value.shape[1])
-
-    def joined(name: str) -> np.ndarray:
-        return np.concatenate([getattr(base, name), getattr(added, name)])
-
-    def children(name: str) -> np.ndarray:
-        shifted = np.where(added.feature == LEAF, LEAF, getattr(added, name) + n_nodes)
-        return np.concatenate([getattr(base, name), shifted])
-
-    return replace(
-        added,
-        base_margin=base.base_margin + added.base_margin,
-        tree_start=np.append(base.tree_start, added.tree_start[1:] + n_nodes),
-        tree_output=joined("tree_output") if width == 1 else np.zeros_like(joined("tree_output")),
-        feature=joined("feature"),
-        threshold=joined("threshold"),
-        missing_left=joined("missing_left"),
-        left=children("left"),
-        right=children("right"),
-        cover=joined("cover"),
-        gain=joined("gain"),
-        value=np.concatenate([_widen(base, width), _widen(added, width)]),
-        category_start=np.append(
-            base.category_start, added.category_start[1:] + len(base.categories)
-        ),
-        categories=joined("categories"),
-        offset_name=base.offset_name,
-    )
+    later = {name: getattr(added, name) for name in ARRAY_TYPES}
+    for name in ("left", "right"):
+        later[name] = np.where(added.feature == LEAF, LEAF, later[name] + n_nodes)
+    later["tree_start"] = added.tree_start[1:] + n_nodes
+    later["category_start"] = added.category_start[1:] + len(base.categories)
+    del later["value"]
+    arrays: dict[str, Any] = {name: np.append(getattr(base, name), later[name]) for name in later}
+    arrays["base_margin"] = base.base_margin + added.base_margin
+    arrays["value"] = np.concatenate([_widen(base, width), _widen(added, width)])
+    if width > 1:
+        arrays["tree_output"][:] = 0
+    return replace(added, offset_name=base.offset_name, **arrays)
 
 
 def _widen(ensemble: Ensemble, width: int) -> NDArray[np.float64]:

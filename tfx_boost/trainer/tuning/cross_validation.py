@@ -64,9 +64,9 @@ class CrossValidation:
 
     def score(self, settings: TrainerSettings) -> tuple[float, list[float], int]:
         """The held-out loss, each fold's, and the number of rounds at which they were reached."""
-        n_threads, curves = thread_count(settings.n_threads), {}
+        n_threads = thread_count(settings.n_threads)
+        curves: list[list[float]] = [[] for _ in self._folds]
         each = settings.model_copy(update={"n_threads": max(1, n_threads // len(self._folds))})
-
         rows = None if settings.engine == "native" else self._rows
 
         def run(index: int) -> None:
@@ -74,10 +74,8 @@ class CrossValidation:
 
         run_tasks(run, len(self._folds), n_threads)
         # One number of rounds must serve all folds. A fold that stopped stays at its last loss.
-        length = max(map(len, curves.values()))
-        losses = np.array(
-            [np.pad(c, (0, length - len(c)), "edge") for _, c in sorted(curves.items())]
-        )
+        length = max(map(len, curves))
+        losses = np.array([np.pad(curve, (0, length - len(curve)), "edge") for curve in curves])
         mean = np.average(losses, axis=0, weights=self._weights)
         stops = resolve_for(self._data, settings).early_stopping
         n_rounds = rounds_to_keep(mean) if stops else length

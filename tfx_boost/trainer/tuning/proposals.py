@@ -44,9 +44,8 @@ def propose(
         surrogate = Surrogate(candidate.space, own)
         centre = candidate.space.point(best.settings)
         for reach in (0.25, 0.1):
-            points = np.vstack(
-                [points, (centre + rng.normal(0, reach, (_POINTS, width))).clip(0, 1)]
-            )
+            near = centre + rng.normal(0, reach, (_POINTS, width))
+            points = np.vstack([points, near.clip(0, 1)])
             if not (untried := _untried(candidate, trials, points)):
                 break
             points = np.array([candidate.space.point(values) for values in untried])

@@ -48,9 +48,8 @@ def tune(
     kinds, started = candidates(trainer, tuner), time.perf_counter()
     folds = CrossValidation(batches, features, task, trainer, tuner.folds, classes, by_time)
     key = _digest(setting, tuner.model_dump(exclude={"every", "trials", "minutes"}), folds.digest())
-    log = (journal and read_journal(journal, key)) or Journal(
-        key=key, start=folds.as_trained(trainer)
-    )
+    log = read_journal(journal, key) if journal else None
+    log = log or Journal(key=key, start=folds.as_trained(trainer))
     trials = log.trials = log.trials[: tuner.trials]
     notes = [f"The search resumed after trial {len(trials)}."] if trials else []
 

@@ -6,7 +6,7 @@ costs more than a few rows do. Here the cost follows the rows, and the memory st
 
 import numpy as np
 
-from tfx_boost.runtime.jit import add_halves, subroutine, trailing_zeros
+from tfx_boost.runtime.jit import add_halves, inlined, subroutine, trailing_zeros
 from tfx_boost.trainer.grower.histograms import clear
 from tfx_boost.trainer.grower.workspace import Scratch
 
@@ -23,7 +23,7 @@ def gather(rows: np.ndarray, packed: np.ndarray, count: int, scratch: Scratch) -
     return count
 
 
-@subroutine
+@inlined
 def fill_column(quads: np.ndarray, column: int, n_bins: int, n_rows: int, scratch: Scratch) -> int:
     """Make `scratch.column` the gathered rows' histogram in one column of a block.
 

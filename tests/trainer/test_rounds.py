@@ -18,10 +18,11 @@ from tests.trainer.samples import (
     numbers,
 )
 from tfx_boost.config.trainer import TrainerSettings
-from tfx_boost.errors import ModelError
+from tfx_boost.errors import DataError, ModelError
 from tfx_boost.model.batch import Feature
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.trainer.boosting.rounds import run_rounds
+from tfx_boost.trainer.curve import rounds_to_keep
 from tfx_boost.trainer.preparation.data import prepare
 from tfx_boost.trainer.training import resolve_for, train, validate
 
@@ -109,3 +110,9 @@ def test_a_model_that_does_not_fit_cannot_be_continued(task, features, message):
     base = fit(mixed_rows(500), features=MIXED, n_trees=3).ensemble
     with pytest.raises(ModelError, match=message):
         fit(mixed_rows(100, task), task, features, base=base)
+
+
+def test_the_first_least_loss_ends_the_model_and_no_finite_one_is_an_error():
+    assert rounds_to_keep([3.0, 1.0, 1.0, np.nan]) == 2
+    with pytest.raises(DataError, match="not finite"):
+        rounds_to_keep([np.nan, np.nan])

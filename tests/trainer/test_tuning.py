@@ -317,3 +317,8 @@ def test_the_last_trial_of_the_usual_space_repeats_the_best_more_slowly():
     assert last.settings == pytest.approx(
         best | {"learning_rate": best["learning_rate"] / 3}, abs=1e-4
     )
+
+
+def test_a_result_that_0_2_0_stored_still_opens():
+    stored = '{"metric": "log_loss", "trials": [], "best": 0, "best_settings": {}, "question": "a"}'
+    assert Tuning.model_validate_json(stored).fingerprint == "a"

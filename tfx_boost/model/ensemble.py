@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import TypeVar
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -102,17 +102,35 @@ class Ensemble:
             nodes = np.concatenate([self.left[splits], self.right[splits]])
 
 
-Derived = TypeVar("Derived")
+def from_nodes(kept: NDArray, roots: NDArray, is_split: NDArray, **fields: Any) -> Ensemble:
+    """An Ensemble of the `kept` nodes, numbered anew in that order.
+
+    The `fields` that only a split needs, with its `set_size`, are given for the kept splits alone.
+    """
+    number = np.full(len(is_split), LEAF)
+    number[kept] = np.arange(len(kept))
+    fields["left"], fields["right"] = number[fields["left"]], number[fields["right"]]
+    at_splits = is_split[kept]
+    for name in ("feature", "left", "right", "threshold", "missing_left", "gain", "set_size"):
+        at_leaves = LEAF if name in ("feature", "left", "right") else 0
+        array = np.full(len(kept), at_leaves, fields[name].dtype)
+        array[at_splits] = fields[name]
+        fields[name] = array
+    fields["category_start"] = np.append(0, np.cumsum(fields.pop("set_size")))
+    return Ensemble(tree_start=np.append(number[roots], len(kept)), **fields)
 
 
-def once_per_ensemble(derive: Callable[[Ensemble], Derived]) -> Callable[[Ensemble], Derived]:
-    """Keep the result of `derive` for as long as its Ensemble lives."""
-    results: WeakKeyDictionary[Ensemble, Derived] = WeakKeyDictionary()
+Result = TypeVar("Result")
 
-    @wraps(derive)
-    def cached(ensemble: Ensemble) -> Derived:
+
+def once_per_ensemble(compute: Callable[[Ensemble], Result]) -> Callable[[Ensemble], Result]:
+    """Keep the result of `compute` for as long as its Ensemble lives."""
+    results: WeakKeyDictionary[Ensemble, Result] = WeakKeyDictionary()
+
+    @wraps(compute)
+    def cached(ensemble: Ensemble) -> Result:
         if ensemble not in results:
-            results[ensemble] = derive(ensemble)
+            results[ensemble] = compute(ensemble)
         return results[ensemble]
 
     return cached

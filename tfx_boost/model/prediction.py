@@ -1,13 +1,13 @@
 """Margins of rows."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from tfx_boost.errors import DataError
 from tfx_boost.model.bins import GROUP, as_rows, bin_rows, holds
 from tfx_boost.model.ensemble import LEAF, Ensemble
-from tfx_boost.model.routing import route
+from tfx_boost.model.routing import Routing, route
+from tfx_boost.runtime.jit import kernel, subroutine
 from tfx_boost.runtime.threads import run_ranges
 
 _SWEPT_LEVELS = 3
@@ -54,23 +54,12 @@ def find_leaves(ensemble: Ensemble, rows: NDArray) -> NDArray[np.uint32]:
     left_over = routing.depth - swept
     _walk(bins.ravel(), bins.shape[1], routing.nodes, routing.goes_left, left_over, leaves)
     if len(routing.searched):
-        _finish_by_search(
-            bins,
-            routing.nodes,
-            routing.goes_left,
-            routing.position,
-            routing.missing_bin,
-            ensemble.feature,
-            ensemble.missing_left,
-            ensemble.right,
-            ensemble.category_start,
-            ensemble.categories,
-            leaves,
-        )
+        sets = ensemble.missing_left, ensemble.category_start, ensemble.categories
+        _finish_by_search(bins, routing, ensemble.feature, ensemble.right, sets, leaves)
     return leaves
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _sweep(bins: NDArray, nodes: NDArray, step: int, n_levels: NDArray, at: NDArray) -> None:
     """Set `at` to each row's node after each tree's first `n_levels`, in vector operations."""
     for tree in range(len(at)):
@@ -98,7 +87,7 @@ def _sweep(bins: NDArray, nodes: NDArray, step: int, n_levels: NDArray, at: NDAr
                         at[tree, first + lane] = now + step_down * (now == index)
 
 
-@njit(cache=True, nogil=True)
+@subroutine
 def _step(nodes: NDArray, goes_left: NDArray, bins: NDArray, node: Node, lane: np.uint64) -> Node:
     """The node after `node`, for the row whose first bin is at `lane` of the flat `bins`."""
     record = nodes[node]
@@ -106,7 +95,7 @@ def _step(nodes: NDArray, goes_left: NDArray, bins: NDArray, node: Node, lane: n
     return np.uint32(record.right + goes_left[entry])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _walk(
     bins: NDArray, n_slots: int, nodes: NDArray, goes_left: NDArray, depth: NDArray, leaves: NDArray
 ) -> None:
@@ -140,21 +129,12 @@ def _walk(
                 at[np.uint64(row + index)] = nodes[node].source
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _finish_by_search(
-    bins: NDArray,
-    nodes: NDArray,
-    goes_left: NDArray,
-    position: NDArray,
-    missing_bin: NDArray,
-    feature: NDArray,
-    missing_left: NDArray,
-    right: NDArray,
-    category_start: NDArray,
-    categories: NDArray,
-    leaves: NDArray,
+    bins: NDArray, routing: Routing, feature: NDArray, right: NDArray, sets: tuple, leaves: NDArray
 ) -> None:
     """Take on the rows that stopped at a split whose set is not in the table."""
+    nodes, position, (missing_left, starts, categories) = routing.nodes, routing.position, sets
     for tree in range(len(leaves)):
         for row in range(leaves.shape[1]):
             while feature[leaves[tree, row]] != LEAF:
@@ -162,17 +142,15 @@ def _finish_by_search(
                 node = nodes[position[source]]
                 code = bins[row // GROUP, node.slot, row % GROUP]
                 if node.right != position[source]:
-                    is_left = goes_left[node.offset + code] > 0
-                elif code == missing_bin[node.slot]:
+                    is_left = routing.goes_left[node.offset + code] > 0
+                elif code == routing.missing_bin[node.slot]:
                     is_left = missing_left[source]
                 else:
-                    is_left = holds(
-                        categories, category_start[source], category_start[source + 1], code
-                    )
+                    is_left = holds(categories, starts[source], starts[source + 1], code)
                 leaves[tree, row] = nodes[position[right[source]] + is_left].source
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _add_values(leaves: NDArray, value: NDArray, tree_output: NDArray, margins: NDArray) -> None:
     for tree in range(len(leaves)):
         if value.shape[1] == 1:

@@ -10,14 +10,14 @@ of two step functions, and a split's offset slides the step to its threshold:
                          bins fall in here   the missing bin falls in here
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from tfx_boost.model.checks import check_ensemble
 from tfx_boost.model.ensemble import LEAF, Ensemble, once_per_ensemble
+from tfx_boost.runtime.jit import kernel
 
 MAX_TABLE_BYTES = 1 << 27
 """Category sets that do not fit, the least visited ones, are searched instead."""
@@ -25,8 +25,7 @@ MAX_TABLE_BYTES = 1 << 27
 _NODE = np.dtype([(name, np.uint32) for name in ("slot", "offset", "right", "source")])
 
 
-@dataclass(frozen=True)
-class Routing:
+class Routing(NamedTuple):
     """The tables of one Ensemble. A slot is a feature that some node splits on."""
 
     columns: NDArray[np.int64]
@@ -138,7 +137,7 @@ def _tabulate_sets(
     return tabled, offsets, table
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _mark_sets(
     table: NDArray, offsets: NDArray, codes: NDArray, starts: NDArray, stops: NDArray
 ) -> None:

@@ -1,52 +1,51 @@
-"""How the engine's kernels are compiled, and the machine instructions that Numba does not offer."""
+"""How kernels are compiled, and the machine instructions that Numba does not offer."""
 
+import contextlib
+import functools
 import gc
 import math
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import extending, njit, types
-from numba.core import event
 
 intrinsic: Any = extending.intrinsic  # Its stubs count the typing context as an argument.
 
 # Kernels allocate nothing, so they can do without reference counts and their atomic updates.
+# `_nrt` is private: a test pins it, and pyproject.toml bounds Numba.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _SUBROUTINE_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 
-class _CollectorPause(event.Listener):
-    """Python's garbage collector finds little during compilation, and takes a tenth of its time."""
-
-    def __init__(self) -> None:
-        self._was_enabled: list[bool] = []
-
-    def on_start(self, event: Any) -> None:
-        self._was_enabled.append(gc.isenabled())
-        gc.disable()
-
-    def on_end(self, event: Any) -> None:
-        if self._was_enabled and self._was_enabled.pop():
-            gc.enable()
+def kernel(function: Callable[..., Any], also: Path | None = None, **options: Any) -> Any:
+    """Compile a function that Python calls. It may call into its own folder, and `also` another."""
+    own = Path(function.__code__.co_filename).parent
+    function.__qualname__ += fingerprint(own, also or own)
+    compiled = njit(cache=True, nogil=True, **_OPTIONS, **options)(function)
+    compiled.compile = _collector_paused()(compiled.compile)
+    return compiled
 
 
-event.register("numba:compile", _CollectorPause())
-
-
-def kernel(function: Callable[..., Any], callees: Iterable[Path] = ()) -> Any:
-    """Compile a function that Python calls. `callees` are the other files that it calls into."""
-    function.__qualname__ += fingerprint(callees)
-    return njit(cache=True, nogil=True, **_OPTIONS)(function)
-
-
-def fingerprint(callees: Iterable[Path]) -> str:
+@functools.cache
+def fingerprint(*folders: Path) -> str:
     """Numba's cache watches only a kernel's own file, so its name vouches for the others."""
-    paths = sorted([Path(__file__), Path(__file__).with_name("team.py"), *callees])
-    return f"_{zlib.crc32(b''.join(path.read_bytes() for path in paths)):08x}"
+    paths = {path for folder in folders for path in folder.glob("*.py")}
+    paths |= {Path(__file__), Path(__file__).with_name("team.py")}
+    return f"_{zlib.crc32(b''.join(path.read_bytes() for path in sorted(paths))):08x}"
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Python's garbage collector finds little during compilation, and takes a tenth of its time."""
+    with contextlib.ExitStack() as stack:
+        if gc.isenabled():
+            gc.disable()
+            stack.callback(gc.enable)
+        yield
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
@@ -66,49 +65,63 @@ def inlined(function: Callable[..., Any]) -> Any:
 yield_core = types.ExternalFunction("sched_yield", types.int32())
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Where `array[index]` lies, for an intrinsic whose first arguments are those two."""
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(array.data, [arguments[1]])
+def _on_entry(signature: Any, instruct: Callable[..., Any]) -> Any:
+    """An intrinsic of an array, an index and more. `instruct` gets the entry's address for them."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        return instruct(builder, builder.gep(array.data, [arguments[1]]), *arguments[2:])
+
+    return signature, generate
 
 
 @intrinsic
 def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Start to load `array[index]` into the cache."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def instruct(builder: Any, address: Any) -> None:
         int32, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
-        address = builder.bitcast(_address(context, builder, signature, arguments), pointer)
         kind = ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
         function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        builder.call(function, [address, int32(0), int32(3), int32(1)])
+        builder.call(function, [builder.bitcast(address, pointer), int32(0), int32(3), int32(1)])
 
-    return types.void(array, types.int64), generate
-
-
-@intrinsic
-def add_word(typing_context: Any, array: Any, index: Any, word: Any) -> Any:
-    """`array[index] += word`, without the test for a negative index."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments)
-        builder.store(builder.add(builder.load(address), arguments[2]), address)
-
-    return types.void(array, types.int64, types.int64), generate
+    return _on_entry(types.void(array, types.int64), instruct)
 
 
 @intrinsic
-def add_halves(typing_context: Any, array: Any, index: Any, word: Any) -> Any:
-    """Add the two int32 halves of `word` to `array[index]` and `array[index + 1]` at once."""
+def add_halves(typing_context: Any, array: Any, index: Any, pair: Any) -> Any:
+    """Add the two int32 halves of `pair` to `array[index]` and `array[index + 1]` at once."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def instruct(builder: Any, address: Any, pair: Any) -> None:
         narrow, wide = (ir.VectorType(ir.IntType(bits), 2) for bits in (32, 64))
-        address = _address(context, builder, signature, arguments)
         address = builder.bitcast(address, wide.as_pointer())
-        halves = builder.sext(builder.bitcast(arguments[2], narrow), wide)
+        halves = builder.sext(builder.bitcast(pair, narrow), wide)
         builder.store(builder.add(builder.load(address, align=8), halves), address, align=8)
 
-    return types.void(array, types.int64, types.int64), generate
+    return _on_entry(types.void(array, types.int64, types.int64), instruct)
+
+
+@intrinsic
+def atomic_load(typing_context: Any, array: Any, index: Any) -> Any:
+    signature = types.int64(array, types.int64)
+    return _on_entry(signature, lambda builder, at: builder.load_atomic(at, "seq_cst", 8))
+
+
+@intrinsic
+def atomic_add(typing_context: Any, array: Any, index: Any, amount: Any) -> Any:
+    """Add to `array[index]`, and return what it held before."""
+    signature = types.int64(array, types.int64, types.int64)
+    return _on_entry(signature, lambda builder, at, n: builder.atomic_rmw("add", at, n, "seq_cst"))
+
+
+@intrinsic
+def atomic_replace(typing_context: Any, array: Any, index: Any, old: Any, new: Any) -> Any:
+    """Set `array[index]` to `new` if it holds `old`, and return whether it did."""
+
+    def instruct(builder: Any, address: Any, old: Any, new: Any) -> Any:
+        return builder.extract_value(builder.cmpxchg(address, old, new, "seq_cst"), 1)
+
+    return _on_entry(types.boolean(array, types.int64, types.int64, types.int64), instruct)
 
 
 @intrinsic
@@ -117,36 +130,6 @@ def trailing_zeros(typing_context: Any, bits: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(0))
 
     return types.int64(types.int64), generate
-
-
-@intrinsic
-def atomic_load(typing_context: Any, array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load_atomic(_address(context, builder, signature, arguments), "seq_cst", 8)
-
-    return types.int64(array, types.int64), generate
-
-
-@intrinsic
-def atomic_add(typing_context: Any, array: Any, index: Any, amount: Any) -> Any:
-    """Add to `array[index]`, and return what it held before."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        return builder.atomic_rmw("add", address, arguments[2], "seq_cst")
-
-    return types.int64(array, types.int64, types.int64), generate
-
-
-@intrinsic
-def atomic_replace(typing_context: Any, array: Any, index: Any, old: Any, new: Any) -> Any:
-    """Set `array[index]` to `new` if it holds `old`, and return whether it did."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        return builder.extract_value(builder.cmpxchg(address, *arguments[2:], "seq_cst"), 1)
-
-    return types.boolean(array, types.int64, types.int64, types.int64), generate
 
 
 def _reinterpreter(source: Any, target: Any) -> Any:
@@ -167,7 +150,7 @@ float64_from_bits = _reinterpreter(types.int64, types.float64)
 
 
 @subroutine
-def scramble(key: int, counter: int) -> np.int64:
+def splitmix64(key: int, counter: int) -> np.int64:
     """The `counter`-th number of SplitMix64's stream from `key`, cut to 53 bits."""
     state = np.uint64(np.int64(key)) + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
     state = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
@@ -207,6 +190,5 @@ def _reduced(x: float) -> tuple[float, float]:
     x = x if x > -_EXP_LIMIT else -_EXP_LIMIT
     # Adding the rounder leaves the nearest integer in the low bits of the mantissa.
     shifted = x * (1 / _LOG_2) + _ROUNDER
-    return x - (shifted - _ROUNDER) * _LOG_2, float64_from_bits(
-        (float64_bits(shifted) + 1023) << 52
-    )
+    power_of_2 = float64_from_bits((float64_bits(shifted) + 1023) << 52)
+    return x - (shifted - _ROUNDER) * _LOG_2, power_of_2

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.model.ensemble import LEAF, Ensemble
+from tfx_boost.model.ensemble import Ensemble, from_nodes
 from tfx_boost.trainer.boosting.booster import Booster
 from tfx_boost.trainer.grower.tree import join_trees
 from tfx_boost.trainer.grower.workspace import MAX_BINS, MISSING_BIN
-from tfx_boost.trainer.preparation.binning import Column
+from tfx_boost.trainer.preparation.binning import BinnedColumn, tables_of
 from tfx_boost.trainer.preparation.continuation import append_trees
 from tfx_boost.trainer.preparation.data import TrainingData
 
@@ -18,83 +18,73 @@ _SET_CELLS = 2**22
 
 def assemble(booster: Booster, n_rounds: int, data: TrainingData) -> Ensemble:
     """The model after `n_rounds`, with the trees of the one that it continues."""
-    rows, task, recipe = data.rows, data.goal.task, booster.recipe
+    rows, task, settings = data.rows, data.task, booster.settings
     if n_rounds == 0 and rows.base is not None:
         return rows.base
     grown = [tree for trees in booster.rounds[:n_rounds] for tree in trees]
     sizes = [len(one.covers) for one in grown]
-    first_nodes = np.cumsum([0, *sizes])
+    roots = np.cumsum([0, *sizes[:-1]])
     joined = join_trees([one.tree for one in grown])
     is_split, value = joined.nodes["is_split"].copy(), joined.values
     depth = joined.nodes["depth"].astype(np.int8)  # Compact, as each level scans them all.
-    left = joined.nodes["left"] + np.repeat(first_nodes[:-1], sizes)
+    left = joined.nodes["left"] + np.repeat(roots, sizes)
     cover = rows.cluster.reduce(np.concatenate([one.covers for one in grown]))
 
     for level in range(depth.max() - 1, -1, -1):
         nodes = np.flatnonzero(is_split & (depth == level))
         children = left[nodes], left[nodes] + 1
         cover[nodes] = cover[children[0]] + cover[children[1]]
-        if recipe.growth != "layer":  # There an inner node keeps the value that it had as a leaf.
+        if settings.growth != "layer":  # There an inner node keeps the value that it had as a leaf.
             value[nodes] = sum(value[c] * (cover[c] / cover[nodes])[:, None] for c in children)
 
     is_kept = depth == 0
     is_kept[left[is_split]] = is_kept[left[is_split] + 1] = True
-    renumbered = np.append(0, np.cumsum(is_kept))
+    kept = np.flatnonzero(is_kept)
     splits = joined.splits.compress(is_split)
-    feature, threshold, missing_left = _tests(splits, booster.columns)
+    feature, threshold, missing_left = _conditions(splits, booster.columns)
     is_swapped, set_sizes, categories = _category_sets(splits, booster.columns)
 
-    def per_node(of_splits: np.ndarray, of_leaves: float) -> np.ndarray:
-        array = np.full(renumbered[-1], of_leaves, of_splits.dtype)
-        array[is_split[is_kept]] = of_splits
-        return array
-
-    value, base_margin, link = value[is_kept], booster.constant, task.link
-    if recipe.is_forest and task.is_classifier:
+    value, base_margin, link = value[kept], booster.constant, task.link
+    if settings.is_forest and task.is_classifier:
         value = np.hstack([1 - value, value]) if task.n_classes == 2 else value
         value = value.clip(0, 1) / value.clip(0, 1).sum(axis=1, keepdims=True)
         base_margin, link = np.zeros(task.n_classes), "identity"
-    ensemble = Ensemble(
+    ensemble = from_nodes(
+        kept,
+        roots,
+        is_split,
         task=task,
         link=link,
         features=rows.features,
         base_margin=base_margin,
-        tree_start=renumbered[first_nodes],
         tree_output=np.array([one.output for one in grown], np.int32),
-        feature=per_node(feature, LEAF),
-        threshold=per_node(threshold, 0.0),
-        missing_left=per_node(missing_left ^ is_swapped, False),
-        left=per_node(renumbered[left[is_split]] + is_swapped, LEAF),
-        right=per_node(renumbered[left[is_split]] + ~is_swapped, LEAF),
-        cover=cover[is_kept] * float(booster.cover_unit),
-        gain=per_node(splits["gain"].clip(min=0), 0.0),
-        value=value / n_rounds if recipe.is_forest else value,
-        category_start=np.append(0, np.cumsum(per_node(set_sizes, 0))),
+        feature=feature,
+        threshold=threshold,
+        missing_left=missing_left ^ is_swapped,
+        left=left[is_split] + is_swapped,
+        right=left[is_split] + ~is_swapped,
+        gain=splits["gain"].clip(min=0),
+        set_size=set_sizes,
+        cover=cover[kept] * float(booster.cover_unit),
+        value=value / n_rounds if settings.is_forest else value,
         categories=categories,
-        loss_parameters=data.goal.parameters,
+        loss_parameters=data.objective.parameters,
     )
     return ensemble if rows.base is None else append_trees(rows.base, ensemble)
 
 
-def _tests(splits: np.ndarray, columns: Sequence[Column]) -> tuple[np.ndarray, ...]:
+def _conditions(splits: np.ndarray, columns: Sequence[BinnedColumn]) -> tuple[np.ndarray, ...]:
     """Each split's feature and threshold, and whether missing values go left."""
-    # Above the last edge lies the split of all numbers from the missing ones.
-    thresholds = np.full((len(columns), MAX_BINS), np.inf)
-    for index, column in enumerate(columns):
-        if column.edges is None:
-            thresholds[index] = 0.0
-        else:
-            thresholds[index, 1 : len(column.edges) + 1] = column.edges
-    features = np.array([column.feature for column in columns])
-    return (
-        features[splits["column"]],
-        thresholds[splits["column"], splits["last_left_bin"]],
-        (splits["left_bins"][:, 0] >> MISSING_BIN & 1).astype(np.bool_),
-    )
+    feature = np.array([column.feature for column in columns])[splits["column"]]
+    is_numeric = np.array([column.edges is not None for column in columns])[splits["column"]]
+    # Above the last edge, at infinity, lies the split of all numbers from the missing ones.
+    edge = tables_of(columns).edges[splits["column"], splits["last_left_bin"] - 1]
+    missing_left = (splits["left_bins"][:, 0] >> MISSING_BIN & 1).astype(np.bool_)
+    return feature, np.where(is_numeric, edge, 0.0), missing_left
 
 
 def _category_sets(
-    splits: np.ndarray, columns: Sequence[Column]
+    splits: np.ndarray, columns: Sequence[BinnedColumn]
 ) -> tuple[NDArray[np.bool_], NDArray[np.int64], NDArray[np.int32]]:
     """Which splits swap their sides to list the smaller set, the sets' sizes, and their codes."""
     is_swapped, sizes = np.zeros(len(splits), np.bool_), np.zeros(len(splits), np.int64)

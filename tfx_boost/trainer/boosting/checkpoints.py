@@ -6,7 +6,7 @@ and the engine's code, so a checkpoint is never taken up by a run that would hav
 
 import hashlib
 import inspect
-import os
+import io
 import sys
 import time
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from tfx_boost.trainer.boosting.booster import Booster, GrownTree
 from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.grower.tree import Tree, join_trees
 from tfx_boost.trainer.preparation.data import TrainingData
-from tfx_boost.trainer.recipe import Recipe
+from tfx_boost.trainer.resolved_settings import ResolvedSettings
 
 _PER_ROW = ("bins", "label", "weight", "offset", "group", "position", "base_margins")
 _PER_NODE = ("nodes", "splits", "values", "covers")
@@ -41,7 +41,7 @@ class Checkpoints:
 
     def clear(self) -> None:
         """Remove all checkpoints, those of abandoned runs too, once a model is complete."""
-        for path in self.folder.glob(f"{_NAME}-*"):
+        for path in self.folder.glob(f"*{_NAME}-*"):  # A partial file is hidden.
             path.unlink(missing_ok=True)
 
 
@@ -52,11 +52,11 @@ class Saver:
         self,
         checkpoints: Checkpoints,
         data: TrainingData,
-        recipe: Recipe,
+        settings: ResolvedSettings,
         boosters: Sequence[Booster],
         curve: Curve,
     ) -> None:
-        self._checkpoints, self._data, self._recipe = checkpoints, data, recipe
+        self._checkpoints, self._data, self._settings = checkpoints, data, settings
         self._boosters, self._curve, self._cluster = boosters, curve, data.rows.cluster
         self._prefix = ""
         self._due = time.monotonic() + checkpoints.seconds
@@ -68,9 +68,8 @@ class Saver:
         if self._cluster.count(has_any) == self._cluster.size:
             rounds = self._saved_rounds()[-len(saved) :]
             saved[: len(rounds)] = rounds
-        common = max(
-            set.intersection(*(set(row) for row in self._cluster.gather(saved).tolist())), default=0
-        )
+        everyones = map(set, self._cluster.gather(saved).tolist())
+        common = max(set.intersection(*everyones), default=0)
         if not common:
             return False
         with np.load(self._path(common)) as file:
@@ -91,6 +90,11 @@ class Saver:
     def save_if_due(self) -> None:
         if not self._cluster.count(time.monotonic() >= self._due):
             return
+        # Here, as the estimators never save and fsspec is slow to import.
+        from upath import UPath
+
+        from tfx_boost.storage.atomic import write_whole
+
         arrays: dict[str, Any] = {"train": self._curve.train, "validation": self._curve.validation}
         for index, booster in enumerate(self._boosters):
             grown = [one for trees in booster.rounds for one in trees]
@@ -102,13 +106,8 @@ class Saver:
             }
             arrays |= {f"{name}{index}": array for name, array in own.items()}
         done = len(self._boosters[0].rounds)
-        self._checkpoints.folder.mkdir(parents=True, exist_ok=True)
-        partial = self._path(0).with_suffix(".partial")
-        with partial.open("wb") as file:
-            np.savez(file, **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self._path(done))
+        np.savez(content := io.BytesIO(), **arrays)
+        write_whole(UPath(self._path(done)), content.getvalue())
         for old in [number for number in self._saved_rounds() if number <= done][:-_KEPT]:
             self._path(old).unlink()
         self._due = time.monotonic() + self._checkpoints.seconds
@@ -130,9 +129,9 @@ class Saver:
             digest.update(b"-" if array is None else np.ascontiguousarray(array).data)
         for path in sorted(Path(__file__).parents[1].rglob("*.py")):
             digest.update(path.read_bytes())
-        if loss := self._recipe.settings.loss:
+        if loss := self._settings.loss:
             digest.update(inspect.getsource(sys.modules[import_function(loss).__module__]).encode())
-        settings = self._recipe.as_settings().model_dump_json(exclude=OF_THE_MACHINE)
-        digest.update(f"{settings} {self._data.goal.task} {len(self._boosters)}".encode())
+        settings = self._settings.as_settings().model_dump_json(exclude=OF_THE_MACHINE)
+        digest.update(f"{settings} {self._data.task} {len(self._boosters)}".encode())
         everyone = self._cluster.gather(np.frombuffer(digest.digest(), np.int64))
         return f"{_NAME}-{hashlib.sha256(everyone.data).hexdigest()[:32]}-{self._cluster.rank}"

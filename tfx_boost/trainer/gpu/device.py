@@ -1,7 +1,6 @@
 """A GPU as the place of a booster's rows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,12 @@ from tfx_boost.trainer.gpu.grower import GpuGrower
 from tfx_boost.trainer.gpu.margins import GpuMargins
 from tfx_boost.trainer.gpu.memory import blocks_for, new_stream, require_room, upload
 from tfx_boost.trainer.gpu.team import block_share, each
-from tfx_boost.trainer.grower.allocation import allocate
 from tfx_boost.trainer.grower.grower import Grower
 from tfx_boost.trainer.grower.layout import Layout, cut_into_blocks
-from tfx_boost.trainer.losses.loss import Loss, Targets
-from tfx_boost.trainer.preparation.binning import Column
-from tfx_boost.trainer.recipe import Recipe
+from tfx_boost.trainer.grower.workspace import Workspace
+from tfx_boost.trainer.losses.loss import Loss, LossTargets
+from tfx_boost.trainer.preparation.binning import BinnedColumn
+from tfx_boost.trainer.resolved_settings import ResolvedSettings
 
 _MOST_GROWERS = 4
 """While the host plans one tree's step, the GPU works on another's."""
@@ -29,28 +28,29 @@ _MOST_GROWERS = 4
 class Gpu:
     def __init__(
         self,
-        columns: Sequence[Column],
+        columns: Sequence[BinnedColumn],
         bins: NDArray[np.uint8] | GpuBins,
-        targets: Targets,
-        recipe: Recipe,
+        targets: LossTargets,
+        settings: ResolvedSettings,
         n_outputs: int,
     ) -> None:
-        self._recipe, self._cluster = recipe, targets.cluster
-        n_trees = n_outputs if recipe.multiclass == "per_class" else 1
-        n_trees = recipe.n_trees if recipe.is_forest else n_trees
+        self._settings, self._cluster = settings, targets.cluster
+        self.grower_settings = settings.model_copy(update={"n_threads": 1})
+        n_trees = n_outputs if settings.multiclass == "per_class" else 1
+        n_trees = settings.n_trees if settings.is_forest else n_trees
         most_growers = _MOST_GROWERS if self._cluster.size == 1 else 1
-        self.n_growers = n_trees if recipe.growth == "layer" else min(n_trees, most_growers)
+        self.n_growers = n_trees if settings.growth == "layer" else min(n_trees, most_growers)
 
         stream, (n_columns, n_rows) = new_stream(), bins.shape
         n_blocks, width, stride = cut_into_blocks(n_columns)
-        is_there = isinstance(bins, GpuBins)
+        held = n_columns * n_rows if isinstance(bins, GpuBins) else 0
         other_bytes = self._other_row_bytes(targets, n_outputs)
-        require_room(stream, (n_columns, n_rows), other_bytes, held=is_there * n_columns * n_rows)
+        require_room(stream, (n_columns, n_rows), other_bytes, held)
         by_column = bins.on_gpu if isinstance(bins, GpuBins) else upload(stream, bins)
         by_row = stream.empty((n_blocks, n_rows, max(stride // 8, 1)), np.uint64)
         stream.bind(transpose, blocks_for(stream, n_rows), by_column, width, by_row)()
         stream.wait()
-        self._layout = Layout(tuple(columns), by_column, by_row, width)
+        self.layout = Layout(tuple(columns), by_column, by_row, width)
         self._label = upload(stream, targets.label)
         self._weight = upload(stream, np.empty(0) if targets.weight is None else targets.weight)
 
@@ -58,27 +58,18 @@ class Gpu:
         return GpuMargins(start, self._weight, cover_unit)
 
     def gradients(self, loss: Loss, margins: GpuMargins) -> Gradients:
-        return GpuGradients(loss, self._recipe, margins, self._label, self._weight)
+        return GpuGradients(loss, self._settings, margins, self._label, self._weight)
 
-    def grower(
-        self,
-        words: Any,
-        shape: tuple[int, int],
-        max_step: float,
-        monotone: dict[int, int],
-        idles: bool,
-    ) -> Grower:
-        layout, recipe = self._layout, replace(self._recipe, n_threads=1)
-        space = allocate(layout, recipe, shape, max_step, monotone, idles, self._cluster)
-        return GpuGrower(layout, space, words, self._cluster)
+    def grower(self, space: Workspace, packed: Any) -> Grower:
+        return GpuGrower(self.layout, space, packed, self._cluster)
 
-    def _other_row_bytes(self, targets: Targets, n_outputs: int) -> int:
-        """The label, weights, margins and words, and each grower's two lists and leaves."""
-        recipe = self._recipe
-        n_margins = n_outputs * (2 if recipe.is_forest else 1)
-        n_words = count_channels(recipe, n_outputs) + (recipe.is_forest or recipe.row_subsample < 1)
-        n_words *= self.n_growers if recipe.is_forest else 1
-        n_numbers = 1 + (targets.weight is not None) + n_margins + n_words
+    def _other_row_bytes(self, targets: LossTargets, n_outputs: int) -> int:
+        """The label, weights, margins and gradients, and each grower's two lists and leaves."""
+        settings = self._settings
+        n_margins = n_outputs * (2 if settings.is_forest else 1)
+        n_pairs = count_channels(settings, n_outputs) + settings.is_sampled
+        n_pairs *= self.n_growers if settings.is_forest else 1
+        n_numbers = 1 + (targets.weight is not None) + n_margins + n_pairs
         return 8 * n_numbers + 12 * self.n_growers
 
 

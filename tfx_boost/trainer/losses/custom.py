@@ -51,7 +51,7 @@ class Custom(Loss):
             near, far = (middle, far) if downhill * slope(middle) < 0 else (near, middle)
         return np.array([far])
 
-    def derive(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
+    def fill_gradients(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
         gradient, hessian = self._call(margins)
         if not (np.isfinite(gradient).all() and np.isfinite(hessian).all()):
             raise ConfigError("The custom loss gave a gradient or Hessian that is not finite.")
@@ -96,9 +96,9 @@ def as_derivatives(loss: Any, n_outputs: int) -> Derivatives:
         tensorflow = sys.modules.get("tensorflow")
         # On a GPU it would round otherwise, and claim the memory.
         with tensorflow.device("CPU") if tensorflow else contextlib.nullcontext():
-            return derive(label, margin)
+            return on_any_device(label, margin)
 
-    def derive(label: np.ndarray, margin: np.ndarray) -> tuple[Any, Any]:
+    def on_any_device(label: np.ndarray, margin: np.ndarray) -> tuple[Any, Any]:
         if known:
             return known[0](label, margin)
         result = None if hasattr(loss, "reduction") else loss(label, margin)
@@ -124,9 +124,6 @@ def _differentiate(tf: Any, loss: Any, n_outputs: int) -> Derivatives:
         )
     per_row = getattr(loss, "call", loss)  # Calling a Keras loss itself would average the rows.
 
-    def losses(label: Any, margin: Any) -> Any:
-        return per_row(label[:, None] if n_outputs == 1 else label, margin)
-
     def derivatives(label: np.ndarray, margin: np.ndarray) -> tuple[Any, Any]:
         labels, margins = tf.constant(label), tf.constant(margin.reshape(len(label), n_outputs))
         zero = tf.UnconnectedGradients.ZERO
@@ -134,7 +131,7 @@ def _differentiate(tf: Any, loss: Any, n_outputs: int) -> Derivatives:
             outer.watch(margins)
             with tf.GradientTape() as inner:
                 inner.watch(margins)
-                values = losses(labels, margins)
+                values = per_row(labels[:, None] if n_outputs == 1 else labels, margins)
             columns = tf.unstack(inner.gradient(values, margins, None, zero), axis=1)
         if values.shape[:1] != [len(label)]:
             raise ConfigError(

@@ -12,11 +12,12 @@ from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.task import Task
 from tfx_boost.runtime.threads import run_tasks, thread_count
 from tfx_boost.trainer.automatic import choose_settings, is_automatic
-from tfx_boost.trainer.curve import Curve
+from tfx_boost.trainer.curve import Curve, rounds_to_keep
 from tfx_boost.trainer.engines.fitting import fit_with_engine
+from tfx_boost.trainer.engines.job import EngineJob
 from tfx_boost.trainer.preparation.data import prepare
 from tfx_boost.trainer.preparation.rows import join_batches
-from tfx_boost.trainer.training import recipe_for, validate
+from tfx_boost.trainer.training import resolve_for, validate
 from tfx_boost.trainer.tuning.folds import Fold, make_folds
 
 
@@ -41,20 +42,13 @@ class CrossValidation:
             by_time=by_time,
         )
         self._weights = [data.targets.total(fold.held_out) for fold in self._folds]
-        self.metric = data.goal.over(data.targets).name
+        self.metric = data.objective.over(data.targets).name
 
     def digest(self) -> str:
         """Changes if the rows do."""
         rows, digest = self._data.rows, hashlib.sha256()
-        held_out = (fold.held_out for fold in self._folds)
-        for array in (
-            rows.bins,
-            *rows.codes.values(),
-            rows.label,
-            rows.weight,
-            rows.offset,
-            *held_out,
-        ):
+        arrays = [rows.bins, *rows.codes.values(), rows.label, rows.weight, rows.offset]
+        for array in arrays + [fold.held_out for fold in self._folds]:
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
@@ -66,13 +60,13 @@ class CrossValidation:
 
     def filled(self, settings: TrainerSettings) -> TrainerSettings:
         """`settings` with the values that `score` takes for the blanks."""
-        return recipe_for(self._data, settings).as_settings()
+        return resolve_for(self._data, settings).as_settings()
 
     def score(self, settings: TrainerSettings) -> tuple[float, list[float], int]:
         """The held-out loss, each fold's, and the number of rounds at which they were reached."""
-        n_threads, curves = thread_count(settings.n_threads), {}
+        n_threads = thread_count(settings.n_threads)
+        curves: list[list[float]] = [[] for _ in self._folds]
         each = settings.model_copy(update={"n_threads": max(1, n_threads // len(self._folds))})
-
         rows = None if settings.engine == "native" else self._rows
 
         def run(index: int) -> None:
@@ -80,21 +74,20 @@ class CrossValidation:
 
         run_tasks(run, len(self._folds), n_threads)
         # One number of rounds must serve all folds. A fold that stopped stays at its last loss.
-        length = max(map(len, curves.values()))
-        losses = np.array(
-            [np.pad(c, (0, length - len(c)), "edge") for _, c in sorted(curves.items())]
-        )
+        length = max(map(len, curves))
+        losses = np.array([np.pad(curve, (0, length - len(curve)), "edge") for curve in curves])
         mean = np.average(losses, axis=0, weights=self._weights)
-        stops = recipe_for(self._data, settings).early_stopping
-        best = int(np.nan_to_num(mean, nan=np.inf).argmin()) if stops else length - 1
-        return float(mean[best]), losses[:, best].tolist(), best + 1
+        stops = resolve_for(self._data, settings).early_stopping
+        n_rounds = rounds_to_keep(mean) if stops else length
+        return float(mean[n_rounds - 1]), losses[:, n_rounds - 1].tolist(), n_rounds
 
     def _curve(self, settings: TrainerSettings, fold: Fold, rows: Batch | None) -> Curve:
         data = self._data
         if rows is not None:
             fitted, held_out = (rows.take(np.flatnonzero(m)) for m in (fold.fitted, fold.held_out))
-            recipe = recipe_for(data, settings)
-            return fit_with_engine(fitted, held_out, data.rows.features, data.goal, recipe).curve
+            resolved = resolve_for(data, settings)
+            job = EngineJob(fitted, held_out, data.rows.features, data.objective, resolved)
+            return fit_with_engine(job)[1]
         if not self._by_time:
             return validate(data, settings, fold.held_out)
         so_far = np.flatnonzero(fold.fitted | fold.held_out)

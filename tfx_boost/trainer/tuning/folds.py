@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.errors import DataError
 from tfx_boost.trainer.boosting.holdout import random_positions
-from tfx_boost.trainer.losses.loss import Targets
+from tfx_boost.trainer.losses.loss import LossTargets
 from tfx_boost.trainer.sampling import key_for
 
 
@@ -18,7 +18,7 @@ class Fold:
 
 
 def make_folds(
-    targets: Targets,
+    targets: LossTargets,
     position: NDArray[np.float64] | None,
     n_folds: int,
     *,
@@ -35,7 +35,7 @@ def make_folds(
     key = position if targets.group is None else targets.group
     _, first, unit = np.unique(key, return_index=True, return_inverse=True)
     weight = np.bincount(unit, targets.weight)
-    n_parts = n_folds + by_time
+    n_parts = n_folds + 1 if by_time else n_folds
     if np.count_nonzero(weight) < n_parts:
         raise DataError(
             f"Tuning on {n_folds} folds needs {n_parts} training rows, groups or times that "

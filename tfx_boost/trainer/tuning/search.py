@@ -16,7 +16,7 @@ from tfx_boost.trainer.tuning.cross_validation import CrossValidation
 from tfx_boost.trainer.tuning.journal import Journal, read_journal
 from tfx_boost.trainer.tuning.learners import Candidate, candidates
 from tfx_boost.trainer.tuning.proposals import best_of, propose, trials_of
-from tfx_boost.trainer.tuning.result import Profile, Trial, Tuning
+from tfx_boost.trainer.tuning.result import LossSlice, Trial, Tuning
 from tfx_boost.trainer.tuning.space import Values
 from tfx_boost.trainer.tuning.surrogate import Surrogate
 
@@ -40,17 +40,16 @@ def tune(
     an interrupted search resume.
     """
     setting = (task, [feature.name for feature in features], _portable(trainer), by_time)
-    question = _digest(setting, tuner.model_dump(exclude={"every"}))
-    if previous and previous.question == question and previous.n_reuses + 1 < tuner.every:
+    fingerprint = _digest(setting, tuner.model_dump(exclude={"every"}))
+    if previous and previous.fingerprint == fingerprint and previous.n_reuses + 1 < tuner.every:
         note = "The tuner did not search: the settings are the best of its last search."
         return previous.model_copy(update={"n_reuses": previous.n_reuses + 1, "notes": [note]})
 
     kinds, started = candidates(trainer, tuner), time.perf_counter()
     folds = CrossValidation(batches, features, task, trainer, tuner.folds, classes, by_time)
     key = _digest(setting, tuner.model_dump(exclude={"every", "trials", "minutes"}), folds.digest())
-    log = (journal and read_journal(journal, key)) or Journal(
-        key=key, start=folds.as_trained(trainer)
-    )
+    log = read_journal(journal, key) if journal else None
+    log = log or Journal(key=key, start=folds.as_trained(trainer))
     trials = log.trials = log.trials[: tuner.trials]
     notes = [f"The search resumed after trial {len(trials)}."] if trials else []
 
@@ -81,24 +80,21 @@ def tune(
         raise ConfigError(f"Every trial of the tuner failed. The first: {trials[0].error}")
     if failed := [trial for trial in trials if trial.error]:
         notes.append(f"{len(failed)} of the tuner's trials failed. The first: {failed[0].error}")
-    final = _pinned(folds, settings_of(best, trials[best].settings))
+    final = settings_of(best, trials[best].settings)
+    if final.engine == "native":  # For a set number of trees, it might fill the blanks otherwise.
+        final = folds.filled(final)
     rounds = {"n_trees": trials[best].n_trees, "early_stopping": False}
     given = _portable(trainer)
+    changed = {name: value for name, value in _portable(final).items() if value != given[name]}
     return Tuning(
         metric=folds.metric,
         trials=trials,
         best=best,
-        best_settings={name: v for name, v in _portable(final).items() if v != given[name]}
-        | rounds,
-        surrogate=_profiles(kinds, trials, trials[best]),
+        best_settings=changed | rounds,
+        surrogate=_slices(kinds, trials, trials[best]),
         notes=notes,
-        question=question,
+        fingerprint=fingerprint,
     )
-
-
-def _pinned(folds: CrossValidation, settings: TrainerSettings) -> TrainerSettings:
-    """No blanks: for a set number of trees, the Trainer might choose other values."""
-    return folds.filled(settings) if settings.engine == "native" else settings
 
 
 def _first_values(kinds: list[Candidate], folds: CrossValidation, start: TrainerSettings) -> Values:
@@ -122,12 +118,12 @@ def _run_trial(
     return Trial(settings=values, score=score, fold_scores=fold_scores, n_trees=n_trees)
 
 
-def _profiles(kinds: list[Candidate], trials: list[Trial], best: Trial) -> list[Profile]:
+def _slices(kinds: list[Candidate], trials: list[Trial], best: Trial) -> list[LossSlice]:
     """Round the best of the trials that lie in the winning candidate's space."""
     for kind in kinds:
         own = trials_of(kind, trials)
         if kind.owns(best.settings) and len(own) > 2 and (centre := best_of(own)):
-            return Surrogate(kind.cube, own).profiles(centre)
+            return Surrogate(kind.space, own).slices(centre)
     return []
 
 

@@ -1,4 +1,4 @@
-"""The settings that a search may try, as points of a unit cube."""
+"""The settings that a search may try, encoded as coordinates from 0 to 1."""
 
 import itertools
 import math
@@ -15,8 +15,8 @@ Values = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Scale:
-    """A number, along one side of the cube."""
+class Interval:
+    """A number, along one dimension."""
 
     low: float
     high: float
@@ -44,7 +44,7 @@ class Scale:
     @property
     def _ends(self) -> tuple[float, float]:
         # Half a step beyond each end gives the ends as much room as the whole numbers between.
-        low, high = self.low - self.integer / 2, self.high + self.integer / 2
+        low, high = (self.low - 0.5, self.high + 0.5) if self.integer else (self.low, self.high)
         return (math.log(low), math.log(high)) if self.log else (low, high)
 
     @property
@@ -55,7 +55,7 @@ class Scale:
 
 @dataclass(frozen=True)
 class Choices:
-    """Values without an order. Each has a side of the cube, and the highest wins."""
+    """Values without an order. Each has a dimension, and the highest wins."""
 
     choices: list[Any]
 
@@ -76,17 +76,16 @@ class Choices:
         return self.choices
 
 
-class Cube:
+class SearchSpace:
     def __init__(self, space: Mapping[str, Range]) -> None:
         self.axes = {name: _axis(name, values) for name, values in space.items()}
-        ends = np.cumsum([0, *(axis.width for axis in self.axes.values())])
-        self.sides = dict(
-            zip(self.axes, itertools.starmap(slice, itertools.pairwise(ends)), strict=True)
-        )
-        self.width = int(ends[-1])
+        self.dimensions, self.width = {}, 0
+        for name, axis in self.axes.items():
+            self.dimensions[name] = slice(self.width, self.width + axis.width)
+            self.width += axis.width
 
     def values(self, point: NDArray) -> Values:
-        return {name: axis.value(point[self.sides[name]]) for name, axis in self.axes.items()}
+        return {name: axis.value(point[self.dimensions[name]]) for name, axis in self.axes.items()}
 
     def holds(self, values: Values) -> bool:
         return all(name in values and axis.holds(values[name]) for name, axis in self.axes.items())
@@ -94,13 +93,14 @@ class Cube:
     def point(self, values: Values) -> NDArray[np.float64]:
         return np.array([x for name, axis in self.axes.items() for x in axis.point(values[name])])
 
-    def grid(self) -> Iterator[Values]:
-        """Every setting of a space that has no fractions, and otherwise none."""
-        options = [axis.every_value() or () for axis in self.axes.values()]
-        return (dict(zip(self.axes, row, strict=True)) for row in itertools.product(*options))
+    def grid(self, count: int) -> Iterator[Values]:
+        """The first `count` settings of a space that has no fractions, and otherwise none."""
+        options = [(axis.every_value() or [])[:count] for axis in self.axes.values()]
+        rows = itertools.islice(itertools.product(*options), count)
+        return (dict(zip(self.axes, row, strict=True)) for row in rows)
 
 
-def _axis(name: str, values: Range) -> Scale | Choices:
+def _axis(name: str, values: Range) -> Interval | Choices:
     if values.low is None or values.high is None:
         return Choices(list(dict.fromkeys(values.choices)))
-    return Scale(values.low, values.high, values.log, values.integer or name in WHOLE)
+    return Interval(values.low, values.high, values.log, values.integer or name in WHOLE)

@@ -16,6 +16,7 @@ from benchmarks.replay.tables import GUIDING, HELD_BACK, DatedTable
 from tfx_boost.components.events import Listener
 from tfx_boost.config.loading import load_config
 from tfx_boost.errors import TfxBoostError
+from tfx_boost.export.fresh_process import fresh_process
 from tfx_boost.pipeline.local import run_locally
 from tfx_boost.registry.baseline import open_registry
 from tfx_boost.registry.decisions import accept
@@ -111,7 +112,7 @@ def main() -> None:
 
     records = []
     for name in arguments.tables:
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch, fresh_process():
             for record in replay(tables[name], tables[name].spans(arguments.folder), Path(scratch)):
                 records.append({"table": name, **record})
                 if (record["status"] == "pushed") == bool(record["fault"]):

@@ -2,6 +2,9 @@
 
 import re
 
+MOST_NOTES = 12
+"""As many as a command prints."""
+
 # What a terminal would obey, what reorders a line, and what no encoding takes.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 

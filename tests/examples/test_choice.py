@@ -63,11 +63,28 @@ def test_the_customer_is_found_in_a_thin_sample(tmp_path, monkeypatch):
     assert rule(infer(tmp_path, snapshots(4, 5000))) == ("key", "customer")
 
 
-def test_an_id_that_does_not_repeat_yet_keeps_later_snapshots_together(tmp_path):
-    months = dict(iter(snapshots().rename(columns={"customer": "customer_id"}).groupby("month")))
+@pytest.mark.parametrize("name", ["customer_id", "email"])
+def test_an_id_that_does_not_repeat_yet_keeps_later_snapshots_together(tmp_path, name):
+    months = dict(iter(snapshots().rename(columns={"customer": name}).groupby("month")))
     frames = {f"{n}.csv": rows for n, rows in enumerate(months.values())}
     later = infer(tmp_path, frames, infer(tmp_path, {"0.csv": frames["0.csv"]}))
-    assert rule(later) == ("key", "customer_id")
+    assert rule(later) == ("key", name)
+
+
+def test_snapshots_without_an_id_are_split_by_what_stays_the_same(tmp_path):
+    rng = np.random.default_rng(1)
+    base = pd.DataFrame(rng.integers(0, 6, (500, 6)), columns=list("abcdef"))
+    base["y"] = rng.integers(0, 2, 500)
+    months = [base.assign(month=f"2024-0{n}", calls=rng.poisson(9, 500)) for n in range(1, 5)]
+    assert sorted(infer(tmp_path, pd.concat(months)).info.recipe.columns) == list("abcdef")
+
+
+def test_unsorted_hours_are_split_by_their_day(tmp_path):
+    rng = np.random.default_rng(0)
+    day, weather = rng.integers(0, 200, 2000), rng.normal(size=(200, 3)).round(2)
+    rows = pd.DataFrame(weather[day], columns=list("abc")).assign(hour=rng.integers(0, 24, 2000))
+    rows = rows.assign(date=np.datetime64("2024-01-01") + day, y=rows.a + rows.hour / 20)
+    assert rule(infer(tmp_path, rows)) == ("time", "date")
 
 
 DAYS = pd.Series(pd.date_range("2022-03-01", periods=500))
@@ -96,7 +113,7 @@ def test_rows_that_follow_a_time_are_split_by_it(tmp_path, form):
 
 
 @pytest.mark.parametrize("order", ["day", "store_id", "y"])
-@pytest.mark.parametrize("n_days", [14, 90])
+@pytest.mark.parametrize("n_days", [5, 90])
 def test_stores_by_day_are_split_by_time(tmp_path, order, n_days):
     assert rule(infer(tmp_path, stores(n_days).sort_values(order))) == ("time", "day")
 
@@ -113,7 +130,7 @@ def test_a_postcode_that_tells_of_the_label_is_no_entity(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("rows", "remedy"), [(snapshots(), "{key: customer}"), (stores(), "{time: [day]}")]
+    ("rows", "remedy"), [(snapshots(), "{key: [customer]}"), (stores(), "{time: [day]}")]
 )
 def test_a_pinned_split_is_kept_and_its_owner_is_told(tmp_path, rows, remedy):
     first = Run(tmp_path, rows)

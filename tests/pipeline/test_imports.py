@@ -4,7 +4,7 @@ from tests.support.commands import command
 
 PROGRAM = """
 import sys
-from tfx_boost.pipeline.imports import importing_quickly
+from tfx_boost.runtime.imports import importing_quickly
 
 with importing_quickly(owns_process=True):
     import tfx.orchestration.local.local_dag_runner
@@ -27,7 +27,7 @@ def test_what_a_run_does_not_import_is_still_there_for_users_functions():
 def test_a_users_own_process_gets_no_stand_ins():
     program = (
         "import gc, sys\n"
-        "from tfx_boost.pipeline.imports import importing_quickly\n"
+        "from tfx_boost.runtime.imports import importing_quickly\n"
         "with importing_quickly():\n"
         "    print(sys.modules.keys() & {'tfx.components', 'tensorflow_model_analysis'})\n"
         "    print(gc.isenabled())"

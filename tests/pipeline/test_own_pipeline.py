@@ -3,6 +3,7 @@
 import inspect
 import os
 
+import numpy as np
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
@@ -20,6 +21,8 @@ from tests.support.tables import (
 )
 from tests.support.tables import run as run_config
 from tfx_boost import components as boost
+from tfx_boost.components.example_gen import ExampleGenSettings
+from tfx_boost.components.parameters import from_properties, to_properties
 from tfx_boost.errors import ConfigError, GateError
 from tfx_boost.examples.reading import read_split
 from tfx_boost.serving.layout import PLAN_FILE, complete_versions
@@ -110,7 +113,21 @@ def test_the_cache_holds_until_a_files_content_changes(tmp_path):
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     run(ours_alone(tmp_path, enable_cache=True))
     assert complete_versions(tmp_path / "serving") == [1, 2]
-    assert "max" in (tmp_path / "serving" / "2" / PLAN_FILE).read_text()
+    assert '"max"' in (tmp_path / "serving" / "2" / PLAN_FILE).read_text()
+    save(table, path)  # Every node before the Pusher has this in its cache.
+    run(ours_alone(tmp_path, enable_cache=True))
+    assert '"max"' not in (tmp_path / "serving" / "3" / PLAN_FILE).read_text()
+
+
+def test_a_parameter_may_stand_in_a_list_beside_paths_and_numpy_numbers(tmp_path):
+    column = tfx.dsl.experimental.RuntimeParameter("column", ptype=str)
+    data = {"path": tmp_path, "skip_rows": np.int64(2)}
+    given = {"data": data, "label": "y", "split": {"time": ["year", column]}}
+    properties = to_properties(ExampleGenSettings, given, "ExampleGen")
+    properties = {key: "month" if it is column else it for key, it in properties.items()}
+    settings = from_properties(ExampleGenSettings, properties, "ExampleGen")
+    assert (settings.split.time, settings.data.skip_rows) == (["year", "month"], 2)
+    assert settings.data.path == str(tmp_path)
 
 
 @pytest.mark.parametrize("root", ["root", "file://{}/root", "ram://tfx/root"])

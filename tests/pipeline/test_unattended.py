@@ -1,5 +1,7 @@
 """Whole runs on data that would give a wrong model or a wrong refusal."""
 
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -52,6 +54,21 @@ def test_dated_rows_are_measured_on_the_latest_and_served_from_all(tmp_path, set
     assert run(config, "trainer.seed=1").status == "pushed"
 
 
+def test_features_that_a_schema_drops_are_not_put_down_to_the_time(tmp_path):
+    schema = tmp_path / "schema.pbtxt"
+    config = write_config(tmp_path, label="sales", validation={"schema_path": schema.name})
+    digests = []
+    for number, deprecated in [(5, "false"), (6, "false"), (7, "true")]:
+        schema.write_text(f'feature {{ name: "branch" type: BYTES deprecated: {deprecated} }}')
+        save(month(number), tmp_path / "data" / f"{number}.csv")
+        run(config)
+        newest = max(
+            (tmp_path / "out/artifacts/Trainer/model").glob("[0-9]*"), key=os.path.getmtime
+        )
+        digests.append(ServedModel.load(newest).card.trained_with)
+    assert digests[0] == digests[1] != digests[2]
+
+
 def test_recalled_customers_are_no_model(tmp_path):
     save(snapshots(), tmp_path / "data" / "all.csv")
     trainer = {"n_trees": 100, "max_depth": 8}
@@ -87,7 +104,11 @@ def test_a_changed_label_stops_the_run(tmp_path):
     config = write_config(tmp_path)
     run(config)
     rows = customers(400, seed=1)
-    for labels in (rows.churn.map({"yes": "no", "no": "yes"}), rows.churn.to_numpy()[::-1]):
+    swapped, unrecorded = (
+        rows.churn.map({"yes": "no", "no": "yes"}),
+        rows.churn.where(rows.index < 40, "no"),
+    )
+    for labels in (swapped, rows.churn.to_numpy()[::-1], unrecorded):
         save(rows.assign(churn=labels), tmp_path / "data" / "2.csv")
         outcome = run(config)
         assert outcome.status == "invalid_data"

@@ -186,6 +186,37 @@ def test_a_leak_that_arrives_in_a_span_stops_the_run(tmp_path, spring):
     assert "4.csv" in gate.verdict.reason
 
 
+def test_values_that_only_one_outcome_has_in_a_new_span_are_a_leak(tmp_path, spring):
+    april = month(4)
+    april.loc[(april.y == "late") & (april.index % 10 < 7), "celsius"] = 15.05
+    april = april.drop(april.index[(april.y == "late") & (april.index > 1500)])
+    assert with_april(tmp_path, spring, april).stops == {("celsius", "leak")}
+
+
+def test_a_date_that_gives_the_label_away_is_a_leak(tmp_path):
+    rows = month(1)
+    days = np.random.default_rng(0).integers(0, 300, len(rows)) + 300 * (rows.y == "late")
+    seen = np.datetime64("2020-01-01T00") + days.to_numpy() * 24 + rows.index.to_numpy() % 24
+    assert Gate(tmp_path, rows.assign(seen=seen)).stops == {("seen", "leak")}
+
+
+def test_labels_that_collapse_in_the_last_days_stop_the_run(tmp_path):
+    rows = month(1).assign(y=lambda f: f.miles.sample(frac=1, random_state=0).to_numpy())
+    rows = rows.sort_values("at")
+    assert Gate(tmp_path, rows, random=False).stops == set()
+    rows.loc[rows.day_count >= rows.day_count.max() - 1, "y"] /= 5
+    assert Gate(tmp_path, rows, random=False).stops == {("y", "unsettled_label")}
+
+
+def test_a_few_zeros_in_place_of_labels_stop_the_run(tmp_path):
+    def priced(number):
+        return month(number).assign(y=lambda f: f.miles.to_numpy()[::-1])
+
+    first = Gate(tmp_path, {"1.csv": priced(1)})
+    second = Gate(tmp_path, {"1.csv": priced(1), "2.csv": some(priced(2), "y", 0.12, 0)}, first)
+    assert second.stops == {("y", "placeholder")}
+
+
 def test_a_random_split_shows_no_skew(spring):
     assert spring.found == set()
     assert spring.verdict.skew.keys() >= {"delay", "carrier"}

@@ -33,7 +33,7 @@ def show_history(registry: Registry, as_json: bool) -> None:
         console.print(f"{registry.path} records no run yet.")
         return
     console.print(
-        f"{'Entry':<7}{'Time (UTC)':<18}{'Status':<14}{'Version':<13}Metrics", style="bold"
+        f"{'Entry':<7}{'Time (UTC)':<18}{'Status':<14}{'Version':<16}Metrics", style="bold"
     )
     for record in records:
         version = str(record.version or "")
@@ -43,7 +43,7 @@ def show_history(registry: Registry, as_json: bool) -> None:
         if record.count > 1:
             shown = f"{record.count:,} runs in a row"
         when = f"{record.time:%Y-%m-%d %H:%M}"
-        line = f"{record.number:<7}{when:<18}{record.status:<14}{version:<13}{shown}"
+        line = f"{record.number:<7}{when:<18}{record.status:<14}{version:<15} {shown}"
         console.print(line.rstrip())
         if record.status != "pushed":
             console.print(f"{'':<7}{record.reason}", style="dim")

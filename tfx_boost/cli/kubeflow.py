@@ -69,8 +69,8 @@ def deploy(
 def _compile(config_file: Path, overrides: list[str] | None, out: Path) -> "Config":
     from tfx_boost.config.loading import load_config
     from tfx_boost.kubeflow.contract import check_paths_outlive_pods
-    from tfx_boost.pipeline.imports import importing_quickly
-    from tfx_boost.pipeline.library_output import redirect_output
+    from tfx_boost.runtime.imports import importing_quickly
+    from tfx_boost.runtime.library_output import redirect_output
 
     config = load_config(config_file, overrides or [])
     if config.kubeflow.image is None:

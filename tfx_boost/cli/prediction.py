@@ -8,10 +8,10 @@ from pathlib import Path
 from tfx_boost.config.loading import overridden
 from tfx_boost.config.section import is_remote
 from tfx_boost.errors import ConfigError, ModelError
-from tfx_boost.pipeline.imports import importing_quickly
-from tfx_boost.pipeline.library_output import redirect_output
 from tfx_boost.registry.file_checks import first_malformed
 from tfx_boost.registry.serving_folder import ServingFolder
+from tfx_boost.runtime.imports import importing_quickly
+from tfx_boost.runtime.library_output import redirect_output
 from tfx_boost.serving.layout import PLAN_FILE, find_model
 from tfx_boost.serving.scoring import score_file
 from tfx_boost.serving.scoring_summary import ScoringSummary

@@ -4,9 +4,11 @@ They travel as one JSON text, and each RuntimeParameter among them beside it, un
 """
 
 import json
+import os
 from collections.abc import Mapping
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
 from pydantic import BaseModel
 from pydantic_core import to_json
 from tfx.orchestration.data_types import RuntimeParameter
@@ -28,16 +30,20 @@ def to_properties(model: type[BaseModel], given: dict[str, Any], origin: str) ->
     """Checks the settings now, unless some are known only in a run."""
     properties: dict[str, Any] = {}
 
-    def fixed(values: Mapping[str, Any], prefix: str) -> dict[str, Any]:
-        kept = {}
-        for key, value in values.items():
-            if isinstance(value, RuntimeParameter):
-                properties[f"{prefix}{key}"] = value
-            else:
-                kept[key] = fixed(value, f"{prefix}{key}.") if isinstance(value, Mapping) else value
-        return kept
+    def fixed(value: Any, path: str) -> Any:
+        """As JSON, with null where a parameter stands."""
+        if isinstance(value, RuntimeParameter):
+            properties[path] = value
+            return None
+        if isinstance(value, Mapping):
+            return {key: fixed(it, f"{path}.{key}") for key, it in value.items()}
+        if isinstance(value, list | tuple):
+            return [fixed(it, f"{path}.{index}") for index, it in enumerate(value)]
+        if isinstance(value, np.generic):
+            return value.item()
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
-    settings = fixed({key: value for key, value in given.items() if value is not None}, _RUNTIME)
+    settings = {key: fixed(it, _RUNTIME + key) for key, it in given.items() if it is not None}
     if not properties:
         return {_SETTINGS: _as_set(checked(model, settings, origin))}
     sections = {key: json.loads(_as_set(value)) for key, value in settings.items()}
@@ -51,11 +57,15 @@ def from_properties(model: type[Settings], properties: Mapping[str, Any], origin
             *sections, name = path.removeprefix(_RUNTIME).split(".")
             inner = settings
             for section in sections:
-                inner = inner[section]
+                inner = inner[_key(inner, section)]
             kind = None if sections else model.model_fields[name].annotation
             is_section = isinstance(kind, type) and issubclass(kind, BaseModel)
-            inner[name] = _parsed(value, name, origin) if is_section else value
+            inner[_key(inner, name)] = _parsed(value, name, origin) if is_section else value
     return checked(model, settings, origin)
+
+
+def _key(within: list | dict, name: str) -> Any:
+    return int(name) if isinstance(within, list) else name
 
 
 def _as_set(value: Any) -> str:

@@ -1,11 +1,14 @@
 """The last node: the only one that records a verdict or pushes a new model."""
 
+import uuid
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from pydantic import model_validator
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import BaseChannel, standard_artifacts
+from upath import UPath
 
 from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.artifacts import Explanations, RunReport
@@ -19,7 +22,7 @@ from tfx_boost.config.pipeline import Config
 from tfx_boost.config.section import Location, Section
 from tfx_boost.registry.serving_folder import ServingFolder
 from tfx_boost.serving.layout import find_model
-from tfx_boost.storage.atomic import copy_folder
+from tfx_boost.storage.atomic import copy_folder, files_below, read_if_there
 from tfx_boost.storage.lock import locked
 
 OUTCOME_FILE = "outcome.json"
@@ -49,8 +52,10 @@ class PusherExecutor(Executor[PusherSettings]):
         elif settings.serving is not None and (inputs["blessing"] / BLESSED_FILE).exists():
             serving = ServingFolder(settings.serving)
             with locked(serving.path / ".pusher"):
-                version = serving.next_version()
-                serving.publish(find_model(inputs["model"]), version)
+                model, version = find_model(inputs["model"]), serving.newest()
+                if not (self.may_be_cached and version and _is_same(model, serving[version])):
+                    version = serving.next_version()
+                    serving.publish(model, version)
             destination = str(serving[version])
 
         pushed = outputs.by_key["pushed_model"]
@@ -59,6 +64,14 @@ class PusherExecutor(Executor[PusherSettings]):
             pushed.set_string_custom_property("pushed_destination", destination)
             pushed.set_string_custom_property("pushed_version", destination.rpartition("/")[2])
             copy_folder(find_model(inputs["model"]), outputs["pushed_model"])
+
+    def fingerprint(self, settings: PusherSettings) -> list[str]:
+        return [uuid.uuid4().hex]  # Another model may have been pushed since this one was.
+
+
+def _is_same(model: Path, served: UPath) -> bool:
+    names = files_below(model)
+    return all(read_if_there(model / name) == read_if_there(served / name) for name in names)
 
 
 class Pusher(Step):

@@ -46,7 +46,7 @@ class Executor(base_executor.BaseExecutor, Generic[Settings]):
     ) -> None:
         # In a user's own pipeline TensorFlow may see the GPUs. It must leave room for the trees.
         os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-        self.started = time.perf_counter()
+        self.started, self.may_be_cached = time.perf_counter(), "fingerprint" in exec_properties
         listener().started(self.NAME)
         with as_folders(input_dict, output_dict) as (inputs, outputs):
             passes = not self.ALWAYS_RUNS and any(map(inputs.is_stopped, inputs.by_key))

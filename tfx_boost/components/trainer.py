@@ -27,6 +27,7 @@ from tfx_boost.export.verification import verify_export
 from tfx_boost.model.storage import save_ensemble
 from tfx_boost.registry.baseline import digest
 from tfx_boost.registry.registry import MODEL
+from tfx_boost.registry.user_code import source_files
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import (
     ARTIFACT_FOLDER,
@@ -116,7 +117,11 @@ def _digest(settings: TrainerStepSettings, plan: FeaturePlan, tuned: Iterable[st
     trainer = settings.trainer.model_dump(
         mode="json", exclude=OF_THE_MACHINE, exclude_defaults=True
     )
-    return digest([chosen, trainer, sorted(tuned)])
+    sources = source_files([*plan.settings.import_paths, *settings.trainer.import_paths])
+    columns = [[column.kind, *column.sources] for column in plan.columns]
+    return digest(
+        [chosen, trainer, sorted(tuned), columns, [it.read_bytes().hex() for it in sources]]
+    )
 
 
 def _settled(training: Training) -> TrainerSettings:

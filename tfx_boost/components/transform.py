@@ -50,7 +50,7 @@ class TransformExecutor(Executor[TransformSettings]):
             previous,
             lost_columns(info.files),
             treatments(read_schema(schema), info.types) if schema else {},
-            recipe.columns if recipe.inferred and recipe.method == "key" else (),
+            recipe.identifiers if recipe.inferred and recipe.method == "key" else (),
         )
         if settings.warm_start and previous:
             earlier = read_stored(TableInfo, served(inputs, MODEL), TABLE_FILE)

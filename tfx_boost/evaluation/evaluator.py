@@ -91,7 +91,8 @@ def evaluate(
         result.scores = _scores(overall, metrics, settings)
         result.comparisons = list(_compare(scored, metrics, overall, loss, result.metric, settings))
         constant, *earlier = result.comparisons
-        result.checks = [gates.check_constant(constant, loss, metrics[loss])]
+        is_proven = "serving" in baselines and baselines["serving"].is_outdated
+        result.checks = [gates.check_constant(constant, loss, metrics[loss], is_proven)]
         for comparison in earlier:
             if (tolerance := settings.tolerance) is None:
                 is_outdated = baselines[comparison.baseline].is_outdated

@@ -74,13 +74,17 @@ def check_scorable(scored: ScoredRows) -> Iterator[Check]:
         yield Check(status="failed", message="Every eval row has a weight of zero.")
 
 
-def check_constant(comparison: Comparison, key: str, metric: Metric) -> Check:
-    """A model of pure noise is often ahead of the constant by a hair, so a hair is not enough."""
+def check_constant(comparison: Comparison, key: str, metric: Metric, is_proven: bool) -> Check:
+    """A model of pure noise is often ahead of the constant by a hair, so a hair is not enough.
+
+    It is if the model `is_proven`: an earlier one passed, and differs only in having fewer rows.
+    """
     rows = count(comparison.rows, "eval row")
     if (difference := comparison.differences.get(key)) is None:
         message = f"The model cannot be judged: {key} is not defined on {rows}."
         return Check(status="failed", message=message, metric=key)
-    plainly = metric.direction < 0 and difference.candidate < (1 - PLAIN_GAIN) * difference.baseline
+    gain = 0 if is_proven else PLAIN_GAIN
+    plainly = metric.direction < 0 and difference.candidate < (1 - gain) * difference.baseline
     figures = _figures(key, difference)
     if difference.outcome == "better" or plainly:
         message = f"The model beats a constant prediction: {figures}."

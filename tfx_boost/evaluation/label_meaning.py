@@ -22,12 +22,14 @@ from tfx_boost.metrics.regression import rmse
 from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.serving.served_model import ServedModel
+from tfx_boost.transform.plan import Label
 from tfx_boost.validation.findings import Finding
 
 _MOST_ROWS, _MIN_ROWS, _MIN_CLASS_ROWS = 20_000, 20, 5
 _SIGMAS = 3
 _REVERSED = -0.1
 """A rank correlation, or twice the AUC less 1, that is below this beyond noise."""
+_RARER = 0.3
 _CLEAR_SKILL, _KEPT_SHARE = 0.4, 1 / 3
 
 
@@ -69,6 +71,8 @@ def _change(model: ServedModel, table: pa.Table, then: Evaluation | None) -> str
         if swapped := _swapped_classes(rows):
             first, second = (repr(cell(classes[index])) for index in swapped)
             return f"{first} and {second} as if swapped, by the serving model's predictions"
+        if len(classes) == 2 and (scarce := _scarce_class(rows, constant[0], classes)):
+            return scarce
         name, loss, usual = "log_loss", log_loss, 2 * scores.get("auc", 0.5) - 1
         skill = _from_auc(auc(rows))
     else:
@@ -85,6 +89,16 @@ def _change(model: ServedModel, table: pa.Table, then: Evaluation | None) -> str
         return None
     figures = "{} {} against {}".format(name, *apart(ours.value, theirs.value))
     return f"labels that the serving model predicts worse than a constant does, with {figures}"
+
+
+def _scarce_class(rows: Outcomes, shares: Floats, classes: list[Label]) -> str | None:
+    """As when most outcomes are not recorded yet. The features may explain a fall in `shares`."""
+    for index, label in enumerate(classes):
+        expected = min(rows.predicted[:, index].sum(), len(rows) * shares[index])
+        found = np.count_nonzero(rows.label == index)
+        if found + _SIGMAS * (found + 1) ** 0.5 < _RARER * expected:
+            return f"{cell(label)!r} in {found:,} rows, where {expected:,.0f} were to be expected"
+    return None
 
 
 def _swapped_classes(rows: Outcomes) -> tuple[int, int] | None:

@@ -7,9 +7,16 @@ import numpy as np
 import pyarrow as pa
 
 from tfx_boost.config.data import ColumnType, SplitSettings
-from tfx_boost.examples.entities import find_entity, find_unique_id
+from tfx_boost.examples.entities import find_attributes, find_entity, find_unique_id
 from tfx_boost.examples.split import SplitRecipe
-from tfx_boost.examples.time_order import Times, find_short_period, find_time, moments
+from tfx_boost.examples.time_order import (
+    Times,
+    fills_its_days,
+    find_short_period,
+    find_time,
+    is_frequent,
+    moments,
+)
 
 _MIN_ROWS = 100
 _UNSOUND = "Its metrics may be too good, and a worse model may pass."
@@ -39,14 +46,16 @@ def choose_rule(
     """`types` has the columns that the newest rows hold."""
     if split.key or split.random:
         return Rule(key=split.key)
-    time = entity = None
     others = {name: kind for name, kind in types.items() if name != label}
+    time, entity = None, list[str]()
     if len(sample) >= _MIN_ROWS:
         time = _if_it_divides(find_time(sample, others), sample, label, split.eval_share)
         names = [name for name in others if name not in (*counters, *(time or ()))]
-        entity = find_entity(
-            sample, sampled_share, names, label, excluded, moments(sample, time) if time else None
-        )
+        entity = _entity(sample, sampled_share, names, label, excluded, time)
+        # The hours of one day are alike too. Days that follow each other are a time.
+        days = {name: types[name] for name in entity}
+        if not time and list(days.values()) == ["date"] and fills_its_days(sample, days):
+            time, entity = _if_it_divides(days, sample, label, split.eval_share), []
 
     if split.time:
         return Rule(time=split.time, refits=True, note=_unsound(entity, None))
@@ -55,47 +64,66 @@ def choose_rule(
             return _by_time(pinned.columns, _unsound(entity, None))
         if pinned.method == "row":
             return Rule(note=_unsound(entity, time))
-        if pinned.refits or [entity] == pinned.columns:
-            return _by_entity(pinned.columns[0])
-        return Rule(key=pinned.columns, inferred=True, note=_unsound(entity, time))
+        if entity == pinned.columns:
+            return _by_entity(entity)
+        note = _unsound([] if pinned.refits else entity, None if entity else time)
+        return Rule(key=pinned.columns, inferred=True, refits=pinned.refits, note=note)
 
     if entity:
         return _by_entity(entity)
     if not time and len(sample) >= _MIN_ROWS:
-        if unique_id := find_unique_id(sample, list(others), counters):
+        if unique_id := find_unique_id(sample, others, counters):
             return Rule(key=[unique_id], inferred=True)
         time = _if_it_divides(find_short_period(sample, others), sample, label, split.eval_share)
     return _by_time(list(time)) if time else Rule()
 
 
-def _by_entity(name: str) -> Rule:
+def _entity(
+    sample: pa.Table,
+    sampled_share: float,
+    names: list[str],
+    label: str,
+    excluded: Collection[str],
+    time: Times | None,
+) -> list[str]:
+    times = moments(sample, time) if time else None
+    is_often = time is not None and is_frequent(sample, time)
+    if name := find_entity(sample, sampled_share, names, label, excluded, times, is_often):
+        return [name]
+    return [] if times is None else find_attributes(sample, names, label, times)
+
+
+def _by_entity(names: list[str]) -> Rule:
     note = (
-        f"Rows with one {name!r} are much alike, so each is kept on one side of the split. The "
-        "metrics are for new ones. `split` sets another rule."
+        f"Rows with one {_listed(names)} are much alike, so each is kept on one side of the split. "
+        "The metrics are for new ones. `split` sets another rule."
     )
-    return Rule(key=[name], inferred=True, refits=True, note=note)
+    return Rule(key=names, inferred=True, refits=True, note=note)
 
 
 def _by_time(names: list[str], warning: str | None = None) -> Rule:
     note = (
-        f"The rows follow {', '.join(map(repr, names))}, so the latest are held out. "
-        "`split` sets another rule."
+        f"The rows follow {_listed(names)}, so the latest are held out. `split` sets another rule."
     )
     return Rule(time=names, inferred=True, refits=True, note=warning or note)
 
 
-def _unsound(entity: str | None, time: Times | None) -> str | None:
+def _unsound(entity: list[str], time: Times | None) -> str | None:
     if entity:
         return (
-            f"This project's split is unsound: rows with one {entity!r} are much alike, and lie on "
-            f"both sides. {_UNSOUND} Set `split: {{key: {entity}}}`."
+            f"This project's split is unsound: rows with one {_listed(entity)} are much alike, and "
+            f"lie on both sides. {_UNSOUND} Set `split: {{key: [{', '.join(entity)}]}}`."
         )
     if time:
         return (
-            f"This project's split is unsound: the rows follow {next(iter(time))!r}, but are split "
-            f"at random. {_UNSOUND} Set `split: {{time: [{', '.join(time)}]}}`."
+            f"This project's split is unsound: the rows follow {_listed(time)}, but are not split "
+            f"by it. {_UNSOUND} Set `split: {{time: [{', '.join(time)}]}}`."
         )
     return None
+
+
+def _listed(names: Collection[str]) -> str:
+    return ", ".join(map(repr, names))
 
 
 def _still_applies(pinned: SplitRecipe, sample: pa.Table, types: dict[str, ColumnType]) -> bool:

@@ -9,7 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tfx_boost.config.data import ColumnType
 from tfx_boost.contract.arrays import as_numbers, ranks, whole
+from tfx_boost.examples.hashing import mix, value_bits
 
 Pairs = NDArray[np.intp]
 """Shape (2, pairs) of rows."""
@@ -17,7 +19,7 @@ Pairs = NDArray[np.intp]
 MIN_ROWS = 20
 DISTINCT_SHARE = 0.99
 _MIN_PAIRS, _MOST_PAIRS = 50, 5000
-_MOST_CANDIDATES = 8
+_MOST_CANDIDATES, _MOST_ATTRIBUTES = 8, 100
 _FEW_PERIODS, _FEW_ROWS = 6, 24
 
 _ROW_NAME = re.compile(r"(?i:(row[\W_]?)?(id|key|index|number|no))|Unnamed: 0")
@@ -48,14 +50,45 @@ def is_row_id(name: str, sample: pa.ChunkedArray, n_rows: int) -> bool:
     return is_counter(sample, n_rows) and (0 <= pc.min(sample).as_py() <= 5 or n_rows >= 1000)
 
 
-def find_unique_id(sample: pa.Table, names: Sequence[str], counters: Collection[str]) -> str | None:
-    """An id such as `customer_id`, which later spans may repeat. A bare row number is none."""
-    for name in filter(is_id_name, names):
-        column = sample[name]
+def find_unique_id(
+    sample: pa.Table, types: dict[str, ColumnType], counters: Collection[str]
+) -> str | None:
+    """Such as `customer_id` or an address, which later spans may repeat. A row number is none."""
+    for name in sorted(types, key=is_id_name, reverse=True):
         is_row_number = name in counters and _ROW_NAME.fullmatch(name)
-        if not (is_row_number or pa.types.is_floating(column.type)) and _hardly_repeats(column):
+        is_id = types[name] == "integer" and is_id_name(name) and not is_row_number
+        if (is_id or types[name] == "text") and _hardly_repeats(sample[name]):
             return name
     return None
+
+
+def find_attributes(
+    sample: pa.Table, names: Sequence[str], label: str, time: NDArray[np.float64]
+) -> list[str]:
+    """In snapshots without an id, the columns that stay the same and together stand for one."""
+    periods = np.unique(time, return_inverse=True)[1]
+    if periods.max() >= _FEW_ROWS or len(names) > _MOST_ATTRIBUTES:
+        return []
+
+    def unevenness(name: str) -> float:
+        """About 1 if the column is drawn anew in each period, and near 0 if it stays."""
+        codes = np.unique(as_numbers(sample[name]), return_inverse=True)[1]
+        counts = np.zeros((codes.max() + 1, int(periods.max()) + 1))
+        np.add.at(counts, (codes, periods), 1)
+        expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(codes)
+        return float(((counts - expected) ** 2 / expected).sum() / max(counts[1:, 1:].size, 1))
+
+    hashes, chosen = np.zeros(len(sample), np.uint64), list[str]()
+    for name in sorted(names, key=unevenness):
+        # A column that changes would leave rows alone.
+        finer = mix(hashes ^ value_bits(sample[name]))
+        if np.sum(np.unique(finer, return_counts=True)[1] == 1) < 0.1 * len(sample):
+            hashes, chosen = finer, [*chosen, name]
+    is_once_a_period = len(np.unique(mix(hashes ^ periods.astype(np.uint64)))) > 0.8 * len(sample)
+    found = _pairs(pa.chunked_array([hashes]), 1, np.random.default_rng(0))
+    if not (found and is_once_a_period and 2 * len(chosen) >= len(names)):
+        return []
+    return chosen if _likeness((_comparable(sample[label])[0], True), found[0]) > 0.5 else []
 
 
 def find_entity(
@@ -65,10 +98,11 @@ def find_entity(
     label: str,
     excluded: Collection[str],
     time: NDArray[np.float64] | None,
+    is_frequent: bool,
 ) -> str | None:
     """The column whose rows are near copies with like labels, so that a model could recall them.
 
-    Stores by day are not meant: they have many rows each, and a label that moves.
+    Stores by day or week are not meant: their label moves, and their `time` steps so frequently.
     """
     labels = _comparable(sample[label])
     random = np.random.default_rng(0)
@@ -80,7 +114,7 @@ def find_entity(
             # What holds for a day, such as its weather, stays on one side of a split by time.
             if time is not None and _likeness((ranks(time), False), pairs) > 0.8:
                 continue
-            is_few = size <= (_FEW_ROWS if time is None else _FEW_PERIODS)
+            is_few = not is_frequent and size <= (_FEW_ROWS if time is None else _FEW_PERIODS)
             stays = _likeness((labels[0], True), pairs) > (0.5 if size <= _FEW_ROWS else 0.9)
             if stays or (is_few and likeness > max(0.1, 3 / pairs.shape[1] ** 0.5)):
                 candidates.append((is_id_name(name), likeness, name, pairs))

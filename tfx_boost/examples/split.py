@@ -64,6 +64,12 @@ class SplitRecipe(BaseModel, frozen=True):
     def columns(self) -> list[str]:
         return list(self.types)
 
+    @property
+    def identifiers(self) -> list[str]:
+        """Its columns whose values are expected to be new. Several found together are not ids."""
+        are_attributes = self.method == "key" and self.inferred and len(self.types) > 1
+        return [] if self.method == "row" or are_attributes else self.columns
+
     def fits(self, types: dict[str, ColumnType]) -> bool:
         """Whether a table of these types gives each row the hash that it had."""
         same = {} if self.method == "key" else {"integer": "float"}

@@ -23,7 +23,7 @@ _PART_NAMES = [
     for words in ("year|yr", "month|mnth|mon", "day|day[ _]?of[ _]?month")
 ]
 _LONGEST_CYCLE = 53
-_SHORT_SECONDS = 100 * 86_400
+_SHORT_SECONDS, _MONTH_SECONDS = 100 * 86_400, 27 * 86_400
 
 
 def moments(table: pa.Table, times: Times) -> NDArray[np.float64]:
@@ -70,6 +70,17 @@ def find_short_period(sample: pa.Table, types: dict[str, ColumnType]) -> Times |
             if len(values) >= 5 and np.ptp(values) <= _SHORT_SECONDS:
                 return {name: kind}
     return None
+
+
+def is_frequent(sample: pa.Table, times: Times) -> bool:
+    """Whether dates step by days or weeks, and not by months."""
+    steps = np.diff(np.unique(moments(sample, times)))
+    return list(times.values()) == ["date"] and bool(np.nanmedian(steps) < _MONTH_SECONDS)
+
+
+def fills_its_days(sample: pa.Table, times: Times) -> bool:
+    """Whether nearly every day in the dates' range has rows."""
+    return bool(np.mean(np.diff(np.unique(moments(sample, times))) <= 86_400) > 0.75)
 
 
 def _candidates(sample: pa.Table, types: dict[str, ColumnType]) -> Iterator[tuple[Times, bool]]:

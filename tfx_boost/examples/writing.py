@@ -73,7 +73,7 @@ def write_examples(
         is_text = stage.types[label] == "text"
         hint = " If a marker such as NA is a class, add it to data.not_missing." if is_text else ""
         stage.notes.append(dropped_note(unlabelled, label) + hint)
-    keys = {*stage.counters, *(recipe.columns if recipe.method != "row" else ()), group}
+    keys = {*stage.counters, *recipe.identifiers, group}
     info = TableInfo(
         types=stage.types,
         empty=stage.empty,

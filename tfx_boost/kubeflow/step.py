@@ -19,10 +19,10 @@ from tfx_boost.errors import TfxBoostError
 from tfx_boost.export.fresh_process import fresh_process
 from tfx_boost.kubeflow.contract import METRICS_OUTPUT, PAGE_OUTPUT, decode_config
 from tfx_boost.pipeline.display import plain_console, show_outcome
-from tfx_boost.pipeline.imports import importing_quickly
 from tfx_boost.registry.failures import recording_errors
 from tfx_boost.registry.outcome import Outcome
 from tfx_boost.registry.registry import REPORT
+from tfx_boost.runtime.imports import importing_quickly
 from tfx_boost.runtime.terminal import filter_standard_streams
 
 # Kubeflow carries only an artifact's metadata between steps, and changes the types of its values.

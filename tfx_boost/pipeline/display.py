@@ -9,12 +9,11 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 from rich.text import Text
 
 from tfx_boost.components.events import Listener
-from tfx_boost.errors import printable
+from tfx_boost.errors import MOST_NOTES, printable
 from tfx_boost.evaluation.wording import number
 from tfx_boost.registry.outcome import Outcome
 from tfx_boost.runtime.terminal import unfiltered
 
-MOST_NOTES = 12
 _HEADLINES = {
     "pushed": ("Pushed.", "green"),
     "no_new_data": ("No new data.", "green"),

@@ -6,12 +6,12 @@ from filelock import FileLock
 
 from tfx_boost.components.events import Listener, listening
 from tfx_boost.config.pipeline import Config
-from tfx_boost.pipeline.imports import importing_quickly
 from tfx_boost.pipeline.work_folder import prepare_metadata, prune_artifacts
 from tfx_boost.registry.baseline import open_registry, start_run
 from tfx_boost.registry.failures import recording_errors
 from tfx_boost.registry.outcome import Outcome, nothing_new_outcome
 from tfx_boost.registry.recovery import push_to_restore
+from tfx_boost.runtime.imports import importing_quickly
 from tfx_boost.trainer.gpu.availability import require_gpus
 
 

@@ -9,10 +9,10 @@ from tfx_boost.config.loading import load_config
 from tfx_boost.config.pipeline import Config
 from tfx_boost.errors import TfxBoostError, describe
 from tfx_boost.pipeline.display import ProgressDisplay, plain_console, show_outcome
-from tfx_boost.pipeline.library_output import redirect_output
 from tfx_boost.pipeline.local import run_locally
 from tfx_boost.pipeline.work_folder import new_log
 from tfx_boost.registry.outcome import Outcome
+from tfx_boost.runtime.library_output import redirect_output
 
 
 def run_config(path: str | Path) -> None:

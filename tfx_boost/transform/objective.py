@@ -123,4 +123,4 @@ def _are_counts(label: str, counted: pa.Table) -> bool:
     roots = np.sqrt(rows[1:] if values[0] == 0 else rows)
     top = roots.argmax()
     falls = all((side[1:] < 1.3 * side[:-1] + 2).all() for side in (roots[top:], roots[top::-1]))
-    return falls and bool(rows[-1] <= max(0.03 * rows.sum(), min(5, rows.max() / 10)))
+    return falls and bool(rows[-1] <= max(0.015 * rows.sum(), min(5, rows.max() / 10)))

@@ -290,5 +290,6 @@ def _check_categories(columns: list[Column], profile: TableSummary) -> None:
             if not is_whole and not (column.kind == "crossed" and name in bucketized):
                 raise ConfigError(
                     f"{name!r} holds fractions, so it cannot be {column.kind}. Declare it as "
-                    "bucketized, or read it as text with `data.types`."
+                    "bucketized, or read it as text with `data.types`. A schema's BYTES or "
+                    "`is_categorical` also makes a column categorical."
                 )

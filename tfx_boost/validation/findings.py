@@ -14,6 +14,7 @@ Kind = Literal[
     "unseen_categories",
     "leak",
     "changed_label",
+    "unsettled_label",
     "schema",
     "new_column",
     "widened",

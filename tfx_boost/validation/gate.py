@@ -15,6 +15,7 @@ from tfx_boost.validation.findings import Distance, Finding, Kind, Validation
 from tfx_boost.validation.jumps import unit_jumps
 from tfx_boost.validation.schema import is_edited, read_schema
 from tfx_boost.validation.screening import find_leaks
+from tfx_boost.validation.settling import unsettled_labels
 from tfx_boost.validation.statistics import read_span_statistics, read_statistics
 from tfx_boost.validation.structure import absent_from_data, structural_findings
 
@@ -72,6 +73,12 @@ def validate(
     drift: dict[str, Distance] = {}
     for where, columns in spans.items():
         findings += _changed(normal, columns, where, info, settings, latest)
+        # A placeholder in the label is learnt as an outcome, so far fewer do harm.
+        strict = settings.model_copy(
+            update={"max_missing_increase": settings.max_missing_increase / 4}
+        )
+        of_label = {name: it for name, it in columns.items() if name == label}
+        findings += _changed(normal, of_label, where, info, strict, latest)
         measured = distances(normal, columns)
         findings += _distant(measured, normal, columns, "drift", where, info, settings)
         for name, distance in measured.items():
@@ -82,6 +89,9 @@ def validate(
         explained = {finding.column for finding in findings if finding.stops}
         jumps = unit_jumps(examples_uri, info, known_until) if info.spans else ()
         findings += [finding for finding in jumps if finding.column not in explained]
+
+    if info.recipe.latest is not None and label in info.types:
+        findings += unsettled_labels(examples_uri, info, label, known_until)
 
     skew = distances(train, evaluation)
     if info.recipe.latest is None:  # Later rows are meant to differ.

@@ -23,7 +23,7 @@ _ALONE = "that it alone predicts the label almost perfectly"
 _MOST_CANDIDATES, _MOST_TERMS = 100, 12
 # The shares left unexplained. The more a column looks like a copy, the more noise it may have.
 _ANY_COLUMN, _SCORE, _RECODED, _SAME_SCALE, _PART = 0.03, 0.08, 0.2, 0.08, 0.15
-_SUM, _FORMULA, _IMPURITY = 0.01, 1e-4, 0.02
+_SUM, _FORMULA, _EXACT, _IMPURITY = 0.01, 1e-4, 1e-7, 0.02
 
 
 @dataclass(frozen=True, order=True)
@@ -32,8 +32,11 @@ class Evidence:
     found: str
     unexplained: float = 1.0
     """How much the labels of neighbours in the column differ, over how much any two do."""
+    covered: float = 0.0
+    """The share of a class that has values which the other class never has."""
     terms: tuple[str, ...] = ()
     """The columns of a formula."""
+    is_exact: bool = False
 
 
 def screen(
@@ -55,7 +58,7 @@ def screen(
     if is_often_zero:
         groupings.append(np.sign(classes))
     is_amount = is_often_zero or (is_number and len(values) > _FEW_CODES)
-    places = ranks(labels)
+    places, by_label = ranks(labels), np.argsort(labels, kind="stable")
 
     evidence = {}
     numbers = {}
@@ -66,11 +69,14 @@ def screen(
         if is_amount:
             unexplained = np.mean(np.diff(places[order]) ** 2) / (2 * places.var())
             found.append(Evidence(unexplained / _ANY_COLUMN, _ALONE, unexplained))
+            found += _in_bands(column[by_label], counts[0])
         if not is_text:
             found += _of_one_scale(column, labels) if is_amount else []
             numbers[name] = column
         least = min(it.unexplained for it in found)
-        evidence[name] = replace(min([Evidence(HARMLESS, _ALONE), *found]), unexplained=least)
+        covered = _covered(column, classes) if len(values) == 2 else 0.0
+        strongest = min([Evidence(HARMLESS, _ALONE), *found])
+        evidence[name] = replace(strongest, unexplained=least, covered=covered)
     for formula in _formulas(numbers, labels) if is_number else ():
         evidence |= {name: formula for name in formula.terms if formula < evidence[name]}
     return evidence
@@ -103,6 +109,24 @@ def _of_classes(
             yield Evidence(impurity / _IMPURITY, f"that it is {state} for only one outcome")
 
 
+def _covered(column: Floats, classes: NDArray[np.intp]) -> float:
+    sizes = np.bincount(classes)
+    codes = np.unique(column, return_inverse=True)[1]
+    rows, rare = np.bincount(codes), np.bincount(codes, classes == sizes.argmin())
+    return float(rare[(rare >= _MIN_OTHERS) & (rare >= (1 - _IMPURITY) * rows)].sum() / sizes.min())
+
+
+def _in_bands(by_label: Floats, n_lowest: int) -> Iterator[Evidence]:
+    """For a column that the label decides, such as its quintile."""
+    codes = np.unique(by_label, return_inverse=True)[1]
+    sizes = np.bincount(codes)
+    by_chance = len(codes) - (sizes**2).sum() / len(codes)
+    is_closed = len(sizes) == 2 and sizes[codes[0]] <= n_lowest  # Nothing sells on such a day.
+    if not is_closed and len(sizes) <= MOST_CLASSES and by_chance >= 2 * _MIN_OTHERS:
+        changes = np.count_nonzero(np.diff(codes)) - (len(sizes) - 1)
+        yield Evidence((changes + 2 * changes**0.5) / by_chance / _ANY_COLUMN, "the label in bands")
+
+
 def _of_one_scale(column: Floats, labels: Floats) -> Iterator[Evidence]:
     is_known = np.isfinite(column)
     if is_known.mean() > 0.9 and (spread := labels[is_known].var()):
@@ -114,13 +138,13 @@ def _of_one_scale(column: Floats, labels: Floats) -> Iterator[Evidence]:
 
 def _formulas(numbers: dict[str, Floats], labels: Floats) -> Iterator[Evidence]:
     """The columns of which the label is a sum or, in logarithms, a product."""
-    finite = {name: np.where(np.isfinite(it), it, 0) for name, it in numbers.items()}
-    forms = [("sum", finite, labels)]
-    if (rows := labels > 0).mean() > 0.5:
-        positive = {name: it[rows] for name, it in finite.items() if np.mean(it[rows] > 0) > 0.98}
-        logs = {name: np.log(np.where(it > 0, it, 1)) for name, it in positive.items()}
-        forms.append(("product", logs, np.log(labels[rows])))
-    for form, columns, target in forms:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logs, log_labels = {name: np.log(it) for name, it in numbers.items()}, np.log(labels)
+    forms = [("sum", numbers, labels), ("product", logs, log_labels), ("log product", logs, labels)]
+    if any(np.isnan(column).any() for column in numbers.values()):  # A total may skip its gaps.
+        forms.append(("sum", {name: np.nan_to_num(it) for name, it in numbers.items()}, labels))
+    for form, with_gaps, whole_target in forms:
+        columns, target = _complete(with_gaps, whole_target)
         names = [name for name, column in columns.items() if np.ptp(column)]
         if len(names) < 2 or not np.ptp(target):
             continue
@@ -134,7 +158,18 @@ def _formulas(numbers: dict[str, Floats], labels: Floats) -> Iterator[Evidence]:
             terms = [names[index] for index in weights]
             kind = form if is_plain else f"weighted {form}"
             found = f"that the label is a {kind} of {', '.join(map(repr, terms))}"
-            yield Evidence(score, found, terms=tuple(terms))
+            yield Evidence(score, found, terms=tuple(terms), is_exact=unexplained < _EXACT)
+
+
+def _complete(columns: dict[str, Floats], target: Floats) -> tuple[dict[str, Floats], Floats]:
+    """As many columns as are all finite in a good share of the rows, and only those rows."""
+    finite = {name: np.isfinite(column) for name, column in columns.items()}
+    rows, kept = np.isfinite(target), set()
+    for name in sorted(finite, key=lambda name: -finite[name].sum()):
+        if (rows & finite[name]).sum() >= max(_MIN_ROWS, 0.3 * len(rows)):
+            rows &= finite[name]
+            kept.add(name)
+    return {name: it[rows] for name, it in columns.items() if name in kept}, target[rows]
 
 
 def _fewest_terms(matrix: Floats, target: Floats) -> tuple[dict[int, float], float]:

@@ -1,6 +1,7 @@
 """Looks for leaks in the whole table, in its latest rows and in each new span."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -12,16 +13,22 @@ from tfx_boost.examples.entities import is_row_id
 from tfx_boost.examples.info import TableInfo
 from tfx_boost.examples.reading import read_all, read_split
 from tfx_boost.examples.sampling import sample_rows
+from tfx_boost.examples.time_order import moments
 from tfx_boost.validation.findings import Finding
 from tfx_boost.validation.lags import following_the_past
 from tfx_boost.validation.leaks import HARMLESS, Evidence, screen
 
 Read = Callable[[], Iterable[pa.Table]]
 
+_DAY = 86_400
 _MIN_TIMES, _LEAST_SCORE = 3, 1e-6
 _USUAL_ROWS, _RARE_ROWS, _MOST_CELLS = 5000, 200, 2_000_000
 _SUDDEN, _USUAL = 0.2, 0.5
 """What a column leaves unexplained in some rows and in all, if it has begun to leak there."""
+_OF_A_FORMULA = (
+    "Add those that are not known at the time of prediction to features.exclude. If all are, "
+    "`tfx-boost accept` keeps them for good."
+)
 _REMEDY = (
     "If it is not known at the time of prediction, add it to features.exclude. If it is, "
     "`tfx-boost accept` keeps it for good."
@@ -38,9 +45,15 @@ def find_leaks(
     if not names or label not in info.types:
         return [], {}
     recipe = info.recipe
-    names = [name for name in names if recipe.method == "row" or name not in recipe.columns]
+    names = [name for name in names if name not in recipe.identifiers]
     columns = list(dict.fromkeys([*names, label, *recipe.columns]))
     size = min(max(_MOST_CELLS // len(columns), 1000), 20 * _USUAL_ROWS)
+
+    def with_days(table: pa.Table) -> pa.Table:
+        for name in [name for name in names if info.types[name] == "date"]:
+            days = moments(table, {name: "date"}) / _DAY
+            table = table.set_column(columns.index(name), name, pa.array(days, from_pandas=True))
+        return table
 
     def sampled(tables: Iterable[pa.Table]) -> pa.Table:
         sample = sample_rows(tables, size)
@@ -48,7 +61,7 @@ def find_leaks(
             sample = sample.take(np.sort(np.unique(recipe.spread(sample), return_index=True)[1]))
         commonest = sample[label].value_counts().field("counts").to_numpy().max()
         needed = _RARE_ROWS * len(sample) // max(len(sample) - commonest, 1)
-        return sample.slice(0, max(_USUAL_ROWS, needed))
+        return with_days(sample.slice(0, max(_USUAL_ROWS, needed)))
 
     def without_lags(suspects: dict[str, Evidence], read: Read) -> dict[str, Evidence]:
         if not suspects or recipe.method != "time":
@@ -56,9 +69,13 @@ def find_leaks(
         rows = pa.concat_tables(islice(read(), 2)).slice(0, size)
         if len(np.unique(recipe.moments(rows))) < _MIN_TIMES and read is not everything:
             return without_lags(suspects, everything)
-        cleared = following_the_past(rows, recipe.moments(rows), list(suspects), label)
+        cleared = following_the_past(with_days(rows), recipe.moments(rows), list(suspects), label)
         # A sum with one true part is a leak, even if the other hardly moves.
-        return {name: it for name, it in suspects.items() if not cleared >= {name, *it.terms}}
+        return {
+            name: it
+            for name, it in suspects.items()
+            if it.is_exact or not cleared >= {name, *it.terms}
+        }
 
     everything = partial(read_all, examples, columns)
     parts: dict[str, Read] = {
@@ -84,6 +101,8 @@ def find_leaks(
             is_sudden = evidence.unexplained < _SUDDEN and overall[name].unexplained > _USUAL
             if evidence.score < min(1, usual / 3) or (is_sudden and usual > 1):
                 suspects[name] = evidence
+            elif evidence.covered > max(0.4, 1.6 * overall[name].covered) and usual > 1:
+                suspects[name] = replace(evidence, found="values that only one outcome has")
         leaks = {name: (where, it) for name, it in without_lags(suspects, read).items()} | leaks
 
     findings = [
@@ -94,7 +113,7 @@ def find_leaks(
             where=where,
             expected="a column that does not give the label away",
             found=evidence.found,
-            remedy=_REMEDY,
+            remedy=_OF_A_FORMULA if evidence.terms else _REMEDY,
         )
         for name, (where, evidence) in leaks.items()
     ]

@@ -1,4 +1,4 @@
-"""Every figure in the docs comes from a module here. `make bench` runs them all."""
+"""Every figure in the docs comes from a module here. `make bench` runs those that time."""
 
 import os
 

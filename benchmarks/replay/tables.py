@@ -1,4 +1,4 @@
-"""The dated tables. docs/performance.md says where each is published."""
+"""The dated tables. docs/replay.md says where each is published."""
 
 import functools
 from dataclasses import dataclass

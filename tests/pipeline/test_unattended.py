@@ -115,6 +115,25 @@ def test_a_changed_label_stops_the_run(tmp_path):
         assert "Column 'churn' in 2.csv" in outcome.reason
 
 
+def test_files_of_one_class_pass_and_a_lost_weight_is_named(tmp_path):
+    save(customers().assign(w=1.5), tmp_path / "data" / "1.csv")
+    config = write_config(tmp_path, weight="w")
+    run(config)
+    for label, rows in customers(seed=1).assign(w=1.5).groupby("churn"):
+        save(rows, tmp_path / "data" / f"{label}.csv")
+    assert run(config).status == "pushed"
+    save(customers(seed=2), tmp_path / "data" / "2.csv")
+    assert "Column 'w' in 2.csv" in run(config).reason
+
+
+def test_a_leak_that_the_schema_drops_stops_nothing(tmp_path):
+    save(customers().assign(copy=lambda rows: rows.churn), tmp_path / "data" / "1.csv")
+    (tmp_path / "schema.pbtxt").write_text('feature { name: "copy" type: BYTES deprecated: true }')
+    assert (
+        run(write_config(tmp_path, validation={"schema_path": "schema.pbtxt"})).status == "pushed"
+    )
+
+
 def test_an_export_that_rounds_anew_is_compared_fairly(tmp_path):
     save(customers(), tmp_path / "data" / "all.csv")
     config = write_config(tmp_path, trainer={"n_trees": 60, "max_depth": 6})

@@ -19,8 +19,10 @@ from tfx_boost.serving.layout import PLAN_FILE, TABLE_FILE
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.transform.plan import FeaturePlan, Targets
 from tfx_boost.transform.planning import candidate_columns, unused_columns
+from tfx_boost.transform.schema import treatments
 from tfx_boost.validation.findings import Validation
 from tfx_boost.validation.gate import ServingData, validate
+from tfx_boost.validation.schema import read_schema
 
 
 class GateSettings(Targets):
@@ -38,6 +40,9 @@ class GateExecutor(Executor[GateSettings]):
         now, plan = read_info(examples), read_stored(FeaturePlan, model, PLAN_FILE)
         names = list(now.types | (info.types if info else {}))
         unused = unused_columns(names, settings, settings.features, plan)
+        by_schema = treatments(read_schema(inputs["schema"]), now.types)
+        dropped = {name for name in by_schema if by_schema[name] == "dropped"}
+        unused |= dropped.difference(settings.columns.values())
         # Of the serving model's inputs, the Evaluator must know which were dropped as leaks.
         screened = {*candidate_columns(names, settings, settings.features, plan)}
         screened.update(plan.inputs if plan else ())

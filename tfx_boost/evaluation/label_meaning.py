@@ -4,12 +4,14 @@ A comparison of two models cannot tell: the one that learns the changed label wi
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from tfx_boost.contract.arrays import ranks
+from tfx_boost.errors import DataError
 from tfx_boost.evaluation.results import Evaluation
 from tfx_boost.evaluation.scored_rows import why_unscorable, with_inputs
 from tfx_boost.evaluation.wording import apart, cell
@@ -56,7 +58,11 @@ def changed_labels(
 
 
 def _change(model: ServedModel, table: pa.Table, then: Evaluation | None) -> str | None:
-    batch = model.batch(with_inputs(model, table))
+    unweighted = model.card.model_copy(update={"weight": None, "group": None})
+    try:
+        batch = replace(model, card=unweighted).batch(with_inputs(model, table))
+    except DataError:  # Such as a missing exposure, which the other checks or the Trainer name.
+        return None
     batch = batch.take(np.flatnonzero(~np.isnan(batch.label)))
     if len(batch) < _MIN_ROWS:
         return None
@@ -96,7 +102,8 @@ def _scarce_class(rows: Outcomes, shares: Floats, classes: list[Label]) -> str |
     for index, label in enumerate(classes):
         expected = min(rows.predicted[:, index].sum(), len(rows) * shares[index])
         found = np.count_nonzero(rows.label == index)
-        if found + _SIGMAS * (found + 1) ** 0.5 < _RARER * expected:
+        # A file may hold one class. The data gate asks whether all new ones do.
+        if found and found + _SIGMAS * (found + 1) ** 0.5 < _RARER * expected:
             return f"{cell(label)!r} in {found:,} rows, where {expected:,.0f} were to be expected"
     return None
 

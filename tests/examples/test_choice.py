@@ -77,6 +77,8 @@ def test_snapshots_without_an_id_are_split_by_what_stays_the_same(tmp_path):
     base["y"] = rng.integers(0, 2, 500)
     months = [base.assign(month=f"2024-0{n}", calls=rng.poisson(9, 500)) for n in range(1, 5)]
     assert sorted(infer(tmp_path, pd.concat(months)).info.recipe.columns) == list("abcdef")
+    undated = {f"{n}.csv": rows.drop(columns="month") for n, rows in enumerate(months)}
+    assert sorted(infer(tmp_path, undated).info.recipe.columns) == list("abcdef")
 
 
 def test_unsorted_hours_are_split_by_their_day(tmp_path):

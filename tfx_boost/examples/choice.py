@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from tfx_boost.config.data import ColumnType, SplitSettings
 from tfx_boost.examples.entities import find_attributes, find_entity, find_unique_id
@@ -35,6 +36,7 @@ class Rule:
 
 def choose_rule(
     sample: pa.Table,
+    serials: NDArray[np.int64],
     sampled_share: float,
     types: dict[str, ColumnType],
     split: SplitSettings,
@@ -43,7 +45,7 @@ def choose_rule(
     counters: Collection[str],
     pinned: SplitRecipe | None,
 ) -> Rule:
-    """`types` has the columns that the newest rows hold."""
+    """`serials` are those of the rows' files. `types` has the columns of the newest rows."""
     if split.key or split.random:
         return Rule(key=split.key)
     others = {name: kind for name, kind in types.items() if name != label}
@@ -51,7 +53,7 @@ def choose_rule(
     if len(sample) >= _MIN_ROWS:
         time = _if_it_divides(find_time(sample, others), sample, label, split.eval_share)
         names = [name for name in others if name not in (*counters, *(time or ()))]
-        entity = _entity(sample, sampled_share, names, label, excluded, time)
+        entity = _entity(sample, serials, sampled_share, names, label, excluded, time)
         # The hours of one day are alike too. Days that follow each other are a time.
         days = {name: types[name] for name in entity}
         if not time and list(days.values()) == ["date"] and fills_its_days(sample, days):
@@ -73,13 +75,15 @@ def choose_rule(
         return _by_entity(entity)
     if not time and len(sample) >= _MIN_ROWS:
         if unique_id := find_unique_id(sample, others, counters):
-            return Rule(key=[unique_id], inferred=True)
+            note = f"The split goes by {unique_id!r}, in case later rows repeat one."
+            return Rule(key=[unique_id], inferred=True, note=note)
         time = _if_it_divides(find_short_period(sample, others), sample, label, split.eval_share)
     return _by_time(list(time)) if time else Rule()
 
 
 def _entity(
     sample: pa.Table,
+    serials: NDArray[np.int64],
     sampled_share: float,
     names: list[str],
     label: str,
@@ -90,7 +94,8 @@ def _entity(
     is_often = time is not None and is_frequent(sample, time)
     if name := find_entity(sample, sampled_share, names, label, excluded, times, is_often):
         return [name]
-    return [] if times is None else find_attributes(sample, names, label, times)
+    periods = serials.astype(float) if times is None else times  # Each file may be a snapshot.
+    return find_attributes(sample, names, label, periods) if sampled_share == 1 else []
 
 
 def _by_entity(names: list[str]) -> Rule:

@@ -67,7 +67,7 @@ def find_attributes(
 ) -> list[str]:
     """In snapshots without an id, the columns that stay the same and together stand for one."""
     periods = np.unique(time, return_inverse=True)[1]
-    if periods.max() >= _FEW_ROWS or len(names) > _MOST_ATTRIBUTES:
+    if not 0 < periods.max() < _FEW_ROWS or len(names) > _MOST_ATTRIBUTES:
         return []
 
     def unevenness(name: str) -> float:

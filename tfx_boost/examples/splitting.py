@@ -37,7 +37,15 @@ def plan_split(
     else:
         present = {name: kind for name, kind in stage.types.items() if name not in lost}
         rule = choose_rule(
-            sample, stage.sampled_share, present, split, label, ignore, stage.counters, pinned
+            sample,
+            serials,
+            stage.sampled_share,
+            present,
+            split,
+            label,
+            ignore,
+            stage.counters,
+            pinned,
         )
     stage.notes += filter(None, [rule.note])
     recipe, is_pinned = plan_recipe(

@@ -13,7 +13,6 @@ import typer
 from tfx_boost.cli import kubeflow
 from tfx_boost.cli.options import AsJson, ConfigFile, Overrides
 from tfx_boost.errors import MOST_NOTES, describe
-from tfx_boost.runtime.imports import standing_in
 
 if TYPE_CHECKING:
     from tfx_boost.registry.outcome import Outcome
@@ -114,9 +113,7 @@ def predict(
 ) -> None:
     """Score a table: one row out for each row in, in order."""
     gc.set_threshold(100_000)  # Collecting during the imports is a tenth of a small file's time.
-    # Arrow looks for pandas once, and its import would be a sixth of that time.
-    with standing_in("pandas", None):
-        from tfx_boost.cli.prediction import predict_file
+    from tfx_boost.cli.prediction import predict_file
 
     summary = predict_file(model_dir, file, out, explain, keep or [], strict, overrides or [])
     notes = [*summary.notes, *summary.warnings]

@@ -26,7 +26,7 @@ def importing_quickly(*, owns_process: bool = False) -> Iterator[None]:
     gc.disable()
     try:
         # TensorFlow preloads Keras through this module if it can, which is a third of its import.
-        with standing_in("keras.src.optimizers", None):
+        with _standing_in("keras.src.optimizers", None):
             hide_gpus()
         # TFX's runner takes one constant from the first, and we take messages from the second.
         with _without_init("tfx.components"), _without_init("tensorflow_model_analysis"):
@@ -39,12 +39,11 @@ def importing_quickly(*, owns_process: bool = False) -> Iterator[None]:
 def _without_init(package: str) -> contextlib.AbstractContextManager[None]:
     """Lets a package's modules be imported without all that its `__init__` would bring."""
     spec: Any = importlib.util.find_spec(package)
-    return standing_in(package, importlib.util.module_from_spec(spec))
+    return _standing_in(package, importlib.util.module_from_spec(spec))
 
 
 @contextlib.contextmanager
-def standing_in(package: str, module: Any) -> Iterator[None]:
-    """For our own commands only. With None, the package seems not to be installed."""
+def _standing_in(package: str, module: Any) -> Iterator[None]:
     if package in sys.modules:
         yield
         return

@@ -1,99 +1,16 @@
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 import tensorflow as tf
-import tensorflow_data_validation as tfdv
 from scipy.spatial.distance import jensenshannon
 from tensorflow_metadata.proto.v0.anomalies_pb2 import Anomalies, AnomalyInfo
-from tensorflow_metadata.proto.v0.statistics_pb2 import CommonStatistics, FeatureNameStatistics
 
-from benchmarks import BEAM_ARGS
-from tests.support.frames import Run
+from tests.support.gate import Gate, month, some, with_april
 from tfx_boost.config.validation import ValidationSettings
-from tfx_boost.errors import ConfigError
 from tfx_boost.examples.reading import labelled, read_info, read_split
-from tfx_boost.validation.columns import by_column
-from tfx_boost.validation.gate import ServingData, validate
-from tfx_boost.validation.schema import read_schema, write_schema
-from tfx_boost.validation.statistics import as_list, read_statistics, write_statistics
-from tfx_boost.validation.summaries import CategorySummary, NumberSummary
-
-
-def month(number, n_rows=2000):
-    rng = np.random.default_rng(number)
-    days = rng.integers(0, 28, n_rows) + 28 * number
-    return pd.DataFrame(
-        {
-            "month": number,
-            "period": f"2024-{number:02}",
-            "day_count": days,
-            "at": np.datetime64("2024-01-01") + days,
-            "order": [f"{number}/{row}x" for row in range(n_rows)],
-            "miles": rng.lognormal(6, 0.6, n_rows).round(),
-            "delay": (rng.pareto(2, n_rows) * 20 - 8).round(),
-            "celsius": rng.normal(15, 5, n_rows).round(1),
-            "gain": np.where(rng.random(n_rows) < 0.03, rng.integers(500, 9000, n_rows), 0),
-            "carrier": rng.choice(["AA", "B6", "DL", "UA"], n_rows),
-            "plane": [f"N{code}" for code in rng.integers(0, 300, n_rows)],
-            "y": rng.choice(["late", "early"], n_rows),
-            "rain": rng.normal(3, 8, n_rows).clip(0).round(1),
-        }
-    )
-
-
-def some(frame, column, share, value):
-    chosen = np.random.default_rng(0).random(len(frame)) < share
-    return frame.assign(**{column: frame[column].where(~chosen, value)})
-
-
-class Gate(Run):
-    def __init__(
-        self,
-        folder,
-        frames,
-        previous=None,
-        evaluation=None,
-        accepted=(),
-        beam_args=(),
-        categories=(),
-        random=True,
-        **settings,
-    ):
-        random = previous.info.recipe.method == "row" if previous else random
-        super().__init__(folder, frames, previous, evaluation, random=random)
-        settings = ValidationSettings(**settings)
-        self.statistics, self.schema = self.uri / "statistics", self.uri / "schema"
-        write_statistics(self.uri, self.statistics, beam_args, categories)
-        write_schema(self.statistics, self.schema, settings)
-        self.verdict = validate(
-            *(self.uri, self.statistics, self.schema, self.uri / "anomalies", settings),
-            label="y",
-            baseline=previous and ServingData(previous.info, previous.statistics),
-            accepted=accepted,
-            screened=[name for name in self.info.types if name != "y"],
-        )
-        self.found = {(f.column, f.kind) for f in self.verdict.findings}
-        self.stops = {(f.column, f.kind) for f in self.verdict.findings if f.stops}
-        assert self.verdict.stop == bool(self.stops)
-
-
-@pytest.fixture(scope="module")
-def spring(tmp_path_factory):
-    return Gate(tmp_path_factory.mktemp("spring"), {f"{n}.csv": month(n) for n in (1, 2, 3)})
-
-
-@pytest.fixture(scope="module")
-def dated_spring(tmp_path_factory):
-    frames = {f"{n}.csv": month(n) for n in (1, 2, 3)}
-    return Gate(tmp_path_factory.mktemp("dated"), frames, random=False)
-
-
-def with_april(folder, spring, april, **settings):
-    """The new span is a quarter of the window, or less."""
-    frames = {f"{n}.csv": month(n) for n in (1, 2, 3)} | {"4.csv": april}
-    return Gate(folder, frames, spring, **settings)
-
+from tfx_boost.validation.gate import validate
+from tfx_boost.validation.schema import write_schema
+from tfx_boost.validation.statistics import write_statistics
 
 BROKEN = [
     ("miles", "lost_column", lambda f: f.drop(columns="miles")),
@@ -275,100 +192,6 @@ def test_drift_has_the_value_of_its_definition_and_can_be_made_to_stop(tmp_path,
     counts = [np.histogram(frame.celsius, 20, (-5, 45))[0] for frame in (before, april)]
     expected = jensenshannon(*counts, base=2) ** 2
     assert gate.verdict.drift["celsius"].value == pytest.approx(expected, abs=0.03)
-
-
-def test_an_edited_schema_is_enforced(tmp_path, spring):
-    schema, path = read_schema(spring.schema), tmp_path / "edited.pbtxt"
-    tfdv.write_schema_text(schema, str(path))
-    april = some(month(4), "carrier", 0.01, "WN").assign(miles=lambda f: f.miles + 0.5)
-    assert with_april(tmp_path, spring, april, schema_path=str(path)).stops == set()
-
-    tfdv.get_feature(schema, "carrier").distribution_constraints.min_domain_mass = 1
-    tfdv.get_feature(schema, "miles").int_domain.max = 1000
-    tfdv.get_feature(schema, "delay").int_domain.min = -100
-    schema.feature.add(name="gate")
-    tfdv.write_schema_text(schema, str(path))
-    gate = with_april(tmp_path, spring, april, schema_path=str(path))
-    assert gate.stops == {("carrier", "schema"), ("miles", "schema"), ("gate", "lost_column")}
-
-
-@pytest.mark.parametrize(
-    ("text", "problem"),
-    [
-        ("feature {", "cannot be read"),
-        ("", "has no feature"),
-        ('feature { name: "carrier" type: BYTES domain: "carrier" }', "no string_domain"),
-        ('feature { name: "miles" int_domain { min: 0 } }', "no type"),
-    ],
-)
-def test_a_fault_in_the_schema_is_not_blamed_on_the_data(tmp_path, spring, text, problem):
-    (path := tmp_path / "edited.pbtxt").write_text(text)
-    with pytest.raises(ConfigError, match=rf"edited\.pbtxt .*{problem}"):
-        write_schema(spring.statistics, tmp_path, ValidationSettings(schema_path=str(path)))
-
-
-def test_the_schema_shows_categories_as_they_are_written(tmp_path):
-    gate = Gate(tmp_path, month(1, 100)[["miles", "y"]].assign(city="Zürich"))
-    assert '"Zürich"' in (gate.schema / "schema.pbtxt").read_text("utf-8")
-    stock = tfdv.load_schema_text(str(gate.schema / "schema.pbtxt"))
-    assert tfdv.get_domain(stock, "city").value == ["Zürich"]
-
-
-def test_a_stock_schema_stops_the_run_only_once_it_is_edited(tmp_path):
-    gate = Gate(tmp_path, month(1), evaluation=some(month(2), "carrier", 0.01, "WN"))
-    schema = tfdv.infer_schema(as_list(read_statistics(gate.statistics)))
-
-    def stops():
-        tfdv.write_schema_text(schema, str(gate.schema / "schema.pbtxt"))
-        uris = (gate.uri, gate.statistics, gate.schema, tmp_path / "anomalies")
-        return validate(*uris, ValidationSettings(), label="y").stop
-
-    assert not stops()
-    tfdv.get_domain(schema, "carrier").value.append("F9")
-    assert stops()
-
-
-def test_beam_workers_give_the_same_statistics_schema_and_verdict(tmp_path, spring):
-    april = month(4).assign(delay=lambda f: f.delay * 60)
-    beam_args = [*BEAM_ARGS, "--direct_running_mode=multi_processing", "--direct_num_workers=2"]
-    ours, beam = (with_april(tmp_path, spring, april, beam_args=args) for args in ([], beam_args))
-    assert beam.stops == ours.stops == {("delay", "unit_change")}
-    schemas = [read_schema(gate.schema) for gate in (ours, beam)]
-    for part in ("feature", "string_domain"):
-        first, second = ({item.name: item for item in getattr(s, part)} for s in schemas)
-        assert first == second
-    expected, found = (by_column(read_statistics(gate.statistics)) for gate in (ours, beam))
-    assert found["plane"].counts == expected["plane"].counts
-    assert found["celsius"].quantiles == pytest.approx(expected["celsius"].quantiles, abs=1.5)
-
-
-def test_statistics_of_more_rows_than_the_sample_match_numpy(tmp_path):
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame({"x": np.sort(rng.normal(size=60_000)), "y": 1})
-    frame["code"] = [f"c{code}" for code in rng.integers(0, 20_000, len(frame))]
-    gate = Gate(tmp_path, {f"{n}.csv": frame[n::3] for n in range(3)})
-    train, found = gate.frame("train"), by_column(read_statistics(gate.statistics))
-    assert found["code"].counts == train.code.value_counts().to_dict()
-    ranks = np.searchsorted(np.sort(train.x), found["x"].quantiles) / len(train)
-    assert ranks == pytest.approx(np.linspace(0, 1, 101), abs=0.02)
-
-
-def test_summaries_of_many_batches_match_numpy():
-    rng = np.random.default_rng(0)
-    numbers, codes = NumberSummary(rng), CategorySummary()
-    values = np.sort(rng.normal(1e4, 1, 400_000)).astype(np.float32)
-    texts = np.where(rng.random(len(values)) < 0.3, "common", np.arange(len(values)).astype(str))
-    for rows in [*np.split(np.arange(len(values)), 8), []]:
-        numbers.add(pa.array(np.append(values[rows], np.float32("inf"))))
-        codes.add(pa.array(texts[rows], pa.string()))
-    feature, common = FeatureNameStatistics(), CommonStatistics(num_non_missing=len(values))
-    numbers.describe(feature, common)
-    found, exact = feature.num_stats, values.astype(float)
-    expected = (exact.mean(), exact.std(), exact.min(), np.inf)
-    assert (found.mean, found.std_dev, found.min, found.max) == pytest.approx(expected)
-    codes.describe(feature, common)
-    assert feature.string_stats.unique == pytest.approx(len(set(texts)), rel=0.03)
-    assert feature.string_stats.top_values[0].frequency == (texts == "common").sum()
 
 
 @pytest.mark.parametrize(

@@ -93,8 +93,11 @@ class TrainerExecutor(Executor[TrainerStepSettings]):
             job = job.model_copy(update=on_all_rows)
             refit = run_job(job, rows.with_held_out(), listener().progressed)
             ensemble = replace(refit.ensemble, offset_name=rows.card.exposure)
-        card = rows.card.model_copy(update={"constant": constant_margins(rows.targets(), ensemble)})
-        card = card.model_copy(update={"trained_with": _digest(settings, rows.plan, values)})
+        learnt = {
+            "constant": constant_margins(rows.targets(), ensemble),
+            "trained_with": _digest(settings, rows.plan, values),
+        }
+        card = rows.card.model_copy(update=learnt)
         if before := read_stored(ModelCard, served(inputs, MODEL), CARD_FILE):
             card = keep_interface(card, before)
 

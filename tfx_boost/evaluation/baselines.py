@@ -37,35 +37,32 @@ def open_baselines(
     folders: Mapping[str, Path], examples: Path, card: ModelCard, withheld: Collection[str]
 ) -> dict[str, EarlierModel]:
     """By name, `serving` and `best`, and `served` for the serving refit on rows that came since."""
-    opened = {name: _open(folder, examples, card, withheld) for name, folder in folders.items()}
-    if "best" in opened and opened["best"].is_outdated:
-        del opened["best"]  # It guards against settings that worsen step by step, not against time.
-    if "serving" in opened and opened["serving"].model.card.classes == card.classes:
-        now, then = read_info(examples).recipe, _info(folders["serving"]).recipe
-        if then.latest is not None and now.types == then.types and now.refits:
+    info, opened = read_info(examples), {}
+    now = info.recipe
+    for name, folder in folders.items():
+        model = ServedModel.load(folder)
+        earlier = TableInfo.model_validate_json((folder / TABLE_FILE).read_bytes())
+        then = earlier.recipe
+        is_dated = now.method == then.method == "time" and now.types == then.types and now.refits
+        is_outdated = (
+            is_dated
+            and now.times[-1] > then.times[-1]
+            and model.card.trained_with == card.trained_with
+            and 2 * info.rows["train"] > earlier.rows["train"]
+        )
+        if name == "best" and is_outdated:
+            continue  # It guards against settings that worsen step by step, not against time.
+
+        # A refitted model takes part itself only if every eval row is later than all of its own.
+        latest = then.latest if is_dated else None
+        is_older = latest is not None and now.times[-1] > latest
+        compared = model if is_older else before_refit(model, folder) or model
+        leaks = [column for column in withheld if column in model.card.inputs]
+        opened[name] = EarlierModel(
+            compared, never_trained_on(examples, earlier), leaks, is_outdated
+        )
+
+        if name == "serving" and latest is not None and model.card.classes == card.classes:
             times = [now.moments(table) for table in read_split(examples, "eval", now.columns)]
-            served, is_later = ServedModel.load(folders["serving"]), np.hstack(times) > then.latest
-            opened["served"] = EarlierModel(served, is_later, opened["serving"].withheld)
+            opened["served"] = EarlierModel(model, np.hstack(times) > latest, leaks)
     return opened
-
-
-def _info(folder: Path) -> TableInfo:
-    return TableInfo.model_validate_json((folder / TABLE_FILE).read_bytes())
-
-
-def _open(folder: Path, examples: Path, card: ModelCard, withheld: Collection[str]) -> EarlierModel:
-    """A refitted model takes part itself only if every eval row is later than all of its own."""
-    model, info = ServedModel.load(folder), read_info(examples)
-    earlier = _info(folder)
-    now, then = info.recipe, earlier.recipe
-    is_dated = now.method == then.method == "time" and now.types == then.types and now.refits
-    if not (is_dated and then.latest is not None and now.times[-1] > then.latest):
-        model = before_refit(model, folder) or model
-    is_outdated = (
-        is_dated
-        and now.times[-1] > then.times[-1]
-        and model.card.trained_with == card.trained_with
-        and 2 * info.rows["train"] > earlier.rows["train"]
-    )
-    withheld = [name for name in withheld if name in model.card.inputs]
-    return EarlierModel(model, never_trained_on(examples, earlier), withheld, is_outdated)

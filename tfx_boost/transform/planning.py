@@ -17,6 +17,7 @@ from tfx_boost.config.features import (
     Numeric,
 )
 from tfx_boost.config.section import nearest
+from tfx_boost.contract.arrays import as_numbers
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.examples.entities import DISTINCT_SHARE, MIN_ROWS, is_id_name, is_row_id
 from tfx_boost.transform.objective import choose_objective, notes_on_objective
@@ -272,7 +273,7 @@ def _text(value: str | float) -> str:
 
 def _finite(column: pa.ChunkedArray) -> np.ndarray:
     """The column's finite values, or a single 0 if it has none."""
-    values = column.cast(pa.float64(), safe=False).to_numpy()
+    values = as_numbers(column)
     values = values[np.isfinite(values)]
     return values if len(values) else np.zeros(1)
 

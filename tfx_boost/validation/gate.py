@@ -71,12 +71,10 @@ def validate(
     elif baseline:
         spans = {_TRAINING_ROWS: train}  # Only the settings changed, or the window shrank.
     drift: dict[str, Distance] = {}
+    # A placeholder in the label is learnt as an outcome, so far fewer do harm.
+    strict = settings.model_copy(update={"max_missing_increase": settings.max_missing_increase / 4})
     for where, columns in spans.items():
         findings += _changed(normal, columns, where, info, settings, latest)
-        # A placeholder in the label is learnt as an outcome, so far fewer do harm.
-        strict = settings.model_copy(
-            update={"max_missing_increase": settings.max_missing_increase / 4}
-        )
         of_label = {name: it for name, it in columns.items() if name == label}
         findings += _changed(normal, of_label, where, info, strict, latest)
         measured = distances(normal, columns)

@@ -14,6 +14,7 @@ WITH_TFX = {
     "1M": f"pipeline --shapes 1M --sides {RERUNS} {INTERFACES} stock",
     "10M": f"pipeline --shapes 10M --sides {INTERFACES}",
     "50M": "pipeline --shapes 50M --sides",
+    "sources": "sources",
     "distributed": "distributed --trees 25",
 }
 WITH_NEWEST_PEERS = {

@@ -12,7 +12,9 @@ import pandas as pd
 
 from tfx_boost.config.data import DataSettings, SplitSettings
 from tfx_boost.config.validation import ValidationSettings
+from tfx_boost.examples.fetching import Fetched
 from tfx_boost.examples.writing import write_examples
+from tfx_boost.readers.data_file import as_data_file
 from tfx_boost.validation.gate import ServingData, validate
 from tfx_boost.validation.schema import write_schema
 from tfx_boost.validation.statistics import write_statistics
@@ -46,7 +48,7 @@ def check(name: str, files: list[Path], baseline: ServingData | None) -> Serving
         SplitSettings(),
         label=LABEL,
         previous=baseline.info if baseline else None,
-        files=files,
+        rows=Fetched(list(map(as_data_file, files))),
     )
     write_statistics(examples, statistics)
     write_schema(statistics, schema, settings)

@@ -4,6 +4,7 @@ import uuid
 import pytest
 from hypothesis import settings
 
+from tests.support.postgresql import postgresql_server
 from tests.support.s3 import s3_server
 
 # No library may look for a cloud host.
@@ -19,6 +20,19 @@ settings.load_profile("seeded")
 def s3():
     with s3_server() as file_system:
         yield file_system
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with postgresql_server() as server:
+        yield server
+
+
+@pytest.fixture
+def database(postgresql, monkeypatch):
+    """An empty database, with its password in the environment."""
+    monkeypatch.setenv("PGPASSWORD", postgresql.password)
+    return postgresql.new_database()
 
 
 @pytest.fixture

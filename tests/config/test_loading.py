@@ -62,7 +62,7 @@ def test_a_config_saved_by_notepad_reads_the_same(load, encoding):
         (MINIMAL + "features: {columns: [{numerc: a}]}", "`features.columns[0]`: needs one of"),
         (MINIMAL + "features: {columns: [{numeric: a, lg: true}]}", "Did you mean 'log'?"),
         (MINIMAL + "output: ftp://host/x", "neither a path nor an s3://"),
-        ("data: {}\nlabel: y", "`data.path` is required"),
+        ("data: {}\nlabel: y", "give either `data.path`, or both"),
         ("data:\n\tpath: x", "line 2: not valid YAML"),
         (MINIMAL + "weight:\xa0w", "line 3: not valid YAML: a non-breaking space"),
         (MINIMAL + "trainer:\n\xa0 n_trees: 5", "line 4: not valid YAML: a non-breaking space"),

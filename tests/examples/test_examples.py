@@ -3,8 +3,10 @@ import pandas as pd
 import pytest
 
 from tests.support.frames import Run, people
+from tfx_boost.config.data import DataSettings, SplitSettings
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.examples.reading import read_info, read_split
+from tfx_boost.examples.writing import write_examples
 
 
 def test_values_come_back_from_the_examples(tmp_path):
@@ -51,8 +53,11 @@ def test_rows_without_a_label_are_dropped_and_counted(tmp_path):
 
 
 def test_an_evaluation_file_in_the_training_folder_is_not_trained_on(tmp_path):
-    run = Run(tmp_path, {"a.csv": people(50), "test.csv": people(1)}, evaluation=people(20, 1))
-    assert run.info.rows == {"train": 50, "eval": 20}
+    people(50).to_csv(tmp_path / "a.csv", index=False)
+    people(20, 1).to_csv(tmp_path / "test.csv", index=False)
+    data = DataSettings(path=str(tmp_path), eval_path=str(tmp_path / "test.csv"))
+    info = write_examples(tmp_path / "_out", data, SplitSettings(), label="y")
+    assert info.rows == {"train": 50, "eval": 20}
 
 
 def test_new_rows_are_known_by_content(tmp_path):

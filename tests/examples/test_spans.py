@@ -9,7 +9,8 @@ import pytest
 from tfx_boost.config.data import DataSettings
 from tfx_boost.config.retraining import RetrainingSettings
 from tfx_boost.errors import DataError
-from tfx_boost.examples.spans import fetched, select_files
+from tfx_boost.examples.fetching import fetched
+from tfx_boost.examples.spans import select_files
 
 
 def select(folder, pattern, settle_seconds=0, **settings):
@@ -51,7 +52,10 @@ def test_a_change_that_keeps_size_and_time_is_seen(tmp_path):
     (tmp_path / "a.csv").write_text("x,y\na.csv,0\n")
     os.utime(tmp_path / "a.csv", ns=(status.st_atime_ns, status.st_mtime_ns))
     assert select(tmp_path, "a.csv").files != before.files
-    with pytest.raises(DataError, match="changed while it was being read"), fetched(before):
+    with (
+        pytest.raises(DataError, match="changed while it was being read"),
+        fetched(before, DataSettings(path=str(tmp_path))),
+    ):
         pass
 
 

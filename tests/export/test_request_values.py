@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfx_boost.contract import dates
+from tfx_boost.contract.day_formats import DAY_FIRST, MONTH_FIRST, declared_formats
 from tfx_boost.export.request_dates import CANONICAL, to_iso
 from tfx_boost.export.request_text import clean_text
 
@@ -68,7 +69,7 @@ CLOCKS = [
 
 @pytest.mark.parametrize(
     "formats",
-    [dates.DAY_FIRST, dates.MONTH_FIRST, *map(dates.declared_formats, ["%Y%m%d", "%B (%y)"])],
+    [DAY_FIRST, MONTH_FIRST, *map(declared_formats, ["%Y%m%d", "%B (%y)"])],
     ids=["day first", "month first", "digits", "months"],
 )
 def test_dates_and_near_misses_are_read_as_in_a_file(formats):

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.reading import read, read_column, write
 from tfx_boost.config.data import DataSettings
 from tfx_boost.errors import DataError
 from tfx_boost.readers.reader import open_table
@@ -31,29 +32,6 @@ EXPECTED = {
     "zip": ["02102", "10001", "94110"],
 }
 TYPES = {"age": "integer", "price": "float", "city": "text", "day": "date", "zip": "text"}
-
-
-def write(folder, content, name="table.csv"):
-    path = folder / name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return path
-
-
-def read(path, stored=None, wanted=None, label=None, **settings):
-    settings = DataSettings(path=str(path), **settings)
-    reader = open_table(list_files(str(path)), settings, stored, wanted, label=label)
-    values = {}
-    for table in reader:
-        for name, column in table.to_pydict().items():
-            values.setdefault(name, []).extend(column)
-    return values, reader.types
-
-
-def read_column(folder, texts, **settings):
-    lines = ["x|other"] + [f"{text}|1" for text in texts]
-    values, types = read(write(folder, "\n".join(lines)), separator="|", **settings)
-    return values["x"], types["x"]
 
 
 SAME_TABLE = {
@@ -109,9 +87,9 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, variant):
         (CLEAN.encode("cp1252"), "data.encoding", {"encoding": "cp1252"}),
         (CLEAN.encode("utf-16"), "data.encoding", {"encoding": "utf-16"}),
         (
-            CLEAN.replace("1234.5", "$1234.5").replace("20.25", "$20.25").replace("-7", "$-7"),
-            r'line 2.*data.units: \{price: "\$"\}',
-            {"units": {"price": "$"}},
+            CLEAN.replace(".5,", ".5 kg,").replace(".25,", ".25 kg,"),
+            r'line 2.*data.units: \{price: "kg"\}',
+            {"units": {"price": "kg"}},
         ),
         ("", "has no rows", None),
         ("age,price\n", "has no rows", None),
@@ -268,7 +246,11 @@ def test_libsvm_with_a_file_of_query_sizes(tmp_path):
         ("t.json", '[\n{"a": 1}\n]', "one whole object on each line"),
         ("t.parquet", "a,b\n1,2\n", "cannot be read"),
         ("t.csv.gz", gzip.compress(CLEAN.encode() * 50)[:-30], "cannot be read"),
-        ("t.xlsx", "PK", "Save the table as CSV"),
+        ("t.xls", "PK", "Save the table as CSV"),
+        ("t.xlsx", "PK", "is not an .xlsx workbook"),
+        ("shop.db", b"SQLite format 3\0\x10\xff", "is a SQLite database.*data.query"),
+        ("t.arff", "@relation t\n@attribute a numeric\n@data\n1\n", "is an ARFF file"),
+        ("t.txt", "% Notes\n\n@RELATION t\n@attribute a numeric\n@data\n1\n", "is an ARFF file"),
         ("t.csv", "a,b\n1," + "x" * (5 << 20), "line 2.*limit of 4 MB"),
         ("t.csv", "a,b\n" + "1,2\n" * 200 + "1," + "x" * (9 << 20), "line 202.*limit of 4 MB"),
         ("t.csv", ("x," * 20_000 + "x\n") * 2, "20,001 columns"),

@@ -8,8 +8,10 @@ import pandas as pd
 import pyarrow as pa
 
 from tfx_boost.config.data import DataSettings, SplitSettings
+from tfx_boost.examples.fetching import Fetched
 from tfx_boost.examples.reading import read_split
 from tfx_boost.examples.writing import write_examples
+from tfx_boost.readers.data_file import as_data_file
 
 
 def people(n_rows, seed=0):
@@ -50,7 +52,10 @@ class Run:
             SplitSettings(**split),
             label="y",
             previous=previous and previous.info,
-            files=[folder / name for name in frames],
+            rows=Fetched(
+                [as_data_file(folder / name) for name in frames],
+                [] if evaluation is None else [as_data_file(folder / "test.csv")],
+            ),
         )
 
     def table(self, split):

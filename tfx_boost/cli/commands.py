@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tfx_boost.cli import kubeflow
-from tfx_boost.cli.options import AsJson, ConfigFile, Overrides
+from tfx_boost.cli.options import AsJson, ConfigFile, Overrides, Query
 from tfx_boost.errors import MOST_NOTES, describe
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ def run(
     ] = None,
     data: Annotated[str | None, typer.Option(help="A table to train on, without a config.")] = None,
     label: Annotated[str | None, typer.Option(help="The column to predict.")] = None,
+    query: Query = None,
     output: Annotated[str | None, typer.Option(help="The folder for all that runs write.")] = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
@@ -45,19 +46,15 @@ def run(
     """
     if config_file is None and (data is None or label is None):
         raise typer.BadParameter("give a CONFIG, or both --data and --label.")
-    from tfx_boost.cli.starter import quick_config, save_quick_config
+    from tfx_boost.cli.starter import quick_config, save_quick_config, with_flags
     from tfx_boost.config.loading import load_config
     from tfx_boost.pipeline.display import plain_console, show_outcome
     from tfx_boost.pipeline.local import outcome_without_running
     from tfx_boost.pipeline.session import run_on_display
     from tfx_boost.registry.outcome import Outcome
 
-    flags = {"data.path": data, "label": label, "output": output}
-    overrides = [
-        *(f"{key}={json.dumps(text, ensure_ascii=False)}" for key, text in flags.items() if text),
-        *(overrides or []),
-    ]
     try:
+        overrides = with_flags(overrides or [], data, query, label=label, output=output)
         if config_file is not None:
             config = load_config(config_file, overrides)
         else:
@@ -82,14 +79,15 @@ def run(
 
 @app.command()
 def init(
-    file: Annotated[str, typer.Argument(help="A table: a file, a folder or a glob.")],
+    file: Annotated[str, typer.Argument(help="A file, a folder, a glob or a database.")],
     label: Annotated[str, typer.Option(help="The column to predict.")],
+    query: Query = None,
     overrides: Overrides = None,
 ) -> None:
     """Write a commented config, and a runner file for the tfx CLI, in this folder."""
-    from tfx_boost.cli.starter import write_starter
+    from tfx_boost.cli.starter import with_flags, write_starter
 
-    config, runner, name = write_starter(file, label, overrides or [])
+    config, runner, name = write_starter(file, label, with_flags(overrides or [], file, query))
     print(f"Wrote {config} and {runner}. Next:\n\n  tfx-boost run {config}\n")
     print("or, with the tfx CLI:\n")
     print(f'  tfx pipeline create --engine local --pipeline_path "$PWD/{runner}"')
@@ -99,8 +97,9 @@ def init(
 @app.command()
 def predict(
     model_dir: Annotated[str, typer.Argument(help="A version, or serving/ for the newest.")],
-    file: Annotated[str, typer.Argument(help="The rows to score: a file, a folder or a glob.")],
+    file: Annotated[str, typer.Argument(help="A file, a folder, a glob or a database.")],
     out: Annotated[str, typer.Option(help="The CSV or Parquet file to write.")],
+    query: Query = None,
     explain: Annotated[bool, typer.Option("--explain", help="Add SHAP values.")] = False,
     keep: Annotated[list[str] | None, typer.Option(help="A column to copy, such as an id.")] = None,
     strict: Annotated[
@@ -115,7 +114,11 @@ def predict(
     gc.set_threshold(100_000)  # Collecting during the imports is a tenth of a small file's time.
     from tfx_boost.cli.prediction import predict_file
 
-    summary = predict_file(model_dir, file, out, explain, keep or [], strict, overrides or [])
+    overrides = [
+        *(overrides or []),
+        *([f"data.query={json.dumps(query, ensure_ascii=False)}"] if query else []),
+    ]
+    summary = predict_file(model_dir, file, out, explain, keep or [], strict, overrides)
     notes = [*summary.notes, *summary.warnings]
     for sentence in notes[:MOST_NOTES]:
         print(f"Note: {sentence}", file=sys.stderr)

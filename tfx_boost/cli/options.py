@@ -12,4 +12,5 @@ Overrides = Annotated[
         "--set", metavar="KEY=VALUE", help="Change a setting, such as trainer.n_trees=200."
     ),
 ]
+Query = Annotated[str | None, typer.Option(help="The SELECT to run, if the table is a database.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON on standard output.")]

@@ -1,6 +1,7 @@
-"""`tfx-boost predict`: fetches what is remote, and keeps TensorFlow quiet."""
+"""`tfx-boost predict`: fetches a remote model, and keeps TensorFlow quiet."""
 
 import contextlib
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from tfx_boost.serving.layout import PLAN_FILE, find_model
 from tfx_boost.serving.scoring import score_file
 from tfx_boost.serving.scoring_summary import ScoringSummary
 from tfx_boost.storage.atomic import copy_folder
-from tfx_boost.storage.location import list_anywhere, locate, on_disk
+from tfx_boost.storage.location import list_anywhere, locate
 from tfx_boost.transform.plan import FeaturePlan
 
 
@@ -32,22 +33,25 @@ def predict_file(
     settings, _ = overridden({}, overrides)
     if settings.keys() - {"data"}:
         raise ConfigError("`predict --set` takes only settings of `data`, such as data.decimal=,")
-    files, destination = list_anywhere(file), locate(out)
-    if out in files:
+    destination = locate(out)
+    if (
+        is_remote(out)
+        and out.startswith(re.split(r"[*?\[]", file)[0])
+        and out in list_anywhere(file)
+    ):
         raise ConfigError(f"{out} is also an input. Write the predictions to another file.")
     with contextlib.ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory())
         stack.enter_context(redirect_output(Path(scratch, "log")))
         model = find_model(_model_on_disk(model_dir, Path(scratch, "model")))
         stack.enter_context(_naming_damage(model))
-        inputs = on_disk(files, Path(scratch, "inputs"))
         written = Path(scratch, "out", destination.name) if is_remote(out) else Path(out)
         if FeaturePlan.model_validate_json((model / PLAN_FILE).read_bytes()).user_outputs:
             with importing_quickly(owns_process=True):
                 import tfx_boost.serving.stored_transform  # noqa: F401
         summary = score_file(
             model,
-            inputs,
+            file,
             written,
             explain=explain,
             keep=keep,

@@ -9,12 +9,16 @@ from pathlib import Path
 
 import yaml
 
-from tfx_boost.config.loading import build_config
+from tfx_boost.config.database import SQLITE, origin_of
+from tfx_boost.config.loading import build_config, overridden
 from tfx_boost.config.pipeline import Config, pipeline_name
+from tfx_boost.config.retraining import RetrainingSettings
 from tfx_boost.config.section import is_remote, nearest
 from tfx_boost.errors import ConfigError
-from tfx_boost.examples.spans import fetched, select_files
+from tfx_boost.examples.spans import select_files
 from tfx_boost.storage.atomic import write_whole
+from tfx_boost.storage.location import locate
+from tfx_boost.storage.table_folders import is_delta
 
 MOST_LISTED_COLUMNS = 60
 
@@ -61,6 +65,23 @@ if __name__ == "__main__":
 '''
 
 
+def with_flags(
+    overrides: Sequence[str], data: str | None, query: str | None, **others: str | None
+) -> list[str]:
+    """A command's options as overrides, before those of `--set`."""
+    query = query or overridden({}, overrides)[0].get("data", {}).get("query")
+    origin: dict[str, str | None] = {"query": query} if query else {}
+    if data:  # It replaces the config's table, of whichever kind.
+        origin = {"path": None, "database": None} | origin_of(data, query)
+        origin |= {"query": None} if origin["path"] else {}
+    flags = {f"data.{key}": text for key, text in origin.items()}
+    flags |= {key: text for key, text in others.items() if text}
+    return [
+        *(f"{key}={json.dumps(it, ensure_ascii=False)}" for key, it in flags.items()),
+        *overrides,
+    ]
+
+
 def quick_config(data: str, label: str, overrides: Sequence[str]) -> Config:
     """Named after the file and the label, so that another label starts a history of its own."""
     settings = {"name": pipeline_name(f"{_stem(data)}-{label}")}
@@ -76,23 +97,31 @@ def save_quick_config(config: Config) -> Path:
 
 def write_starter(data: str, label: str, overrides: Sequence[str]) -> tuple[Path, Path, str]:
     """Returns the config, the runner file and the pipeline's name."""
+    from tfx_boost.examples.fetching import fetched
     from tfx_boost.readers.reader import open_table
 
-    settings = {"name": pipeline_name(_stem(data)), "data": {"path": data}, "label": label}
+    settings = {"name": pipeline_name(_stem(data)), "label": label}
     config = build_config(settings, overrides, Path.cwd(), origin="The command line")
     config_file, runner = Path(f"{config.name}.yaml"), Path(f"{config.name}_runner.py")
     for path in (config_file, runner):
         if path.exists():
             raise ConfigError(f"{path} already exists. Move it, or add --set name=ANOTHER.")
 
-    newest = config.retraining.model_copy(update={"window": 1, "settle_seconds": 0})
-    with fetched(select_files(config.data, newest)) as (files, _):
-        types = open_table(files, config.data).types
+    is_table = config.data.path is None or is_delta(locate(config.data.path))
+    newest = RetrainingSettings(window=None if is_table else 1, settle_seconds=0)
+    with fetched(select_files(config.data, newest), config.data, n_batches=1) as rows:
+        types = open_table(rows.files, config.data).types
     if label not in types:
-        raise ConfigError(f"{data} has no column {label!r}. {nearest(label, list(types))}")
+        raise ConfigError(
+            f"{config.data.origin} has no column {label!r}. {nearest(label, list(types))}"
+        )
 
     given = config.model_dump(mode="json", exclude_unset=True, exclude={"name", "label", "output"})
-    given["data"]["path"] = _relative(config.data.path)
+    given["data"] = {key: value for key, value in given["data"].items() if value is not None}
+    if config.data.path:
+        given["data"]["path"] = _relative(config.data.path)
+    elif (database := given["data"]["database"]).startswith(f"{SQLITE}/"):
+        given["data"]["database"] = SQLITE + _relative(database.removeprefix(SQLITE))
     listed = [f"#   {_quoted(name)}: {kind}" for name, kind in types.items()]
     if len(listed) > MOST_LISTED_COLUMNS:
         listed[MOST_LISTED_COLUMNS:] = [f"#   and {len(listed) - MOST_LISTED_COLUMNS} more"]
@@ -109,6 +138,8 @@ def write_starter(data: str, label: str, overrides: Sequence[str]) -> tuple[Path
 
 
 def _stem(data: str) -> str:
+    if "database" in origin_of(data, None):
+        return found[1] if (found := re.search(r"//.*/(\w+)(\.\w+)?(\?|$)", data)) else "query"
     parts = [part for part in Path(data).absolute().parts if not glob.has_magic(part)]
     return next(part for part in reversed(parts) if "{" not in part).partition(".")[0]
 

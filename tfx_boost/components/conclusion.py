@@ -11,10 +11,12 @@ from typing import Any
 
 from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.baseline import read_stored
+from tfx_boost.components.example_gen import DIGESTS_FILE
 from tfx_boost.components.trainer import CURVE_FILE, SETTINGS_FILE
 from tfx_boost.components.tuner import TUNING_FILE
 from tfx_boost.config.pipeline import Config
 from tfx_boost.evaluation.results import Evaluation
+from tfx_boost.examples.info import ROW_HASHES
 from tfx_boost.examples.reading import read_info
 from tfx_boost.registry import registry as entry
 from tfx_boost.registry.baseline import BaselineFolder, RunStart, open_registry
@@ -36,7 +38,8 @@ def conclude(
     config: Config, inputs: Artifacts, report_folder: Path, elapsed: Callable[[], float]
 ) -> Outcome:
     baseline, registry = BaselineFolder(inputs["baseline"]), open_registry(config)
-    start = baseline.start
+    digests = inputs["examples"] / DIGESTS_FILE
+    start = baseline.start.having_read(json.loads(digests.read_bytes()) if digests.exists() else {})
     if start.nothing_new:
         return nothing_new_outcome(registry, start.state, start.nothing_new, start.notes)
 
@@ -176,6 +179,7 @@ def _lineage(inputs: Artifacts, start: RunStart) -> dict[str, Any]:
         "key": start.key,
         "serving_version": start.state.version,
         "files": start.selection.files | start.selection.eval_files,
+        "delta": start.selection.model_dump()["delta"] or None,
         "artifact_ids": {key: artifact.id for key, artifact in inputs.by_key.items()},
         "libraries": {name: metadata.version(name) for name in _LIBRARIES},
     }
@@ -201,6 +205,7 @@ def _gather_entry(inputs: Artifacts, report_folder: Path, record: Record, folder
     if record.version is not None:
         parts[entry.MODEL] = inputs["model"] / ARTIFACT_FOLDER
         parts[entry.STATISTICS] = inputs["statistics"]
+        parts[entry.ROW_HASHES] = inputs["examples"] / ROW_HASHES
         parts[entry.EXPLANATIONS] = inputs["explanations"]
         if tuning := inputs.get("hyperparameters"):
             parts[entry.TUNING] = tuning

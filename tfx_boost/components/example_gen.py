@@ -1,5 +1,7 @@
-"""Users' files to Parquet Examples."""
+"""Users' tables to Parquet Examples."""
 
+import json
+import uuid
 from collections.abc import Sequence
 
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
@@ -13,11 +15,14 @@ from tfx_boost.config.data import DataSettings, SplitSettings
 from tfx_boost.config.retraining import RetrainingSettings
 from tfx_boost.config.section import Section
 from tfx_boost.errors import DataError
+from tfx_boost.examples.fetching import fetched
 from tfx_boost.examples.info import SPLITS, TableInfo
-from tfx_boost.examples.spans import fetched, select_files
+from tfx_boost.examples.spans import select_files
 from tfx_boost.examples.writing import write_examples
-from tfx_boost.registry.registry import MODEL
+from tfx_boost.registry.registry import MODEL, ROW_HASHES
 from tfx_boost.serving.layout import TABLE_FILE
+
+DIGESTS_FILE = "snapshots.json"
 
 
 class ExampleGenSettings(Section):
@@ -38,7 +43,11 @@ class ExampleGenExecutor(Executor[ExampleGenSettings]):
             selection = select_files(settings.data, RetrainingSettings())
             if not selection.files:
                 raise DataError(f"{selection.unfinished[0]} is still being written.")
-        with fetched(selection) as (files, eval_files):
+        with fetched(selection, settings.data) as rows:
+            (outputs["examples"] / DIGESTS_FILE).write_text(json.dumps(rows.digests), "utf-8")
+            if baseline and baseline.start.having_read(rows.digests).nothing_new:
+                outputs.mark_stopped()
+                return
             write_examples(
                 outputs["examples"],
                 settings.data,
@@ -47,8 +56,8 @@ class ExampleGenExecutor(Executor[ExampleGenSettings]):
                 group=settings.group,
                 previous=read_stored(TableInfo, served(inputs, MODEL), TABLE_FILE),
                 ignore=settings.ignore,
-                files=files,
-                eval_files=eval_files,
+                rows=rows,
+                previous_hashes=served(inputs, ROW_HASHES),
             )
         examples = outputs.by_key["examples"]
         examples.split_names = artifact_utils.encode_split_names(list(SPLITS))
@@ -56,15 +65,17 @@ class ExampleGenExecutor(Executor[ExampleGenSettings]):
         examples.set_string_custom_property("file_format", "FILE_FORMAT_PARQUET")
 
     def fingerprint(self, settings: ExampleGenSettings) -> list[str]:
+        if settings.data.database:  # Only running the query tells what it holds.
+            return [uuid.uuid4().hex]
         selection = select_files(settings.data, RetrainingSettings())
         return [*super().fingerprint(settings), selection.model_dump_json()]
 
 
 class ExampleGen(Step):
-    """Reads CSV, Parquet or JSON Lines by column, and splits the rows by a stable rule.
+    """Reads files, a Delta Lake table or a query, and splits the rows by a stable rule.
 
     Args:
-        data: The files, and how to read them.
+        data: The table, and how to read it.
         label: The column to predict.
         group: The column that holds the query, for ranking.
         split: Which rows are held out.

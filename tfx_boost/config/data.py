@@ -1,27 +1,36 @@
 """Where the rows are, how they are written, and how they are split."""
 
 import codecs
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
+from tfx_boost.config.database import QUERY, Database
 from tfx_boost.config.section import Location, Section
 
 ColumnType = Literal["integer", "float", "text", "date"]
-FileFormat = Literal["csv", "parquet", "jsonl", "libsvm", "tfrecord"]
+FileFormat = Literal["csv", "parquet", "xlsx", "jsonl", "libsvm", "tfrecord"]
 
 USUAL_MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
+ORIGIN = {"path", "eval_path", "database", "query"}
+"""The settings that say where the rows are, and not how they are read."""
 
 
 class DataSettings(Section):
-    """The files to read. Their dialect is found from the files, where they leave no doubt."""
+    """The table to read. A file's dialect is found from the file, where it leaves no doubt."""
 
-    path: Location
-    """A file, a folder or a glob."""
+    path: Location | None = None
+    """A file, a folder, a glob or a Delta Lake table."""
+    database: Database | None = None
+    """In place of `path`: `postgresql://user@host/name` or `sqlite:///file`, with no password."""
+    query: str | None = Field(None, min_length=1)
+    """The `SELECT` whose rows are read from `database`."""
     eval_path: Location | None = None
     """Files that hold the evaluation rows. Without it, `split` holds rows out of `path`."""
     format: FileFormat | None = None
     """By default the extension decides, and an unknown one means `csv`, with any separator."""
+    sheet: str | None = None
+    """The name of the sheet to read, in a workbook that has several."""
     encoding: str = "utf-8"
     """The encoding of text files, such as `cp1252` or `utf-16`."""
     separator: str | None = Field(None, min_length=1, max_length=1)
@@ -44,13 +53,26 @@ class DataSettings(Section):
     """By column, a unit to take off each number, such as `{price: "$"}`."""
     date_format: str | None = None
     """How the day is written, such as `"%d/%m/%Y"`. A time of day may follow it."""
+    first_year: dict[str, Annotated[int, Field(ge=1, le=9900)]] = {}
+    """By column, the first of the hundred years that two digits stand for: `{born: 1925}`."""
     label_map: dict[str, str | None] = {}
     """Replacements for values of the label. Rows mapped to `null` have no label."""
+
+    @property
+    def origin(self) -> str:
+        """What messages call the training rows."""
+        return self.path or QUERY
 
     def markers(self, column: str) -> list[str]:
         """The texts that mean a missing value in one column, beside the empty one."""
         declared = self.missing.get(column, []) if isinstance(self.missing, dict) else self.missing
         return [marker for marker in USUAL_MARKERS if marker not in self.not_missing] + declared
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> "DataSettings":
+        if bool(self.path) == bool(self.database) or bool(self.database) != bool(self.query):
+            raise ValueError("give either `data.path`, or both `data.database` and `data.query`")
+        return self
 
     @field_validator("missing", "not_missing", "skip_lines", mode="before")
     @classmethod

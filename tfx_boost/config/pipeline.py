@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import field_validator, model_validator
 
 from tfx_boost.config.data import DataSettings, SplitSettings
+from tfx_boost.config.database import secret_variables
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.explain import ExplainSettings
 from tfx_boost.config.features import FeatureSettings
@@ -20,7 +21,7 @@ _NAME = re.compile(r"\w[\w.-]{0,62}")
 
 
 class Config(Section):
-    """A pipeline. Only `data.path` and `label` are required."""
+    """A pipeline. Only `data` and `label` are required."""
 
     name: str
     """The pipeline's name. By default, that of the config file."""
@@ -83,6 +84,19 @@ class Config(Section):
         for role in ("weight", "exposure", "group"):
             if getattr(self, role) == self.label:
                 raise ValueError(f"{self.label!r} cannot be both the label and the {role}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_database(self) -> "Config":
+        if self.data.database is None:
+            return self
+        if self.retraining.window:
+            raise ValueError("a query has no spans for `retraining.window`: limit it with WHERE")
+        if exposed := secret_variables(self.data.database) & self.kubeflow.env.keys():
+            raise ValueError(
+                f"`kubeflow.env` would write {exposed.pop()} into the compiled pipeline and the "
+                "report. Give it through `kubeflow.secrets`"
+            )
         return self
 
     @model_validator(mode="after")

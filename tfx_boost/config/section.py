@@ -43,21 +43,26 @@ def nearest(name: object, known: list[str]) -> str:
     return f"Choose from: {', '.join(known[:30])}{more}."
 
 
-def _anchor(path: str, info: ValidationInfo) -> str:
+def anchor(path: str, info: ValidationInfo, *, written: str | None = None) -> str:
     if is_remote(path):
         return path
     context = info.context or {}
-    folder = Path.cwd() if path in context.get("typed", ()) else context.get("folder", Path.cwd())
+    is_typed = (written or path) in context.get("typed", ())
+    folder = Path.cwd() if is_typed else context.get("folder", Path.cwd())
     return os.path.normpath(folder / Path(path).expanduser())
 
 
 def is_remote(path: str) -> bool:
     if "://" in path and not path.startswith(("s3://", "gs://")):
-        raise ConfigError(f"{path!r} is neither a path nor an s3:// or gs:// address")
+        # The rest may hold a password.
+        raise ConfigError(
+            f"{path.partition('://')[0]}://... is neither a path nor an s3:// or gs:// address. "
+            "A database goes in data.database, with data.query"
+        )
     return "://" in path
 
 
-Location = Annotated[str, AfterValidator(_anchor)]
+Location = Annotated[str, AfterValidator(anchor)]
 """A path, made absolute from the config's folder, or the working folder if typed in a command."""
 
 

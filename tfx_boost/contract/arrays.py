@@ -125,7 +125,8 @@ def plain_values(column: pa.ChunkedArray) -> pa.Array | None:
     if pa.types.is_float16(kind):
         return pa.array(values.to_numpy(zero_copy_only=False).astype(np.float32))
     if pa.types.is_decimal(kind):
-        return values.cast(pa.float64())
+        # A warehouse's keys are often decimals, and too long for a float.
+        return values.cast(pa.int64()) if _are_whole(values) else values.cast(pa.float64())
     if kind == pa.uint64() and (pc.max(values).as_py() or 0) >= 2**63:
         return values.cast(pa.string())
     if pa.types.is_duration(kind):
@@ -135,6 +136,11 @@ def plain_values(column: pa.ChunkedArray) -> pa.Array | None:
     with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return values.cast(pa.string())
     return None
+
+
+def _are_whole(decimals: pa.Array) -> bool:
+    ends = pc.min_max(decimals).values()
+    return decimals.type.scale == 0 and all(abs(end.as_py() or 0) < 2**63 for end in ends)
 
 
 def read_ahead(items: Iterable[T]) -> Iterator[T]:

@@ -1,8 +1,10 @@
 """Dates as people write them, and their one ISO form."""
 
 import re
-from datetime import datetime
+from contextlib import suppress
+from datetime import date, datetime
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,45 +12,30 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tfx_boost.contract.arrays import flags
-
-_CLEAR = (
-    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d-%b-%y", "%d-%b-%Y"),
-    *("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
-)
-DAY_FIRST = (*_CLEAR, "%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y")
-MONTH_FIRST = (*_CLEAR, "%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
+from tfx_boost.contract.centuries import USUAL_FIRST_YEAR, full_year
+from tfx_boost.contract.day_formats import SHORT_MONTHS, day_pattern
 
 STAMP = (
-    r"^(?P<day>.+?)(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?"
+    r"^(?P<day>.+?)(?:(?:[T:]|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)"
+    r"(?::(?P<second>\d\d)(?:[.,]\d+)?)?"
     r"[ \x{202f}]?(?P<half>[AaPp][Mm])? ?"
     r"(?:Z|UTC|GMT|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?$"
 )
 SERIAL = r"^(?P<days>[1-7]\d{4}(?:[.,]\d+)?)$"
-_NO_MARK = re.compile(r"[^\W_]|[\s%]")
 _DAY = 86_400
 SERIAL_OF_1970 = 25_569
+EARLIEST, LATEST = -62_135_596_800, 253_402_300_799
+"""The first second of the year 1, and the last of 9999."""
 
 
-def declared_formats(date_format: str) -> tuple[str, ...]:
-    """The user's format, or its part before the time of day, and then the clear ones."""
-    for hour in ("%H", "%I"):
-        date_format = date_format.split(hour)[0]
-    return (date_format.rstrip("T, "), *_CLEAR)
-
-
-def known_formats(date_format: str | None, day_first: bool | None) -> tuple[str, ...]:
-    """Those that leave no doubt, given the user's format or the order that training found."""
-    if date_format:
-        return declared_formats(date_format)
-    return {True: DAY_FIRST, False: MONTH_FIRST, None: _CLEAR}[day_first]
-
-
-def parse_dates(texts: pa.Array, formats: tuple[str, ...]) -> NDArray[np.float64]:
+def parse_dates(
+    texts: pa.Array, formats: tuple[str, ...], first_year: int | None = None
+) -> NDArray[np.float64]:
     """Seconds since 1970, in UTC where there is an offset. NaN for what is not a date."""
-    found = pc.extract_regex(texts, STAMP)
-    parts = dict(zip((field.name for field in found.type), found.flatten(), strict=True))
+    parts = _stamp_parts(texts)
     days = pc.fill_null(parts["day"], "").dictionary_encode()
-    starts = np.array([_start_of(day, formats) for day in days.dictionary.to_pylist()])
+    first_year = first_year or USUAL_FIRST_YEAR
+    starts = np.array([_start_of(day, formats, first_year) for day in days.dictionary.to_pylist()])
 
     def number(part: str) -> NDArray[np.int64]:
         digits = pc.utf8_lpad(pc.fill_null(parts[part], ""), 1, "0")
@@ -90,19 +77,49 @@ def to_seconds(values: pa.Array) -> NDArray[np.float64]:
     return np.where(flags(values.is_valid()), ticks // per_second, np.nan)
 
 
-@lru_cache(maxsize=1 << 16)
-def _start_of(day: str, formats: tuple[str, ...]) -> float:
-    # Arrow's strptime would take 31 February for a day in March.
-    for spelling in _candidates(_NO_MARK.sub("", day), formats):
-        try:
-            return float((datetime.strptime(day, spelling) - datetime(1970, 1, 1)).days * _DAY)
-        except ValueError:
-            continue
+def short_years(texts: pa.Array, formats: tuple[str, ...]) -> set[int]:
+    """The years that are written with two digits."""
+    days = _stamp_parts(texts)["day"].unique().drop_null().to_pylist()
+    return {found.year for day in days if (found := _fields(day, formats)) and found.is_short}
+
+
+class _Day(NamedTuple):
+    year: int
+    month: int
+    day: int
+    is_short: bool
+
+
+def _stamp_parts(texts: pa.Array) -> dict[str, pa.Array]:
+    found = pc.extract_regex(texts, STAMP)
+    return dict(zip((field.name for field in found.type), found.flatten(), strict=True))
+
+
+def _start_of(text: str, formats: tuple[str, ...], first_year: int) -> float:
+    if found := _fields(text, formats):
+        year = full_year(found.year, first_year) if found.is_short else found.year
+        with suppress(ValueError):
+            return float((date(year, found.month, found.day) - date(1970, 1, 1)).days * _DAY)
     return np.nan
 
 
+@lru_cache(maxsize=1 << 17)
+def _fields(text: str, formats: tuple[str, ...]) -> _Day | None:
+    for form, pattern in zip(formats, _compiled(formats), strict=True):
+        if pattern is None:
+            with suppress(ValueError, re.error):
+                moment, is_short = datetime.strptime(text, form), "%y" in form
+                year = moment.year % 100 if is_short else moment.year
+                return _Day(year, moment.month, moment.day, is_short)
+        elif match := pattern[0].match(text):
+            found = dict(zip(pattern[1], match.groups(), strict=True))
+            written, month = found.get("year", "1900"), found.get("month", "1")
+            number = int(month) if month.isdigit() else SHORT_MONTHS.index(month[:3].lower()) + 1
+            return _Day(int(written), number, int(found.get("day", 1)), len(written) == 2)
+    return None
+
+
 @lru_cache(maxsize=256)
-def _candidates(marks: str, formats: tuple[str, ...]) -> list[str]:
-    """The formats with this punctuation, as strptime is slow to fail. The user's may hide some."""
-    fitting = [spelling for spelling in formats if _NO_MARK.sub("", spelling) == marks]
-    return fitting if formats[0] in (*fitting, *_CLEAR) else [formats[0], *fitting]
+def _compiled(formats: tuple[str, ...]) -> list[tuple[re.Pattern[str], list[str]] | None]:
+    patterns = map(day_pattern, formats)
+    return [(re.compile(it.pattern, re.ASCII), it.fields) if it else None for it in patterns]

@@ -5,7 +5,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from tfx_boost.config.data import ColumnType, DataSettings
-from tfx_boost.contract.dates import known_formats
+from tfx_boost.contract.centuries import USUAL_FIRST_YEAR
+from tfx_boost.contract.day_formats import known_formats
 
 
 class Spelling(BaseModel, frozen=True):
@@ -17,7 +18,11 @@ class Spelling(BaseModel, frozen=True):
     decimal: Literal[".", ","] | None = None
     separator: str | None = None
     """That of the file which showed the decimal mark."""
+    currency: str | None = None
+    """The sign that its amounts had, such as `$`."""
     day_first: bool | None = None
+    first_year: int | None = None
+    """Where the hundred years start that two digits stand for. The first run settles it."""
     has_serials: bool = False
     """Whether dates came as a spreadsheet's counts of days."""
     has_codes: bool = False
@@ -50,6 +55,10 @@ class InputContract(BaseModel, frozen=True):
 
     def spelling(self, name: str) -> Spelling:
         return self.spellings.get(name, Spelling())
+
+    def first_year(self, name: str) -> int:
+        found = self.spelling(name).first_year
+        return self.settings.first_year.get(name) or found or USUAL_FIRST_YEAR
 
     def date_formats(self, name: str) -> tuple[str, ...]:
         """Those in which a request may write this input's days."""

@@ -1,28 +1,26 @@
 """Numbers as people write them."""
 
 import re
-from collections import Counter
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tfx_boost.contract.arrays import flags, holds
+from tfx_boost.contract.arrays import flags, holds, text_bytes
 
 EXACT_LIMIT = 2**53
-_SPACERS = " '\u00a0\u202f\u2019"
-_UNIT = re.compile(
-    r"([$€£¥₹]|[A-Z]{3} )? ?[-+]?[0-9][0-9.,]*(\s?[%$€£¥₹]|\s(?:[^\W\d_]|[°/]){1,8})?"
-)
+SPACERS = " '\u00a0\u2009\u202f\u2019"
+MINUS = "\u2212\u2013-"
+_SAMPLE = 1000
 
 
 def _pattern(point: str, comma: str) -> str:
     """Numbers with this decimal mark, and the other mark or a space between thousands."""
-    between = f"[{comma}{_SPACERS}]"
+    between = f"[{comma}{SPACERS}]"
     integer = rf"(\d+|[1-9]\d{{0,2}}({between}\d{{3}})+|[1-9]\d?([{comma}]\d\d)+[{comma}]\d{{3}})"
     size = rf"({integer}([{point}]\d*)?|[{point}]\d+)([eE][-+]?\d+)?"
-    return rf"^([-+\x{{2212}}]?({size}|(?i:inf|infinity))|\({size}\)|{size}-)$"
+    return rf"^([+{MINUS}]?({size}|(?i:inf|infinity))|\({size}\)|{size}-)$"
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
@@ -50,10 +48,12 @@ def decimal_mark(table: pa.Table) -> str | None:
 
 def plain(texts: pa.Array, mark: str) -> pa.Array:
     """Texts that are numbers with this decimal mark, spelt as a program would."""
-    for spacer in ("," if mark == "." else ".") + _SPACERS:
+    for spacer in ("," if mark == "." else ".") + SPACERS:
         if not spacer.isascii() or holds(texts, spacer):
             texts = pc.replace_substring(texts, spacer, "")
-    texts = pc.replace_substring(pc.replace_substring(texts, ",", "."), "\u2212", "-")
+    texts = pc.replace_substring(texts, ",", ".")
+    for minus in MINUS[:-1]:
+        texts = pc.replace_substring(texts, minus, "-")
     if holds(texts, "(") or pc.any(pc.ends_with(texts, "-")).as_py():
         texts = pc.replace_substring_regex(texts, r"^\((.*)\)$|^(.*)-$", r"-\1\2")
     return pc.utf8_ltrim(texts, "+")
@@ -75,23 +75,51 @@ def parse_plain(texts: pa.Array) -> pa.Array | None:
 
 
 def first_code(texts: pa.Array) -> str | None:
-    """The first run of digits that would not survive as a number: `02102`, or 20 of them."""
-    if holds(texts, "."):
+    """The first number that would not survive as one: `02102`, `038.9`, or 20 digits."""
+    has_point = holds(texts, ".")
+    suspects = _starts_padded(texts)
+    if not has_point:
+        suspects |= flags(pc.greater(pc.binary_length(texts), 18))
+    if not suspects.any():
         return None
-    lengths = pc.binary_length(texts)
-    padded = pc.and_(pc.starts_with(texts, "0"), pc.greater(lengths, 1))
-    suspects = texts.filter(pc.or_(padded, pc.greater(lengths, 18)))
-    codes = suspects.filter(pc.utf8_is_digit(suspects))
-    return codes[0].as_py() if len(codes) else None
+    codes = texts.filter(pa.array(suspects))
+    codes = codes.filter(pc.match_substring_regex(codes, r"^\d+(\.\d*)?$"))
+    if not len(codes):
+        return None
+    if has_point and _are_aligned([*codes[:_SAMPLE].to_pylist(), *texts[:_SAMPLE].to_pylist()]):
+        return None
+    return str(codes[0].as_py())
+
+
+def _starts_padded(texts: pa.Array) -> NDArray[np.bool_]:
+    """By their bytes, which is several times as quick as Arrow's functions on text."""
+    data = text_bytes(texts)
+    if len(data) < 2:
+        return np.zeros(len(texts), bool)
+    ends = np.frombuffer(texts.buffers()[1], np.int32)[texts.offset :][: len(texts) + 1]
+    first, second = (data[n:].take(ends[:-1] - ends[0], mode="clip") for n in (0, 1))
+    is_digit = (second >= ord("0")) & (second <= ord("9"))
+    return np.asarray((first == ord("0")) & is_digit & (np.diff(ends) > 1))
+
+
+def _are_aligned(texts: list[str | None]) -> bool:
+    """Whether numbers are padded to the layout of the first, as 007.50, 1234.25 and -01.00 are."""
+    layouts = [text.partition(".") for text in texts if text]
+    width, _, decimals = map(len, layouts[0])
+    return all(len(whole) >= width and len(fraction) == decimals for whole, _, fraction in layouts)
+
+
+def twins(texts: pa.Array, parsed: pa.Array) -> tuple[str, str] | None:
+    """Two fractions among the first rows that differ only in a last zero, as 250.1 and 250.10."""
+    texts, parsed = texts[:_SAMPLE], parsed[:_SAMPLE]
+    if len(distinct := texts.unique()) == len(parsed.unique()):
+        return None
+    written = set(distinct.drop_null().to_pylist())
+    found = sorted(
+        it for it in written if re.fullmatch(r"\d+\.\d*[1-9]", it) and f"{it}0" in written
+    )
+    return (found[0], f"{found[0]}0") if found else None
 
 
 def has_padded(texts: pa.Array) -> bool:
     return bool(pc.any(pc.match_substring_regex(texts, r"^(0\d+|\d+\.\d*0)$")).as_py())
-
-
-def shared_unit(texts: pa.Array) -> str | None:
-    """The unit, such as `$` or `kg`, that most of the first texts carry beside a number."""
-    sample = texts[:200].to_pylist()
-    matches = filter(None, map(_UNIT.fullmatch, sample))
-    units = Counter("".join(match.groups("")).strip() for match in matches)
-    return next((unit for unit, count in units.items() if unit and count > 0.8 * len(sample)), None)

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
@@ -38,6 +39,11 @@ def numeric_markers(markers: Iterable[str]) -> list[float]:
 
 def column_name(written: str) -> str:
     return unicodedata.normalize("NFC", written.strip())
+
+
+def folded_name(name: str) -> str:
+    """One spelling for all those that are taken for the same column."""
+    return re.sub(r"[\s_.-]", "", column_name(name).casefold())
 
 
 def plainest(word: str) -> str:

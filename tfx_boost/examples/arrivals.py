@@ -1,35 +1,38 @@
 """Which rows are new since the serving model's run, and which of them arrived together."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from tfx_boost.config.data import ColumnType, DataSettings
+from tfx_boost.config.data import ORIGIN, ColumnType, DataSettings
 from tfx_boost.errors import DataError
+from tfx_boost.examples.fetching import Fetched
 from tfx_boost.examples.info import FileInfo, TableInfo
+from tfx_boost.examples.row_identity import HashedRows, compare_rows
+from tfx_boost.readers.snapshot import Snapshot
 from tfx_boost.storage.files import digest_of
+from tfx_boost.storage.partitions import partition_of, time_keys
 
 MAX_SPANS = 24
 
 
-def describe_files(
-    train: Sequence[Path], evaluation: Sequence[Path], earlier: Sequence[FileInfo]
-) -> list[FileInfo]:
+def describe_files(rows: Fetched, earlier: Sequence[FileInfo]) -> list[FileInfo]:
     """Each file with what the earlier run knew of it: all rows, its first rows, or none."""
     by_digest = {file.digest: file for file in earlier}
     by_path = {file.path: file for file in earlier}
     files, taken, unnumbered = [], set(), []
-    for path in [*train, *evaluation]:
-        try:
-            size = path.stat().st_size
-            digest = digest_of(path, size)
-        except OSError as error:
-            raise DataError(f"{path} cannot be read: {error.strerror}.") from None
-        file = FileInfo(path=str(path), size=size, digest=digest, is_eval=path in evaluation)
+    for index, found in enumerate([*rows.files, *rows.eval_files]):
+        hashed = rows.hashed.get(found.name)
+        size, digest = (0, hashed.digest) if hashed else _size_and_digest(found.path)
+        file = FileInfo(path=found.name, size=size, digest=digest, is_eval=index >= len(rows.files))
         before = by_digest.get(digest) or by_path.get(file.path)
         # A longer export of the same rows may have come under another name.
         start = before or (earlier[0] if len(earlier) == 1 else None)
-        if start and (digest == start.digest or digest_of(path, start.size) == start.digest):
+        if start and (
+            digest == start.digest
+            or (not hashed and digest_of(found.path, start.size) == start.digest)
+        ):
             file.known_rows = start.rows
         if before and before.serial not in taken:
             file.serial = before.serial
@@ -44,6 +47,41 @@ def describe_files(
     return files
 
 
+def _size_and_digest(path: Path) -> tuple[int, str]:
+    try:
+        size = path.stat().st_size
+        return size, digest_of(path, size)
+    except OSError as error:
+        raise DataError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def with_new_rows_last(
+    snapshot: Snapshot,
+    rows: HashedRows,
+    file: FileInfo,
+    earlier: Sequence[FileInfo],
+    earlier_hashes: Path | None,
+    hashes: Path,
+) -> Snapshot:
+    """The snapshot like a file that was appended to. Completes `file`, and writes to `hashes`."""
+    before = next((it for it in earlier if it.serial == file.serial), None)
+    known = earlier_hashes / str(file.serial) if before and earlier_hashes else None
+    marks = snapshot.path / "new"
+    hashes.mkdir(exist_ok=True)
+    found = compare_rows(
+        rows, known if known and known.exists() else None, hashes / str(file.serial), marks
+    )
+    file.is_snapshot, file.id_column = True, found.id_column
+    if before is None or not found.n_known or file.digest == before.digest:
+        return snapshot
+    # Without an id, an updated row looks new. Such rows are no fair sample: they may all be
+    # customers who left. So where many may be among the new ones, the table is checked whole.
+    if not found.id_column and before.rows - found.n_known > 0.1 * (rows.n_rows - found.n_known):
+        return snapshot
+    file.known_rows, file.is_revised = found.n_known, found.known_digest != before.digest
+    return replace(snapshot, new_rows=marks)
+
+
 def changed_files(
     earlier: TableInfo,
     files: Sequence[FileInfo],
@@ -51,9 +89,10 @@ def changed_files(
     data: DataSettings | None,
 ) -> set[int]:
     """The serials of the earlier files whose rows may have other values now, or be gone."""
-    settings = [it and it.model_dump(exclude={"path", "eval_path"}) for it in (earlier.data, data)]
+    settings = [it and it.model_dump(exclude=ORIGIN) for it in (earlier.data, data)]
     if settings[0] != settings[1] or not earlier.recipe.fits(types):
         return {file.serial for file in earlier.files}
+    files = [file for file in files if not file.is_revised]
     digests, known = {file.digest for file in files}, {file.known_rows for file in files}
     return {
         file.serial
@@ -68,7 +107,7 @@ def span_names(files: Sequence[FileInfo], earlier: Sequence[FileInfo]) -> dict[s
     """By path, the span of a file's new rows.
 
     A span is a new folder or else a new file. Files written anew at known paths form one span,
-    since each may hold only one region or class.
+    since each may hold only one region or class. So do new partitions, or those of one time.
     """
     if not earlier:
         return {}
@@ -77,10 +116,16 @@ def span_names(files: Sequence[FileInfo], earlier: Sequence[FileInfo]) -> dict[s
     known_digests = {file.digest for file in earlier}
     new = [file for file in files if file.digest not in known_digests]
     rewritten = {file.path for file in new if file.path in known_paths and not file.known_rows}
+    partitions = {file.path: partition_of(file.path) for file in files}
+    is_partitioned = len({tuple(it.items()) for it in partitions.values()}) > 1
+    times = time_keys(list(partitions.values())) if is_partitioned else []
     names = {}
     for file in new:
         path = Path(file.path)
-        if file.known_rows:
+        if is_partitioned:
+            folders = "".join(f"{key}={partitions[file.path][key]}/" for key in times)
+            names[file.path] = folders or "the new files"
+        elif file.known_rows:
             names[file.path] = f"the new rows of {path.name}"
         elif file.path in rewritten and len(rewritten) > 1:
             names[file.path] = "the changed files"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tfx_boost.config.data import ColumnType, SplitSettings
@@ -51,7 +52,11 @@ def choose_rule(
     others = {name: kind for name, kind in types.items() if name != label}
     time, entity = None, list[str]()
     if len(sample) >= _MIN_ROWS:
-        time = _if_it_divides(find_time(sample, others), sample, label, split.eval_share)
+        time = find_time(sample, others)
+        if not time and (numbered := [name for name in others if name in counters]):
+            # Row numbers still show the order that a query or a sort has undone.
+            time = find_time(sample.take(pc.sort_indices(sample[numbered[0]])), others)
+        time = _if_it_divides(time, sample, label, split.eval_share)
         names = [name for name in others if name not in (*counters, *(time or ()))]
         entity = _entity(sample, serials, sampled_share, names, label, excluded, time)
         # The hours of one day are alike too. Days that follow each other are a time.

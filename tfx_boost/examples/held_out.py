@@ -56,7 +56,11 @@ def keeps_held_out(earlier: TableInfo, info: TableInfo) -> bool:
     then, now = earlier.recipe, info.recipe
     if now.training_rows is not None:
         # The record of the training rows must cover the earlier ones.
-        whole_rows = {file.path: file.known_rows for file in info.files if not file.is_eval}
+        whole_rows = {
+            file.path: file.known_rows
+            for file in info.files
+            if not (file.is_eval or file.is_revised)
+        }
         digests = {file.digest for file in info.files if not file.is_eval}
         return all(
             file.digest in digests or whole_rows.get(file.path) == file.rows

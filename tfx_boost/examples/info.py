@@ -12,6 +12,8 @@ from tfx_boost.examples.split import SplitRecipe
 INFO_FILE = "table.json"
 AS_WRITTEN_FILE = "as_written.arrow"
 """Some rows' text and dates as a file had them, and as clients may send them."""
+ROW_HASHES = "rows"
+"""A folder with the hashes of each snapshot's rows, by its serial."""
 SPLITS = ("train", "eval")
 
 
@@ -25,6 +27,12 @@ class FileInfo(BaseModel):
     """Stays with the file from run to run, and tells its rows from equal ones in other files."""
     known_rows: int = 0
     """How many of its first rows the serving model's run read too."""
+    is_snapshot: bool = False
+    """Whether it is a query or a Delta table, whose rows come in any order."""
+    is_revised: bool = False
+    """Whether some of a snapshot's known rows have other values now, or are gone."""
+    id_column: str | None = None
+    """What tells a snapshot's rows apart. Without it, all their values do."""
     rows: int = 0
     absent: list[str] = []
     """The table's columns that this file lacks."""

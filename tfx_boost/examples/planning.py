@@ -145,8 +145,7 @@ def _telling_columns(sample: pa.Table, names: list[str]) -> tuple[list[str], Has
     The fewer columns are pinned, the fewer corrections to the data can move a row. Columns
     with gaps come last, as a later export may fill them.
     """
-    head = sample.slice(0, 2000) if len(names) > _MIN_COLUMNS else sample
-    variety = {name: len(head[name].unique()) for name in names}
+    variety = {name: len(sample[name].unique()) for name in names}
     ranked = sorted(names, key=lambda name: (sample[name].null_count > 0, -variety[name], name))
     ranked = [name for name in ranked if sample[name].null_count < len(sample)]
 

@@ -1,81 +1,108 @@
 """Which files a run takes: the finished spans of its window, each file with a digest."""
 
-import contextlib
-import glob
 import re
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from pydantic import BaseModel
 
 from tfx_boost.config.data import DataSettings
+from tfx_boost.config.database import QUERY
 from tfx_boost.config.retraining import RetrainingSettings
 from tfx_boost.config.section import is_remote
 from tfx_boost.errors import DataError
 from tfx_boost.storage.files import digest_of
-from tfx_boost.storage.location import list_anywhere, locate, on_disk
+from tfx_boost.storage.location import list_anywhere, locate
+from tfx_boost.storage.partitions import partition_of, period_of, root_of, time_keys
+from tfx_boost.storage.table_folders import is_delta
 from tfx_boost.storage.unfinished import unfinished_files
 
 _PLACEHOLDER = re.compile(r"\{(SPAN(?::\d+)?|YYYY|MM|DD)\}")
 _WIDTHS = {"YYYY": 4, "MM": 2, "DD": 2}
 
 
+class DeltaVersion(BaseModel, frozen=True):
+    id: str
+    version: int
+    window: int | None = None
+
+
 class Selection(BaseModel, frozen=True):
-    """Files by path, each with a digest of its content."""
+    """Files by path, each with a digest of its content.
+
+    A query and a Delta table count as one file, whose digest is empty until it has been read.
+    """
 
     files: dict[str, str]
     eval_files: dict[str, str]
     unfinished: list[str]
     """The files of spans that were left out because one of them is still being written."""
+    delta: dict[str, DeltaVersion] = {}
+
+    def with_digests(self, digests: Mapping[str, str]) -> "Selection":
+        found = {
+            side: {name: digests.get(name, old) for name, old in getattr(self, side).items()}
+            for side in ("files", "eval_files")
+        }
+        return self.model_copy(update=found)
 
 
 def select_files(
     data: DataSettings, settings: RetrainingSettings, own_folders: Sequence[str] = ()
 ) -> Selection:
     """`own_folders` hold the pipeline's output, which may lie among the data but is none."""
-    eval_files = list_anywhere(data.eval_path) if data.eval_path else []
-    inside = tuple(f"{folder}/" for folder in own_folders if not data.path.startswith(f"{folder}/"))
+    delta = {
+        path: _current_version(path, settings.window if path == data.path else None)
+        for path in (data.path, data.eval_path)
+        if path and is_delta(locate(path))
+    }
+    tables = {*delta, QUERY}
+    eval_files = []
+    if data.eval_path:
+        eval_files = [data.eval_path] if data.eval_path in delta else list_anywhere(data.eval_path)
+    inside = tuple(f"{it}/" for it in own_folders if not data.origin.startswith(f"{it}/"))
     spans = [
         kept
-        for span in _spans(data.path)
+        for span in ([[data.origin]] if data.origin in tables else _spans(data.origin))
         if (kept := [p for p in span if p not in eval_files and not p.startswith(inside)])
     ]
     if not spans:
-        raise DataError(f"{data.path} holds no data files to train on.")
+        but = " but those of data.eval_path" if eval_files else ""
+        raise DataError(f"{data.origin} holds no data files to train on{but}.")
 
-    local = [path for span in (*spans, eval_files) for path in span if not is_remote(path)]
-    busy = unfinished_files(local, settings.settle_seconds)
+    paths = [path for span in (*spans, eval_files) for path in span if path not in tables]
+    busy = unfinished_files([it for it in paths if not is_remote(it)], settings.settle_seconds)
     # Without all of its eval files, no span can be used.
     finished = [span for span in spans if busy.isdisjoint([*span, *eval_files])]
     window = finished[-settings.window :] if settings.window else finished
     return Selection(
-        files={path: _digest(path) for span in window for path in span},
-        eval_files={path: _digest(path) for path in eval_files},
+        files={it: "" if it in tables else digest_anywhere(it) for span in window for it in span},
+        eval_files={it: "" if it in tables else digest_anywhere(it) for it in eval_files},
         unfinished=sorted(busy.union(*(span for span in spans if not busy.isdisjoint(span)))),
+        delta=delta,
     )
 
 
-@contextlib.contextmanager
-def fetched(selection: Selection) -> Iterator[tuple[list[Path], list[Path]]]:
-    """The training and eval files on this disk. None may change until the block ends."""
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        yield on_disk(selection.files, folder), on_disk(selection.eval_files, folder)
-    for path, digest in (selection.files | selection.eval_files).items():
-        if _digest(path) != digest:
-            raise DataError(f"{path} changed while it was being read. Run again when it is whole.")
+def _current_version(path: str, window: int | None) -> DeltaVersion:
+    from tfx_boost.readers.delta import open_delta  # It imports Arrow.
+
+    table = open_delta(path, log_only=True)
+    return DeltaVersion(id=table.metadata().id, version=table.version(), window=window)
 
 
 def _spans(pattern: str) -> list[list[str]]:
     """The files of each span, oldest span first."""
     if _PLACEHOLDER.search(pattern):
         return _numbered_spans(pattern)
-    root = PurePosixPath(pattern)
-    while glob.has_magic(str(root)) and not Path(root).exists():
-        root = root.parent
-    spans: dict[PurePosixPath, list[str]] = {}
-    for file in list_anywhere(pattern):
+    root, files = root_of(pattern), list_anywhere(pattern)
+    partitions = [partition_of(file, root) for file in files]
+    spans: dict[Any, list[str]] = {}
+    if keys := time_keys(partitions):
+        for file, partition in zip(files, partitions, strict=True):
+            spans.setdefault(period_of(partition, keys), []).append(file)
+        return [spans[period] for period in sorted(spans)]
+    for file in files:
         path = PurePosixPath(file)
         spans.setdefault(path if path.parent == root else path.parent, []).append(file)
     return list(spans.values())
@@ -95,7 +122,7 @@ def _numbered_spans(pattern: str) -> list[list[str]]:
     return [spans[key] for key in sorted(spans)]
 
 
-def _digest(path: str) -> str:
+def digest_anywhere(path: str) -> str:
     if not is_remote(path):
         return digest_of(Path(path), Path(path).stat().st_size)
     # Both stores keep a checksum of the content, which saves a download.

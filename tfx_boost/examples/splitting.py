@@ -28,7 +28,7 @@ def plan_split(
     previous: TableInfo | None,
 ) -> tuple[SplitRecipe, Fingerprints | None]:
     """Notes on the split are added to the stage's."""
-    (sample, serials), lost = stage.sample(), lost_columns(files)
+    (sample, serials), lost = stage.sample, lost_columns(files)
     pinned = previous.recipe if previous else None
     has_eval_files = any(file.is_eval for file in files)
     if label is None or group or has_eval_files:

@@ -1,7 +1,8 @@
 """Typed batches held on disk, so that the split can be planned without parsing the files twice."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +15,15 @@ from tfx_boost.contract.arrays import batch_rows, conform
 from tfx_boost.contract.inputs import InputContract, Spelling
 from tfx_boost.errors import DataError
 from tfx_boost.examples.entities import is_counter
+from tfx_boost.examples.hashing import MISSING, combine, mix, unit, value_bits
 from tfx_boost.examples.info import FileInfo, TypeChange
-from tfx_boost.readers.column import LateCodeError, WrongTypeError
+from tfx_boost.readers.data_file import DataFile
+from tfx_boost.readers.faults import LateCodeError, WrongTypeError
 from tfx_boost.readers.reader import UnreadableValuesError, open_table
 
 MAX_CLASSES = 1_000
+
+Described = Sequence[tuple[DataFile, FileInfo]]
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,7 @@ class Stage:
         n_rows = sum(piece.rows for piece in self.pieces if not piece.file.is_eval)
         return min(batch_rows(len(self.types)) / n_rows, 1)
 
+    @cached_property
     def sample(self) -> tuple[pa.Table, NDArray[np.int64]]:
         """One batch of rows from all over the training files, in order, and their serials."""
         pieces = [piece for piece in self.pieces if not piece.file.is_eval and piece.rows]
@@ -64,14 +70,17 @@ class Stage:
         parts = []
         for piece in pieces:
             table = self.load(piece)
-            parts.append(table if share == 1 else table.filter(random.rand(piece.rows) < share))
+            if share < 1:
+                draws = _draws(table, piece.file) if piece.file.is_snapshot else None
+                table = table.filter((random.rand(piece.rows) if draws is None else draws) < share)
+            parts.append(table)
         serials = np.repeat([piece.file.serial for piece in pieces], list(map(len, parts)))
         return pa.concat_tables(parts).combine_chunks(), serials
 
 
 def stage_rows(
     folder: Path,
-    files: list[FileInfo],
+    files: Described,
     settings: DataSettings,
     label: str | None,
     contract: InputContract,
@@ -111,21 +120,23 @@ def stage_rows(
 
 def _stage_once(
     folder: Path,
-    files: list[FileInfo],
+    described: Described,
     settings: DataSettings,
     label: str | None,
     types: dict[str, ColumnType],
     spellings: dict[str, Spelling],
 ) -> Stage:
-    by_path = {Path(file.path): file for file in files}
-    reader = open_table(list(by_path), settings, types, label=label, spellings=spellings)
+    files, by_name = [info for _, info in described], {it.name: info for it, info in described}
+    reader = open_table(
+        [it for it, _ in described], settings, types, label=label, spellings=spellings
+    )
     stage, classes = Stage(), set()
     for file in files:
         file.rows = 0
-    for path, batch in reader.by_file():
-        file = by_path[path]
+    for source, batch in reader.by_file():
+        file = by_name[source.name]
         if not stage.pieces:
-            stage.counters = set(_counters(batch))
+            stage.counters = _counters(batch, len(batch))
         n_known = min(max(file.known_rows - file.rows, 0), len(batch))
         file.rows += len(batch)
         for is_new, table in enumerate([batch.slice(0, n_known), batch.slice(n_known)]):
@@ -134,7 +145,7 @@ def _stage_once(
             labelled = _labelled(table, label)
             if label in table.column_names and pa.types.is_string(table[label].type):
                 classes.update(labelled[label].unique()[: MAX_CLASSES + 1].to_pylist())
-                _check_classes(path, label, len(classes))
+                _check_classes(file.path, label, len(classes))
             piece = Piece(
                 folder / f"{len(stage.pieces)}.arrow",
                 file,
@@ -146,6 +157,13 @@ def _stage_once(
             feather.write_feather(labelled, piece.path, "uncompressed", chunksize=len(table))
             stage.pieces.append(piece)
 
+    if reader.must_read_again:
+        years = {
+            name: spellings.get(name, Spelling()).model_copy(update={"first_year": it.first_year})
+            for name, it in reader.spellings.items()
+        }
+        return _stage_once(folder, described, settings, label, types, spellings | years)
+
     found = reader.found_types
     stage.types = {name: kind or "float" for name, kind in found.items()}
     stage.empty = [name for name, kind in found.items() if kind is None]
@@ -155,6 +173,8 @@ def _stage_once(
         for name, values in reader.head.items()
         if found[name] in ("text", "date") and values.type == pa.string()
     }
+    if files[0].is_snapshot and any(piece.rows for piece in stage.pieces if piece.file is files[0]):
+        stage.counters = _counters(stage.sample[0], files[0].rows)
     present: dict[str, set[str]] = {}
     for piece in stage.pieces:
         present.setdefault(piece.file.path, set()).update(piece.columns)
@@ -171,7 +191,7 @@ def _labelled(table: pa.Table, label: str | None) -> pa.Table:
     return table.filter(table[label].is_valid()) if table[label].null_count else table
 
 
-def _check_classes(path: Path, label: str | None, n_classes: int) -> None:
+def _check_classes(path: str, label: str | None, n_classes: int) -> None:
     if n_classes > MAX_CLASSES:
         raise DataError(
             f"{path}: the label {label!r} has more than {MAX_CLASSES:,} different texts, which is "
@@ -179,7 +199,19 @@ def _check_classes(path: Path, label: str | None, n_classes: int) -> None:
         )
 
 
-def _counters(table: pa.Table) -> Iterator[str]:
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if len(table) > 2 and not column.null_count and is_counter(column, len(table)):
-            yield name
+def _counters(table: pa.Table, n_rows: int) -> set[str]:
+    return {
+        name
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if len(table) > 2 and not column.null_count and is_counter(column, n_rows)
+    }
+
+
+def _draws(table: pa.Table, file: FileInfo) -> NDArray[np.float64] | None:
+    """Numbers in [0, 1) that no order of the rows changes, unless too many rows are alike."""
+    names = sorted(table.column_names, key=lambda name: not pa.types.is_floating(table[name].type))
+    for chosen in ([file.id_column] if file.id_column in names else names[:4], names):
+        hashes = combine((value_bits(table[name], exact=True) for name in chosen), len(table))
+        if len(np.unique(hashes)) > 0.99 * len(table):
+            return unit(mix(hashes ^ MISSING))  # Unlike the hash that picks a row's side.
+    return None

@@ -1,6 +1,7 @@
 """Users' files to an Examples artifact."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,23 +10,27 @@ import pyarrow as pa
 from pyarrow import feather
 
 from tfx_boost.config.data import DataSettings, SplitSettings
+from tfx_boost.config.retraining import RetrainingSettings
 from tfx_boost.config.section import nearest
 from tfx_boost.contract.arrays import read_ahead
 from tfx_boost.contract.inputs import InputContract
 from tfx_boost.errors import ConfigError, DataError
-from tfx_boost.examples.arrivals import describe_files, span_names
+from tfx_boost.examples.arrivals import describe_files, span_names, with_new_rows_last
+from tfx_boost.examples.fetching import Fetched, fetched
 from tfx_boost.examples.info import (
     AS_WRITTEN_FILE,
+    ROW_HASHES,
     SPLITS,
     Span,
     TableInfo,
     dropped_note,
 )
 from tfx_boost.examples.parts import PartWriter
+from tfx_boost.examples.spans import select_files
 from tfx_boost.examples.split import SplitRecipe
 from tfx_boost.examples.splitting import hashed_pieces, plan_split
 from tfx_boost.examples.staging import Stage, stage_rows
-from tfx_boost.storage.files import list_files
+from tfx_boost.readers.snapshot import Snapshot
 
 
 def write_examples(
@@ -37,25 +42,30 @@ def write_examples(
     group: str | None = None,
     previous: TableInfo | None = None,
     ignore: Collection[str] = (),
-    files: Sequence[Path] | None = None,
-    eval_files: Sequence[Path] | None = None,
+    rows: Fetched | None = None,
+    previous_hashes: Path | None = None,
 ) -> TableInfo:
-    """Read the files, by default those that `data` names, and write them split as Parquet.
+    """Read the rows, by default those that `data` names, and write them split as Parquet.
 
     `previous` describes the serving model's data: its types, spellings and recipe are kept.
+    `previous_hashes` is that run's folder `ROW_HASHES`.
     Columns in `ignore` are written but take no part in the split.
     """
-    evaluation = eval_files or (list_files(data.eval_path) if data.eval_path else [])
-    train = [path for path in files or list_files(data.path) if path not in evaluation]
-    if not train:
-        raise DataError(f"Every file of {data.path} is also in data.eval_path.")
     earlier = previous.files if previous else []
-    described = describe_files(train, evaluation, earlier)
     stored = previous.contract if previous else InputContract()
-
     uri.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=uri) as folder:
-        stage = stage_rows(Path(folder), described, data, label, stored)
+    with ExitStack() as stack:
+        if rows is None:
+            selection = select_files(data, RetrainingSettings(settle_seconds=0))
+            rows = stack.enter_context(fetched(selection, data))
+        described, files = describe_files(rows, earlier), []
+        for file, about in zip(rows.files + rows.eval_files, described, strict=True):
+            if isinstance(file, Snapshot):
+                hashed, out = rows.hashed[file.name], uri / ROW_HASHES
+                file = with_new_rows_last(file, hashed, about, earlier, previous_hashes, out)
+            files.append((file, about))
+        folder = stack.enter_context(TemporaryDirectory(dir=uri))
+        stage = stage_rows(Path(folder), files, data, label, stored)
         _check_stage(stage, data, label, stored.inputs)
         recipe, fingerprints = plan_split(
             stage, described, data, split, label, group, ignore, previous
@@ -65,7 +75,7 @@ def write_examples(
 
     if not all(n_rows.values()):
         raise DataError(
-            f"{data.path} has too few different rows, or values of split.key, to split: "
+            f"{data.origin} has too few different rows, or values of split.key, to split: "
             f"{n_rows['train']} rows for training and {n_rows['eval']} for evaluation."
         )
     unlabelled = sum(piece.unlabelled for piece in stage.pieces)
@@ -98,7 +108,12 @@ def _check_stage(
     stage: Stage, data: DataSettings, label: str | None, stored: Collection[str]
 ) -> None:
     by_column = data.missing if isinstance(data.missing, dict) else {}
-    named = {"types": [*data.types], "units": [*data.units], "missing": [*by_column]}
+    named = {
+        "types": [*data.types],
+        "units": [*data.units],
+        "missing": [*by_column],
+        "first_year": [*data.first_year],
+    }
     for setting, names in named.items():
         for name in names:
             if name not in stage.types and name not in stored:
@@ -107,8 +122,8 @@ def _check_stage(
                     f"{nearest(name, list(stage.types))}"
                 )
     if list(stage.types) == [label]:
-        raise DataError(f"{data.path} has no column beside the label. Check data.separator.")
-    for is_eval, path in enumerate(filter(None, [data.path, data.eval_path])):
+        raise DataError(f"{data.origin} has no column beside the label. Check data.separator.")
+    for is_eval, path in enumerate(filter(None, [data.origin, data.eval_path])):
         if not any(piece.rows for piece in stage.pieces if piece.file.is_eval == is_eval):
             raise DataError(f"{path} has no row with a value for the label {label!r}.")
 
@@ -133,6 +148,8 @@ def _write_splits(
             else:
                 held_out = np.full(len(table), piece.file.is_eval)
             name = names.get(piece.file.path) if piece.is_new else None
+            if piece.file.is_revised and not piece.is_new:
+                name = Path(piece.file.path).name
             by_span = {name: np.ones(len(table), bool)}
             is_rewritten = name and piece.file.path in known_paths and not piece.file.known_rows
             if is_rewritten and len(table) and latest is not None:

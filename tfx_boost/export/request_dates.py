@@ -1,12 +1,11 @@
 """Dates as people write them to their one ISO form, as `contract/dates.py` does for files."""
 
-import re
-
 import numpy as np
 import tensorflow as tf
 
-from tfx_boost.contract.dates import SERIAL, SERIAL_OF_1970, STAMP
-from tfx_boost.export.request_text import literal
+from tfx_boost.contract.centuries import USUAL_FIRST_YEAR, full_year
+from tfx_boost.contract.dates import EARLIEST, LATEST, SERIAL, SERIAL_OF_1970, STAMP
+from tfx_boost.contract.day_formats import SHORT_MONTHS, day_pattern
 from tfx_boost.transform.calendar import DAY, days_since_1970, parts_of
 
 CANONICAL = (
@@ -16,41 +15,19 @@ CANONICAL = (
 )
 """What `to_iso` would leave as it is, but for 29 February."""
 
-_MONTHS = "january february march april may june july august september october november december"
-_SHORT_MONTHS = [month[:3] for month in _MONTHS.split()]
-# Each directive's field and pattern, as in `strptime`.
-_DIRECTIVES = {
-    "%Y": ("year", r"\d{4}"),
-    "%y": ("year", r"\d\d"),
-    "%m": ("month", "1[0-2]|0?[1-9]"),
-    "%b": ("month", "|".join(_SHORT_MONTHS)),
-    "%B": ("month", "|".join(_MONTHS.split())),
-    "%d": ("day", r"3[01]|[12]\d|[0 ]?[1-9]"),
-}
 
-
-def day_pattern(form: str) -> tuple[str, str] | None:
-    """A pattern and the rewrite that makes `year|month|day` of it. None for rare directives."""
-    pattern, fields = "", {"year": "1900", "month": "1", "day": "1"}
-    for token in re.findall(r"%.?|\s+|.", form):
-        if token in _DIRECTIVES:
-            field, digits = _DIRECTIVES[token]
-            pattern += f"({digits})"
-            fields[field] = rf"\{pattern.count('(')}"
-        elif token.startswith("%"):
-            return None
-        else:
-            pattern += r"[\s\pZ]+" if token.isspace() else literal(token)
-    return f"(?i)^{pattern}$", "\x01" + "|".join(fields.values())
-
-
-def to_iso(texts: tf.Tensor, formats: tuple[str, ...], has_serials: bool) -> tf.Tensor:
+def to_iso(
+    texts: tf.Tensor,
+    formats: tuple[str, ...],
+    has_serials: bool,
+    first_year: int = USUAL_FIRST_YEAR,
+) -> tf.Tensor:
     """An empty string for what is not a date."""
     stamps = tf.where(tf.strings.regex_full_match(texts, STAMP), texts, "?")
     day, hour, minute, second, half, sign, hours, minutes = (
         tf.strings.regex_replace(stamps, STAMP, rf"\{group}") for group in range(1, 9)
     )
-    days, is_valid = _days(day, formats)
+    days, is_valid = _days(day, formats, first_year)
     hour, minute, second, hours, minutes = tf.unstack(
         _number(tf.stack([hour, minute, second, hours, minutes]))
     )
@@ -69,23 +46,28 @@ def to_iso(texts: tf.Tensor, formats: tuple[str, ...], has_serials: bool) -> tf.
             tf.where(is_serial, tf.cast(moments, tf.int64), seconds),
             is_valid | is_serial,
         )
+    is_valid &= (seconds >= EARLIEST) & (seconds <= LATEST)
     return tf.where(is_valid, _written(seconds), "")
 
 
-def _days(texts: tf.Tensor, formats: tuple[str, ...]) -> tuple[tf.Tensor, tf.Tensor]:
+def _days(
+    texts: tf.Tensor, formats: tuple[str, ...], first_year: int
+) -> tuple[tf.Tensor, tf.Tensor]:
     """Days since 1970, and which of the texts are days at all."""
     texts = tf.strings.regex_replace(texts, r"\x01", "?")
-    for pattern, rewrite in filter(None, map(day_pattern, formats)):
-        texts = tf.strings.regex_replace(texts, pattern, rewrite)
+    for found in filter(None, map(day_pattern, formats)):
+        groups = {field: rf"\{number}" for number, field in enumerate(found.fields, 1)}
+        parts = {"year": "1900", "month": "1", "day": "1"} | groups
+        texts = tf.strings.regex_replace(texts, found.pattern, "\x01" + "|".join(parts.values()))
     fields = r"^\x01(.*)\|(.*)\| ?(.*)$"
     is_day = tf.strings.regex_full_match(texts, fields)
     texts = tf.where(is_day, texts, "\x011970|1|1")
     year, month, day = (tf.strings.regex_replace(texts, fields, rf"\{n}") for n in (1, 2, 3))
-    is_named = tf.equal(tf.strings.lower(tf.strings.substr(month, 0, 3))[..., None], _SHORT_MONTHS)
+    is_named = tf.equal(tf.strings.lower(tf.strings.substr(month, 0, 3))[..., None], SHORT_MONTHS)
     named = tf.reduce_sum(tf.cast(is_named, tf.int64) * np.arange(1, 13), axis=-1)
     is_short = tf.strings.length(year) < 4
     year, month, day = tf.unstack(_number(tf.stack([year, tf.where(named > 0, "", month), day])))
-    year = tf.where(is_short, (year + 31) % 100 + 1969, year)
+    year = tf.where(is_short, full_year(year, first_year), year)
     month += named
     days = days_since_1970(year, month, day)
     is_in_month = days < days_since_1970(year + month // 12, month % 12 + 1, 1)

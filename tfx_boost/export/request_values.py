@@ -44,12 +44,13 @@ def _read_dates(
     alike = defaultdict(list)
     for place, name in enumerate(names):
         markers = (*plan.markers.get(name, []), *STAND_INS.to_pylist())
-        alike[card.date_formats(name), card.spelling(name).has_serials, markers].append(place)
+        spelling = card.date_formats(name), card.spelling(name).has_serials, card.first_year(name)
+        alike[spelling, markers].append(place)
     parts = []
-    for (formats, has_serials, markers), places in alike.items():
+    for (spelling, markers), places in alike.items():
         written = tf.gather(block, places, axis=1)
         texts = blank_markers(trim(written), markers)
-        dates = to_iso(texts, formats, has_serials)
+        dates = to_iso(texts, *spelling)
         is_bad = tf.equal(dates, "") & tf.not_equal(texts, "")
         columns = tf.broadcast_to([names[place] for place in places], tf.shape(texts))
         problem = tf.strings.join(

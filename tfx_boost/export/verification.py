@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from tfx_boost.contract.arrays import ARROW_TYPES
+from tfx_boost.contract.day_formats import day_pattern
 from tfx_boost.errors import ModelError
 from tfx_boost.export.fresh_process import fresh_process
-from tfx_boost.export.request_dates import day_pattern
 from tfx_boost.export.requests import raw_columns, serialized_examples
 from tfx_boost.model.ensemble import LEAF
 from tfx_boost.serving.card import ModelCard

@@ -8,6 +8,7 @@ from operator import attrgetter
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from tfx_boost.config.database import SQLITE
 from tfx_boost.config.loading import build_config
 from tfx_boost.config.pipeline import Config
 from tfx_boost.config.section import is_remote
@@ -30,9 +31,9 @@ def kubernetes_name(name: str) -> str:
 
 
 def run_parameters(config: Config) -> dict[str, Any]:
-    """Each parameter's default. Kubeflow has no null, so 0 stands for a setting that is not set."""
+    """Each parameter's default. Kubeflow has no null, so 0 or "" stands for one that is not set."""
     defaults: dict[str, Any] = {
-        name: kind(attrgetter(setting)(config) or 0)
+        name: kind(attrgetter(setting)(config) or kind())
         for name, (kind, setting) in _TYPED_PARAMETERS.items()
     }
     return defaults | {"settings": []}
@@ -64,8 +65,10 @@ def decode_config(encoded: str, parameters: Mapping[str, Any]) -> Config:
 
 def check_paths_outlive_pods(config: Config) -> None:
     mounts = [volume.mount for volume in config.kubeflow.volumes]
+    database = config.data.database or ""
     paths = {
         "data.path": config.data.path,
+        "data.database": database.removeprefix(SQLITE) if database.startswith(SQLITE) else None,
         "data.eval_path": config.data.eval_path,
         "validation.schema_path": config.validation.schema_path,
         "serving" if config.serving else "output": config.serving_folder,

@@ -6,10 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from tfx_boost.config.data import ColumnType, DataSettings
-from tfx_boost.contract import dates, numbers
+from tfx_boost.contract import numbers, units
 from tfx_boost.contract.arrays import (
     ARROW_TYPES,
     flags,
@@ -19,29 +18,12 @@ from tfx_boost.contract.arrays import (
 )
 from tfx_boost.contract.inputs import Spelling
 from tfx_boost.contract.words import numeric_markers
+from tfx_boost.readers.date_column import DateReader
+from tfx_boost.readers.faults import BadValueError, LateCodeError, WrongTypeError, remedies
 from tfx_boost.readers.inference import STAND_INS, guess_type
 from tfx_boost.readers.source import Source
 
-_START_OF_1990 = 631_152_000
 _CODE_ROWS = 1000
-
-
-class BadValueError(Exception):
-    """A value cannot be read. The reader adds the file and the line."""
-
-    def __init__(self, values: pa.Array, bad: NDArray[np.bool_], problem: str) -> None:
-        self.row, self.problem = int(np.argmax(bad)), problem
-        self.is_whole_column = bad.sum() == len(values) - values.null_count
-        examples = values.filter(pa.array(bad)).unique()[:5].to_pylist()
-        self.examples = [str(example)[:60] for example in examples]
-
-
-class WrongTypeError(BadValueError):
-    """A value is clear, but not of the column's type."""
-
-
-class LateCodeError(BadValueError):
-    """A column that began like numbers turns out to hold codes."""
 
 
 class ColumnReader:
@@ -54,23 +36,20 @@ class ColumnReader:
         settings: DataSettings,
         is_label: bool,
         spelling: Spelling | None = None,
+        is_training: bool = False,
     ) -> None:
         self.name, self.kind, self.settings, self.is_label = name, kind, settings, is_label
         self.inferred, self.spelling = kind is None, spelling or Spelling()
         self.remark: str | None = None
         self._markers = ["", *settings.markers(name)]
         self._numeric_markers = numeric_markers(self._markers)
-        self._date_formats: list[tuple[str, ...]] = (
-            [dates.declared_formats(settings.date_format)]
-            if settings.date_format
-            else [dates.DAY_FIRST, dates.MONTH_FIRST]
-        )
+        self.dates = DateReader(name, settings, self.spelling, is_training)
         self._answers: dict[str, str] = {}
 
     def start(self, source: Source, marks: Mapping[str | None, str | None]) -> None:
         """Begin another file. `marks` has the decimal mark that it shows, by the one until now."""
         self._typed, self._separator = source.typed, source.separator
-        self._decimal = self.settings.decimal or marks.get(self.spelling.decimal)
+        self._decimal = source.decimal or self.settings.decimal or marks.get(self.spelling.decimal)
         known, separators = self.spelling, {self.spelling.separator, source.separator}
         if self._decimal:
             self._learn_decimal(self._decimal)
@@ -80,8 +59,14 @@ class ColumnReader:
         self._points_are_decimal = self._decimal == "." or (
             self._decimal is None and source.separator != ";" and known.decimal != ","
         )
-        self._assumed_order, self._keeps_floats = False, source.keeps_floats
+        self.dates.assumed_order, self._keeps_floats = False, source.keeps_floats
         self._is_plain = self._seeks_code = True
+
+    @property
+    def found_spelling(self) -> Spelling:
+        if self.kind == "text":
+            return Spelling(has_codes=self.spelling.has_codes)
+        return self.dates.spelling if self.kind == "date" else self.spelling
 
     def _learn(self, **found: object) -> None:
         self.spelling = self.spelling.model_copy(update=found)
@@ -97,7 +82,7 @@ class ColumnReader:
             values = self._mapped(values)
         if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
             self.kind = self.kind or "date"
-            values = dates.to_iso(dates.to_seconds(values))
+            values = self.dates.from_stamps(values)
             if self.kind == "date":
                 return values
         elif pa.types.is_boolean(values.type) and self.kind in ("integer", "float"):
@@ -134,14 +119,18 @@ class ColumnReader:
         self._is_plain = False
 
         texts = pc.utf8_trim_whitespace(texts)
-        if unit := self.settings.units.get(self.name):
-            texts = pc.utf8_trim_whitespace(pc.replace_substring(texts, unit, ""))
+        if unit := self.settings.units.get(self.name) or self.spelling.currency:
+            texts = units.without_unit(texts, unit)
         texts = self.without_markers(texts)
         if self.kind is None:
             if maybe_numbers and (parsed := self._plain_numbers(texts)) is not None:
                 return self._spelt_numbers(texts, parsed)
-            guess = guess_type(texts, self._date_formats, self._typed)
+            guess = guess_type(texts, self.dates.formats, self._typed)
             self.remark = guess.remark
+            if guess.currency and not unit:
+                self._learn(currency=guess.currency)
+                self._typed = False
+                return self._from_text(texts)
             if guess.kind is None:
                 return pa.nulls(len(texts), pa.float32())
             if guess.kind != "float":
@@ -153,7 +142,7 @@ class ColumnReader:
             return _composed(self._spelt_alike(texts) if self.is_label else texts)
         texts = without(texts, pc.is_in(texts, STAND_INS))
         if self.kind == "date":
-            return self._dates(texts)
+            return self.dates.from_text(texts)
         parsed = self._plain_numbers(texts)
         return self._spelt_numbers(
             texts, self._written_numbers(texts) if parsed is None else parsed
@@ -190,11 +179,14 @@ class ColumnReader:
         marks = [mark for mark in fits if fits[mark].all()]
         if not marks:
             bad = ~max(fits.values(), key=np.count_nonzero)
-            if unit := numbers.shared_unit(texts.filter(pa.array(bad))):
+            unit = units.shared_unit(texts.filter(pa.array(bad)))
+            if unit and self.spelling.currency:
+                remedy = f"convert it to {self.spelling.currency}, which the column is in"
+            elif unit:
                 remedy = f'take the unit off with data.units: {{{self.name}: "{unit}"}}'
             else:
                 remedy = "add the value to data.missing if it means missing"
-            raise WrongTypeError(texts, bad, f"is not a number. {self._remedies(remedy)}")
+            raise WrongTypeError(texts, bad, f"is not a number. {remedies(self.name, remedy)}")
         if len(marks) == 1:
             self._decimal = marks[0]
             self._learn_decimal(marks[0])
@@ -207,15 +199,23 @@ class ColumnReader:
         return numbers.parse_plain(numbers.plain(texts, self._decimal or "."))
 
     def _spelt_numbers(self, texts: pa.Array, parsed: pa.Array) -> pa.Array:
-        if self.inferred and self.kind != "float" and (code := numbers.first_code(texts)):
+        may_be_codes = self.inferred and not self.spelling.currency
+        if may_be_codes and (code := numbers.first_code(texts)):
             if self.kind is not None:
                 problem = f"is a code, not a number. Set data.types: {{{self.name}: text}}."
                 raise LateCodeError(texts, flags(pc.equal(texts, code)), problem)
             self.kind = "text"
+            if holds(texts, "."):
+                self.remark = f"holds codes such as {code!r}, and is read as text"
         elif self.is_label and self.kind is None and _respelt_classes(texts, parsed):
             self.kind = "text"
         if self.kind == "text":
             return self._from_text(texts)
+        if may_be_codes and self.kind is None and (twins := numbers.twins(texts, parsed)):
+            self.remark = (
+                f"has {twins[0]!r} and {twins[1]!r}, which are read as one number. If they are "
+                f"codes, set data.types: {{{self.name}: text}}"
+            )
         if self.spelling.decimal is None and self._points_are_decimal and holds(texts, "."):
             self._learn_decimal(".")
         return self._typed_numbers(parsed, self.is_label and holds(texts, "."))
@@ -238,67 +238,6 @@ class ColumnReader:
             if self.settings.types.get(self.name) == "integer":
                 self.remark = "is declared as integer but holds fractions, and is read as float"
         return values.cast(pa.float64(), safe=False)
-
-    def _dates(self, texts: pa.Array) -> pa.Array:
-        encoded = texts.dictionary_encode()
-        distinct = encoded.dictionary
-        if not len(distinct):
-            return texts
-
-        def rows(chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
-            return flags(pa.array(chosen).take(encoded.indices))
-
-        day_first = dates.parse_dates(distinct, self._date_formats[0])
-        readings = {self._date_formats[0]: day_first}
-        if not pc.all(pc.match_substring_regex(distinct, r"^\d{4}-")).as_py():
-            readings |= {f: dates.parse_dates(distinct, f) for f in self._date_formats[1:]}
-        if self.spelling.has_serials and np.isnan(day_first).any():
-            serials = dates.parse_serials(distinct)
-            readings = {f: np.where(np.isnan(it), serials, it) for f, it in readings.items()}
-            day_first = readings[self._date_formats[0]]
-        complete = [formats for formats in readings if np.isfinite(readings[formats]).all()]
-        if not complete and np.isfinite(serials := dates.parse_serials(distinct)).all():
-            self._check_serials(texts, serials)
-            self._learn(has_serials=True)
-            return dates.to_iso(serials).take(encoded.indices)
-        if not complete:
-            bad = min(map(np.isnan, readings.values()), key=np.count_nonzero)
-            remedy = 'give its form in data.date_format, such as "%d/%m/%Y"'
-            raise WrongTypeError(texts, rows(bad), f"is not a date. {self._remedies(remedy)}")
-        remedy = 'Set data.date_format, such as "%d/%m/%Y" or "%m/%d/%Y".'
-        order = self.spelling.day_first
-        known = None if order is None else dates.known_formats(None, order)
-        if len(complete) < len(readings):
-            if known and known not in complete:
-                if self._assumed_order:
-                    problem = "has day and month in another order than the dates before it."
-                    bad = np.isnan(readings[known])
-                    raise BadValueError(texts, rows(bad), f"{problem} {remedy}")
-                self.remark = "has day and month in another order than earlier files had"
-            self._learn(day_first=complete[0] == dates.DAY_FIRST)
-        elif (differ := day_first != readings[complete[-1]]).any():
-            if known is None:
-                problem = f"may have the day or the month first. {remedy}"
-                raise BadValueError(texts, rows(differ), problem)
-            self._assumed_order, complete = True, [known]
-        return dates.to_iso(readings[complete[0]]).take(encoded.indices)
-
-    def _check_serials(self, texts: pa.Array, seconds: NDArray[np.float64]) -> None:
-        # Other programs count days from 1960 or 1970. Today's would read as dates before 1990.
-        is_expected = self.spelling.has_serials or self.name in self.settings.types
-        if seconds.max() < _START_OF_1990 and not is_expected:
-            problem = (
-                "is not a date. If it is a spreadsheet's serial date, "
-                f"set data.types: {{{self.name}: date}}."
-            )
-            raise WrongTypeError(texts, flags(texts.is_valid()), problem)
-        self.remark = "holds a spreadsheet's serial dates, which are read as dates"
-
-    def _remedies(self, first: str) -> str:
-        return (
-            f"Correct it, or {first}, or read the column as categories with "
-            f"data.types: {{{self.name}: text}}. A line that is not data goes in data.skip_lines."
-        )
 
 
 def _respelt_classes(texts: pa.Array, parsed: pa.Array) -> bool:

@@ -15,11 +15,13 @@ from pyarrow import csv as arrow_csv
 
 from tfx_boost.contract.arrays import BATCH_BYTES, batch_rows, flags, holds, whole
 from tfx_boost.errors import DataError
-from tfx_boost.readers.dialect import Dialect, Record, find_dialect, is_row, records
+from tfx_boost.readers.dialect import Dialect, Record, find_dialect, is_row, records, swallows_rows
 from tfx_boost.readers.source import MAX_LINE_BYTES, Source
 
 _HEAD_LINES = 100
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+_SQLITE_START = b"SQLite format 3\0"
+_ARFF_START = re.compile(r"(\s*%.*\n)*\s*@relation\s", re.IGNORECASE)
 _ROUND_A_NAME = ' \t"\ufeff'  # A BOM in the middle of a file also keeps quotes from being parsed.
 
 
@@ -27,15 +29,19 @@ class DelimitedSource(Source):
     """Arrow parses the rows. Python's `csv` reads the head, and finds the line of a fault."""
 
     _dialect: Dialect
+    may_have_totals = True
 
     def place(self, row: int) -> str:
+        line = self._line_of(row)
+        return f"{self.name}, line {line}" if line else super().place(row)
+
+    def _line_of(self, row: int) -> int | None:
         lines = (line for line, values in self._records() if not self._is_header(values))
-        line = next(islice(lines, row, None), None)
-        return f"{self.path}, line {line}" if line else super().place(row)
+        return next(islice(lines, row, None), None)
 
     def tables(self) -> Iterator[pa.Table]:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-        dialect = find_dialect(self.path, list(islice(self.lines(), _HEAD_LINES)), self.settings)
+        dialect = find_dialect(self.name, self._head(), self.settings)
         if dialect is None:
             return
         self._dialect, self.separator = dialect, dialect.separator
@@ -60,6 +66,22 @@ class DelimitedSource(Source):
         if last is not None:
             self._refuse_totals(last, n_rows)
 
+    def _head(self) -> list[str]:
+        with self.open() as file:
+            is_sqlite = file.read(len(_SQLITE_START)) == _SQLITE_START
+        if is_sqlite:
+            raise DataError(
+                f"{self.name} is a SQLite database. Give it as data.database with a data.query, "
+                'or in a command add --query "select * from TABLE".'
+            )
+        head = list(islice(self.lines(), _HEAD_LINES))
+        is_arff = ".arff" in self.path.suffixes or _ARFF_START.match("".join(head))
+        if is_arff and not self.settings.columns:
+            raise DataError(
+                f"{self.name} is an ARFF file, which cannot be read. Save the table as CSV."
+            )
+        return head
+
     def _records(self) -> Iterator[Record]:
         dialect = self._dialect
         blank_width = len(dialect.names) if self.keeps_blank_rows else 0
@@ -79,7 +101,7 @@ class DelimitedSource(Source):
                     self._check_quotes()
                 text = self._dialect.separator.join(values)[:80]
                 raise DataError(
-                    f"{self.path}, line {line}: expected {width} values and found {len(values)}: "
+                    f"{self.name}, line {line}: expected {width} values and found {len(values)}: "
                     f"{text!r}. Put quotes round values that hold the separator, or name the "
                     "start of lines that are not data in data.skip_lines."
                 )
@@ -176,7 +198,7 @@ class DelimitedSource(Source):
             is_data[row] = not self._is_header(values)
             if is_data[row] and sorted(_bare(values)) == sorted(self._header):
                 raise DataError(
-                    f"{self.path}: the header comes again with its columns in another order: "
+                    f"{self.name}: the header comes again with its columns in another order: "
                     f"{self._dialect.separator.join(values)[:80]!r}. Keep each export in a file "
                     "of its own, and give their folder as the path."
                 )
@@ -202,11 +224,18 @@ class DelimitedSource(Source):
         )
         lines_read = 0
         try:
-            for _ in reader:
+            for values in reader:
+                if reader.line_num > lines_read + 1 and swallows_rows(values, dialect.separator):
+                    raise DataError(
+                        f"{self.name}, line {dialect.lines_above + lines_read + 1}: a quote opens "
+                        f"and is closed on line {dialect.lines_above + reader.line_num}, so that "
+                        "whole rows would become one value. Write a quote that is part of a value "
+                        'as "" and put quotes round the value.'
+                    )
                 lines_read = reader.line_num
         except csv.Error:
             raise DataError(
-                f"{self.path}, line {dialect.lines_above + lines_read + 1}: a quote opens and is "
+                f"{self.name}, line {dialect.lines_above + lines_read + 1}: a quote opens and is "
                 'not closed at the end of its value. Write a quote inside a value as "".'
             ) from None
 

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
 
 from tfx_boost.config.data import DataSettings
 from tfx_boost.errors import DataError
@@ -55,7 +54,23 @@ def is_row(line: str, separator: str, skip_lines: list[str]) -> bool:
     return bool(line.replace(separator, "").strip()) and not line.startswith(tuple(skip_lines))
 
 
-def find_dialect(path: Path, head: list[str], settings: DataSettings) -> Dialect | None:
+def swallows_rows(values: list[str], separator: str) -> bool:
+    """Whether a value's lines would be whole rows, had its quotes been plain characters."""
+    for index, value in enumerate(values):
+        rows = [line.split(separator) for line in re.split(r"[\r\n]+", value)]
+        are_lone_quotes = rows[0][0] == rows[-1][-1] == ""
+        rows[0], rows[-1] = values[:index] + rows[0], rows[-1] + values[index + 1 :]
+        if len(rows) > 1 and all(len(row) == len(values) for row in rows):
+            # An address may have as many commas by chance, but not numbers in the same places.
+            numeric = [n for n, text in enumerate(values) if _NUMBER.fullmatch(text.strip())]
+            cells = [row[n].strip() for row in rows for n in numeric]
+            are_alike = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > 0.8 * len(cells)
+            if are_lone_quotes or are_alike:
+                return True
+    return False
+
+
+def find_dialect(path: str, head: list[str], settings: DataSettings) -> Dialect | None:
     """The dialect of a file that starts with the lines `head`, or None if it has no rows."""
     parsed = {
         separator: list(records(head, separator, settings.skip_lines, settings.skip_rows or 0))
@@ -151,7 +166,7 @@ def _looks_like_data(values: list[str]) -> bool:
 
 
 def _names(
-    path: Path, header: list[str], rows: list[Record], settings: DataSettings
+    path: str, header: list[str], rows: list[Record], settings: DataSettings
 ) -> list[str | None]:
     width = _usual_width(rows)
     used = {index for _, values in rows if len(values) == width for index in _filled(values)}

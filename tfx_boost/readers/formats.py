@@ -1,4 +1,4 @@
-"""The formats that need no dialect: Parquet, LibSVM and tf.Example, and the choice of a source."""
+"""LibSVM and tf.Example, and the choice of a source for a file."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,57 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from tfx_boost.config.data import DataSettings, FileFormat
 from tfx_boost.contract.arrays import BATCH_BYTES, batch_rows
 from tfx_boost.errors import DataError
+from tfx_boost.readers.data_file import DataFile, as_data_file
 from tfx_boost.readers.delimited import DelimitedSource
+from tfx_boost.readers.excel import ExcelSource
 from tfx_boost.readers.json_lines import JsonLinesSource
-from tfx_boost.readers.parquet_footer import check_footer
-from tfx_boost.readers.source import MAX_COLUMNS, Source, flattened
+from tfx_boost.readers.parquet import ParquetSource, check_row_bytes
+from tfx_boost.readers.snapshot import Snapshot, SnapshotSource
+from tfx_boost.readers.source import MAX_COLUMNS, Source
 from tfx_boost.storage.files import compression_of, format_of
-
-MAX_ROW_BYTES = 64 << 20
-
-_SAMPLED_ROWS = 8
-
-
-class ParquetSource(Source):
-    typed = True
-
-    def tables(self) -> Iterator[pa.Table]:
-        check_footer(self.path)
-        file = pq.ParquetFile(self.path, buffer_size=1 << 16)
-        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-        n_rows = min(batch_rows(file.metadata.num_columns), BATCH_BYTES // self._row_bytes(file))
-        for batch in file.iter_batches(n_rows):
-            table = pa.Table.from_batches([batch])
-            yield flattened(table.drop(list(set(table.column_names) - set(names))))
-
-    def _row_bytes(self, file: pq.ParquetFile) -> int:
-        """What a row takes in memory: as declared, or as the first rows show if that is more."""
-        columns = [file.schema.column(index) for index in range(file.metadata.num_columns)]
-        lists = [index for index, column in enumerate(columns) if column.max_repetition_level]
-        size = 1
-        for group in map(file.metadata.row_group, range(file.num_row_groups)):
-            items = sum(group.column(index).num_values for index in lists)
-            size = max(size, (group.total_byte_size + 8 * items) // max(group.num_rows, 1))
-        # A text that is stored once may stand in every row.
-        texts = [column.path for column in columns if column.physical_type == "BYTE_ARRAY"]
-        if texts and size <= MAX_ROW_BYTES and file.metadata.num_rows:
-            head = next(file.iter_batches(_SAMPLED_ROWS, columns=texts))
-            size = max(size, head.nbytes // max(len(head), 1))
-        _check_row_bytes(self.path, size)
-        return size
-
-
-def _check_row_bytes(path: Path, size: int) -> None:
-    if size > MAX_ROW_BYTES:
-        raise DataError(
-            f"{path} declares rows of {size >> 20:,} MB, and the limit is {MAX_ROW_BYTES >> 20} "
-            "MB. Leave out its largest columns, or set data.format if it is another kind of file."
-        )
 
 
 class LibsvmSource(Source):
@@ -75,16 +36,16 @@ class LibsvmSource(Source):
         try:
             matrix, label, query = load_svmlight_file(self.path, zero_based=True, query_id=True)
         except ValueError as error:
-            raise DataError(f"{self.path} cannot be read as LibSVM: {error}") from None
+            raise DataError(f"{self.name} cannot be read as LibSVM: {error}") from None
         except OverflowError:
             raise DataError(
-                f"{self.path} has an index beyond the limit of {MAX_COLUMNS:,} columns. Number "
+                f"{self.name} has an index beyond the limit of {MAX_COLUMNS:,} columns. Number "
                 "its features from 0."
             ) from None
         width = max(matrix.shape[1], self.least_width)
         self.check_width(width)
         matrix.resize(len(label), width)
-        sizes = Path(f"{self.path}.query")
+        sizes = Path(f"{self.name}.query")
         if not len(query) and sizes.exists():
             try:
                 counts = np.loadtxt(sizes, np.uint32, ndmin=1).astype(np.int64)
@@ -117,7 +78,7 @@ class TfRecordSource(Source):
         compression = "GZIP" if compression_of(self.path) else ""
         with self.open() as file:
             declared = int.from_bytes(file.read(8), "little")
-        _check_row_bytes(self.path, declared)
+        check_row_bytes(self.path, declared)
         n_rows = min(1 << 14, BATCH_BYTES // max(declared, 1))
         names: set[str] = set()
 
@@ -144,23 +105,30 @@ class TfRecordSource(Source):
                     self.check_width(batch.num_columns)
                     yield pa.Table.from_batches([batch]).select(sorted(batch.schema.names))
         except (tf.errors.OpError, RuntimeError, DecodeError) as error:
-            raise DataError(f"{self.path} cannot be read as tf.Example records: {error}") from None
+            raise DataError(f"{self.name} cannot be read as tf.Example records: {error}") from None
 
 
 _SOURCES: dict[FileFormat, type[Source]] = {
     "csv": DelimitedSource,
     "parquet": ParquetSource,
+    "xlsx": ExcelSource,
     "jsonl": JsonLinesSource,
     "libsvm": LibsvmSource,
     "tfrecord": TfRecordSource,
 }
 
 
+def _source(file: DataFile, settings: DataSettings) -> Source:
+    if isinstance(file, Snapshot):
+        return SnapshotSource(file, settings)
+    return _SOURCES[settings.format or format_of(file.path)](file, settings)
+
+
 def open_sources(
-    files: Sequence[Path], settings: DataSettings, columns: Iterable[str]
+    files: Sequence[DataFile | Path], settings: DataSettings, columns: Iterable[str]
 ) -> list[Source]:
     """`columns` are those that the reader knows of."""
-    sources = [_SOURCES[settings.format or format_of(path)](path, settings) for path in files]
+    sources = [_source(as_data_file(file), settings) for file in files]
     for source in sources:
         source.check_expansion()
     if sparse := [source for source in sources if isinstance(source, LibsvmSource)]:

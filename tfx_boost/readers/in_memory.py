@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from tfx_boost.config.data import ColumnType, DataSettings
+from tfx_boost.readers.data_file import DataFile
 from tfx_boost.readers.source import Source, flattened
 
 
@@ -16,7 +17,7 @@ class TableSource(Source):
     typed = True
 
     def __init__(self, rows: Any, settings: DataSettings, types: dict[str, ColumnType]) -> None:
-        super().__init__(Path("The table"), settings)
+        super().__init__(DataFile("The table", Path("The table")), settings)
         self._rows, self._types = rows, types
 
     def tables(self) -> Iterator[pa.Table]:

@@ -1,5 +1,6 @@
 """What type a column of text has, judged by its first values."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfx_boost.config.data import ColumnType
-from tfx_boost.contract import dates, numbers
+from tfx_boost.contract import dates, day_formats, numbers, units
+from tfx_boost.contract.arrays import holds
 
 # These mean "no value" among numbers and dates, but can be categories among text.
 STAND_INS = pa.array(
@@ -18,6 +20,18 @@ STAND_INS = pa.array(
 )
 _FEW = 20
 _DATE_SAMPLE = 200
+_RARE_FORMATS = [
+    day_formats.YEAR_FIRST,
+    ("%m.%d.%Y", "%m.%d.%y"),
+    ("%Y %m %d", "%d %m %Y", "%m %d %Y"),
+]
+_NAMED_DAY = re.compile(
+    r"[0-3]?\d\W{0,2}(?:de )?([^\W\d]{3,11})\W{0,2}(?:de )?((?:19|20)?\d\d)\b.*"
+)
+_FAR_YEAR = r"(0\d|1[0-5]|2[3-9]|[3-9]\d)\d\d"
+# Such as the article 1001-01 and the exposure 1/1000.
+_FAR_MONTH = rf"^(\d\d?[-/]{_FAR_YEAR}|{_FAR_YEAR}[-/]\d\d|\d{{4}}[-/]\d)$"
+_VERSION = r"^(\d\.\d+|\d+\.\d)\.\d\d$"
 
 
 @dataclass(frozen=True)
@@ -25,6 +39,7 @@ class Guess:
     kind: ColumnType | None
     """`float` stands for any number. None if the values say nothing yet."""
     remark: str | None = None
+    currency: str | None = None
 
 
 def guess_type(texts: pa.Array, date_formats: list[tuple[str, ...]], typed: bool) -> Guess:
@@ -39,6 +54,10 @@ def guess_type(texts: pa.Array, date_formats: list[tuple[str, ...]], typed: bool
 
     if _are_dates(values[:_DATE_SAMPLE], date_formats):
         return Guess("date")
+    varied = len(values) > _FEW or len(values) == counts.sum() > 2
+    unit = units.shared_unit(values)
+    if unit and units.is_currency(unit) and (varied or holds(values, ".") or holds(values, ",")):
+        return Guess("float", currency=unit)
     if typed:
         return Guess("text")
 
@@ -53,19 +72,28 @@ def guess_type(texts: pa.Array, date_formats: list[tuple[str, ...]], typed: bool
     if 0 < n_others <= n_numbers:
         other = values[int(np.argmin(is_number))].as_py()
         return Guess("text", f"mixes numbers with values such as {other!r}, and is read as text")
-    varied = len(values) > _FEW or len(values) == counts.sum() > 2
-    return Guess("float" if varied and numbers.shared_unit(values) else "text")
+    return Guess("float" if varied and unit else "text")
 
 
 def _are_dates(sample: pa.Array, date_formats: list[tuple[str, ...]]) -> bool:
+    """Also in a form that cannot be read, so that the user is asked for it."""
     likely = sample.filter(pc.match_substring_regex(sample, r"\d\d"))
     if 2 * len(likely) <= len(sample):
         return False
-    for formats in date_formats:
-        n_dates = np.isfinite(dates.parse_dates(likely, formats)).sum()
-        if _mostly(n_dates, len(sample) - n_dates):
+    doubtful = _FAR_MONTH if len(sample) > _FEW else f"{_FAR_MONTH}|{_VERSION}"
+    likely = likely.filter(pc.invert(pc.match_substring_regex(likely, doubtful)))
+    if not len(likely):
+        return False
+    n_dates = []
+    for formats in [*date_formats, *_RARE_FORMATS * (len(sample) > _FEW)]:
+        n_dates.append(np.isfinite(dates.parse_dates(likely, formats)).sum())
+        if _mostly(n_dates[-1], len(sample) - n_dates[-1]):
             return True
-    return False
+    # Months in another language: a dozen words at most, before a year or like English ones.
+    named = list(filter(None, map(_NAMED_DAY.fullmatch, likely.to_pylist())))
+    words = {match[1].lower() for match in named}
+    has_years = n_dates[0] > 0 or all(len(match[2]) == 4 for match in named)
+    return _mostly(len(named), len(sample) - len(named)) and len(words) <= 12 and has_years
 
 
 def _mostly(n_fitting: int, n_others: int) -> bool:

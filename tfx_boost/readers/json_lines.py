@@ -48,7 +48,7 @@ class JsonLinesSource(Source):
                 yield flattened(self._by_arrow(some) or self._as_text(some))
 
     def place(self, row: int) -> str:
-        return f"{self.path}, line {next(islice(self._objects(), row, None))[0]}"
+        return f"{self.name}, line {next(islice(self._objects(), row, None))[0]}"
 
     def _objects(self) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(self.lines(), 1):
@@ -120,13 +120,13 @@ class JsonLinesSource(Source):
             )
         else:
             return
-        raise DataError(f"{self.path}, line {number}: the key {name[:60]!r} {problem}.")
+        raise DataError(f"{self.name}, line {number}: the key {name[:60]!r} {problem}.")
 
     def _parsed(self, number: int, line: str) -> Iterator[dict[str, Any]]:
         """The line's object, or two where files were joined without a line end."""
         if line.count("{") + line.count("[") > MAX_DEPTH and _depth(line) > MAX_DEPTH:
             raise DataError(
-                f"{self.path}, line {number}: the object is nested deeper than the limit of "
+                f"{self.name}, line {number}: the object is nested deeper than the limit of "
                 f"{MAX_DEPTH} levels. Flatten it."
             )
         end = 0
@@ -141,7 +141,7 @@ class JsonLinesSource(Source):
 
     def _not_an_object(self, number: int, line: str) -> DataError:
         return DataError(
-            f"{self.path}, line {number}: {line.strip()[:60]!r} is not a JSON object. "
+            f"{self.name}, line {number}: {line.strip()[:60]!r} is not a JSON object. "
             "JSON Lines has one whole object on each line."
         )
 

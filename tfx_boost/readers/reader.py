@@ -17,11 +17,16 @@ from tfx_boost.config.section import nearest
 from tfx_boost.contract.arrays import ARROW_TYPES, flags, plain_values, read_ahead
 from tfx_boost.contract.inputs import InputContract, Spelling
 from tfx_boost.contract.numbers import decimal_mark
-from tfx_boost.contract.words import column_name
+from tfx_boost.contract.words import column_name, folded_name
 from tfx_boost.errors import DataError
-from tfx_boost.readers.column import BadValueError, ColumnReader
+from tfx_boost.readers.column import ColumnReader
+from tfx_boost.readers.data_file import DataFile
+from tfx_boost.readers.faults import BadValueError
 from tfx_boost.readers.formats import open_sources
+from tfx_boost.readers.partition_columns import partition_types, with_partition
+from tfx_boost.readers.snapshot import left_out_note
 from tfx_boost.readers.source import Source
+from tfx_boost.readers.totals import TotalsFinder
 from tfx_boost.runtime.threads import run_tasks
 
 _HEAD_ROWS = 100
@@ -66,6 +71,7 @@ class TableReader:
         """The first rows of the last file so far, as it has them."""
         self._wanted = None if columns is None else dict.fromkeys(columns)
         self._columns: dict[str, ColumnReader] = {}
+        self._partition_types = partition_types(source.file for source in sources)
         self.notes: dict[str, None] = {}
         """What the user should know of how the files were read, in order and once each."""
 
@@ -88,40 +94,42 @@ class TableReader:
     @property
     def spellings(self) -> dict[str, Spelling]:
         """What the files so far, or else those of training, show of each column."""
-        found = {
-            name: Spelling(has_codes=column.spelling.has_codes)
-            if column.kind == "text"
-            else column.spelling
-            for name, column in self._columns.items()
-        }
+        found = {name: column.found_spelling for name, column in self._columns.items()}
         return {name: spelling for name, spelling in found.items() if spelling != Spelling()}
+
+    @property
+    def must_read_again(self) -> bool:
+        """Whether the files must be read with `spellings`, as their first rows were misleading."""
+        return any(column.dates.must_read_again for column in self._columns.values())
 
     def __iter__(self) -> Iterator[pa.Table]:
         return (table for _, table in self.by_file())
 
-    def by_file(self) -> Iterator[tuple[Path, pa.Table]]:
+    def by_file(self) -> Iterator[tuple[DataFile, pa.Table]]:
         """Each table with its file. Unless columns were named, it has those of that file."""
         any_rows = False
         for source in self._sources:
-            path, n_rows = source.path, 0
+            n_rows, name = 0, Path(source.name).name
             for table in self._read(source):
                 n_rows += len(table)
-                yield path, table
-            self.notes |= dict.fromkeys(source.notes if n_rows else [f"{path.name} has no rows."])
+                yield source.file, table
+            self.notes |= dict.fromkeys(source.notes if n_rows else [f"{name} has no rows."])
             any_rows |= n_rows > 0
         if not any_rows:
             first, *rest = self._sources
             others = f", nor do the {len(rest)} other files" if rest else ""
-            raise DataError(f"{first.path} has no rows{others}.")
+            raise DataError(f"{first.name} has no rows{others}.")
         for name, column in self._columns.items():
-            if column.remark:
-                self.notes[f"Column {name!r} {column.remark}."] = None
+            if remark := column.remark or column.dates.remark:
+                self.notes[f"Column {name!r} {remark}."] = None
 
     def _read(self, source: Source) -> Iterator[pa.Table]:
         started: set[str] = set()
         all_names: dict[str, None] = {}
-        first_row, marks = 0, {}
+        first_row, marks, totals = 0, {}, TotalsFinder()
+        expected = set(map(folded_name, self._expected)) if source.file.whole_partition else set()
         for raw in read_ahead(_explained(source)):
+            raw = with_partition(raw, source.file, expected)
             names = self._names(source, raw.column_names)
             all_names |= dict.fromkeys(names)
             if first_row == 0:
@@ -139,7 +147,15 @@ class TableReader:
             if faults:
                 raise UnreadableValuesError(source, first_row, faults)
             first_row += len(raw)
-            yield self._assembled(converted, len(raw))
+            table = self._assembled(converted, len(raw))
+            if source.may_have_totals:
+                totals.add(table)
+            yield table
+        if (row := totals.find()) is not None:
+            raise DataError(
+                f"{source.place(row)}: the row looks like totals, as it holds the sums of other "
+                "rows. Delete it, or name the start of its line in data.skip_lines."
+            )
         if first_row:
             self._require(source, list(all_names))
 
@@ -199,9 +215,10 @@ class TableReader:
 
     def _column(self, name: str) -> ColumnReader:
         if name not in self._columns:
-            kind, spelling = self._given.get(name), self._spellings.get(name)
+            kind = self._given.get(name) or self._partition_types.get(name)
+            spelling = self._spellings.get(name)
             self._columns[name] = ColumnReader(
-                name, kind, self._settings, name == self._label, spelling
+                name, kind, self._settings, name == self._label, spelling, self._label is not None
             )
         return self._columns[name]
 
@@ -227,7 +244,14 @@ class TableReader:
         settings = self._settings
         by_column = settings.missing if isinstance(settings.missing, dict) else {}
         label = [self._label] if self._label else []
-        return [*label, *self._given, *(self._wanted or []), *settings.units, *by_column]
+        return [
+            *label,
+            *self._given,
+            *(self._wanted or []),
+            *settings.units,
+            *by_column,
+            *settings.first_year,
+        ]
 
     def _names(self, source: Source, written: list[str]) -> list[str]:
         """The file's column names, each spelt as it is known if only case or spacing differ."""
@@ -235,12 +259,12 @@ class TableReader:
         twice = [name for name, count in Counter(names).items() if count > 1]
         if twice:
             raise DataError(
-                f"{source.path}: two columns are named {twice[0]!r}. Rename one, or give all "
+                f"{source.name}: two columns are named {twice[0]!r}. Rename one, or give all "
                 "names in data.columns, with data.skip_rows: 1 if the file has a header."
             )
         known, present = dict.fromkeys([*self._expected, *self._columns]), set(names)
-        lacking = {_folded(name): name for name in known if name not in present}
-        return [name if name in known else lacking.pop(_folded(name), name) for name in names]
+        lacking = {folded_name(name): name for name in known if name not in present}
+        return [name if name in known else lacking.pop(folded_name(name), name) for name in names]
 
     def _require(self, source: Source, names: list[str]) -> None:
         present = set(names)
@@ -257,17 +281,16 @@ class TableReader:
             no_header = any(re.fullmatch(r"-?[\d.]+", name) for name in names)
             hint = " If the file has no header, set data.columns." if no_header else ""
             hint += " If that is several columns, set data.separator." if len(names) == 1 else ""
-            raise DataError(f"{source.path} has no {role} {absent[0]!r}{more}. {suggestion}{hint}")
+            raise DataError(f"{source.name} has no {role} {absent[0]!r}{more}. {suggestion}{hint}")
 
     def _leave_out(self, source: Source, name: str, kind: pa.DataType) -> None:
-        problem = f"holds {kind}, not one number, text or date in each row"
         if name in self._expected or self.found_types.get(name):
-            raise DataError(f"{source.path}: column {name!r} {problem}.")
-        self.notes[f"Column {name!r} {problem}, and is left out."] = None
+            raise DataError(f"{source.name}: column {name!r} holds {kind}, not single values.")
+        self.notes[left_out_note(name, kind)] = None
 
 
 def open_table(
-    files: Sequence[Path],
+    files: Sequence[DataFile | Path],
     settings: DataSettings,
     types: dict[str, ColumnType] | None = None,
     columns: Sequence[str] | None = None,
@@ -297,12 +320,8 @@ def _explained(source: Source) -> Iterable[pa.Table]:
         yield from (table for table in source.tables() if len(table))
     except (UnicodeError, csv.Error) as error:
         raise DataError(
-            f"{source.path} cannot be read as {source.settings.encoding} text ({error}). "
+            f"{source.name} cannot be read as {source.settings.encoding} text ({error}). "
             "Set data.encoding, for example to cp1252 or utf-16, or set data.format."
         ) from None
     except (OSError, pa.ArrowException) as error:
-        raise DataError(f"{source.path} cannot be read: {error}") from None
-
-
-def _folded(name: str) -> str:
-    return re.sub(r"[\s_.-]", "", column_name(name).casefold())
+        raise DataError(f"{source.name} cannot be read: {error}") from None

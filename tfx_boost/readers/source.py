@@ -4,12 +4,12 @@ import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 import pyarrow as pa
 
 from tfx_boost.config.data import DataSettings
 from tfx_boost.errors import DataError
+from tfx_boost.readers.data_file import DataFile
 from tfx_boost.storage.files import compression_of
 
 MAX_COLUMNS = 20_000
@@ -30,11 +30,14 @@ class Source(ABC):
     keeps_floats = False
     """Whether a float stays one although it is whole, since requests will have it so."""
     separator: str | None = None
+    decimal: str | None = None
+    """The decimal mark, if the format settles it."""
+    may_have_totals = False
     keeps_blank_rows = False
     """Whether a row without any value counts, as it does where each row gets a score."""
 
-    def __init__(self, path: Path, settings: DataSettings) -> None:
-        self.path, self.settings = path, settings
+    def __init__(self, file: DataFile, settings: DataSettings) -> None:
+        self.file, self.name, self.path, self.settings = file, file.name, file.path, settings
         self.notes: list[str] = []
 
     @abstractmethod
@@ -42,7 +45,7 @@ class Source(ABC):
 
     def place(self, row: int) -> str:
         """Where the row with this index stands, as an editor would show it."""
-        return f"{self.path}, row {row + 1}"
+        return f"{self.name}, row {row + 1}"
 
     def open(self) -> pa.NativeFile:
         return pa.input_stream(str(self.path), compression=compression_of(self.path))
@@ -50,7 +53,7 @@ class Source(ABC):
     def check_width(self, n_columns: int) -> None:
         if n_columns > MAX_COLUMNS:
             raise DataError(
-                f"{self.path} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+                f"{self.name} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
                 "Leave out those that the model does not need."
             )
 
@@ -68,7 +71,7 @@ class Source(ABC):
                 expanded += len(block)
         if expanded > most:
             raise DataError(
-                f"{self.path} expands to more than the limit of {MAX_EXPANSION} times its size. "
+                f"{self.name} expands to more than the limit of {MAX_EXPANSION} times its size. "
                 "If it really is a table, decompress it first."
             )
 
@@ -79,7 +82,7 @@ class Source(ABC):
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES), ""), 1):
                 if len(line) >= MAX_LINE_BYTES:
                     raise DataError(
-                        f"{self.path}, line {number}: the line is longer than the limit of "
+                        f"{self.name}, line {number}: the line is longer than the limit of "
                         f"{MAX_LINE_BYTES >> 20} MB."
                     )
                 yield line

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +12,13 @@ from typing import Any
 from pydantic import BaseModel
 
 import tfx_boost
+from tfx_boost.config.data import ORIGIN
 from tfx_boost.config.pipeline import Config
 from tfx_boost.config.section import Section
 from tfx_boost.config.trainer import OF_THE_MACHINE
 from tfx_boost.config.validation import read_schema_file
 from tfx_boost.errors import DataError
-from tfx_boost.examples.spans import Selection, select_files
+from tfx_boost.examples.spans import DeltaVersion, Selection, select_files
 from tfx_boost.registry.entry_files import part_of
 from tfx_boost.registry.file_checks import first_malformed
 from tfx_boost.registry.record import Record, RegistryState
@@ -26,11 +28,12 @@ from tfx_boost.registry.user_code import source_files
 from tfx_boost.serving.layout import CARD_FILE
 from tfx_boost.storage.atomic import copy_folder
 from tfx_boost.storage.location import locate
+from tfx_boost.storage.partitions import partition_of, root_of
 
 _START_FILE = "start.json"
 _NO_BEARING_ON_THE_MODEL: dict[str, Any] = {
     **dict.fromkeys(("name", "output", "serving", "registry", "schedule", "kubeflow"), True),
-    "data": {"path", "eval_path"},
+    "data": ORIGIN,
     "validation": {"schema_path"},
     "trainer": OF_THE_MACHINE,
     "retraining": {"settle_seconds", "keep_versions", "keep_artifacts"},
@@ -43,12 +46,30 @@ class RunStart(BaseModel, frozen=True):
 
     state: RegistryState
     selection: Selection
-    key: str
-    nothing_new: str | None
-    """Why the run need not go on."""
+    setup: str
+    """A hash of the settings, the code and the files' partitions."""
+    is_served_intact: bool
+    waiting: str | None = None
+    """Why the run must wait for another time."""
     damage: str | None = None
     """Why the gates lack some of their baseline, so that a push needs an acceptance."""
     notes: list[str] = []
+
+    @property
+    def key(self) -> str:
+        files = self.selection.files, self.selection.eval_files
+        return digest([self.setup, *(list(side.values()) for side in files)])
+
+    @property
+    def nothing_new(self) -> str | None:
+        """Why the run need not go on."""
+        is_repeat = self.is_served_intact and self.state.has_seen(self.key)
+        same = "The data, settings and code are those of the last push."
+        return self.waiting or (same if is_repeat else None)
+
+    def having_read(self, digests: Mapping[str, str]) -> "RunStart":
+        """With the digests that only reading a query or a Delta table gives."""
+        return self.model_copy(update={"selection": self.selection.with_digests(digests)})
 
 
 def open_registry(config: Config) -> Registry:
@@ -61,34 +82,40 @@ def start_run(config: Config) -> RunStart:
     state = registry.state()
     own_folders = [config.output, config.registry_folder, config.serving_folder]
     selection = select_files(config.data, config.retraining, own_folders)
-    key = _run_key(config, selection)
-
-    trained_on = state.serving.lineage.get("files", {}) if state.serving else {}
-    nothing_new = None
+    lineage = state.serving.lineage if state.serving else {}
+    trained_on = lineage.get("files", {})
+    waiting = None
     if selection.unfinished and (not selection.files or trained_on.keys() & selection.unfinished):
         # Going on would train on less than the serving model had.
-        nothing_new = f"{selection.unfinished[0]} is still being written."
+        waiting = f"{selection.unfinished[0]} is still being written."
         if state.version is None:
-            raise DataError(f"{nothing_new} Run again when it is whole.")
-    elif (
-        state.serving
-        and state.has_seen(key)
-        and registry.files(state.serving).served_condition() == "intact"
-    ):
-        nothing_new = "The data, settings and code are those of the last push."
+            raise DataError(f"{waiting} Run again when it is whole.")
+    unchanged = {
+        path: trained_on[path]
+        for path, version in (lineage.get("delta") or {}).items()
+        if DeltaVersion(**version) == selection.delta.get(path)
+    }
     return RunStart(
-        state=state, selection=selection, key=key, nothing_new=nothing_new, notes=state.damaged
+        state=state,
+        selection=selection.with_digests(unchanged),
+        setup=_setup(config, selection),
+        is_served_intact=bool(
+            state.serving and registry.files(state.serving).served_condition() == "intact"
+        ),
+        waiting=waiting,
+        notes=state.damaged,
     )
 
 
-def _run_key(config: Config, selection: Selection) -> str:
-    parts = [
-        config.model_dump(mode="json", exclude=_NO_BEARING_ON_THE_MODEL),
-        list(selection.files.values()),
-        list(selection.eval_files.values()),
-        code_digests(config),
-    ]
-    return digest(parts)
+def _setup(config: Config, selection: Selection) -> str:
+    root = root_of(config.data.origin)
+    return digest(
+        [
+            config.model_dump(mode="json", exclude=_NO_BEARING_ON_THE_MODEL),
+            [partition_of(file, root) for file in selection.files],
+            code_digests(config),
+        ]
+    )
 
 
 def digest(parts: Any) -> str:

@@ -32,6 +32,7 @@ from tfx_boost.storage.lock import locked
 
 SCHEMA = "schema"
 STATISTICS = "statistics"
+ROW_HASHES = "rows"
 TUNING = "tuning"
 REPORT = "report.html"
 EVALUATION = "evaluation.json"

@@ -1,5 +1,6 @@
 """Scores a user's files, batch by batch."""
 
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -8,12 +9,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfx_boost.config.data import ColumnType, DataSettings
+from tfx_boost.config.data import ORIGIN, ColumnType, DataSettings
+from tfx_boost.config.database import origin_of
 from tfx_boost.config.loading import checked
 from tfx_boost.contract.arrays import read_ahead
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import predict_margins
+from tfx_boost.readers.data_file import DataFile
+from tfx_boost.readers.fetching import fetch_delta, fetch_files, fetch_query
 from tfx_boost.readers.reader import open_table
 from tfx_boost.serving.attribution import (
     Floats,
@@ -26,7 +30,9 @@ from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.scoring_summary import ScoringSummary, count_surprises
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.serving.table_writer import ending_of, write_tables
-from tfx_boost.storage.files import format_of, list_files
+from tfx_boost.storage.files import format_of
+from tfx_boost.storage.location import list_anywhere, locate
+from tfx_boost.storage.table_folders import is_delta
 
 _NUMBERS = {"integer": pa.int64(), "float": pa.float64()}
 
@@ -41,21 +47,41 @@ def score_file(
     strict: bool = False,
     data: Mapping[str, Any] | None = None,
 ) -> ScoringSummary:
-    """Write one row to `out` for each row of a file, folder, glob or list of files, in order.
+    """Write one row to `out` for each row of a table, in order.
 
     Args:
+        path: A file, folder, glob, list of files or Delta Lake table. Or a database, with a `query`
+            in `data`.
         explain: Add SHAP values. With more than two classes, those of the predicted class.
         keep: Columns to copy to the output.
         strict: Write nothing if any category is unseen or any value newly missing.
         data: Settings of the `data` section that differ from those of the training files.
     """
-    files = path if isinstance(path, list) else list_files(str(path))
     out, keep = Path(out), list(dict.fromkeys(keep))
-    as_text = ending_of(out) != ".parquet"
-    if out.exists() and any(out.samefile(file) for file in files):
-        raise ConfigError(f"{out} is also an input. Write the predictions to another file.")
+    ending_of(out)
     model = model_dir if isinstance(model_dir, ServedModel) else ServedModel.load(model_dir)
-    settings = _reading_settings(model.card, files, data or {})
+    with tempfile.TemporaryDirectory() as scratch:
+        settings = _reading_settings(model.card, path, data or {})
+        files = _fetch(path, settings, Path(scratch))
+        first = files[0].path
+        is_named = ".csv" in first.suffixes or format_of(first) != "csv"
+        if is_named and "format" not in (data or {}):
+            settings = settings.model_copy(update={"format": None})
+        if out.exists() and any(out.samefile(file.path) for file in files):
+            raise ConfigError(f"{out} is also an input. Write the predictions to another file.")
+        return _score(model, files, settings, out, explain, keep, strict)
+
+
+def _score(
+    model: ServedModel,
+    files: list[DataFile],
+    settings: DataSettings,
+    out: Path,
+    explain: bool,
+    keep: list[str],
+    strict: bool,
+) -> ScoringSummary:
+    as_text = ending_of(out) != ".parquet"
     summary = ScoringSummary(missing_shares=model.card.missing_shares)
 
     def scored() -> Iterator[pa.Table]:
@@ -76,16 +102,26 @@ def score_file(
     return summary
 
 
-def _reading_settings(card: ModelCard, files: list[Path], given: Mapping[str, Any]) -> DataSettings:
-    stored = card.data.model_dump(exclude={"path", "eval_path"}) if card.data else {}
-    if format_of(files[0]) != "csv" or ".csv" in files[0].suffixes:  # The name settles it.
-        stored["format"] = None
-    return checked(DataSettings, {**stored, **given, "path": str(files[0])}, "The `data` settings")
+def _reading_settings(
+    card: ModelCard, path: str | Path | list[Path], given: Mapping[str, Any]
+) -> DataSettings:
+    stored = card.data.model_dump(exclude=ORIGIN) if card.data else {}
+    origin = origin_of(str(path[0] if isinstance(path, list) else path), given.get("query"))
+    return checked(DataSettings, {**stored, **given, **origin}, "The `data` settings")
+
+
+def _fetch(path: str | Path | list[Path], settings: DataSettings, scratch: Path) -> list[DataFile]:
+    if settings.path is None:
+        return [fetch_query(settings, scratch)]
+    if is_delta(locate(settings.path)):
+        return [fetch_delta(settings.path, scratch)]
+    names = list(map(str, path)) if isinstance(path, list) else list_anywhere(str(path))
+    return fetch_files(names, str(path), scratch)
 
 
 def _read(
     card: ModelCard,
-    files: list[Path],
+    files: list[DataFile],
     settings: DataSettings,
     keep: list[str],
     as_text: bool,

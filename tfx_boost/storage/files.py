@@ -14,6 +14,8 @@ _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _FORMATS: dict[str, FileFormat] = {
     ".parquet": "parquet",
     ".pq": "parquet",
+    ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
     ".json": "jsonl",
@@ -21,7 +23,7 @@ _FORMATS: dict[str, FileFormat] = {
     ".svm": "libsvm",
     ".tfrecord": "tfrecord",
 }
-_UNREADABLE = {".xlsx", ".xls", ".ods", ".zip", ".xz", ".feather", ".avro", ".orc", ".pkl"}
+_UNREADABLE = {".xls", ".xlsb", ".ods", ".zip", ".xz", ".feather", ".avro", ".orc", ".pkl"}
 # What lies beside data: markers such as _SUCCESS, notes, lock files and unfinished downloads.
 _HIDDEN = (".", "_", "~$")
 _NOT_DATA = re.compile(
@@ -60,7 +62,9 @@ def compression_of(path: Path) -> str | None:
 def format_of(path: Path) -> FileFormat:
     suffix = (path.with_suffix("") if compression_of(path) else path).suffix.lower()
     if suffix in _UNREADABLE:
-        raise DataError(f"{path}: {suffix} files cannot be read. Save the table as CSV or Parquet.")
+        raise DataError(
+            f"{path}: {suffix} files cannot be read. Save the table as CSV, Parquet or .xlsx."
+        )
     return "tfrecord" if path.name.startswith("data_tfrecord-") else _FORMATS.get(suffix, "csv")
 
 

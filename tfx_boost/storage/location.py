@@ -1,7 +1,6 @@
 """Local paths and s3:// or gs:// addresses behind one interface."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 from upath import UPath
@@ -9,6 +8,7 @@ from upath import UPath
 from tfx_boost.config.section import is_remote
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.storage.files import is_data, list_files, natural_order
+from tfx_boost.storage.table_folders import refuse_parts_of_tables
 
 
 def locate(location: str) -> UPath:
@@ -27,8 +27,12 @@ def locate(location: str) -> UPath:
 
 def list_anywhere(pattern: str) -> list[str]:
     """The data files of a file, folder or glob, on this disk or in an object store."""
-    if not is_remote(pattern):
-        return [str(path) for path in list_files(pattern)]
+    files = _list_remote(pattern) if is_remote(pattern) else list(map(str, list_files(pattern)))
+    refuse_parts_of_tables(map(locate, files))
+    return files
+
+
+def _list_remote(pattern: str) -> list[str]:
     remote = locate(pattern)
     fixed = re.split(r"[*?\[]", remote.path)[0].rpartition("/")[0]
     keys = {key for match in remote.fs.glob(remote.path) for key in remote.fs.find(match)}
@@ -38,13 +42,12 @@ def list_anywhere(pattern: str) -> list[str]:
     return [f"{remote.protocol}://{file}" for file in sorted(files, key=natural_order)]
 
 
-def on_disk(paths: Iterable[str], scratch: Path) -> list[Path]:
-    """Local files as they are, and the others downloaded to `scratch`."""
-
-    def download(remote: UPath) -> Path:
-        copy = Path(scratch, *(part for part in remote.path.split("/") if part != ".."))
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        remote.fs.get_file(remote.path, str(copy))
-        return copy
-
-    return [download(locate(path)) if is_remote(path) else Path(path) for path in paths]
+def on_disk(path: str, scratch: Path) -> Path:
+    """A local file as it is, or another downloaded to `scratch`."""
+    if not is_remote(path):
+        return Path(path)
+    remote = locate(path)
+    copy = Path(scratch, *(part for part in remote.path.split("/") if part != ".."))
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    remote.fs.get_file(remote.path, str(copy))
+    return copy

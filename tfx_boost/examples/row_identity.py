@@ -1,0 +1,152 @@
+"""Tells a snapshot's new rows from those that the serving model's run read, in whatever order.
+
+A row is known by its id if the table has one, and else by all its values. A run leaves the sorted
+64-bit hashes of these in a file. They are compared a range at a time, to bound the memory.
+"""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from tfx_boost.contract.arrays import flags, plain_values, read_ahead
+from tfx_boost.examples.entities import is_id_name
+from tfx_boost.examples.hashing import Hashes, mix, value_bits
+from tfx_boost.readers.snapshot import Snapshot
+
+ROWS_AT_ONCE = 1 << 20
+_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.0|\.\d*[1-9])?(e[-+]\d\d)?$"
+
+
+@dataclass(frozen=True)
+class HashedRows:
+    """Files with a hash of each row in the snapshot's order: of its values, and of its id."""
+
+    n_rows: int
+    total: int
+    """The sum of the values' hashes, which no order changes."""
+    values: Path
+    ids: Path
+    id_column: str | None
+
+    @property
+    def digest(self) -> str:
+        return digest(self.n_rows, self.total)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    id_column: str | None
+    """What the rows were known by."""
+    n_known: int
+    known_digest: str
+
+
+def digest(n_rows: int, total: int) -> str:
+    return f"{n_rows}:{total % 2**64:016x}"
+
+
+def hash_rows(snapshot: Snapshot) -> HashedRows:
+    values, ids = snapshot.path / "values", snapshot.path / "ids"
+    n_rows, total, id_column = 0, 0, None
+    with values.open("wb") as values_file, ids.open("wb") as ids_file:
+        for table in read_ahead(snapshot.tables()):
+            id_column = id_column if n_rows else _id_column(table)
+            hashes = np.zeros(len(table), np.uint64)
+            for name, column in zip(table.column_names, table.columns, strict=True):
+                hashes += (cells := _cell_hashes(name, column))
+                if name == id_column:
+                    cells.tofile(ids_file)
+            (hashes := mix(hashes)).tofile(values_file)
+            n_rows, total = n_rows + len(table), total + int(hashes.sum())
+    return HashedRows(n_rows, total, values, ids, id_column)
+
+
+def compare_rows(rows: HashedRows, earlier: Path | None, out: Path, marks: Path) -> Comparison:
+    """Writes the sorted hashes to `out`, and to `marks` which rows are not in `earlier`."""
+    for id_column in dict.fromkeys([rows.id_column, None]):
+        has_repeats, n_known, total = False, 0, 0
+        marks.write_bytes(b"")
+        with out.open("wb") as file:
+            for ends, places in _ranges(rows.ids if id_column else rows.values, rows.n_rows):
+                hashes = _mapped(rows.ids if id_column else rows.values)[places]
+                order = np.argsort(hashes, kind="stable") if earlier else None
+                hashes = np.sort(hashes) if order is None else hashes[order]
+                hashes.tofile(file)
+                has_repeats |= bool((hashes[1:] == hashes[:-1]).any())
+                if earlier:
+                    places, is_new = places[order], _are_new(hashes, _mapped(earlier), ends)
+                    np.memmap(marks, bool, "r+", shape=rows.n_rows)[places] = is_new
+                    n_known += int((~is_new).sum())
+                    total += int(_mapped(rows.values)[places[~is_new]].sum())
+        if not has_repeats:
+            break
+    return Comparison(id_column, n_known, digest(n_known, total))
+
+
+def _mapped(path: Path) -> Hashes:
+    return np.memmap(path, "<u8", "r")
+
+
+def _ranges(path: Path, n_rows: int) -> Iterator[tuple[Hashes, NDArray[np.intp]]]:
+    """Ranges of hashes, each with its lowest and highest, and the rows that lie in it."""
+    n_ranges = -(-n_rows // ROWS_AT_ONCE)
+    for index in range(n_ranges):
+        low, high = (index << 64) // n_ranges, ((index + 1) << 64) // n_ranges - 1
+        ends, places = np.array([low, high], np.uint64), []
+        for start in range(0, n_rows, ROWS_AT_ONCE):
+            hashes = np.fromfile(path, "<u8", ROWS_AT_ONCE, offset=8 * start)
+            places.append(start + np.flatnonzero((hashes >= ends[0]) & (hashes <= ends[1])))
+        yield ends, np.concatenate(places)
+
+
+def _are_new(hashes: Hashes, earlier: Hashes, ends: Hashes) -> NDArray[np.bool_]:
+    """Both are sorted. Of equal rows, as many are known as there were before."""
+    earlier = earlier[earlier.searchsorted(ends[0]) : earlier.searchsorted(ends[1], "right")]
+    copy = np.arange(len(hashes)) - hashes.searchsorted(hashes)
+    return np.asarray(copy >= earlier.searchsorted(hashes, "right") - earlier.searchsorted(hashes))
+
+
+def _id_column(table: pa.Table) -> str | None:
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if is_id_name(name) and len(np.unique(_cell_hashes(name, column))) == len(table):
+            return str(name)
+    return None
+
+
+def _cell_hashes(name: str, column: pa.ChunkedArray) -> Hashes:
+    """A number has one hash as an integer, a float or text, as batches may differ in that."""
+    values = plain_values(column)
+    if values is None or values.null_count == len(values):
+        bits = np.zeros(len(column), np.uint64)
+        values = pa.nulls(len(column))
+    elif pa.types.is_string(values.type):
+        encoded = values.dictionary_encode()
+        texts = encoded.dictionary
+        bits, is_number = value_bits(pa.chunked_array([texts])), _are_numbers(texts)
+        bits[is_number] = _number_bits(texts.filter(pa.array(is_number)).cast(pa.float64()))
+        bits = bits[np.asarray(encoded.indices.fill_null(0))]
+    elif pa.types.is_temporal(values.type):
+        bits = _number_bits(values.view(pa.int32() if values.type.bit_width == 32 else pa.int64()))
+    else:
+        bits = _number_bits(values)
+    if values.null_count:
+        bits = np.where(flags(values.is_null()), np.uint64(2**64 - 1), bits)
+    return mix(bits ^ mix(np.array([zlib.crc32(name.encode())], np.uint64)))
+
+
+def _are_numbers(texts: pa.Array) -> NDArray[np.bool_]:
+    return flags(pc.match_substring_regex(texts, _NUMBER))
+
+
+def _number_bits(values: pa.Array) -> Hashes:
+    if pa.types.is_floating(values.type):
+        return values.to_numpy(zero_copy_only=False).astype(np.float64, copy=False).view(np.uint64)
+    whole_numbers = np.asarray(values.cast(pa.int64()).fill_null(0))
+    bits = whole_numbers.astype(np.float64).view(np.uint64)
+    return np.where(np.abs(whole_numbers) < 2**53, bits, whole_numbers.view(np.uint64))

@@ -1,0 +1,73 @@
+"""Brings files, Delta tables and queries to this disk."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from urllib.parse import quote
+from uuid import uuid4
+
+import pyarrow as pa
+
+from tfx_boost.config.data import DataSettings
+from tfx_boost.config.database import POSTGRESQL, QUERY, SQLITE, VARIABLE
+from tfx_boost.errors import ConfigError
+from tfx_boost.readers.data_file import DataFile
+from tfx_boost.readers.delta import delta_tables
+from tfx_boost.readers.snapshot import Snapshot
+from tfx_boost.storage.location import on_disk
+from tfx_boost.storage.partitions import partition_of, root_of
+
+
+def fetch_files(names: Iterable[str], pattern: str, scratch: Path) -> list[DataFile]:
+    """`pattern` is the path that the user gave, and that `names` were found by."""
+    root = root_of(pattern)
+    return [
+        DataFile(name, on_disk(name, scratch), partition_of(name, root), partition_of(name))
+        for name in names
+    ]
+
+
+def fetch_delta(
+    location: str,
+    scratch: Path,
+    version: int | None = None,
+    window: int | None = None,
+    n_batches: int | None = None,
+) -> Snapshot:
+    snapshot = Snapshot(location, scratch / uuid4().hex)
+    snapshot.write(islice(delta_tables(location, version, window, snapshot.notes), n_batches))
+    return snapshot
+
+
+def fetch_query(data: DataSettings, scratch: Path, n_batches: int | None = None) -> Snapshot:
+    assert data.database
+    assert data.query
+    address = _expanded(data.database)
+    # SQLite has no dates, and keeps numbers as text after importing a CSV file.
+    snapshot = Snapshot(QUERY, scratch / uuid4().hex, typed=not address.startswith(SQLITE))
+    snapshot.write(islice(_query_tables(address, data.query, snapshot.notes), n_batches))
+    return snapshot
+
+
+def _query_tables(address: str, query: str, notes: list[str]) -> Iterator[pa.Table]:
+    if address.startswith(SQLITE):
+        from tfx_boost.readers.sqlite import sqlite_tables
+
+        return sqlite_tables(Path(address.removeprefix(SQLITE)), query)
+    if POSTGRESQL.match(address):
+        from tfx_boost.readers.postgresql import postgresql_tables
+
+        return postgresql_tables(address, query, notes)
+    raise ConfigError(f"The variable in data.database must start with postgresql:// or {SQLITE}.")
+
+
+def _expanded(address: str) -> str:
+    def value(match: re.Match[str]) -> str:
+        if (text := os.environ.get(match[1])) is None:
+            raise ConfigError(f"data.database needs the environment variable {match[1]}.")
+        is_credential = match.end() <= address.rfind("@") or address[: match.start()].endswith("=")
+        return quote(text, safe="") if is_credential else text
+
+    return VARIABLE.sub(value, address)

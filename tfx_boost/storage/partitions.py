@@ -1,0 +1,47 @@
+"""Folders such as `region=north/`, each of which gives its files a column."""
+
+import glob
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
+
+Partition = Mapping[str, str | None]
+
+_NULL = ("", "__HIVE_DEFAULT_PARTITION__")
+_TIME_UNITS = ("year", "quarter", "month", "week", "day", "date", "hour")
+_DATE = re.compile(r"(19|20)\d\d-?[01]\d(-?[0-3]\d\b.*)?")
+
+
+def root_of(pattern: str) -> PurePosixPath:
+    """The part of a path before its first wildcard or placeholder."""
+    root = PurePosixPath(pattern)
+    while (glob.has_magic(str(root)) or "{" in str(root)) and not Path(root).exists():
+        root = root.parent
+    return root
+
+
+def partition_of(file: str, below: PurePosixPath | None = None) -> Partition:
+    """What the folders above a file say, or only those that lie below another."""
+    folders = PurePosixPath(file).parts[len(below.parts) if below else 0 : -1]
+    pairs = (folder.partition("=") for folder in folders)
+    return {
+        unquote(key): None if value in _NULL else unquote(value)
+        for key, equals, value in pairs
+        if key and equals
+    }
+
+
+def time_keys(partitions: Sequence[Partition]) -> list[str]:
+    """The keys that tell a time, the coarsest first."""
+    keys = [key for key in partitions[0] if all(key in other for other in partitions)]
+    units = [key for unit in _TIME_UNITS for key in keys if key.lower() == unit]
+    dates = [key for key in keys if all(_DATE.fullmatch(it[key] or "197001") for it in partitions)]
+    return units if set(dates) <= set(units) else dates[:1] + [k for k in units if k not in dates]
+
+
+def period_of(partition: Partition, keys: Sequence[str]) -> tuple[str, ...]:
+    """Its values of `keys`, in a form that sorts 2 before 10."""
+    return tuple(
+        re.sub(r"\d+", lambda digits: digits[0].zfill(20), partition[key] or "") for key in keys
+    )

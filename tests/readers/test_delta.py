@@ -93,6 +93,17 @@ def test_values_arrive_as_they_do_from_parquet(tmp_path):
     assert "'tags'" in next(iter(reader.notes))
 
 
+def test_sparks_far_timestamps_do_not_wrap_round(tmp_path):
+    table = pa.table({"until": [datetime(9999, 12, 31, tzinfo=timezone.utc)]})
+    write_delta(tmp_path, table)
+    pq.write_table(table, tmp_path / "spark.parquet", flavor="spark")
+    size = (tmp_path / "spark.parquet").stat().st_size
+    commit(
+        tmp_path, {"add": first_action(tmp_path, "add") | {"path": "spark.parquet", "size": size}}
+    )
+    assert rows_of(tmp_path) == [("9999-12-31",)] * 2
+
+
 def test_a_window_takes_the_newest_periods(tmp_path):
     rows = {"year": [2023, 2024, 2024, 2024], "month": [12, 2, 10, 10], "region": list("aaab")}
     write_delta(tmp_path / "dated", rows | {"x": [1, 2, 3, 4]}, partition_by=list(rows)[::-1])

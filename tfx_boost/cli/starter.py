@@ -17,7 +17,6 @@ from tfx_boost.config.section import is_remote, nearest
 from tfx_boost.errors import ConfigError
 from tfx_boost.examples.spans import select_files
 from tfx_boost.storage.atomic import write_whole
-from tfx_boost.storage.location import locate
 from tfx_boost.storage.table_folders import is_delta
 
 MOST_LISTED_COLUMNS = 60
@@ -107,7 +106,7 @@ def write_starter(data: str, label: str, overrides: Sequence[str]) -> tuple[Path
         if path.exists():
             raise ConfigError(f"{path} already exists. Move it, or add --set name=ANOTHER.")
 
-    is_table = config.data.path is None or is_delta(locate(config.data.path))
+    is_table = config.data.path is None or is_delta(config.data.path)
     newest = RetrainingSettings(window=None if is_table else 1, settle_seconds=0)
     with fetched(select_files(config.data, newest), config.data, n_batches=1) as rows:
         types = open_table(rows.files, config.data).types

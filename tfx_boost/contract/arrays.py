@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -52,6 +53,25 @@ def as_numbers(column: pa.Array | pa.ChunkedArray) -> NDArray[np.float64]:
     return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
+def finite_float32(values: pa.Array) -> pa.Array | None:
+    """Floats without gaps, rounded, or else None. NumPy is quicker than Arrow on short arrays."""
+    if values.null_count or values.type not in (pa.float32(), pa.float64()):
+        return None
+    with np.errstate(over="ignore"):
+        rounded = values.to_numpy().astype(np.float32, copy=False)
+    return pa.array(rounded) if np.isfinite(rounded).all() else None
+
+
+def read_arrow(path: Path) -> pa.Table:
+    """A file that `write_arrow` wrote, mapped into memory."""
+    return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+
+
+def write_arrow(table: pa.Table, path: Path) -> None:
+    with pa.ipc.new_file(str(path), table.schema) as writer:
+        writer.write_table(table)
+
+
 def ranks(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """Each value's place in (0, 1). Equal values share theirs, and NaN comes last."""
     _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
@@ -74,6 +94,10 @@ def holds(texts: pa.Array, character: str) -> bool:
 
 def conform(table: pa.Table, types: dict[str, ColumnType]) -> pa.Table:
     """Exactly these columns in these types, with null for a column that the table lacks."""
+    if table.schema.names == list(types) and table.schema.types == list(
+        map(ARROW_TYPES.get, types.values())
+    ):
+        return table
     present = dict(zip(table.column_names, table.columns, strict=True))
     columns = {}
     for name, kind in types.items():

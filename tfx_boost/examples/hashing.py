@@ -44,7 +44,9 @@ def value_bits(column: pa.ChunkedArray, exact: bool = False) -> Hashes:
     elif exact and pa.types.is_integer(values.type):
         bits = np.asarray(pc.fill_null(values, 0)).astype(np.uint64)
     else:
-        rounded = values.to_numpy(zero_copy_only=False).astype(np.float64).astype(np.float32)
+        numbers = values.to_numpy(zero_copy_only=False)
+        is_single = numbers.dtype == np.float32
+        rounded = numbers if is_single else numbers.astype(np.float64).astype(np.float32)
         bits = (rounded + np.float32(0)).view(np.uint32).astype(np.uint64)
     return np.where(flags(values.is_null()), MISSING, bits) if values.null_count else bits
 

@@ -13,9 +13,9 @@ from tfx_boost.config.retraining import RetrainingSettings
 from tfx_boost.config.section import is_remote
 from tfx_boost.errors import DataError
 from tfx_boost.storage.files import digest_of
-from tfx_boost.storage.location import list_anywhere, locate
+from tfx_boost.storage.location import locate
 from tfx_boost.storage.partitions import partition_of, period_of, root_of, time_keys
-from tfx_boost.storage.table_folders import is_delta
+from tfx_boost.storage.table_folders import is_delta, list_loose_files
 from tfx_boost.storage.unfinished import unfinished_files
 
 _PLACEHOLDER = re.compile(r"\{(SPAN(?::\d+)?|YYYY|MM|DD)\}")
@@ -55,12 +55,14 @@ def select_files(
     delta = {
         path: _current_version(path, settings.window if path == data.path else None)
         for path in (data.path, data.eval_path)
-        if path and is_delta(locate(path))
+        if path and is_delta(path)
     }
     tables = {*delta, QUERY}
     eval_files = []
     if data.eval_path:
-        eval_files = [data.eval_path] if data.eval_path in delta else list_anywhere(data.eval_path)
+        eval_files = (
+            [data.eval_path] if data.eval_path in delta else list_loose_files(data.eval_path)
+        )
     inside = tuple(f"{it}/" for it in own_folders if not data.origin.startswith(f"{it}/"))
     spans = [
         kept
@@ -95,7 +97,7 @@ def _spans(pattern: str) -> list[list[str]]:
     """The files of each span, oldest span first."""
     if _PLACEHOLDER.search(pattern):
         return _numbered_spans(pattern)
-    root, files = root_of(pattern), list_anywhere(pattern)
+    root, files = root_of(pattern), list_loose_files(pattern)
     partitions = [partition_of(file, root) for file in files]
     spans: dict[Any, list[str]] = {}
     if keys := time_keys(partitions):
@@ -116,7 +118,7 @@ def _numbered_spans(pattern: str) -> list[list[str]]:
     # A date sorts by year, month and day, in whichever order the path gives them.
     order = sorted(range(len(fields)), key=lambda index: "YMDS".index(fields[index][0]))
     spans: dict[tuple[int, ...], list[str]] = {}
-    for file in list_anywhere("[0-9]*".join(literals)):
+    for file in list_loose_files("[0-9]*".join(literals)):
         if match := matcher.match(file):
             spans.setdefault(tuple(int(match[index + 1]) for index in order), []).append(file)
     return [spans[key] for key in sorted(spans)]

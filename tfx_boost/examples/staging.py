@@ -8,10 +8,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pyarrow import feather
 
 from tfx_boost.config.data import ColumnType, DataSettings
-from tfx_boost.contract.arrays import batch_rows, conform
+from tfx_boost.contract.arrays import batch_rows, conform, read_arrow, write_arrow
 from tfx_boost.contract.inputs import InputContract, Spelling
 from tfx_boost.errors import DataError
 from tfx_boost.examples.entities import is_counter
@@ -52,10 +51,7 @@ class Stage:
 
     def load(self, piece: Piece, columns: Sequence[str] | None = None) -> pa.Table:
         types = self.types if columns is None else {name: self.types[name] for name in columns}
-        present = [name for name in types if name in piece.columns]
-        if not present:
-            return conform(pa.table({"": pa.nulls(piece.rows)}), types)
-        return conform(feather.read_table(piece.path, present, use_threads=False), types)
+        return conform(read_arrow(piece.path), types)
 
     @property
     def sampled_share(self) -> float:
@@ -154,7 +150,7 @@ def _stage_once(
                 len(labelled),
                 len(table) - len(labelled),
             )
-            feather.write_feather(labelled, piece.path, "uncompressed", chunksize=len(table))
+            write_arrow(labelled, piece.path)
             stage.pieces.append(piece)
 
     if reader.must_read_again:

@@ -64,7 +64,8 @@ def write_examples(
                 hashed, out = rows.hashed[file.name], uri / ROW_HASHES
                 file = with_new_rows_last(file, hashed, about, earlier, previous_hashes, out)
             files.append((file, about))
-        folder = stack.enter_context(TemporaryDirectory(dir=uri))
+        # NFS keeps a file that is still mapped into memory.
+        folder = stack.enter_context(TemporaryDirectory(dir=uri, ignore_cleanup_errors=True))
         stage = stage_rows(Path(folder), files, data, label, stored)
         _check_stage(stage, data, label, stored.inputs)
         recipe, fingerprints = plan_split(

@@ -68,6 +68,11 @@ class ColumnReader:
             return Spelling(has_codes=self.spelling.has_codes)
         return self.dates.spelling if self.kind == "date" else self.spelling
 
+    @property
+    def has_plain_floats(self) -> bool:
+        """Whether a finite float needs nothing but rounding."""
+        return self.kind == "float" and not (self.is_label or self._numeric_markers)
+
     def _learn(self, **found: object) -> None:
         self.spelling = self.spelling.model_copy(update=found)
 

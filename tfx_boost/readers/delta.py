@@ -13,8 +13,12 @@ from tfx_boost.errors import ConfigError, DataError, TfxBoostError
 from tfx_boost.readers.snapshot import gathered, left_out_note, quoted
 from tfx_boost.storage.partitions import period_of, time_keys
 
-# One thread keeps the order of the rows, and with it the model, the same in every run.
-_SESSION = {"datafusion.execution.target_partitions": "1"}
+_SESSION = {
+    # One thread keeps the order of the rows, and with it the model, the same in every run.
+    "datafusion.execution.target_partitions": "1",
+    # Spark's timestamps would otherwise wrap round outside 1677 to 2262.
+    "datafusion.execution.parquet.coerce_int96": "us",
+}
 
 
 def delta_tables(

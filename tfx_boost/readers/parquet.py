@@ -33,7 +33,7 @@ class ParquetSource(Source):
         in_nanoseconds = (
             pq.ParquetFile(self.path).iter_batches(n_rows, columns=stamps) if stamps else None
         )
-        for batch in file.iter_batches(n_rows):
+        for batch in file.iter_batches(n_rows, use_threads=file.metadata.num_rows > 10_000):
             table = pa.Table.from_batches([batch])
             table = flattened(table.drop(list(set(table.column_names) - set(names))))
             yield _mended(table, next(in_nanoseconds)) if in_nanoseconds else table

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from tfx_boost.config.data import ColumnType, DataSettings
 from tfx_boost.config.section import nearest
-from tfx_boost.contract.arrays import ARROW_TYPES, flags, plain_values, read_ahead
+from tfx_boost.contract.arrays import ARROW_TYPES, finite_float32, flags, plain_values, read_ahead
 from tfx_boost.contract.inputs import InputContract, Spelling
 from tfx_boost.contract.numbers import decimal_mark
 from tfx_boost.contract.words import column_name, folded_name
@@ -133,7 +133,7 @@ class TableReader:
             names = self._names(source, raw.column_names)
             all_names |= dict.fromkeys(names)
             if first_row == 0:
-                marks = self._decimal_marks(raw, names)
+                marks = self._decimal_marks(raw, names, source.typed)
                 if source.has_header:
                     self._require(source, list(all_names))
             plain = dict(self._plain_columns(source, names, raw))
@@ -159,7 +159,9 @@ class TableReader:
         if first_row:
             self._require(source, list(all_names))
 
-    def _decimal_marks(self, raw: pa.Table, names: list[str]) -> dict[str | None, str | None]:
+    def _decimal_marks(
+        self, raw: pa.Table, names: list[str], typed: bool
+    ) -> dict[str | None, str | None]:
         """What the file shows in the columns that had each mark so far, and under None in all.
 
         A version such as 2.1, in a column of text or a new one, says nothing of the others.
@@ -170,7 +172,7 @@ class TableReader:
                 self._columns[name].spelling if name in self._columns else self._spellings.get(name)
             )
             kind = self._given.get(name)
-            if kind in ("integer", "float") or (kind is None and not self._spellings):
+            if kind in ("integer", "float") or (kind is None and not (self._spellings or typed)):
                 for mark in {None, known.decimal if known else None}:
                     groups.setdefault(mark, []).append(index)
         shown = functools.cache(lambda *indices: decimal_mark(raw.select(indices)))
@@ -195,6 +197,10 @@ class TableReader:
             name = names[index]
             if name in self._verbatim:
                 converted[name] = plain[name].cast(pa.string())
+                return
+            is_float = self._columns[name].has_plain_floats and self._given.get(name) != "integer"
+            if is_float and (rounded := finite_float32(plain[name])) is not None:
+                converted[name] = rounded
                 return
             try:
                 converted[name] = self._rounded(name, self._columns[name].convert(plain[name]))

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfx_boost.config.data import DataSettings
-from tfx_boost.contract.arrays import BATCH_BYTES, batch_rows, read_ahead
+from tfx_boost.contract.arrays import BATCH_BYTES, batch_rows, read_ahead, read_arrow, write_arrow
 from tfx_boost.readers.data_file import DataFile
 from tfx_boost.readers.source import Source
 
@@ -25,12 +25,10 @@ class Snapshot(DataFile):
     def write(self, tables: Iterable[pa.Table]) -> None:
         self.path.mkdir(parents=True)
         for number, table in enumerate(read_ahead(tables)):
-            with pa.ipc.new_file(str(self.path / f"{number:09}.arrow"), table.schema) as writer:
-                writer.write_table(table)
+            write_arrow(table, self.path / f"{number:09}.arrow")
 
     def tables(self) -> Iterator[pa.Table]:
-        for path in sorted(self.path.glob("*.arrow")):
-            yield pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+        return map(read_arrow, sorted(self.path.glob("*.arrow")))
 
 
 class SnapshotSource(Source):

@@ -31,8 +31,7 @@ from tfx_boost.serving.scoring_summary import ScoringSummary, count_surprises
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.serving.table_writer import ending_of, write_tables
 from tfx_boost.storage.files import format_of
-from tfx_boost.storage.location import list_anywhere, locate
-from tfx_boost.storage.table_folders import is_delta
+from tfx_boost.storage.table_folders import is_delta, list_loose_files
 
 _NUMBERS = {"integer": pa.int64(), "float": pa.float64()}
 
@@ -113,9 +112,9 @@ def _reading_settings(
 def _fetch(path: str | Path | list[Path], settings: DataSettings, scratch: Path) -> list[DataFile]:
     if settings.path is None:
         return [fetch_query(settings, scratch)]
-    if is_delta(locate(settings.path)):
+    if is_delta(settings.path):
         return [fetch_delta(settings.path, scratch)]
-    names = list(map(str, path)) if isinstance(path, list) else list_anywhere(str(path))
+    names = list(map(str, path)) if isinstance(path, list) else list_loose_files(str(path))
     return fetch_files(names, str(path), scratch)
 
 

@@ -8,7 +8,6 @@ from upath import UPath
 from tfx_boost.config.section import is_remote
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.storage.files import is_data, list_files, natural_order
-from tfx_boost.storage.table_folders import refuse_parts_of_tables
 
 
 def locate(location: str) -> UPath:
@@ -27,12 +26,8 @@ def locate(location: str) -> UPath:
 
 def list_anywhere(pattern: str) -> list[str]:
     """The data files of a file, folder or glob, on this disk or in an object store."""
-    files = _list_remote(pattern) if is_remote(pattern) else list(map(str, list_files(pattern)))
-    refuse_parts_of_tables(map(locate, files))
-    return files
-
-
-def _list_remote(pattern: str) -> list[str]:
+    if not is_remote(pattern):
+        return [str(path) for path in list_files(pattern)]
     remote = locate(pattern)
     fixed = re.split(r"[*?\[]", remote.path)[0].rpartition("/")[0]
     keys = {key for match in remote.fs.glob(remote.path) for key in remote.fs.find(match)}

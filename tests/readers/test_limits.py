@@ -76,7 +76,7 @@ def test_the_fields_of_parquet_structs_count_as_columns(tmp_path, monkeypatch):
 
 
 def test_a_long_text_that_parquet_stores_once_makes_batches_short(tmp_path, monkeypatch):
-    monkeypatch.setattr("tfx_boost.readers.formats.BATCH_BYTES", 100_000)
+    monkeypatch.setattr("tfx_boost.readers.parquet.BATCH_BYTES", 100_000)
     pq.write_table(pa.table({"text": ["x" * 1000] * 1000}), tmp_path / "t.parquet")
     assert max(map(len, tables(tmp_path / "t.parquet"))) <= 100
 

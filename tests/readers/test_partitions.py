@@ -48,7 +48,7 @@ def test_a_folder_above_the_path_counts_if_the_model_needs_it(tmp_path):
 
 
 def test_a_column_in_the_file_is_not_doubled(tmp_path):
-    write(tmp_path, "x,day\n1,2024-01-02 10:00\n", "day=2024-01-02/a.csv")
+    write(tmp_path, "x,day\n1,2024-01-02 10:00\n", "day=20240102/a.csv")
     assert read_fetched({"path": str(tmp_path)})[0] == {"x": [1], "day": ["2024-01-02T10:00:00"]}
 
 

@@ -64,6 +64,12 @@ def test_another_unit_is_asked_for(tmp_path, style, unit):
     assert read_column(tmp_path, texts, units={"x": unit}) == (AMOUNTS, "float")
 
 
+def test_typed_text_is_numbers_only_if_it_could_not_be_categories(tmp_path):
+    amounts, codes = [f"{it:,.2f}" for it in AMOUNTS], ["250.1", "250.10", "401.9"] * 11
+    pq.write_table(pa.table({"x": amounts, "code": codes}), tmp_path / "t.parquet")
+    assert read(tmp_path / "t.parquet")[0] == {"x": AMOUNTS, "code": codes}
+
+
 def test_an_accountants_dash_is_zero(tmp_path):
     texts = [*(f" $ {n}.50 " for n in range(30)), " $ -   ", "-", "7"]
     assert read_column(tmp_path, texts)[0][-3:] == [0, None, 7]

@@ -68,7 +68,8 @@ def with_flags(
     overrides: Sequence[str], data: str | None, query: str | None, **others: str | None
 ) -> list[str]:
     """A command's options as overrides, before those of `--set`."""
-    query = query or overridden({}, overrides)[0].get("data", {}).get("query")
+    section = overridden({}, overrides)[0].get("data")
+    query = query or (section.get("query") if isinstance(section, dict) else None)
     origin: dict[str, str | None] = {"query": query} if query else {}
     if data:  # It replaces the config's table, of whichever kind.
         origin = {"path": None, "database": None} | origin_of(data, query)

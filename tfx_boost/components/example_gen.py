@@ -43,7 +43,7 @@ class ExampleGenExecutor(Executor[ExampleGenSettings]):
             selection = select_files(settings.data, RetrainingSettings())
             if not selection.files:
                 raise DataError(f"{selection.unfinished[0]} is still being written.")
-        with fetched(selection, settings.data) as rows:
+        with fetched(selection, settings.data, outputs["examples"]) as rows:
             (outputs["examples"] / DIGESTS_FILE).write_text(json.dumps(rows.digests), "utf-8")
             if baseline and baseline.start.having_read(rows.digests).nothing_new:
                 outputs.mark_stopped()

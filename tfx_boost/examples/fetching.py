@@ -32,9 +32,15 @@ class Fetched:
 
 @contextlib.contextmanager
 def fetched(
-    selection: Selection, data: DataSettings, n_batches: int | None = None
+    selection: Selection,
+    data: DataSettings,
+    inside: Path | None = None,
+    n_batches: int | None = None,
 ) -> Iterator[Fetched]:
-    """No file may change until the block ends. `n_batches` limits a query or a Delta table."""
+    """No file may change until the block ends.
+
+    Copies go in a temporary folder `inside` another. `n_batches` limits a query or a Delta table.
+    """
 
     def fetch(names: Collection[str], pattern: str) -> list[DataFile]:
         if QUERY in names:
@@ -43,7 +49,7 @@ def fetched(
             return [fetch_delta(pattern, scratch, table.version, table.window, n_batches)]
         return fetch_files(names, pattern, scratch)
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir=inside, ignore_cleanup_errors=True) as folder:
         scratch = Path(folder)
         files = fetch(selection.files, data.origin)
         eval_files = fetch(selection.eval_files, data.eval_path) if data.eval_path else []

@@ -57,7 +57,7 @@ def write_examples(
     with ExitStack() as stack:
         if rows is None:
             selection = select_files(data, RetrainingSettings(settle_seconds=0))
-            rows = stack.enter_context(fetched(selection, data))
+            rows = stack.enter_context(fetched(selection, data, uri))
         described, files = describe_files(rows, earlier), []
         for file, about in zip(rows.files + rows.eval_files, described, strict=True):
             if isinstance(file, Snapshot):

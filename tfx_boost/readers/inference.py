@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from tfx_boost.config.data import ColumnType
 from tfx_boost.contract import dates, day_formats, numbers, units
-from tfx_boost.contract.arrays import holds
+from tfx_boost.contract.arrays import flags, holds
 
 # These mean "no value" among numbers and dates, but can be categories among text.
 STAND_INS = pa.array(
@@ -45,7 +45,7 @@ class Guess:
 def guess_type(texts: pa.Array, date_formats: list[tuple[str, ...]], typed: bool) -> Guess:
     """A column of numbers or dates with a few strays gets that type, so that the strays are named.
 
-    `typed` says that the file's format marks these values as text, so that digits are not numbers.
+    `typed` says that the file's format marks these values as text, so that `12` is no number.
     """
     counted = texts.filter(pc.invert(pc.is_in(texts, STAND_INS))).drop_null().value_counts()
     if not len(counted):
@@ -58,7 +58,9 @@ def guess_type(texts: pa.Array, date_formats: list[tuple[str, ...]], typed: bool
     unit = units.shared_unit(values)
     if unit and units.is_currency(unit) and (varied or holds(values, ".") or holds(values, ",")):
         return Guess("float", currency=unit)
-    if typed:
+    # As text, fractions that hardly repeat would be dropped like an id.
+    are_amounts = len(values) > max(_FEW, counts.sum() / 2) and _have_fractions(values)
+    if typed and not are_amounts:
         return Guess("text")
 
     is_number = numbers.are_numbers(values, ".,")
@@ -73,6 +75,10 @@ def guess_type(texts: pa.Array, date_formats: list[tuple[str, ...]], typed: bool
         other = values[int(np.argmin(is_number))].as_py()
         return Guess("text", f"mixes numbers with values such as {other!r}, and is read as text")
     return Guess("float" if varied and unit else "text")
+
+
+def _have_fractions(texts: pa.Array) -> bool:
+    return flags(pc.match_substring_regex(texts[:_DATE_SAMPLE], r"\d[.,]\d")).mean() > 0.5
 
 
 def _are_dates(sample: pa.Array, date_formats: list[tuple[str, ...]]) -> bool:

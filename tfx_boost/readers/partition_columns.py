@@ -1,7 +1,7 @@
-"""Adds the columns that a file's folders give it."""
+"""The columns that a file's folders give it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 import pyarrow as pa
 
@@ -21,13 +21,14 @@ def partition_types(files: Iterable[DataFile]) -> dict[str, ColumnType]:
     return {key: _type_of(sorted(filter(None, found))) for key, found in values.items()}
 
 
-def with_partition(table: pa.Table, file: DataFile, expected: Collection[str]) -> pa.Table:
-    """A column of the file's own comes first. `expected` are folded names."""
+def partition_columns(
+    table: pa.Table, file: DataFile, expected: Collection[str]
+) -> Iterator[tuple[str, pa.Array]]:
+    """Those that the file does not have itself. `expected` are folded names."""
     own = set(map(folded_name, table.column_names)) if file.whole_partition else set()
     for key, value in file.whole_partition.items():
         if folded_name(key) not in own and (key in file.partition or folded_name(key) in expected):
-            table = table.append_column(key, pa.repeat(pa.scalar(value, pa.string()), len(table)))
-    return table
+            yield key, pa.repeat(pa.scalar(value, pa.string()), len(table))
 
 
 def _type_of(values: list[str]) -> ColumnType:

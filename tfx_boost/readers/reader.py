@@ -23,7 +23,7 @@ from tfx_boost.readers.column import ColumnReader
 from tfx_boost.readers.data_file import DataFile
 from tfx_boost.readers.faults import BadValueError
 from tfx_boost.readers.formats import open_sources
-from tfx_boost.readers.partition_columns import partition_types, with_partition
+from tfx_boost.readers.partition_columns import partition_columns, partition_types
 from tfx_boost.readers.snapshot import left_out_note
 from tfx_boost.readers.source import Source
 from tfx_boost.readers.totals import TotalsFinder
@@ -71,6 +71,7 @@ class TableReader:
         """The first rows of the last file so far, as it has them."""
         self._wanted = None if columns is None else dict.fromkeys(columns)
         self._columns: dict[str, ColumnReader] = {}
+        self._kinds: dict[str, ColumnType | None] = dict(self._given)
         self._partition_types = partition_types(source.file for source in sources)
         self.notes: dict[str, None] = {}
         """What the user should know of how the files were read, in order and once each."""
@@ -129,7 +130,9 @@ class TableReader:
         first_row, marks, totals = 0, {}, TotalsFinder()
         expected = set(map(folded_name, self._expected)) if source.file.whole_partition else set()
         for raw in read_ahead(_explained(source)):
-            raw = with_partition(raw, source.file, expected)
+            for key, values in partition_columns(raw, source.file, expected):
+                raw = raw.append_column(key, values)
+                self._kinds.setdefault(key, self._partition_types.get(key))
             names = self._names(source, raw.column_names)
             all_names |= dict.fromkeys(names)
             if first_row == 0:
@@ -221,7 +224,7 @@ class TableReader:
 
     def _column(self, name: str) -> ColumnReader:
         if name not in self._columns:
-            kind = self._given.get(name) or self._partition_types.get(name)
+            kind = self._kinds.get(name)
             spelling = self._spellings.get(name)
             self._columns[name] = ColumnReader(
                 name, kind, self._settings, name == self._label, spelling, self._label is not None

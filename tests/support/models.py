@@ -7,6 +7,7 @@ import pyarrow as pa
 from tfx_boost.config.features import FeatureSettings
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.contract.arrays import as_list_batch
+from tfx_boost.examples.split import SplitRecipe
 from tfx_boost.export.saved_model import export_model
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.served_model import ServedModel
@@ -16,6 +17,7 @@ from tfx_boost.transform.artifact import write_transform
 from tfx_boost.transform.feature_graph import FeatureGraph, table_transform
 from tfx_boost.transform.plan import Targets
 from tfx_boost.transform.planning import plan_features
+from tfx_boost.transform.text_fitting import learn_texts
 
 KINDS = {pa.int64(): "integer", pa.float32(): "float", pa.string(): "text"}
 
@@ -26,19 +28,24 @@ def as_table(columns):
     return table.cast(pa.schema(zip(table.column_names, narrow, strict=True)))
 
 
-def plan_of(table, features=None, markers=(), dates=(), previous=None, schema=None, **targets):
-    return plan_features(
-        lambda names: [table.select(names)[:7], table.select(names)[7:]],
-        {
-            field.name: "date" if field.name in dates else KINDS[field.type]
-            for field in table.schema
-        },
+def plan_of(
+    table, features=None, markers=(), dates=(), previous=None, schema=None, recipe=None, **targets
+):
+    def read(names):
+        return [table.select(names)[:7], table.select(names)[7:]]
+
+    types = {it.name: "date" if it.name in dates else KINDS[it.type] for it in table.schema}
+    plan = plan_features(
+        read,
+        types,
         lambda _: list(markers),
         Targets(**{"label": "y"} | targets),
         FeatureSettings(**features or {}),
         previous,
         schema=schema or {},
     )
+    by_row = {name: kind for name, kind in types.items() if name != plan.targets.label}
+    return learn_texts(plan, read, recipe or SplitRecipe(method="row", types=by_row, eval_share=0))
 
 
 def graph_of(plan, table, folder):

@@ -66,6 +66,7 @@ class GateExecutor(Executor[GateSettings]):
             ignore=unused,
             accepted=baseline.start.state.accepted_findings if baseline else (),
             screened=[it for it in now.types if it in screened and it != settings.label],
+            free_text={*settings.features.texts, *(plan.texts if plan else ())},
             found=changed,
         )
         (outputs["anomalies"] / VALIDATION).write_text(validation.model_dump_json(), "utf-8")

@@ -20,6 +20,7 @@ from tfx_boost.transform.artifact import write_transform
 from tfx_boost.transform.plan import FeaturePlan, Targets
 from tfx_boost.transform.planning import plan_features
 from tfx_boost.transform.schema import treatments
+from tfx_boost.transform.text_fitting import learn_texts
 from tfx_boost.transform.warm_start import extend_plan
 from tfx_boost.validation.schema import read_schema
 
@@ -55,7 +56,10 @@ class TransformExecutor(Executor[TransformSettings]):
         if settings.warm_start and previous:
             earlier = read_stored(TableInfo, served(inputs, MODEL), TABLE_FILE)
             same_split = earlier is not None and keeps_held_out(earlier, info)
+            same_split &= all(it.folds.recipe.fits(info.types) for it in previous.texts.values())
             plan = extend_plan(previous, plan, same_split)
+        # Never from the held-out rows, even for a refit: their labels would be in their features.
+        plan = learn_texts(plan, lambda names: read_split(examples, "train", names), recipe)
         parts = list(list_parts(examples, "train").values())
         write_transform(plan, outputs["transform_graph"], parts, read_lists, settings.beam_args)
 

@@ -110,7 +110,25 @@ class DateParts(Column):
     """`time` is seconds since 1970, and `weekday` is 0 for Monday."""
 
 
-KINDS = ("numeric", "bucketized", "categorical", "indicator", "hashed", "crossed", "date_parts")
+class Text(Column):
+    """Free text in any language, as scores that its words and their parts give the label."""
+
+    text: str
+    """The column."""
+    max_size: int = Field(50_000, ge=1, le=400_000)
+    """Learn only this many of the most frequent tokens."""
+
+
+KINDS = (
+    "numeric",
+    "bucketized",
+    "categorical",
+    "indicator",
+    "hashed",
+    "crossed",
+    "date_parts",
+    "text",
+)
 
 
 def _kind_of(column: Any) -> str | None:
@@ -126,7 +144,8 @@ AnyColumn = Annotated[
     | Annotated[Indicator, Tag("indicator")]
     | Annotated[Hashed, Tag("hashed")]
     | Annotated[Crossed, Tag("crossed")]
-    | Annotated[DateParts, Tag("date_parts")],
+    | Annotated[DateParts, Tag("date_parts")]
+    | Annotated[Text, Tag("text")],
     Discriminator(
         _kind_of,
         custom_error_type="kind",
@@ -151,6 +170,11 @@ class FeatureSettings(Section):
     def declared(self) -> list[str]:
         """The columns that declared features read."""
         return [name for column in self.columns for name in column.sources]
+
+    @property
+    def texts(self) -> list[str]:
+        """The columns that are declared as free text."""
+        return [column.text for column in self.columns if isinstance(column, Text)]
 
     @property
     def categories(self) -> list[str]:

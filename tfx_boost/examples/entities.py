@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tfx_boost.config.data import ColumnType
 from tfx_boost.contract.arrays import as_numbers, ranks, whole
 from tfx_boost.examples.hashing import mix, value_bits
+from tfx_boost.examples.prose import is_prose
 
 Pairs = NDArray[np.intp]
 """Shape (2, pairs) of rows."""
@@ -57,7 +58,8 @@ def find_unique_id(
     for name in sorted(types, key=is_id_name, reverse=True):
         is_row_number = name in counters and _ROW_NAME.fullmatch(name)
         is_id = types[name] == "integer" and is_id_name(name) and not is_row_number
-        if (is_id or types[name] == "text") and _hardly_repeats(sample[name]):
+        is_unique = (is_id or types[name] == "text") and _hardly_repeats(sample[name])
+        if is_unique and not is_prose(sample[name]):
             return name
     return None
 

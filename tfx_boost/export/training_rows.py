@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from tfx_boost.contract.arrays import read_ahead
 from tfx_boost.examples.info import SPLITS
@@ -19,6 +20,7 @@ from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.targets import labelled_batch
 from tfx_boost.transform.feature_graph import FeatureGraph, table_transform
 from tfx_boost.transform.plan import read_plan
+from tfx_boost.transform.text_model import OutOfFold
 
 KEPT_BYTES = 400 << 20
 
@@ -40,6 +42,7 @@ class TrainingRows:
         self.info = read_info(examples)
         self.graph = FeatureGraph(transform_graph)
         self.transform = table_transform(self.graph.of_blocks, self.plan.inputs)
+        self._out_of_fold = {name: OutOfFold(it) for name, it in self.plan.texts.items()}
         self.card = self._describe()
         self._examples, self._positions, self._splits = examples, positions, splits
         self._kept: list[Batch] | None = None
@@ -52,6 +55,7 @@ class TrainingRows:
             return iter(self._kept)
         wanted = {*self.plan.inputs, *self.plan.targets.columns.values()}
         wanted.update(self.info.recipe.columns if self._positions else ())
+        wanted.update(*(it.folds.recipe.columns for it in self.plan.texts.values()))
         names = [name for name in self.info.types if name in wanted]
         tables = read_shard(self._examples, self._splits, names, self._rows)
         batches = read_ahead(starmap(self._batch, read_ahead(tables)))
@@ -76,11 +80,20 @@ class TrainingRows:
 
     def _batch(self, table: pa.Table, part: slice) -> Batch:
         own = table[part]
-        batch = labelled_batch(self.transform(own), own, self.card)
+        batch = labelled_batch(self._features(own), own, self.card)
         if not self._positions:
             return batch
         # From the whole table, as the positions of much-repeated rows go by their place in it.
         return dataclasses.replace(batch, position=self.info.recipe.positions(table)[part])
+
+    def _features(self, table: pa.Table) -> NDArray[np.float64]:
+        """As they are served, except that no text's score may know its own row's label."""
+        features = self.transform(table)
+        for name, out_of_fold in self._out_of_fold.items():
+            own = out_of_fold(table[name], table)
+            for start in self.plan.starts_of_text(name):
+                features[:, start : start + own.shape[1]] = own
+        return features
 
     def _describe(self) -> ModelCard:
         plan = self.plan

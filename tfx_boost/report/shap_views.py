@@ -14,6 +14,7 @@ from tfx_boost.analysis.explanation_files import (
 )
 from tfx_boost.evaluation.columns import distinct_values, is_numeric, is_ordered, levels
 from tfx_boost.evaluation.wording import MISSING, cell, number
+from tfx_boost.examples.prose import is_free_text
 from tfx_boost.metrics.estimate import Floats
 from tfx_boost.model.links import apply_link
 from tfx_boost.report.charts import Axis, Chart, swarm
@@ -122,6 +123,9 @@ def _dependence(name: str, raw: pa.ChunkedArray, values: Floats) -> Chart:
         gaps = values[np.isnan(x)]
         return chart.dots(x, values).dots(np.full(len(gaps), axis.low), gaps, "missing", MISSING)
 
+    if is_free_text(pa.Table.from_arrays(raw.value_counts().flatten(), ["values", "counts"])):
+        return _strongest_texts(name, raw, values, effect)
+
     codes, names = levels(raw, n_ranges=N_CATEGORIES - 1, most_values=N_CATEGORIES)
     counts = np.bincount(codes)
     shown = np.sort(
@@ -137,6 +141,16 @@ def _dependence(name: str, raw: pa.ChunkedArray, values: Floats) -> Chart:
         style = "missing" if code == len(names) - 1 else "category"
         chart.dots(x, place + 0.35 * swarm(effect.share(x), 40), style)
     return chart
+
+
+def _strongest_texts(name: str, raw: pa.ChunkedArray, values: Floats, effect: Axis) -> Chart:
+    """Free text has no common values to show."""
+    order = np.argsort(values, kind="stable")
+    shown = np.r_[order[: N_CATEGORIES // 2], order[-N_CATEGORIES // 2 :]]
+    texts = Axis.of_names([cell(text) for text in raw.take(shown).to_pylist()])
+    chart = Chart(name, effect, texts, "The texts that move it most, each way.")
+    chart.line([0, 0], [-1, len(shown)], "guide")
+    return chart.dots(values[shown], np.arange(len(shown)), "category")
 
 
 def _explained_rows(

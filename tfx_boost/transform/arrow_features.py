@@ -21,6 +21,7 @@ from tfx_boost.errors import DataError
 from tfx_boost.transform import primitives as op
 from tfx_boost.transform.calendar import DAY, ISO, days_since_1970, parts_of
 from tfx_boost.transform.plan import FeaturePlan
+from tfx_boost.transform.tokens import text_features
 
 Floats = NDArray[np.float64]
 _LARGEST_INTEGER = 2.0**63 - 1024
@@ -70,6 +71,8 @@ class ArrowFeatures:
                 yield _by_word(joined, lambda word: farmhash.fingerprint64(word) % n_buckets)
             case op.Calendar(source, parts):
                 yield from _date_parts(parts, self._texts(source.names[0], raw))
+            case op.Tokens(source, lexicon):
+                yield from text_features(self._texts(source.names[0], raw), lexicon).T
 
     def _numbers(self, name: str, raw: dict[str, pa.ChunkedArray]) -> Floats:
         """Rounded to the column's type, with NaN for what is missing."""

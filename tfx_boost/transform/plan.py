@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from enum import IntEnum
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -19,12 +20,14 @@ from tfx_boost.config.features import (
     Hashed,
     Indicator,
     Numeric,
+    Text,
 )
 from tfx_boost.config.section import Section
 from tfx_boost.config.trainer import Objective
 from tfx_boost.errors import ModelError
 from tfx_boost.model.batch import Feature
 from tfx_boost.model.task import Task
+from tfx_boost.transform.text_model import TextModel
 
 PLAN_NAME = "features.json"
 USER_PREFIX = "user:"
@@ -72,6 +75,8 @@ class FeaturePlan(BaseModel, frozen=True):
     """By input, the values that mean missing."""
     columns: list[AnyColumn]
     """In the order of the feature matrix. The user's outputs follow them."""
+    texts: dict[str, TextModel] = {}
+    """By input, what its `text` column has learnt."""
     user_outputs: list[UserOutput] = []
     extends_serving: bool = False
     """Whether the serving model's trees fit these features, and training continues from them."""
@@ -96,9 +101,15 @@ class FeaturePlan(BaseModel, frozen=True):
     def sources(self) -> list[list[str]]:
         return [sources for _, sources in self._described()]
 
+    def starts_of_text(self, name: str) -> list[int]:
+        """For each `text` column that reads an input, the place of its first feature."""
+        widths = (len(_features_of(column, self.texts)) for column in self.columns)
+        starts = zip(self.columns, accumulate(widths, initial=0), strict=False)
+        return [start for it, start in starts if isinstance(it, Text) and it.text == name]
+
     def _described(self) -> Iterator[tuple[Feature, list[str]]]:
         for column in self.columns:
-            for feature in _features_of(column):
+            for feature in _features_of(column, self.texts):
                 yield feature, column.sources
         for output in self.user_outputs:
             for index in range(output.width):
@@ -106,7 +117,7 @@ class FeaturePlan(BaseModel, frozen=True):
                 yield Feature(name, output.n_categories), output.sources
 
 
-def _features_of(column: Column) -> list[Feature]:
+def _features_of(column: Column, texts: dict[str, TextModel]) -> list[Feature]:
     name = " x ".join(column.sources)
     match column:
         case Numeric():
@@ -119,6 +130,8 @@ def _features_of(column: Column) -> list[Feature]:
             return [Feature(name, column.n_buckets)]
         case DateParts():
             return [Feature(f"{name}.{part}") for part in column.parts]
+        case Text():
+            return [Feature(f"{name}.{part}") for part in texts[name].feature_names]
         case _:
             return [Feature(f"{name}.bucket")]
 

@@ -1,6 +1,6 @@
 """From the user's settings and the training rows to a FeaturePlan."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -15,23 +15,23 @@ from tfx_boost.config.features import (
     FeatureSettings,
     Indicator,
     Numeric,
+    Text,
 )
 from tfx_boost.config.section import nearest
 from tfx_boost.contract.arrays import as_numbers
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.examples.entities import DISTINCT_SHARE, MIN_ROWS, is_id_name, is_row_id
+from tfx_boost.examples.prose import is_free_text
 from tfx_boost.transform.objective import choose_objective, notes_on_objective
 from tfx_boost.transform.plan import FeaturePlan, Label, Targets, stretch_of
-from tfx_boost.transform.profile import TableSummary, profile_rows
+from tfx_boost.transform.profile import ReadRows, TableSummary, profile_rows
 from tfx_boost.transform.schema import Treatment
-
-ReadRows = Callable[[list[str]], Iterable[pa.Table]]
-"""Reads the named columns of the training rows."""
 
 _ACCEPTED_TYPES = {
     "numeric": ("integer", "float"),
     "bucketized": ("integer", "float"),
     "date_parts": ("date", "text"),
+    "text": ("text",),
 }
 
 
@@ -46,7 +46,10 @@ def plan_features(
     schema: Mapping[str, Treatment] = {},
     split_keys: Collection[str] = (),
 ) -> FeaturePlan:
-    """Infer the columns that the user did not declare, except the `lost`, and fit them all."""
+    """Infer the columns that the user did not declare, except the `lost`, and fit them all.
+
+    Text columns learn from the label, which is left to `learn_texts`.
+    """
     _check_columns(types, targets, settings, previous.settings.exclude if previous else [])
     offered = _offered(types, targets, settings)
     dropped = [name for name in offered if schema.get(name) == "dropped"]
@@ -69,12 +72,15 @@ def plan_features(
         for name in offered:
             if name in replaced or name in dropped:
                 continue
+            has_words = types[name] == "text" and _is_free_text(name, profile, previous, split_keys)
             if name in lost:
                 notes.append(f"{name!r} is left out: the newest file does not have it.")
             elif reason := _reason_to_leave_out(
-                name, types[name], profile, settings, previous, split_keys
+                name, types[name], has_words, profile, settings, previous, split_keys
             ):
                 notes.append(f"{name!r} is left out: {reason}.")
+            elif has_words:
+                inferred.append(Text(text=name))
             else:
                 inferred.append(
                     _default_column(name, "text" if name in categories else types[name])
@@ -207,6 +213,7 @@ def _check_schema(
 def _reason_to_leave_out(
     name: str,
     kind: ColumnType,
+    has_words: bool,
     profile: TableSummary,
     settings: FeatureSettings,
     previous: FeaturePlan | None,
@@ -216,9 +223,9 @@ def _reason_to_leave_out(
         return None
     if profile.n_missing[name] == profile.n_rows:
         return "it is empty"
-    if _is_row_id(name, kind, profile):
+    if not has_words and _is_row_id(name, kind, profile):
         return "it looks like a row id. To use it, declare it under `features.columns`"
-    if name in split_keys and (kind == "text" or is_id_name(name)):
+    if not has_words and name in split_keys and (kind == "text" or is_id_name(name)):
         return "the split keeps its values apart. To use it, declare it under `features.columns`"
     if previous is not None and not _was_withheld(name, previous):
         return (
@@ -226,6 +233,14 @@ def _reason_to_leave_out(
             "declare it under `features.columns`"
         )
     return None
+
+
+def _is_free_text(
+    name: str, profile: TableSummary, previous: FeaturePlan | None, split_keys: Collection[str]
+) -> bool:
+    if previous is not None and name in previous.texts and name not in previous.settings.declared:
+        return True
+    return is_free_text(profile.counts[name], name in split_keys)
 
 
 def _is_row_id(name: str, kind: ColumnType, profile: TableSummary) -> bool:

@@ -21,6 +21,7 @@ from tfx_boost.transform.missing import (
     to_integer,
 )
 from tfx_boost.transform.plan import FeaturePlan
+from tfx_boost.transform.token_graph import text_features
 
 Table: TypeAlias = tf.lookup.StaticHashTable
 KeepTable = Callable[[Callable[[], Table]], Table]
@@ -69,6 +70,8 @@ class _Backend:
             case op.Calendar(source, wanted):
                 parts, is_date = date_parts(self.run(source)[:, 0])
                 return blank(tf.stack([parts[part] for part in wanted], 1), ~is_date[:, None])
+            case op.Tokens(source, lexicon):
+                return text_features(self.run(source)[:, 0], lexicon, self._table)
 
     def _stacked(self, names: Sequence[str], to_look_up: bool = False) -> tf.Tensor:
         """With `to_look_up`, everything is text, and text keeps its markers."""
@@ -88,12 +91,15 @@ class _Backend:
         return tf.concat(parts, axis=1)
 
     def _look_up(self, keys: tf.Tensor, entries: dict[Any, int], absent: int) -> tf.Tensor:
+        return tf.ensure_shape(self._table(entries, absent, keys.dtype).lookup(keys), keys.shape)
+
+    def _table(self, entries: dict[Any, int], absent: int, dtype: tf.DType = tf.int64) -> Table:
         def make_table() -> Table:
-            known = tf.constant(list(entries), keys.dtype)
+            known = tf.constant(list(entries), dtype)
             values = tf.constant(list(entries.values()), tf.int64)
             return Table(tf.lookup.KeyValueTensorInitializer(known, values), absent)
 
-        return tf.ensure_shape(self._keep(make_table).lookup(keys), keys.shape)
+        return self._keep(make_table)
 
 
 def _as_text(values: tf.Tensor) -> tf.Tensor:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tfx_boost.config import features
 from tfx_boost.contract.words import number_words
 from tfx_boost.transform.plan import FeaturePlan, Stretch, stretch_of
+from tfx_boost.transform.tokens import Lexicon
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,15 @@ class Calendar:
     parts: list[features.DatePart]
 
 
-Operation = Read | LookUp | OneHot | Rescale | Bucket | Hash | Calendar
+@dataclass(frozen=True)
+class Tokens:
+    """The sums of a text's tokens' weights, its number of words, and which flagged ones it has."""
+
+    source: Read
+    lexicon: Lexicon
+
+
+Operation = Read | LookUp | OneHot | Rescale | Bucket | Hash | Calendar | Tokens
 
 
 def lower(plan: FeaturePlan) -> list[Operation]:
@@ -108,6 +117,8 @@ def _derived(column: features.Column, plan: FeaturePlan) -> Operation:
             return Hash(sources, column.n_buckets)
         case features.DateParts():
             return Calendar(source, column.parts)
+        case features.Text():
+            return Tokens(source, plan.texts[column.text].lexicon())
     raise TypeError(f"{column!r} is not derived one column at a time")
 
 

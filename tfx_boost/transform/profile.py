@@ -1,17 +1,21 @@
 """One streaming pass over the training rows, for all that feature columns learn from them."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfx_boost.examples.sampling import sample_rows
 
+ReadRows = Callable[[list[str]], Iterable[pa.Table]]
+"""Reads the named columns of the training rows."""
+
 SAMPLE_CELLS = 3_000_000
-MAX_COUNTED_VALUES = 500_000
+MAX_COUNTED_VALUES, MAX_COUNTED_BYTES = 500_000, 32 << 20
 
 
 @dataclass(frozen=True)
@@ -19,12 +23,45 @@ class TableSummary:
     n_rows: int
     n_missing: dict[str, int]
     counts: dict[str, pa.Table]
-    """By counted column, its `values` and their `counts`: most frequent first, then by value."""
+    """By counted column, the table of its `ValueCounts`."""
     sample: pa.Table
-    """Rows drawn evenly from the whole table, in random order."""
+    """The numbers of rows drawn evenly from the whole table, in random order."""
 
     def most_frequent(self, column: str, limit: int | None = None) -> list[Any]:
         return self.counts[column]["values"][:limit].to_pylist()
+
+
+class ValueCounts:
+    """Counts a stream's values in bounded memory. Where they grow too many, the rarest go."""
+
+    def __init__(self) -> None:
+        self._parts: list[pa.Table] = []
+        self._n_values = self._n_bytes = 0
+
+    def add(self, column: pa.Array | pa.ChunkedArray) -> None:
+        counted = pc.value_counts(column)
+        table = pa.table({"values": counted.field("values"), "counts": counted.field("counts")})
+        self._keep(table.filter(pc.is_valid(table["values"])))
+        if self._n_values > 2 * MAX_COUNTED_VALUES or self._n_bytes > 2 * MAX_COUNTED_BYTES:
+            merged = self.table()
+            self._parts, self._n_values, self._n_bytes = [], 0, 0
+            self._keep(merged)
+
+    def table(self) -> pa.Table:
+        """The `values` and their `counts`: most frequent first, then by value."""
+        summed = pa.concat_tables(self._parts).group_by("values").aggregate([("counts", "sum")])
+        table = pa.table({"values": summed["values"], "counts": summed["counts_sum"]})
+        order = pc.sort_indices(table, [("counts", "descending"), ("values", "ascending")])
+        order = order[:MAX_COUNTED_VALUES]
+        if pa.types.is_string(table["values"].type):
+            sizes = pc.binary_length(table["values"]).take(order).to_numpy()
+            order = order[: np.count_nonzero(np.cumsum(sizes) <= MAX_COUNTED_BYTES)]
+        return table.take(order)
+
+    def _keep(self, part: pa.Table) -> None:
+        self._parts.append(part)
+        self._n_values += len(part)
+        self._n_bytes += part.nbytes
 
 
 def profile_rows(
@@ -32,31 +69,18 @@ def profile_rows(
 ) -> TableSummary:
     sizes = []
     n_missing: Counter[str] = Counter()
-    counts: dict[str, list[pa.Table]] = {name: [] for name in counted}
+    counters = {name: ValueCounts() for name in counted}
 
     def tally(table: pa.Table) -> pa.Table:
         sizes.append(len(table))
         n_missing.update({name: table[name].null_count for name in table.column_names})
-        for name, parts in counts.items():
-            parts.append(_count(table[name]))
-            if sum(map(len, parts)) > 2 * MAX_COUNTED_VALUES:
-                parts[:] = [_merge(parts)]
-        return table
+        for name, counter in counters.items():
+            counter.add(table[name])
+        # Texts may be of any length, so the sample has gaps in their place.
+        gaps = pa.nulls(len(table))
+        columns = [gaps if pa.types.is_string(it.type) else it for it in table.columns]
+        return pa.table(columns, table.column_names)
 
     sample = sample_rows(map(tally, tables), SAMPLE_CELLS // n_columns)
-    return TableSummary(
-        sum(sizes), n_missing, {name: _merge(counts[name]) for name in counts}, sample
-    )
-
-
-def _count(column: pa.ChunkedArray) -> pa.Table:
-    counted = pc.value_counts(column)
-    table = pa.table({"values": counted.field("values"), "counts": counted.field("counts")})
-    return table.filter(pc.is_valid(table["values"]))
-
-
-def _merge(parts: list[pa.Table]) -> pa.Table:
-    summed = pa.concat_tables(parts).group_by("values").aggregate([("counts", "sum")])
-    table = pa.table({"values": summed["values"], "counts": summed["counts_sum"]})
-    ordered = table.sort_by([("counts", "descending"), ("values", "ascending")])
-    return ordered.slice(0, MAX_COUNTED_VALUES)
+    counts = {name: counter.table() for name, counter in counters.items()}
+    return TableSummary(sum(sizes), n_missing, counts, sample)

@@ -8,6 +8,7 @@ def extend_plan(base: FeaturePlan, fresh: FeaturePlan, same_split: bool = True) 
     """`fresh`, changed so that the trees of a model of `base` fit it, or noting why they cannot.
 
     Every feature keeps its place and meaning: categories keep their codes, and new ones follow.
+    Text keeps its tokens and their weights.
     """
     if reason := _why_not(base, fresh, same_split):
         note = f"Trained from scratch in spite of `warm_start`, because {reason}."
@@ -17,6 +18,7 @@ def extend_plan(base: FeaturePlan, fresh: FeaturePlan, same_split: bool = True) 
         "columns": [
             _grown(column, learned.get(column.sources[0]) or []) for column in base.columns
         ],
+        "texts": base.texts,
         "inputs": base.inputs,
         "notes": [
             *fresh.notes,

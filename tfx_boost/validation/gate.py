@@ -12,6 +12,7 @@ from tfx_boost.validation.checks import changes, stuck_label
 from tfx_boost.validation.columns import Columns, by_column
 from tfx_boost.validation.drift import distances
 from tfx_boost.validation.findings import Distance, Finding, Kind, Validation
+from tfx_boost.validation.free_text import find_free_text, one_text_for_many
 from tfx_boost.validation.jumps import unit_jumps
 from tfx_boost.validation.schema import is_edited, read_schema
 from tfx_boost.validation.screening import find_leaks
@@ -43,12 +44,14 @@ def validate(
     ignore: Collection[str] = (),
     accepted: Collection[tuple[str, str]] = (),
     screened: Sequence[str] = (),
+    free_text: Collection[str] = (),
     found: Iterable[Finding] = (),
 ) -> Validation:
     """Check the data, and write the findings to `out_uri` as ExampleValidator would.
 
     Columns in `ignore`, and the `accepted` pairs of column and kind, are reported but do not stop.
     Those in `screened` are checked for leaks. `found` is what the serving model shows of the rows.
+    `free_text` names the columns that are known to be such. Others are found among the `screened`.
     """
     info, schema = read_info(labelled(examples_uri, label)), read_schema(schema_uri)
     train_statistics = read_statistics(statistics_uri)
@@ -56,6 +59,10 @@ def validate(
         by_column(train_statistics),
         by_column(read_statistics(statistics_uri, "eval")),
     )
+    texts = [name for name in sorted(free_text) if info.types.get(name) == "text" and name != label]
+    unknown = [name for name in screened if name not in texts]
+    texts += find_free_text(labelled(examples_uri, label), train, unknown, info.recipe.identifiers)
+    info = info.model_copy(update={"identifiers": [*info.identifiers, *texts]})  # They move on too.
     earlier = baseline.info if baseline else None
     findings = list(structural_findings(info, earlier, label, settings))
     if settings.schema_path:
@@ -77,6 +84,7 @@ def validate(
         findings += _changed(normal, columns, where, info, settings, latest)
         of_label = {name: it for name, it in columns.items() if name == label}
         findings += _changed(normal, of_label, where, info, strict, latest)
+        findings += _replaced_texts(texts, normal, columns, where, settings)
         measured = distances(normal, columns)
         findings += _distant(measured, normal, columns, "drift", where, info, settings)
         for name, distance in measured.items():
@@ -107,7 +115,9 @@ def validate(
     if spans and _TRAINING_ROWS not in spans:
         findings += _stuck(normal, spans, label)
     before = baseline.leak_scores if baseline else {}
-    leaks, leak_scores = find_leaks(labelled(examples_uri, label), info, screened, label, before)
+    leaks, leak_scores = find_leaks(
+        labelled(examples_uri, label), info, screened, label, before, texts
+    )
     findings += [*leaks, *found]
 
     findings = _settled(findings, {*ignore, *settings.ignore}, accepted)
@@ -159,6 +169,14 @@ def _changed(
             recent = latest.get(name) if latest else None
             for change in changes(old[name], recent, now, _moves_on(name, info), settings):
                 yield Finding(column=name, where=where, **asdict(change))
+
+
+def _replaced_texts(
+    names: list[str], old: Columns, new: Columns, where: str, settings: ValidationSettings
+) -> Iterator[Finding]:
+    for name in (name for name in names if name in old and name in new):
+        if change := one_text_for_many(old[name], new[name], settings.max_missing_increase):
+            yield Finding(column=name, where=where, **asdict(change))
 
 
 def _stuck(old: Columns, spans: dict[str, Columns], label: str) -> Iterator[Finding]:

@@ -18,11 +18,11 @@ Floats = NDArray[np.float64]
 HARMLESS = 20.0
 """The highest score."""
 MOST_CLASSES = 20
-_MIN_ROWS, _MIN_OTHERS, _FEW_CODES = 100, 20, 5
+_MIN_ROWS, MIN_OTHERS, _FEW_CODES = 100, 20, 5
 _ALONE = "that it alone predicts the label almost perfectly"
 _MOST_CANDIDATES, _MOST_TERMS = 100, 12
 # The shares left unexplained. The more a column looks like a copy, the more noise it may have.
-_ANY_COLUMN, _SCORE, _RECODED, _SAME_SCALE, _PART = 0.03, 0.08, 0.2, 0.08, 0.15
+ANY_COLUMN, _SCORE, _RECODED, _SAME_SCALE, _PART = 0.03, 0.08, 0.2, 0.08, 0.15
 _SUM, _FORMULA, _EXACT, _IMPURITY = 0.01, 1e-4, 1e-7, 0.02
 
 
@@ -40,7 +40,7 @@ class Evidence:
 
 
 def screen(
-    sample: pa.Table, names: Sequence[str], label: str, min_others: int = _MIN_OTHERS
+    sample: pa.Table, names: Sequence[str], label: str, min_others: int = MIN_OTHERS
 ) -> dict[str, Evidence]:
     """The strongest evidence against each column. The rows must be in random order.
 
@@ -68,7 +68,7 @@ def screen(
         found = [it for group in groupings for it in _of_classes(column, is_text, order, group)]
         if is_amount:
             unexplained = np.mean(np.diff(places[order]) ** 2) / (2 * places.var())
-            found.append(Evidence(unexplained / _ANY_COLUMN, _ALONE, unexplained))
+            found.append(Evidence(unexplained / ANY_COLUMN, _ALONE, unexplained))
             found += _in_bands(column[by_label], counts[0])
         if not is_text:
             found += _of_one_scale(column, labels) if is_amount else []
@@ -93,7 +93,7 @@ def _of_classes(
     if np.count_nonzero(np.diff(known)) < len(sizes):
         limit = _RECODED
     else:
-        limit = _SCORE if len(sizes) == 2 and not is_text else _ANY_COLUMN
+        limit = _SCORE if len(sizes) == 2 and not is_text else ANY_COLUMN
     unexplained = (changes + 2 * changes**0.5) / by_chance
     yield Evidence(unexplained / limit, _ALONE, unexplained)
 
@@ -104,7 +104,7 @@ def _of_classes(
     for state, rows in masks.items():
         counts = np.bincount(classes[rows], minlength=len(sizes))
         most, size = counts.max(), sizes[counts.argmax()]
-        if most >= max(_MIN_OTHERS, 0.3 * size) and size <= 0.6 * len(classes):
+        if most >= max(MIN_OTHERS, 0.3 * size) and size <= 0.6 * len(classes):
             impurity = 1 - most / counts.sum()
             yield Evidence(impurity / _IMPURITY, f"that it is {state} for only one outcome")
 
@@ -113,7 +113,7 @@ def _covered(column: Floats, classes: NDArray[np.intp]) -> float:
     sizes = np.bincount(classes)
     codes = np.unique(column, return_inverse=True)[1]
     rows, rare = np.bincount(codes), np.bincount(codes, classes == sizes.argmin())
-    return float(rare[(rare >= _MIN_OTHERS) & (rare >= (1 - _IMPURITY) * rows)].sum() / sizes.min())
+    return float(rare[(rare >= MIN_OTHERS) & (rare >= (1 - _IMPURITY) * rows)].sum() / sizes.min())
 
 
 def _in_bands(by_label: Floats, n_lowest: int) -> Iterator[Evidence]:
@@ -122,9 +122,9 @@ def _in_bands(by_label: Floats, n_lowest: int) -> Iterator[Evidence]:
     sizes = np.bincount(codes)
     by_chance = len(codes) - (sizes**2).sum() / len(codes)
     is_closed = len(sizes) == 2 and sizes[codes[0]] <= n_lowest  # Nothing sells on such a day.
-    if not is_closed and len(sizes) <= MOST_CLASSES and by_chance >= 2 * _MIN_OTHERS:
+    if not is_closed and len(sizes) <= MOST_CLASSES and by_chance >= 2 * MIN_OTHERS:
         changes = np.count_nonzero(np.diff(codes)) - (len(sizes) - 1)
-        yield Evidence((changes + 2 * changes**0.5) / by_chance / _ANY_COLUMN, "the label in bands")
+        yield Evidence((changes + 2 * changes**0.5) / by_chance / ANY_COLUMN, "the label in bands")
 
 
 def _of_one_scale(column: Floats, labels: Floats) -> Iterator[Evidence]:

@@ -1,6 +1,6 @@
 """Looks for leaks in the whole table, in its latest rows and in each new span."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -14,9 +14,11 @@ from tfx_boost.examples.info import TableInfo
 from tfx_boost.examples.reading import read_all, read_split
 from tfx_boost.examples.sampling import sample_rows
 from tfx_boost.examples.time_order import moments
+from tfx_boost.transform.tokens import clipped
 from tfx_boost.validation.findings import Finding
+from tfx_boost.validation.free_text import with_words
 from tfx_boost.validation.lags import following_the_past
-from tfx_boost.validation.leaks import HARMLESS, Evidence, screen
+from tfx_boost.validation.leaks import HARMLESS, MIN_OTHERS, Evidence, screen
 
 Read = Callable[[], Iterable[pa.Table]]
 
@@ -36,7 +38,12 @@ _REMEDY = (
 
 
 def find_leaks(
-    examples: Path, info: TableInfo, names: Sequence[str], label: str, before: Mapping[str, float]
+    examples: Path,
+    info: TableInfo,
+    names: Sequence[str],
+    label: str,
+    before: Mapping[str, float],
+    free_text: Collection[str],
 ) -> tuple[list[Finding], dict[str, float]]:
     """The findings, and the columns' scores. `before` has those of the serving model's run.
 
@@ -45,7 +52,7 @@ def find_leaks(
     if not names or label not in info.types:
         return [], {}
     recipe = info.recipe
-    names = [name for name in names if name not in recipe.identifiers]
+    names = [name for name in names if name not in recipe.identifiers or name in free_text]
     columns = list(dict.fromkeys([*names, label, *recipe.columns]))
     size = min(max(_MOST_CELLS // len(columns), 1000), 20 * _USUAL_ROWS)
 
@@ -55,8 +62,19 @@ def find_leaks(
             table = table.set_column(columns.index(name), name, pa.array(days, from_pandas=True))
         return table
 
+    def shortened(table: pa.Table) -> pa.Table:
+        for name in set(names).intersection(free_text):
+            table = table.set_column(columns.index(name), name, clipped(table[name]))
+        return table
+
+    def screened(sample: pa.Table, min_others: int) -> dict[str, Evidence]:
+        return {
+            name: with_words(it, sample, name, label, min_others) if name in free_text else it
+            for name, it in screen(sample, names, label, min_others).items()
+        }
+
     def sampled(tables: Iterable[pa.Table]) -> pa.Table:
-        sample = sample_rows(tables, size)
+        sample = sample_rows(map(shortened, tables), size)
         if recipe.method == "key":  # Whatever tells entities apart would predict their labels.
             sample = sample.take(np.sort(np.unique(recipe.spread(sample), return_index=True)[1]))
         commonest = sample[label].value_counts().field("counts").to_numpy().max()
@@ -86,7 +104,7 @@ def find_leaks(
 
     whole = sampled(everything())
     names = [it for it in names if not is_row_id(it, whole[it], sum(info.rows.values()))]
-    overall = screen(whole, names, label)
+    overall = screened(whole, MIN_OTHERS)
     scores = {name: max(evidence.score, _LEAST_SCORE) for name, evidence in overall.items()}
     suspects = {
         name: evidence
@@ -96,7 +114,7 @@ def find_leaks(
     leaks = {name: ("the data", it) for name, it in without_lags(suspects, everything).items()}
     for where, read in parts.items() if overall else ():
         suspects = {}
-        for name, evidence in screen(sampled(read()), names, label, min_others=10).items():
+        for name, evidence in screened(sampled(read()), min_others=10).items():
             usual = before.get(name, scores[name])
             is_sudden = evidence.unexplained < _SUDDEN and overall[name].unexplained > _USUAL
             if evidence.score < min(1, usual / 3) or (is_sudden and usual > 1):

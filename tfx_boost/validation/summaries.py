@@ -20,7 +20,7 @@ MAX_CATEGORIES = 60_000
 """Up to this many categories of a column are counted exactly."""
 _N_TOP_VALUES = 20
 _N_LISTED_IDS = 200  # Over 100, or TFDV would take the list for a domain.
-_LONGEST_CATEGORY, _TOO_LONG = 1024, "__LARGE_BYTES__"  # As in TFDV.
+_LONGEST_CATEGORY, TOO_LONG = 1024, "__LARGE_BYTES__"  # As in TFDV.
 _SAMPLE_SIZE = 8192
 _RANKS = np.linspace(0, 1, N_QUANTILES + 1)
 
@@ -107,7 +107,7 @@ class CategorySummary:
         lengths = pc.binary_length(values).to_numpy()
         self._n_bytes += int(lengths @ counts)
         if (too_long := lengths > _LONGEST_CATEGORY).any():
-            values = pc.if_else(too_long, _TOO_LONG, values)
+            values = pc.if_else(too_long, TOO_LONG, values)
         encoded = pa.concat_arrays([self._values, values]).dictionary_encode()
         self._values = encoded.dictionary
         self._counts = np.bincount(encoded.indices, np.concatenate([self._counts, counts]))

@@ -162,8 +162,16 @@ def test_scores_know_nothing_of_a_label_that_only_copies_or_neighbours_share(met
     labels = table["y"].to_numpy() == "yes"
     scores = training_scores(table, features=DECLARED, recipe=recipe)
     assert abs(roc_auc_score(labels, scores) - 0.5) < 0.1
-    served = ArrowFeatures(plan_of(table, DECLARED, recipe=recipe))(table)[:, 1]
-    assert abs(roc_auc_score(labels, served) - 0.5) > 0.4
+    plan = plan_of(table, DECLARED, recipe=recipe)
+    assert abs(roc_auc_score(labels, ArrowFeatures(plan)(table)[:, 1]) - 0.5) > 0.4
+    assert plan.texts["notes"].n_flags == text_fitting.N_COMMON_FLAGS
+
+
+def test_a_rare_word_that_goes_with_the_label_is_a_feature_of_its_own():
+    rows = noted(3000, strength=0)[0]
+    has = (rows.y == "yes") & (np.arange(3000) % 25 == 0)
+    table = table_of(rows.assign(notes=rows.notes + np.where(has, " Ombudsman!", "")))
+    assert any((values == has).all() for values in ArrowFeatures(plan_of(table))(table).T)
 
 
 def test_rows_without_weight_teach_nothing():

@@ -1,12 +1,11 @@
-"""Chooses a text column's tokens, and fits their weights to the label by ridge regression."""
+"""Learns a text column's vocabulary, weights and flags from a sample of the training rows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from tfx_boost.config.features import Text
 from tfx_boost.contract.arrays import as_numbers, ranks, whole
@@ -15,9 +14,11 @@ from tfx_boost.examples.split import SplitRecipe
 from tfx_boost.transform.plan import FeaturePlan
 from tfx_boost.transform.profile import ReadRows, ValueCounts
 from tfx_boost.transform.text_model import Folds, TextModel, packed
+from tfx_boost.transform.token_weights import Floats, ridge_weights, surprise
 from tfx_boost.transform.tokens import (
     LONGEST_TEXT,
     N_KINDS,
+    PIECE,
     WORD,
     Alphabet,
     Integers,
@@ -29,12 +30,10 @@ from tfx_boost.transform.tokens import (
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
-Floats = NDArray[np.float64]
 
 MOST_ROWS, MOST_CHARACTERS = 200_000, 20_000_000
 MOST_SCORES, MOST_WEIGHTS = 50, 400_000
-N_FLAGS = 32
-_PENALTY, _TOLERANCE, _MOST_STEPS = 1.5, 0.01, 60
+N_COMMON_FLAGS, N_TELLING_FLAGS = 32, 32
 _LARGEST_FOLD = 0.7
 _NO_TOKEN = -1
 """Ends every vocabulary, as TensorFlow has no empty tables."""
@@ -103,31 +102,39 @@ def fit_text(
 ) -> TextModel:
     """`targets` has a column for each score. `places` are those of the rows in the `folds`."""
     alphabet, size = Alphabet.of(texts), min(max_size, MOST_WEIGHTS // targets.shape[1])
-    tokens, n_flags = vocabulary(texts, alphabet, size)
+    tokens = _vocabulary(texts, alphabet, size)
     has = presence(texts, alphabet, tokens)
     counts = np.bincount(has.indices, minlength=len(tokens))
     rarities = np.rint(100 * (1 + np.log((len(texts) + 1) / (counts + 1)))).astype(np.int64)
     fold_of = folds.at(places)
-    by_fold = np.stack(
-        [
-            _token_weights(has, rarities, targets, weights * (fold_of != fold))
-            for fold in range(len(folds.cuts) + 1)
-        ]
-    )
+    taught = [weights * (fold_of != fold) for fold in range(len(folds.cuts) + 1)]
+    by_fold = np.stack([ridge_weights(has, rarities, targets, it) for it in taught])
+    # A flag is the same for all rows, so it must earn its place without any one fold's labels.
+    flagged = _flagged(tokens, np.min([surprise(has, targets, it) for it in taught], axis=0))
+    order = np.concatenate([flagged, np.delete(np.arange(len(tokens)), flagged)])
     scale = (2**15 - 1) / (np.abs(by_fold).max() or 1)
     return TextModel(
         alphabet=alphabet.codes,
         n_scores=targets.shape[1],
-        n_flags=n_flags,
+        n_flags=len(flagged),
         folds=folds,
-        tokens=packed(tokens),
-        rarities=packed(rarities),
-        weights=packed(np.rint(by_fold * scale).astype(np.int64)),
+        tokens=packed(tokens[order]),
+        rarities=packed(rarities[order]),
+        weights=packed(np.rint(by_fold[:, order] * scale).astype(np.int64)),
     )
 
 
-def vocabulary(texts: pa.Array, alphabet: Alphabet, size: int) -> tuple[Integers, int]:
-    """The tokens that most texts have, and the number of flags. The label has no say in it."""
+def _flagged(tokens: Integers, surprises: Floats) -> Integers:
+    """The commonest words, and the words and pairs that go with the label beyond all chance."""
+    common = np.flatnonzero(tokens % N_KINDS == WORD)[:N_COMMON_FLAGS]
+    is_telling = (surprises > np.log(len(tokens))) & (tokens % N_KINDS < PIECE)
+    telling = np.setdiff1d(np.flatnonzero(is_telling), common)
+    best = np.argsort(-surprises[telling], kind="stable")[:N_TELLING_FLAGS]
+    return np.concatenate([common, telling[best]])
+
+
+def _vocabulary(texts: pa.Array, alphabet: Alphabet, size: int) -> Integers:
+    """The tokens that most texts have, the commonest first. The label has no say in it."""
     counter = ValueCounts()
     counter.add(pa.array([_NO_TOKEN]))
     for _, rows, tokens in tokenize(texts, alphabet):
@@ -135,8 +142,7 @@ def vocabulary(texts: pa.Array, alphabet: Alphabet, size: int) -> tuple[Integers
         counter.add(pa.array(distinct[distinct_tokens(rows, tokens, distinct)[1]]))
     counted = counter.table()
     tokens = counted["values"].to_numpy()[counted["counts"].to_numpy() > 1][:size]
-    flagged = np.flatnonzero(tokens % N_KINDS == WORD)[:N_FLAGS]
-    return np.concatenate([tokens[flagged], np.delete(tokens, flagged), [_NO_TOKEN]]), len(flagged)
+    return np.append(tokens, _NO_TOKEN)
 
 
 def presence(texts: pa.Array, alphabet: Alphabet, tokens: Integers) -> "csr_matrix":
@@ -150,42 +156,3 @@ def presence(texts: pa.Array, alphabet: Alphabet, tokens: Integers) -> "csr_matr
         columns.append(indices.astype(np.int32))
     ends = np.cumsum(np.concatenate(sizes))
     return csr_matrix((np.ones(ends[-1]), np.concatenate(columns), ends), (len(texts), len(tokens)))
-
-
-def _token_weights(
-    has: "csr_matrix", rarities: Integers, targets: Floats, weights: Floats
-) -> Floats:
-    """Shape (tokens, scores). Only the rows with a weight above 0 have a say."""
-    if not weights.any():
-        return np.zeros((has.shape[1], targets.shape[1]))
-    weights = (weights / weights[weights > 0].mean())[:, None]
-    # No intercept: it would tell the trees the other folds' mean, and so that of a row's own.
-    centred = targets - (weights * targets).sum(axis=0) / weights.sum()
-    spreads = np.sqrt((weights * centred**2).sum(axis=0) / weights.sum()) + 1e-12
-    counts, sums = has.T @ weights, has.T @ (weights * centred / spreads)
-    # A token that is telling by itself is shrunk less, so a few keywords stand out from chatter.
-    boosts = ((sums**2).max(axis=1, keepdims=True) / (counts + 1)) ** 0.25
-    columns = rarities[:, None] * boosts
-    columns *= np.sqrt((counts * rarities[:, None] ** 2).sum() / ((counts * columns**2).sum() or 1))
-    rows = 1 / np.sqrt(has @ rarities[:, None] ** 2 + 1)
-
-    def normal(solution: Floats) -> Floats:
-        fitted = has @ (columns * solution)
-        return columns * (has.T @ (weights * rows**2 * fitted)) + _PENALTY * solution
-
-    return columns * _solve(normal, columns * (has.T @ (weights * rows * centred)))
-
-
-def _solve(times: Callable[[Floats], Floats], wanted: Floats) -> Floats:
-    """Conjugate gradients, for all columns at once."""
-    solution, residual, direction = np.zeros_like(wanted), wanted, wanted
-    error = first_error = (wanted**2).sum(axis=0)
-    for _ in range(_MOST_STEPS):
-        if (error <= _TOLERANCE**2 * first_error).all():
-            break
-        moved = times(direction)
-        step = error / ((direction * moved).sum(axis=0) + 1e-300)
-        solution, residual = solution + step * direction, residual - step * moved
-        error, before = (residual**2).sum(axis=0), error
-        direction = residual + error / (before + 1e-300) * direction
-    return solution

@@ -35,6 +35,7 @@ FEATURES = [
     {"crossed": ["tier", "count"]},
     {"crossed": ["amount", "tier"]},
     {"date_parts": "day", "parts": ["year", "day_of_year", "minute"]},
+    {"text": "tier"},
 ]
 
 

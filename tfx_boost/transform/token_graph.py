@@ -25,7 +25,7 @@ MakeTable = Callable[[dict[int, int], int], tf.lookup.StaticHashTable]
 
 
 def text_features(texts: tf.Tensor, lexicon: Lexicon, make_table: MakeTable) -> tf.Tensor:
-    """A few texts at a time, as each of their characters takes up about 100 bytes."""
+    """A few texts at a time, as each of their characters takes up a few hundred bytes."""
     alphabet = make_table(lexicon.alphabet.codes, 0)
     vocabulary = make_table({token: n for n, token in enumerate(lexicon.tokens.tolist())}, -1)
     terms = tf.constant(np.column_stack([lexicon.rarities**2, lexicon.weights]), tf.int32)

@@ -192,7 +192,7 @@ def test_what_is_counted_and_learnt_from_is_bounded(monkeypatch):
         "fit_text",
         lambda texts, *rest: sizes.append(texts.nbytes) or fit(texts, *rest),
     )
-    table = table_of(noted(3000)[0])
+    table = table_of(noted(2500)[0]).take(np.arange(3000) % 2500)  # The copies fill the count.
     summary = profile.profile_rows([table[n : n + 100] for n in range(0, 3000, 100)], 3, ["notes"])
     assert summary.counts["notes"].nbytes + summary.sample["notes"].nbytes < 30_000
     assert "notes" in plan_of(table).texts

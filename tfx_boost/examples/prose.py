@@ -19,10 +19,14 @@ _FEWEST_WORDS = 3.25
 _ALONE_SHARE = 0.05
 
 
-def is_free_text(counted: pa.Table, is_split_key: bool = False) -> bool:
-    """Whether distinct `values` with their `counts` are prose, and new rows will bring more."""
+def is_free_text(counted: pa.Table, n_filled: int, is_split_key: bool = False) -> bool:
+    """Whether a column is prose, of which new rows will keep bringing more.
+
+    `counted` has its commonest `values` with their `counts`, out of `n_filled` rows.
+    """
     texts, counts = counted["values"], counted["counts"].to_numpy()
-    if is_split_key:  # However often it repeats, it is new in each row that a model is judged on.
+    # However often a key repeats, it is new in each row that a model is judged on.
+    if is_split_key or counts.sum() < (1 - _ALONE_SHARE) * n_filled:
         return is_prose(texts)
     n_alone = np.count_nonzero(counts == 1)
     needed = max(FEWEST_TEXTS, len(counts) / 2, _ALONE_SHARE * counts.sum())

@@ -123,7 +123,8 @@ def _dependence(name: str, raw: pa.ChunkedArray, values: Floats) -> Chart:
         gaps = values[np.isnan(x)]
         return chart.dots(x, values).dots(np.full(len(gaps), axis.low), gaps, "missing", MISSING)
 
-    if is_free_text(pa.Table.from_arrays(raw.value_counts().flatten(), ["values", "counts"])):
+    counted = pa.Table.from_arrays(raw.value_counts().flatten(), ["values", "counts"])
+    if is_free_text(counted, len(raw)):
         return _strongest_texts(name, raw, values, effect)
 
     codes, names = levels(raw, n_ranges=N_CATEGORIES - 1, most_values=N_CATEGORIES)

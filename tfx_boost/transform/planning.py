@@ -240,7 +240,8 @@ def _is_free_text(
 ) -> bool:
     if previous is not None and name in previous.texts and name not in previous.settings.declared:
         return True
-    return is_free_text(profile.counts[name], name in split_keys)
+    n_filled = profile.n_rows - profile.n_missing[name]
+    return is_free_text(profile.counts[name], n_filled, name in split_keys)
 
 
 def _is_row_id(name: str, kind: ColumnType, profile: TableSummary) -> bool:

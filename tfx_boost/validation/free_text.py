@@ -38,7 +38,8 @@ def find_free_text(
             counter = ValueCounts()
             for table in read_split(examples, "train", [name]):
                 counter.add(table[name])
-            found += [name] if is_free_text(counter.table(), name in split_keys) else []
+            if is_free_text(counter.table(), train[name].present, name in split_keys):
+                found.append(name)
     return found
 
 

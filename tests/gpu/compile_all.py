@@ -51,4 +51,5 @@ if __name__ == "__main__":
         for task in (LOGISTIC, SOFTMAX, SQUARED, *others):
             rows = mixed_rows(50, task)
             rows = Batch(rows.features.astype("f4" if task is SOFTMAX else "f8"), rows.label)
-            fit(rows, task, MIXED, device="cuda", n_trees=1, max_depth=1, row_subsample=0.5)
+            settings = {"n_trees": 1, "max_depth": 1, "row_subsample": 0.5, "min_samples_leaf": 2}
+            fit(rows, task, MIXED, device="cuda", **settings)

@@ -60,6 +60,8 @@ CASES = {
     "diagonal": (Task("softmax", sized(3, 26)), {"multiclass": "diagonal", **ONE_ROUND}),
     "full": (SOFTMAX, {"multiclass": "full", **ONE_ROUND}),
     "monotone": (Task("tweedie"), {"monotone": {"a": 1, "b": -1}}),
+    "counted": (Task("huber"), {"min_samples_leaf": ROWS // 6, "row_subsample": 0.9}),
+    "counted classes": (SOFTMAX, {"min_samples_leaf": ROWS // 6, "max_leaves": 3, **ONE_ROUND}),
     "pruned": (SQUARED, PRUNED | ONE_ROUND),
     "stopped": (Task("quantile"), {"early_stopping": True, "quantile": 0.8}),
     "stopped classes": (SOFTMAX, {"early_stopping": True, "max_depth": sized(1, 5)}),
@@ -90,7 +92,7 @@ def tiny_limits(monkeypatch):
 def test_every_way_to_train(case):
     task, settings = CASES[case]
     rows = mixed_rows(ROWS, task)
-    if case in ("leaf", "stopped", "stopped classes", "diagonal"):
+    if case in ("leaf", "stopped", "stopped classes", "diagonal", "counted classes"):
         rows = replace(rows, weight=np.arange(ROWS) % 7 * 0.3)
     if case == "leaf":
         rows = replace(rows, offset=np.linspace(-1, 1, ROWS))
@@ -183,9 +185,12 @@ def test_a_checkpoint_is_taken_up_on_the_other_device(tmp_path, devices):
     assert_same_model(resumed.ensemble, fit(rows, SQUARED, MIXED, **settings).ensemble)
 
 
-def test_workers_give_the_model_of_one_cpu():
+@pytest.mark.parametrize("leaf_rows", [None, ROWS // 6])
+def test_workers_give_the_model_of_one_cpu(leaf_rows):
     rows, first_rows = mixed_rows(ROWS, LOGISTIC), [0, 0, ROWS // 3]
-    settings = USUAL | ONE_ROUND | {"row_subsample": 0.8}
+    if leaf_rows:  # Uneven weights, so that the workers must count rows together.
+        rows = replace(rows, weight=np.random.default_rng(0).lognormal(0, 2, ROWS))
+    settings = USUAL | ONE_ROUND | {"row_subsample": 0.8, "min_samples_leaf": leaf_rows}
     shards = [[shard] if len(shard) else [] for shard in cut(rows, first_rows[1:])]
     on_gpus = TrainerSettings(device="cuda", **settings)
     expected = fit(rows, LOGISTIC, MIXED, **settings).ensemble

@@ -8,7 +8,8 @@ import numpy as np
 
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.model.batch import Batch, Feature
-from tfx_boost.model.prediction import predict_margins
+from tfx_boost.model.ensemble import LEAF
+from tfx_boost.model.prediction import find_leaves, predict_margins
 from tfx_boost.model.task import Task
 from tfx_boost.trainer.cluster import Cluster
 from tfx_boost.trainer.training import train
@@ -80,6 +81,11 @@ def on_workers(first_rows, work):
 
 def margins(training, rows):
     return predict_margins(training.ensemble, rows.features, rows.offset).squeeze()
+
+
+def rows_in_leaves(ensemble, rows):
+    reached = find_leaves(ensemble, rows.features)[:, : len(rows)].ravel()
+    return np.bincount(reached, minlength=len(ensemble.feature))[ensemble.feature == LEAF]
 
 
 def assert_same_model(one, other):

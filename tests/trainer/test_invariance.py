@@ -36,6 +36,7 @@ CASES = {
         {"row_subsample": 0.6, "node_column_subsample": 0.4, "threshold_subsample": 0.2},
     ),
     "leaf": (Task("poisson"), {"max_leaves": 20, "column_subsample": 0.7}),
+    "counted": (Task("huber"), {"min_samples_leaf": 300, "threshold_subsample": 0.5}),
     "layer": (SQUARED, {"growth": "layer", "batch_size": 2000, "n_batches_per_layer": 2}),
     "stopped": (Task("quantile"), {"early_stopping": True, "quantile": 0.8}),
     "per class": (Task("softmax", 4), {"class_weight": "balanced"}),

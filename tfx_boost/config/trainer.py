@@ -61,7 +61,7 @@ class TrainerSettings(Section):
     min_child_weight: float | None = Field(None, ge=0)
     """The least sum of Hessians on each side of a split."""
     min_samples_leaf: int | None = Field(None, ge=1, le=_MOST_ROWS)
-    """The fewest rows on each side of a split, as estimated from the side's share of Hessians."""
+    """The fewest rows on each side of a split, among those that the tree is fitted to."""
     min_samples_split: int = Field(2, ge=2, le=_MOST_ROWS)
     """The fewest rows that a node needs to be split."""
     min_loss_reduction: float = Field(0.0, ge=0)

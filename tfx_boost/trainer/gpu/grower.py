@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.trainer.cluster import Cluster
+from tfx_boost.trainer.gpu.counting import count_doubted, list_doubts, no_doubts
 from tfx_boost.trainer.gpu.histograms import BIN_CELLS, build, complete, locate
 from tfx_boost.trainer.gpu.leaves import ROUTE_SIZE, find_leaves, routes_of
 from tfx_boost.trainer.gpu.memory import Mailbox, blocks_for, download, new_stream, upload, zeros
 from tfx_boost.trainer.gpu.partition import TILE_ROWS, partition
 from tfx_boost.trainer.gpu.search import searching
 from tfx_boost.trainer.gpu.step import advance, blank_step
-from tfx_boost.trainer.gpu.stream import Operation
 from tfx_boost.trainer.grower.grower import Grower
 from tfx_boost.trainer.grower.layout import Layout
 from tfx_boost.trainer.grower.workspace import Workspace
@@ -47,16 +47,25 @@ class GpuGrower(Grower):
             stream.bind(locate, 1, step),
             stream.bind(build, n_builders, step, octets, packed, order, sums),
         ]
+        self._doubts = doubts = no_doubts(stream, space)
+        deciding, settling = searching(stream, space, step, histograms, doubts)
         deciding = [
             stream.bind(complete, n_movers, step, sums, bin_start, 8 * n_parts, histograms),
-            *searching(stream, space, step, histograms),
-            self._mailbox.fetch,
+            *deciding,
         ]
-        self._build: Operation | None = None
-        if cluster.size > 1:
-            self._build = stream.record(*building, self._mailbox.fetch)
-            building = [self._mailbox.send]
-        self._finish_step = stream.record(*building, *deciding)
+        if self._rules["min_samples_leaf"] > 1:
+            rows = layout.by_column, packed, order
+            deciding += [
+                stream.bind(list_doubts, len(space.doubts), step, bin_start, doubts),
+                stream.bind(count_doubted, n_movers, step, bin_start, *rows, doubts),
+            ]
+        else:
+            settling = []
+        send, fetch = self._mailbox.send, self._mailbox.fetch
+        stages = [[*building, *deciding, *settling]]
+        if cluster.size > 1:  # Workers reduce between the stages.
+            stages = [building, [send, *deciding], settling]
+        self._stages = [stream.record(*operations, fetch) for operations in stages]
         arguments = self._routes, layout.by_column, self.leaf_of
         self._find_leaves = stream.record(
             stream.bind(find_leaves, blocks_for(stream, n_rows), *arguments)
@@ -75,16 +84,28 @@ class GpuGrower(Grower):
     def _run(self, channel: int) -> None:
         self._header["channel"] = channel
         while advance(self._space, self._mailbox.host):
-            if self._build:
-                self._build()
-                self._reduce()
-            self._finish_step()
+            self._stages[0]()
+            if self._cluster.size > 1:
+                self._finish_with_workers()
             self.stream.wait()
         self._assign_rows()
 
     def _assign_rows(self) -> None:
         self.stream.copy(self._routes, routes_of(self.tree))
         self._find_leaves()
+
+    def _finish_with_workers(self) -> None:
+        _, decide, settle = self._stages
+        self._reduce()
+        decide()
+        self.stream.wait()
+        if self._mailbox.host.n_doubts[0]:
+            n_candidates = 2 * self._header["n_jobs"]
+            gains = download(self.stream, self._doubts.gains, n_candidates)
+            counts = download(self.stream, self._doubts.counts, n_candidates)
+            self._reduce_counts(gains, counts)
+            self.stream.copy(self._doubts.counts, counts)
+            settle()
 
     def _reduce(self) -> None:
         """Sum what was just built, and its row counts, over all workers."""

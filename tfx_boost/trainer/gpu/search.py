@@ -8,6 +8,7 @@ from numba import cuda
 
 from tfx_boost.trainer.gpu import warp
 from tfx_boost.trainer.gpu.compiling import WARP, device_function, gpu_kernel
+from tfx_boost.trainer.gpu.counting import Doubts
 from tfx_boost.trainer.gpu.memory import upload, zeros
 from tfx_boost.trainer.gpu.porting import port
 from tfx_boost.trainer.gpu.step import Step
@@ -41,8 +42,10 @@ class _Scratch(NamedTuple):
     matrix: np.ndarray
 
 
-def searching(stream: Stream, space: Workspace, step: Step, histograms: Any) -> list[Operation]:
-    """The operations that fill the step's proposals."""
+def searching(
+    stream: Stream, space: Workspace, step: Step, histograms: Any, doubts: Doubts
+) -> tuple[list[Operation], list[Operation]]:
+    """The operations that fill the step's proposals, and those that settle the listed doubts."""
     (n_candidates, n_columns), n_outputs = space.allowed.shape, space.values.shape[1]
     n_entries = 2 * histograms.shape[1]
     shapes = (n_entries, MAX_BINS), (WARP, 4, n_entries), (WARP, n_outputs + 1, n_outputs)
@@ -53,10 +56,10 @@ def searching(stream: Stream, space: Workspace, step: Step, histograms: Any) -> 
     columns = Columns(*(upload(stream, getattr(space, name)) for name in Columns._fields))
     found = zeros(stream, (n_candidates, n_columns), SPLIT)
     values = zeros(stream, (n_candidates, n_columns, 2 * n_outputs), np.float64)
-    return [
-        stream.bind(search_columns, n_teams, step, columns, histograms, scratch, found, values),
-        stream.bind(choose_columns, n_candidates, step, found, values),
-    ]
+    arguments = step, columns, histograms, scratch, found, values, doubts
+    first, again = (stream.bind(search_columns, n_teams, *arguments, turn) for turn in (0, 1))
+    choosing = stream.bind(choose_columns, n_candidates, step, found, values)
+    return [first, choosing], [again, choosing]
 
 
 @device_function
@@ -123,6 +126,8 @@ def search_columns(
     vectors: _VectorScratch,
     found: np.ndarray,
     found_values: np.ndarray,
+    doubts: Doubts,
+    is_counted: int,
 ) -> None:
     team, member, n_columns = cuda.blockIdx.x, cuda.threadIdx.x, found.shape[1]
     ranked = cuda.shared.array(MAX_BINS, np.uint8)
@@ -134,8 +139,11 @@ def search_columns(
         prefix = vectors.prefix[team]
         sums, matrix = vectors.sums[team, member], vectors.matrix[team, member]
     scratch = _Scratch(ranked, keys, scores, prefix, sums, matrix)
-    for task in range(team, 2 * step.header[0].n_jobs * n_columns, cuda.gridDim.x):
-        candidate, column = task // n_columns, task % n_columns
+    n_tasks = step.n_doubts[0] if is_counted else 2 * step.header[0].n_jobs * n_columns
+    for task in range(team, n_tasks, cuda.gridDim.x):
+        place = doubts.listed[task] if is_counted else task
+        candidate, column = place // n_columns, place % n_columns
+        first_bin, last_bin = columns.bin_start[column], columns.bin_start[column + is_counted]
         node = step.nodes[candidate]
         barrier()  # The leader may still be describing the last split.
         if node.slot != NONE:
@@ -149,6 +157,8 @@ def search_columns(
                 key=step.keys[candidate],
                 best=found[candidate, column],
                 child_values=found_values[candidate, column],
+                doubts=doubts.gains[candidate],
+                counts=doubts.counts[candidate][first_bin:last_bin],
             )
             _search(leaf, columns, (column, column + 1), (False, None, 0), scratch)
 

@@ -2,6 +2,8 @@
 
     host: plan -> GPU: partition -> build -> [reduce] -> complete -> search -> host: plan ...
 
+Where a search leaves doubts, count -> [reduce] -> search follows it.
+
 A job has two candidates for a split: its built node and the sibling. A node's rows are a segment of
 one of the two lists in `order`, by the parity of its depth. The root's are all rows, and unlisted.
 """
@@ -61,6 +63,7 @@ class Step(NamedTuple):
     allowed: np.ndarray
     proposals: np.ndarray
     proposed_values: np.ndarray
+    n_doubts: np.ndarray
 
 
 def blank_step(space: Workspace) -> Step:
@@ -78,6 +81,7 @@ def blank_step(space: Workspace) -> Step:
         allowed=space.allowed,
         proposals=np.zeros((n_candidates, 1), SPLIT),
         proposed_values=np.zeros((n_candidates, 1, 2 * n_outputs)),
+        n_doubts=np.zeros(1, np.int64),
     )
 
 
@@ -88,7 +92,7 @@ def advance(space: Workspace, step: Step) -> bool:
     _read_results(space, step)
     planner.accept_proposals(space, np.int64(1))
     planner.list_jobs(space)
-    header.n_parents = 0
+    header.n_parents = step.n_doubts[0] = 0
     if state.n_jobs == 0:
         planner.choose_parents(space)
         _write_parents(space, step)

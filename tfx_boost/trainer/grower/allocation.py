@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from tfx_boost.trainer.cluster import Cluster
 from tfx_boost.trainer.grower import workspace as ws
@@ -105,6 +105,8 @@ def allocate(
         allowed=np.zeros((4 * batch, padded), np.bool_),
         proposals=np.zeros((4 * batch, n_strips), ws.SPLIT),
         proposed_values=np.zeros((4 * batch, n_strips, 2 * n_outputs)),
+        doubts=np.full((4 * batch, padded), -np.inf),
+        counts=np.empty((4 * batch, bin_start[-1]), np.int64),
         histograms=np.empty((n_slots, n_channels, 2 * bin_start[-1]), np.int64),
         free_slots=np.empty(n_slots, np.int64),
     )
@@ -113,7 +115,7 @@ def allocate(
 def allocate_scratch(space: ws.Workspace) -> ws.Scratch:
     n_outputs, (_, n_channels, n_cells) = space.values.shape[1], space.histograms.shape
 
-    def own(*shape: int, dtype: type = np.float64) -> np.ndarray:
+    def own(*shape: int, dtype: DTypeLike = np.float64) -> np.ndarray:
         """Zeros that share no cache line with another thread's."""
         return np.zeros(math.prod(shape) + 256, dtype)[128:-128].reshape(shape)
 
@@ -131,4 +133,6 @@ def allocate_scratch(space: ws.Workspace) -> ws.Scratch:
         scores=own(ws.MAX_BINS),
         sums=own(4, 2 * n_channels),
         matrix=own(n_outputs + 1, n_outputs),
+        split=own(1, dtype=ws.SPLIT),
+        child_values=own(2 * n_outputs),
     )

@@ -50,7 +50,7 @@ class Grower(ABC):
         The tree is fitted to the gradients from `channel` on.
         """
         self._rules["unit"], self._rules["is_narrow"] = scale.unit, scale.is_narrow
-        self._rules["noise"] = noise
+        self._rules["steps"], self._rules["noise"] = scale.steps, noise
         self._state["last_fresh"] = first_new = self._state["n_nodes"]
         self._run(channel)
         return range(first_new, self._state["n_nodes"])
@@ -65,6 +65,14 @@ class Grower(ABC):
 
     @abstractmethod
     def _run(self, channel: int) -> None: ...
+
+    def _reduce_counts(self, doubts: np.ndarray, counts: NDArray[np.int64]) -> None:
+        """Sum the `counts` of the doubted columns over all workers, in place."""
+        candidates, columns = np.nonzero(doubts > -np.inf)
+        starts, stops = self._space.bin_start[columns], self._space.bin_start[columns + 1]
+        bins = np.concatenate(list(map(np.arange, starts, stops)))
+        cells = np.repeat(candidates, stops - starts), bins
+        counts[cells] = self._cluster.reduce(counts[cells])
 
 
 class CpuGrower(Grower):
@@ -95,7 +103,10 @@ class CpuGrower(Grower):
             run_tasks(join, len(self._scratch), len(self._scratch))
             if counters[ws.HALTED] == ws.DONE:
                 return
-            self._reduce()
+            if self._state["phase"] == ws.SETTLE:
+                self._reduce_counts(space.doubts[: 2 * self._state["n_jobs"]], space.counts)
+            else:
+                self._reduce()
             counters[ws.PUBLISHED] += counters[ws.WITHHELD]
             counters[ws.HALTED] = ws.RUNNING
 

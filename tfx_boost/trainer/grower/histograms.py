@@ -86,6 +86,14 @@ def _next_row(rows: np.ndarray, index: int, quads: np.ndarray, packed: np.ndarra
 
 
 @subroutine
+def count_rows(rows: np.ndarray, bins: np.ndarray, packed: np.ndarray, counts: np.ndarray) -> None:
+    """Add to one column's `counts` those `rows` that are in the tree's sample."""
+    for index in range(len(rows)):
+        row = rows[index]
+        counts[bins[row]] += packed[row] != 0
+
+
+@subroutine
 def clear(cells: np.ndarray) -> None:
     for index in range(len(cells)):
         cells[index] = 0

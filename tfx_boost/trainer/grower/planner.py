@@ -2,8 +2,12 @@
 
     START -> [BUILD -> reduce] -> SEARCH -> PARTITION -> [BUILD -> reduce] -> SEARCH ... -> ASSIGN
 
+On workers, a SEARCH that leaves a doubt is followed by COUNT -> reduce -> SETTLE.
+
 Nothing that shapes the tree or numbers its nodes depends on the threads or on this worker's rows.
 """
+
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +30,31 @@ def best_of(proposals: np.ndarray) -> tuple[int, bool]:
         if split.column != NONE and (best == NONE or split.penalized_gain > best_gain):
             best, best_gain = place, split.penalized_gain
     return best, has_cuts
+
+
+@subroutine
+def outranks(gain: float, column: int, best: Any) -> bool:
+    """Whether a cut with this penalized gain, if any, would take the place of the `best` split."""
+    if gain == -np.inf:
+        return False
+    if best.column == NONE or gain > best.penalized_gain:
+        return True
+    return gain == best.penalized_gain and column <= best.column
+
+
+@subroutine
+def keep_doubts(space: Workspace, n_blocks: int) -> bool:
+    """Drop the doubted cuts that could not win, and return whether any is left."""
+    state, is_any_left = space.state[0], False
+    for candidate in range(2 * state.n_jobs):
+        doubts, proposals = space.doubts[candidate], space.proposals[candidate]
+        best = proposals[max(best_of(proposals[: n_blocks * state.strips])[0], 0)]
+        for column in range(len(doubts)):
+            if outranks(doubts[column], column, best):
+                is_any_left = True
+            else:
+                doubts[column] = -np.inf
+    return is_any_left
 
 
 @subroutine
@@ -191,7 +220,13 @@ def prepare_jobs(space: Workspace, n_blocks: int) -> bool:
 def plan(space: Workspace, n_blocks: int) -> int:
     """Move on to the next phase, and return its number of tasks."""
     state, n_lanes = space.state[0], space.segments.shape[1]
-    if state.phase == ws.SEARCH:
+    if state.phase == ws.SEARCH and space.rules[0].is_distributed and keep_doubts(space, n_blocks):
+        state.phase = ws.COUNT
+        return 2 * state.n_jobs
+    if state.phase == ws.COUNT:
+        state.phase = ws.SETTLE
+        return state.n_jobs * n_blocks * state.strips
+    if state.phase == ws.SEARCH or state.phase == ws.SETTLE:
         accept_proposals(space, n_blocks)
     if state.phase != ws.BUILD:
         list_jobs(space)

@@ -31,8 +31,17 @@ class Scale:
     """How many rows have a weight."""
 
     @property
+    def steps(self) -> int:
+        """Those of the largest Hessian, and of the largest gradient."""
+        return _steps(self.is_narrow)
+
+    @property
     def noise_shift(self) -> int:
         return (NARROW_BITS if self.is_narrow else _FULL_BITS) - _NOISE_BITS
+
+
+def _steps(is_narrow: bool) -> int:
+    return 2 ** (NARROW_BITS if is_narrow else _FULL_BITS) - 1
 
 
 @kernel
@@ -89,8 +98,7 @@ def choose_scales(sizes: NDArray[np.int64], may_narrow: bool, cluster: Cluster) 
             ((bits[half] >> 23) - _NARROW_RANGE_BITS) * nonzero[half] <= exponents[half]
             for half in (HESSIAN, GRADIENT)
         )
-        steps = 2 ** (NARROW_BITS if is_narrow else _FULL_BITS) - 1
-        hessian, gradient = (max(value, _SMALLEST) / steps for value in largest)
+        hessian, gradient = (max(value, _SMALLEST) / _steps(is_narrow) for value in largest)
         scales.append(Scale((hessian, gradient), is_narrow, nonzero[HESSIAN]))
     return scales
 

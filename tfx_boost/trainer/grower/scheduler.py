@@ -5,6 +5,8 @@ phase. No thread ever waits for another to arrive, so one that is late or shares
 other work costs little.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,9 +21,15 @@ from tfx_boost.runtime.jit import (
     yield_core,
 )
 from tfx_boost.trainer.grower import workspace as ws
-from tfx_boost.trainer.grower.histograms import add_cells, add_rows, clear, subtract_cells
+from tfx_boost.trainer.grower.histograms import (
+    add_cells,
+    add_rows,
+    clear,
+    count_rows,
+    subtract_cells,
+)
 from tfx_boost.trainer.grower.partition import assign_children, expand, partition, partition_sample
-from tfx_boost.trainer.grower.planner import plan
+from tfx_boost.trainer.grower.planner import outranks, plan
 from tfx_boost.trainer.grower.sparse import gather
 from tfx_boost.trainer.grower.splits import Candidate, Columns, search
 from tfx_boost.trainer.grower.workspace import NONE, Scratch, Workspace
@@ -112,12 +120,55 @@ def build_lane(
     atomic_add(space.counters, ws.LOCKS + place, -1)
 
 
+@subroutine
+def count_column(
+    space: Workspace, by_column: NDArray, packed: NDArray, candidate: int, column: int
+) -> None:
+    """Count this worker's rows of a job's node by bin."""
+    job = space.jobs[candidate >> 1]
+    index = job.sibling if candidate & 1 else job.built
+    order = space.order[space.nodes[index].depth & 1]
+    counts = space.counts[candidate][space.bin_start[column] : space.bin_start[column + 1]]
+    clear(counts)
+    for lane in range(space.rules[0].n_lanes):
+        count_rows(order[span(space.segments, index, lane)], by_column[column], packed[0], counts)
+
+
+@inlined
+def count_doubted(space: Workspace, by_column: NDArray, packed: NDArray, candidate: int) -> None:
+    for column in range(len(by_column)):
+        if space.doubts[candidate, column] > -np.inf:
+            count_column(space, by_column, packed, candidate, column)
+
+
+@inlined
+def take_doubt(doubts: NDArray, first: int, last: int, best: Any) -> int:
+    """The column with the best doubted cut if that could win, or else NONE, with no doubt left."""
+    top = first
+    for column in range(first, last):
+        top = column if doubts[column] > doubts[top] else top
+    if outranks(doubts[top], top, best):
+        return top
+    for column in range(first, last):
+        doubts[column] = -np.inf
+    return NONE
+
+
 @inlined
 def search_strip(
-    space: Workspace, scratch: Scratch, by_row: NDArray, packed: NDArray, task: int
+    space: Workspace,
+    scratch: Scratch,
+    by_row: NDArray,
+    by_column: NDArray,
+    packed: NDArray,
+    task: int,
 ) -> None:
-    """Complete and search a job's histograms in some columns, while they are in the cache."""
+    """Complete and search a job's histograms in some columns, while they are in the cache.
+
+    A single machine settles its doubts at once. Workers come back when they have counted together.
+    """
     rules, strips = space.rules[0], space.state[0].strips
+    is_searched = space.state[0].phase == ws.SETTLE
     width = len(space.monotone) // len(by_row)
     place, strip = divmod(task, len(by_row) * strips)
     block, part = divmod(strip, strips)
@@ -130,7 +181,7 @@ def search_strip(
     for lane in range(rules.n_lanes if job.is_sparse else 0):
         rows = space.order[node.depth & 1][span(space.segments, job.built, lane)]
         count = gather(rows, packed, count, scratch)
-    for channel in range(0 if job.is_sparse else len(packed)):
+    for channel in range(0 if job.is_sparse or is_searched else len(packed)):
         cells = space.histograms[node.slot, channel]
         if not job.is_shared:
             clear(cells[start:stop])
@@ -151,26 +202,45 @@ def search_strip(
         node, n_rows = space.nodes[index], job.parent_rows - count if side else count
         if n_rows:  # The tasks that share a node all write the same number.
             node.rows = n_rows
-        leaf = Candidate(
-            node=node,
-            n_rows=n_rows,
-            value=space.values[index],
-            histogram=scratch.column if job.is_sparse else space.histograms[node.slot],
-            allowed=space.allowed[candidate],
-            rules=rules,
-            key=splitmix64(~rules.key, index),
-            best=space.proposals[candidate, strip],
-            child_values=space.proposed_values[candidate, strip],
-        )
-        columns = Columns(bin_start, space.is_categorical, space.monotone)
-        search(leaf, columns, (first, last), (job.is_sparse, quads, block * width), scratch)
+        best, values = space.proposals[candidate, strip], space.proposed_values[candidate, strip]
+        columns, column = Columns(bin_start, space.is_categorical, space.monotone), NONE
+        while True:  # The whole strip first, and then one doubted column at a time.
+            is_whole = column == NONE
+            low, high = (first, last) if is_whole else (column, column + 1)
+            leaf = Candidate(
+                node=node,
+                n_rows=n_rows,
+                value=space.values[index],
+                histogram=scratch.column if job.is_sparse else space.histograms[node.slot],
+                allowed=space.allowed[candidate],
+                rules=rules,
+                key=splitmix64(~rules.key, index),
+                best=best if is_whole else scratch.split[0],
+                child_values=values if is_whole else scratch.child_values,
+                doubts=space.doubts[candidate],
+                counts=space.counts[candidate][bin_start[low] : 0 if is_whole else bin_start[high]],
+            )
+            if not (is_whole and is_searched):
+                search(leaf, columns, (low, high), (job.is_sparse, quads, block * width), scratch)
+            is_found = not is_whole and leaf.best.column != NONE
+            if is_found and outranks(leaf.best.penalized_gain, column, best):
+                space.proposals[candidate, strip] = leaf.best
+                for entry in range(len(values)):
+                    values[entry] = leaf.child_values[entry]
+            if rules.is_distributed and not is_searched:
+                break
+            column = take_doubt(leaf.doubts, first, last, best)
+            if column == NONE:
+                break
+            if not is_searched:
+                count_column(space, by_column, packed, candidate, column)
 
 
 @kernel
 def work(
     space: Workspace, scratch: Scratch, by_row: NDArray, by_column: NDArray, packed: NDArray
 ) -> None:
-    """Run tasks until the tree is done or its histograms must be reduced."""
+    """Run tasks until the tree is done or its sums must be reduced."""
     counters, state = space.counters, space.state[0]
     spins = 0
     while atomic_load(counters, ws.HALTED) == ws.RUNNING:
@@ -185,8 +255,10 @@ def work(
             partition_lane(space, scratch, by_column, task)
         elif phase == ws.BUILD:
             build_lane(space, scratch, by_row, packed, task)
-        elif phase == ws.SEARCH:
-            search_strip(space, scratch, by_row, packed, task)
+        elif phase == ws.SEARCH or phase == ws.SETTLE:
+            search_strip(space, scratch, by_row, by_column, packed, task)
+        elif phase == ws.COUNT:
+            count_doubted(space, by_column, packed, task)
         elif phase == ws.ASSIGN:
             assign_lane(space, scratch, by_column, task)
         else:
@@ -198,7 +270,7 @@ def work(
             return
         n_tasks = plan(space, len(by_row))
         state.first_task = published
-        if phase == ws.BUILD and space.rules[0].is_distributed:
+        if (phase == ws.BUILD or phase == ws.COUNT) and space.rules[0].is_distributed:
             counters[ws.WITHHELD] = n_tasks
             atomic_add(counters, ws.HALTED, ws.AWAITING_REDUCE)
             return

@@ -16,10 +16,17 @@ from tfx_boost.runtime.jit import (
     float64_bits,
     float64_from_bits,
     inlined,
-    splitmix64,
     subroutine,
 )
 from tfx_boost.runtime.team import barrier, each, is_leader, team_max, team_sum
+from tfx_boost.trainer.grower.cuts import (
+    Ranking,
+    counted_cuts,
+    hessian_up_to,
+    possible_cuts,
+    sampled_cuts,
+    sure_cuts,
+)
 from tfx_boost.trainer.grower.newton import add_scores, newton_step
 from tfx_boost.trainer.grower.sparse import fill_column
 from tfx_boost.trainer.grower.workspace import (
@@ -63,6 +70,10 @@ class Candidate(NamedTuple):
     key: int
     best: Any
     child_values: np.ndarray
+    doubts: np.ndarray
+    """For each column, the penalized gain of a doubted cut that beat all before it, or -inf."""
+    counts: np.ndarray
+    """The rows by bin in the one column that is searched again. Empty in the first search."""
 
 
 @subroutine
@@ -101,6 +112,7 @@ def rank_categories(
     total: np.ndarray,
     n_outputs: int,
     n_rows: int,
+    steps: float,
     scratch: Scratch,
 ) -> int:
     """Order the common categories for the output that they tell most about."""
@@ -111,12 +123,14 @@ def rank_categories(
     least = min(_RARE_CATEGORY_ROWS / n_rows, _RARE_CATEGORY_SHARE) * all_hessians
     n_ranked = 0
     for index in range(start + 1, stop):
-        hessian = 0
+        hessian = pull = 0
         for output in range(n_outputs):
             hessian += histogram[output, 2 * index + HESSIAN]
+            pull = max(pull, abs(histogram[output, 2 * index + GRADIENT]))
         if is_leader():
             ranked[n_ranked] = index - start
-        n_ranked += hessian > least
+        # Rows that are far off may have next to no Hessian, but their gradients give them away.
+        n_ranked += hessian > least or pull > _RARE_CATEGORY_ROWS * steps
 
     widest = -1.0
     for output in range(n_outputs):
@@ -160,14 +174,6 @@ def fill_sides(sums: np.ndarray, prefix: np.ndarray, cut: int, unranked_left: in
         sums[RIGHT, entry] = sums[TOTAL, entry] - sums[LEFT, entry]
 
 
-@subroutine
-def hessian_up_to(prefix: np.ndarray, n_outputs: int, cut: int) -> float:
-    hessian = 0.0
-    for output in range(n_outputs):
-        hessian += prefix[2 * output + HESSIAN, cut]
-    return hessian
-
-
 @inlined
 def take_step(leaf: Candidate, sums: np.ndarray, matrix: np.ndarray) -> float:
     """`newton_step` for the node, or for one side of it."""
@@ -191,23 +197,6 @@ def sum_node(leaf: Candidate, start: int, stop: int, scratch: Scratch) -> tuple[
             size = min(max(step[output], -rules.max_step), rules.max_step)
             leaf.value[output] = rules.learning_rate * size
     return score, hessian
-
-
-@inlined
-def allowed_cuts(
-    leaf: Candidate, prefix: np.ndarray, n_ranked: int, extra: float, all_hessians: float
-) -> tuple[int, int]:
-    """The cuts that leave enough on both sides, if the left has this `extra` Hessian."""
-    rules, first, last = leaf.rules, 0, n_ranked
-    least = max(rules.min_child_weight / rules.unit[HESSIAN] * (1 - _ROUNDING), 0.5)
-    if rules.min_samples_leaf > 1:
-        least = max(least, (rules.min_samples_leaf - 0.5) * all_hessians / leaf.n_rows)
-    while first < last and hessian_up_to(prefix, len(leaf.value), first) + extra < least:
-        first += 1
-    most = all_hessians - least - extra
-    while first < last and hessian_up_to(prefix, len(leaf.value), last - 1) > most:
-        last -= 1
-    return first, last
 
 
 @inlined
@@ -275,7 +264,8 @@ def scan_column(
     histogram, ranked, prefix = leaf.histogram, scratch.ranked_bins, scratch.prefix
     total, n_outputs, n_ranked, n_summed = scratch.sums[TOTAL], len(leaf.value), n_listed, 0
     if is_categorical:
-        n_ranked = rank_categories(histogram, start, stop, total, n_outputs, leaf.n_rows, scratch)
+        n_rows, steps = leaf.n_rows, leaf.rules.steps
+        n_ranked = rank_categories(histogram, start, stop, total, n_outputs, n_rows, steps, scratch)
     elif n_listed == NONE:
         n_ranked, n_summed = rank_numbers(histogram[0][2 * start : 2 * stop], ranked, prefix), 1
     if n_ranked:
@@ -299,6 +289,8 @@ def search(
     is_sparse, quads, block_start = block
     if is_leader():
         best.column, best.has_cuts = NONE, False
+        for column in range(span[0], span[1]):
+            leaf.doubts[column] = -np.inf
     best_gain, own_score, all_hessians = -np.inf, 0.0, 0.0
 
     for column in range(span[0], span[1]):
@@ -321,15 +313,20 @@ def search(
 
         for unranked_left in range(2 if unranked_hessian > 0 else 1):
             extra = unranked_left * unranked_hessian
-            first, last = allowed_cuts(leaf, prefix, n_ranked, extra, all_hessians)
-            if first == last:
+            ranking = Ranking(prefix, n_ranked, n_outputs, leaf.n_rows, all_hessians, extra)
+            first, last = possible_cuts(ranking, rules)
+            if first >= last:
                 continue
             if is_leader():
                 best.has_cuts = True
             if rules.threshold_subsample < 1 and not is_categorical:
-                width = max(int((last - first) * rules.threshold_subsample), 1)
-                first += splitmix64(leaf.key, column) % (last - first - width + 1)
-                last = first + width
+                first, last = sampled_cuts(ranking, rules, (first, last), leaf.key, column)
+            if len(leaf.counts):
+                ranked, least = scratch.ranked_bins[:n_ranked], rules.min_samples_leaf
+                low, high = counted_cuts(leaf.counts, ranked, leaf.n_rows, unranked_left, least)
+                first, last = max(first, low), min(last, high)
+                if first >= last:
+                    continue
             top = score_cuts(leaf, first, last, unranked_left, columns.monotone[column], scratch)
             gain = float64_from_bits(top) - own_score
             if abs(gain) <= _ROUNDING * own_score:
@@ -337,7 +334,13 @@ def search(
             penalized_gain = gain - min(penalty, 0.9 * max(gain, 0.0))
             if top < 0 or penalized_gain <= best_gain or not gain > rules.min_gain:
                 continue
-            best_gain, cut = penalized_gain, first_cut_with(top, scratch.scores, first, last)
+            cut = first_cut_with(top, scratch.scores, first, last)
+            low, high = sure_cuts(ranking, rules, (cut, cut + 1))
+            if low == high and not len(leaf.counts):
+                if is_leader():
+                    leaf.doubts[column] = max(leaf.doubts[column], penalized_gain)
+                continue
+            best_gain = penalized_gain
             if is_leader():
                 best.penalized_gain, best.gain, best.column = penalized_gain, gain, column
                 best.left_share = (hessian_up_to(prefix, n_outputs, cut) + extra) / all_hessians

@@ -24,7 +24,7 @@ NARROW_STRIDE = MAX_BINS + 8
 """Not a power of two, or the first bins of all columns would compete for the same cache sets."""
 
 BY_DEPTH, BY_LEAF, BY_LAYER = range(3)
-START, PARTITION, BUILD, SEARCH, ASSIGN = range(5)
+START, PARTITION, BUILD, SEARCH, COUNT, SETTLE, ASSIGN = range(7)
 
 # Entries of `Workspace.counters`, a cache line apart. One lock for each job follows.
 CLAIMED, FINISHED, PUBLISHED, WITHHELD, HALTED, LOCKS = range(0, 48, 8)
@@ -88,6 +88,7 @@ RULES = record(
     is_narrow="?",
     key="i8",
     unit=("f8", 2),  # What one step of the fixed-point Hessian and gradient is worth.
+    steps="f8",  # The most of them that one row has.
     noise="f8",  # The gain that a split at random is expected to have.
 )
 STATE = record(
@@ -145,6 +146,10 @@ class Workspace(NamedTuple):
     """(2 * jobs, strips). The best split that each task found."""
     proposed_values: np.ndarray
     """(2 * jobs, strips, 2 * outputs)."""
+    doubts: np.ndarray
+    """(2 * jobs, columns). The gain of a cut that may leave too few rows on a side, or -inf."""
+    counts: np.ndarray
+    """(2 * jobs, bins). The rows by bin, in the columns that are doubted."""
 
     histograms: np.ndarray
     """(slots, channels, 2 * bins)."""
@@ -175,3 +180,6 @@ class Scratch(NamedTuple):
     """(4, 2 * channels). Those of the node, of its unranked rows, and of the two sides."""
     matrix: np.ndarray
     """(outputs + 1, outputs). Room to solve for a vector leaf."""
+    split: np.ndarray
+    """(1,). The best in a column that was doubted, with its `child_values`."""
+    child_values: np.ndarray

@@ -83,7 +83,7 @@ def test_a_space_of_only_worse_settings_keeps_the_first_trial():
 @pytest.mark.parametrize(
     "values",
     [
-        {"engine": "native"},
+        {"engine": "native", "min_samples_leaf": 4},  # Its default follows the number of rows.
         {"engine": "xgboost"},
         {"engine": "lightgbm"},
         {"engine": "sklearn"},

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.config.trainer import MOST_ROUNDS, TrainerSettings
-from tfx_boost.model.task import Task
 from tfx_boost.runtime.threads import run_tasks, thread_count
 from tfx_boost.trainer.boosting.checkpoints import Checkpoints
 from tfx_boost.trainer.boosting.holdout import hold_out
@@ -66,7 +65,7 @@ def choose_settings(
     n_rows, n_features = cluster.count(len(data)), len(data.rows.features)
     if n_rows > _HUGE_ROWS:
         stopping = {"n_trees": _HUGE_ROUNDS, "early_stopping": True, "validation_share": 0.04}
-        return _filled(settings, _suited(_LARGE, task) | stopping), None
+        return _filled(settings, _suited(_LARGE, data) | stopping), None
 
     share = settings.validation_share or (0.2 if n_rows < 100_000 else 0.1)
     n_folds = min(math.ceil(_VALIDATION_ROWS / (share * n_rows)), _MOST_FOLDS, int(1 / share))
@@ -102,7 +101,7 @@ def _search(
     curves: dict[str, Curve] = {}
 
     def filled(preset: Preset) -> TrainerSettings:
-        return _filled(settings, _suited(preset, task))
+        return _filled(settings, _suited(preset, data))
 
     def curve_of(preset: Preset, n_threads: int = n_threads) -> Curve:
         tried = filled(preset)
@@ -110,7 +109,8 @@ def _search(
             needed = min(_SEARCH_ROUNDS / 10 / (tried.learning_rate or 1), MOST_ROUNDS)
             n_trees = max(_SEARCH_ROUNDS, math.ceil(needed))
             trial = {"n_trees": n_trees, "early_stopping": True, "n_threads": n_threads}
-            resolved = resolve(tried.model_copy(update=trial), task, n_rows, n_features)
+            stopping = tried.model_copy(update=trial)
+            resolved = resolve(stopping, task, n_rows, n_features, data.weight_unit)
             curves[key] = run_rounds(data, resolved, folds, checkpoints=checkpoints)[1]
         return curves[key]
 
@@ -125,6 +125,7 @@ def _search(
     # The largest trees cost most, and seldom win where the smallest lead.
     if deeper - shallow <= _CLEAR_LEAD * abs(shallow):
         presets.append(_BY_LEAF if is_small else _LARGE)
+    deeper = min(map(loss, presets[1:]))
     # Where depth helps much, columns act together, and sampling them hides that.
     if is_small and task.n_outputs < _MANY_CLASSES and shallow - deeper > _WIDE_LEAD * abs(deeper):
         presets.append(_DEPTH_6 | {"node_column_subsample": 1.0})
@@ -132,11 +133,11 @@ def _search(
     return filled(best), curve_of(best)
 
 
-def _suited(preset: Preset, task: Task) -> Preset:
+def _suited(preset: Preset, data: TrainingData) -> Preset:
     """With many classes a round is many trees, and a class's Hessians are small beside `l2`."""
-    if task.n_outputs < _MANY_CLASSES:
+    if data.task.n_outputs < _MANY_CLASSES:
         return preset
-    return preset | {"learning_rate": 2 * preset["learning_rate"], "l2": 0.1}
+    return preset | {"learning_rate": 2 * preset["learning_rate"], "l2": 0.1 * data.weight_unit}
 
 
 def _filled(settings: TrainerSettings, preset: Preset) -> TrainerSettings:

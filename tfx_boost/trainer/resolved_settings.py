@@ -11,6 +11,8 @@ from tfx_boost.runtime.threads import thread_count
 T = TypeVar("T")
 
 DEEPEST = 64
+IN_WEIGHT_UNITS = ("l1", "l2", "min_child_weight", "min_loss_reduction")
+"""The settings that must grow with the weights for the model to stay the same."""
 _OPEN_ROUNDS = 5000
 _MOST_FULL_CLASSES = 10
 
@@ -35,6 +37,7 @@ class ResolvedSettings(TrainerSettings, defer_build=True):
     patience: int
     n_threads: int
     given: TrainerSettings
+    weight_unit: float
 
     @property
     def is_forest(self) -> bool:
@@ -47,7 +50,7 @@ class ResolvedSettings(TrainerSettings, defer_build=True):
     def as_settings(self) -> TrainerSettings:
         """Settings that train the same model."""
         chosen = {name: getattr(self, name) for name in ResolvedSettings.__annotations__}
-        del chosen["given"]
+        del chosen["given"], chosen["weight_unit"]
         if self.is_forest:
             del chosen["learning_rate"]
         if self.batch_size:
@@ -56,9 +59,12 @@ class ResolvedSettings(TrainerSettings, defer_build=True):
 
 
 def resolve(
-    settings: TrainerSettings, task: Task, n_rows: int, n_features: int
+    settings: TrainerSettings, task: Task, n_rows: int, n_features: int, weight_unit: float = 1.0
 ) -> ResolvedSettings:
-    """Fill the blanks with plain values: no sampling, and trees of depth 6 at a rate of 0.1."""
+    """Fill the blanks with plain values: no sampling, and trees of depth 6 at a rate of 0.1.
+
+    `weight_unit` is a typical row's weight.
+    """
     is_forest = settings.learner == "random_forest"
     growth = settings.growth or ("leaf" if settings.max_leaves else "depth")
     stops = settings.may_hold_out
@@ -71,6 +77,7 @@ def resolve(
     if is_forest:
         node_columns = 1 / math.sqrt(n_features) if task.is_classifier else 0.5
 
+    l2 = 0.0 if is_forest else weight_unit
     leaf_rows = min(max(n_rows // 100, 1), 10)
     has_own_limit = is_forest or settings.min_child_weight is not None
     if has_own_limit or growth == "layer" or settings.engine != "native":
@@ -83,8 +90,8 @@ def resolve(
         "max_depth": _given(settings.max_depth, DEEPEST if is_forest or growth == "leaf" else 6),
         "max_leaves": _given(settings.max_leaves, 31) if growth == "leaf" else None,
         "multiclass": _multiclass(settings, task, growth),
-        "l2": _given(settings.l2, 0.0 if is_forest else 1.0),
-        "min_child_weight": _given(settings.min_child_weight, 0.0 if is_forest else 1e-3),
+        "l2": _given(settings.l2, l2),
+        "min_child_weight": _given(settings.min_child_weight, 1e-3 * l2),
         "min_samples_leaf": _given(settings.min_samples_leaf, leaf_rows),
         "row_subsample": row_subsample,
         "node_column_subsample": _given(settings.node_column_subsample, node_columns),
@@ -94,6 +101,7 @@ def resolve(
         "patience": _given(settings.patience, max(round(min(3 / learning_rate, MOST_ROUNDS)), 10)),
         "n_threads": thread_count(settings.n_threads),
         "given": settings,
+        "weight_unit": weight_unit,
     }
     return ResolvedSettings.model_construct(**dict(settings) | filled)
 

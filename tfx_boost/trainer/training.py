@@ -21,6 +21,7 @@ from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.losses.choice import choose_objective, with_class_weights
 from tfx_boost.trainer.losses.loss import LossTargets
+from tfx_boost.trainer.losses.quantiles import typical_weight
 from tfx_boost.trainer.preparation.data import (
     TrainingData,
     monotone_directions,
@@ -87,7 +88,7 @@ def fit(
     searched = None
     if is_automatic(settings):
         settings, searched = choose_settings(data, settings, checkpoints)
-    resolved, folds = _with_hold_out(settings, data.task, data.targets, data.rows)
+    resolved, folds = _with_hold_out(settings, data.task, data.targets, data.rows, data.weight_unit)
     if searched and searched.best_round == 0:
         assert data.rows.base is not None
         training = Training(data.rows.base, searched, resolved.as_settings())
@@ -111,22 +112,26 @@ def validate(data: TrainingData, settings: TrainerSettings, held_out: NDArray[np
 
 def resolve_for(data: TrainingData, settings: TrainerSettings) -> ResolvedSettings:
     n_rows = data.rows.cluster.count(len(data))
-    return resolve(settings, data.task, n_rows, len(data.rows.features))
+    return resolve(settings, data.task, n_rows, len(data.rows.features), data.weight_unit)
 
 
 def _with_hold_out(
-    settings: TrainerSettings, task: Task, targets: LossTargets, rows: Batch | BinnedRows
+    settings: TrainerSettings,
+    task: Task,
+    targets: LossTargets,
+    rows: Batch | BinnedRows,
+    weight_unit: float,
 ) -> tuple[ResolvedSettings, list[NDArray[np.bool_]]]:
     """The resolved settings, and the rows to hold out. A tiny table gets no early stopping."""
     n_features = rows.features.shape[1] if isinstance(rows, Batch) else len(rows.features)
     n_rows = targets.cluster.count(len(rows))
-    resolved = resolve(settings, task, n_rows, n_features)
+    resolved = resolve(settings, task, n_rows, n_features, weight_unit)
     if not resolved.early_stopping:
         return resolved, []
     if folds := hold_out(targets, rows.position, resolved.validation_share, 1, settings.seed):
         return resolved, folds
     settings = settings.model_copy(update={"early_stopping": False})
-    return resolve(settings, task, n_rows, n_features), []
+    return resolve(settings, task, n_rows, n_features, weight_unit), []
 
 
 def _train_elsewhere(
@@ -143,7 +148,8 @@ def _train_elsewhere(
     monotone_directions(features, task, settings)
     objective = choose_objective(task, settings, targets_of(rows))
     rows = replace(rows, weight=with_class_weights(task, settings, targets_of(rows), classes))
-    resolved, folds = _with_hold_out(settings, task, targets_of(rows), rows)
+    targets = targets_of(rows)
+    resolved, folds = _with_hold_out(settings, task, targets, rows, typical_weight(targets))
     held_out = rows.take(np.flatnonzero(folds[0])) if folds else None
     fitted = rows.take(np.flatnonzero(~folds[0])) if folds else rows
     job = EngineJob(fitted, held_out, features, objective, resolved, on_round)

@@ -23,6 +23,8 @@ UNSUPPORTED = {
     ),
 }
 """The settings that each engine takes only at their defaults."""
+COUNT_ROWS = ("native", "sklearn")
+"""The engines whose `min_samples_leaf` holds with any loss and weights."""
 
 
 def fit_with_engine(job: EngineJob) -> tuple[Ensemble, Curve]:

@@ -15,7 +15,7 @@ from tfx_boost.trainer.boosting.rounds import Progress
 from tfx_boost.trainer.curve import Curve, rounds_to_keep
 from tfx_boost.trainer.losses.choice import ObjectiveFunction
 from tfx_boost.trainer.preparation.data import targets_of
-from tfx_boost.trainer.resolved_settings import ResolvedSettings
+from tfx_boost.trainer.resolved_settings import IN_WEIGHT_UNITS, ResolvedSettings
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,10 @@ class EngineJob:
         on_round: Progress | None = None,
     ) -> None:
         self.features, self.objective, self.task = features, objective, objective.task
-        self.settings, self._on_round = settings, on_round
+        # The libraries' own thresholds and defaults are made for weights near 1.
+        self._weight_unit, self._on_round = settings.weight_unit, on_round
+        scaled = {name: getattr(settings, name) / self._weight_unit for name in IN_WEIGHT_UNITS}
+        self.settings = settings.model_copy(update=scaled)
         self.rows = self._arranged(rows)
         sample = self.rows.take(np.flatnonzero(sample_rows(targets_of(self.rows), self.task)))
         self.watched = [sample] if held_out is None else [sample, self._arranged(held_out)]
@@ -82,6 +85,8 @@ class EngineJob:
 
     def _arranged(self, rows: Batch) -> Batch:
         """With each query's rows together, as the libraries need them, or else without groups."""
+        if rows.weight is not None:
+            rows = replace(rows, weight=rows.weight / self._weight_unit)
         if rows.group is None or self.task.objective != "lambdarank":
             return replace(rows, group=None)
         return rows.take(np.argsort(rows.group, kind="stable"))

@@ -1,5 +1,8 @@
 """Weighted quantiles by leaf, found from sums of integers so that workers can share the job."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,6 +19,16 @@ def quantile_of(values: NDArray[np.float64], targets: LossTargets, quantile: flo
     first = leaf_quantiles(values, leaf_of, 1, targets.weight, quantile, cluster)[0]
     # The first answer is as exact as float32. Its error is small enough to be found exactly.
     return first + leaf_quantiles(values - first, leaf_of, 1, targets.weight, quantile, cluster)[0]
+
+
+def typical_weight(targets: LossTargets) -> float:
+    """The median of the weights above zero. A mean would follow a single heavy row."""
+    if (weight := targets.weight) is None:
+        return 1.0
+    # A power of two brings them into float32's range without rounding.
+    unit = 2.0 ** (math.frexp(targets.cluster.maximum(weight))[1] - 1)
+    median = quantile_of(weight / unit, replace(targets, weight=np.sign(weight)), 0.5)
+    return float(unit * median) or unit
 
 
 def leaf_quantiles(

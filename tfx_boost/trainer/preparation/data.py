@@ -18,6 +18,7 @@ from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.gpu.availability import require_gpus
 from tfx_boost.trainer.losses.choice import ObjectiveFunction, choose_objective, with_class_weights
 from tfx_boost.trainer.losses.loss import LossTargets
+from tfx_boost.trainer.losses.quantiles import typical_weight
 from tfx_boost.trainer.preparation.continuation import adapt_base
 from tfx_boost.trainer.preparation.rows import BinnedRows, bin_rows
 
@@ -30,6 +31,8 @@ class TrainingData:
     rows: BinnedRows
     """Their weights include those of the classes."""
     objective: ObjectiveFunction
+    weight_unit: float
+    """A typical row's weight, by which the default penalties are multiplied."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -44,7 +47,7 @@ class TrainingData:
 
     def take(self, rows: NDArray[np.intp]) -> "TrainingData":
         """These rows alone, in the same bins."""
-        return TrainingData(self.rows.take(rows), self.objective)
+        return replace(self, rows=self.rows.take(rows))
 
 
 def monotone_directions(
@@ -89,4 +92,5 @@ def prepare(
         raise DataError(
             f"The largest weight is {heaviest:g}, too small to train with. Rescale them."
         )
-    return TrainingData(replace(rows, weight=weight), objective)
+    rows = replace(rows, weight=weight)
+    return TrainingData(rows, objective, typical_weight(targets_of(rows, cluster)))

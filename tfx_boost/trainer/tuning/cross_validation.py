@@ -42,7 +42,7 @@ class CrossValidation:
             by_time=by_time,
         )
         self._weights = [data.targets.total(fold.held_out) for fold in self._folds]
-        self.metric = data.objective.over(data.targets).name
+        self.metric, self.weight_unit = data.objective.over(data.targets).name, data.weight_unit
 
     def digest(self) -> str:
         """Changes if the rows do."""

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.config.tuner import OPTION_PREFIX, TUNABLE, Learner, Range, TunerSettings
 from tfx_boost.errors import ConfigError
-from tfx_boost.trainer.engines.fitting import UNSUPPORTED
+from tfx_boost.trainer.engines.fitting import COUNT_ROWS, UNSUPPORTED
+from tfx_boost.trainer.resolved_settings import IN_WEIGHT_UNITS
 from tfx_boost.trainer.tuning.result import apply_overrides
 from tfx_boost.trainer.tuning.space import SearchSpace, Values
 
@@ -61,7 +62,10 @@ def without_unused(values: Values) -> Values:
     return values | unused
 
 
-def candidates(trainer: TrainerSettings, tuner: TunerSettings) -> list[Candidate]:
+def candidates(
+    trainer: TrainerSettings, tuner: TunerSettings, weight_unit: float = 1.0
+) -> list[Candidate]:
+    """`weight_unit` is a typical row's weight."""
     learners = tuner.learners or [Learner(learner=trainer.learner)]
     kinds = [{"learner": it.learner, "engine": it.engine or trainer.engine} for it in learners]
     own = {"learner": trainer.learner, "engine": trainer.engine}
@@ -79,16 +83,20 @@ def candidates(trainer: TrainerSettings, tuner: TunerSettings) -> list[Candidate
         base = trainer if kind == own else apply_overrides(TrainerSettings(), shared | kind)
         ranges = learner.space or (tuner.space if kind == own else {})
         label = {name: kind[name] for name in varying}
-        found.append(Candidate(base, SearchSpace(ranges or _usual_space(base)), label, not ranges))
+        space = SearchSpace(ranges or _usual_space(base, weight_unit))
+        found.append(Candidate(base, space, label, not ranges))
     return found
 
 
-def _usual_space(settings: TrainerSettings) -> dict[str, Range]:
+def _usual_space(settings: TrainerSettings, weight_unit: float) -> dict[str, Range]:
     if settings.learner == "random_forest":
         return _FOREST
     by_leaf = settings.growth == "leaf" or settings.max_leaves
     left_out = {"max_depth" if by_leaf else "max_leaves", *UNSUPPORTED.get(settings.engine, ())}
     # The two bound the same thing, and a count of rows suits every loss.
-    if "min_samples_leaf" not in left_out:
-        left_out.add("min_child_weight")
-    return {name: values for name, values in _BOOSTING.items() if name not in left_out}
+    left_out.add("min_child_weight" if settings.engine in COUNT_ROWS else "min_samples_leaf")
+    space = {name: values for name, values in _BOOSTING.items() if name not in left_out}
+    for name in space.keys() & set(IN_WEIGHT_UNITS):
+        low, high = (weight_unit * (end or 0) for end in (space[name].low, space[name].high))
+        space[name] = Range(low=low, high=high, log=True)
+    return space

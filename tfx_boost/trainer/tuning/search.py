@@ -45,8 +45,9 @@ def tune(
         note = "The tuner did not search: the settings are the best of its last search."
         return previous.model_copy(update={"n_reuses": previous.n_reuses + 1, "notes": [note]})
 
-    kinds, started = candidates(trainer, tuner), time.perf_counter()
+    started = time.perf_counter()
     folds = CrossValidation(batches, features, task, trainer, tuner.folds, classes, by_time)
+    kinds = candidates(trainer, tuner, folds.weight_unit)
     key = _digest(setting, tuner.model_dump(exclude={"every", "trials", "minutes"}), folds.digest())
     log = read_journal(journal, key) if journal else None
     log = log or Journal(key=key, start=folds.as_trained(trainer))

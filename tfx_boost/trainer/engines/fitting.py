@@ -25,11 +25,16 @@ UNSUPPORTED = {
 """The settings that each engine takes only at their defaults."""
 COUNT_ROWS = ("native", "sklearn")
 """The engines whose `min_samples_leaf` holds with any loss and weights."""
+_QUANTILES = ("absolute", "quantile")
 
 
 def fit_with_engine(job: EngineJob) -> tuple[Ensemble, Curve]:
     """With early stopping, the model is cut at its best round on the held-out rows."""
     _check_settings(job.settings.given)
+    _check_constraints(job)
+    is_by_sign = (job.settings.engine, job.task.objective) == ("sklearn", "huber")
+    if is_by_sign or job.task.objective in _QUANTILES:
+        job.break_ties()
     converted = run_engine(job)
     _check_conversion(converted, job)
     return replace(converted.ensemble, loss_parameters=job.objective.parameters), job.curve
@@ -55,6 +60,25 @@ def _check_settings(settings: TrainerSettings) -> None:
         raise ConfigError(
             f"Engine {settings.engine!r} does not support {named}. "
             "Leave it out, or use the native engine."
+        )
+
+
+def _check_constraints(job: EngineJob) -> None:
+    """Refuse those that the library would take, but not keep with this loss or these weights."""
+    engine, objective, weight = job.settings.engine, job.task.objective, job.rows.weight
+    if any(job.monotone()) and objective in _QUANTILES:
+        raise ConfigError(
+            f"Engine {engine!r} does not keep monotone constraints with the objective "
+            f"{objective!r}. Use the native engine."
+        )
+    is_weighted = weight is not None and np.ptp(weight) > 0
+    has_even_hessians = objective in ("squared", *_QUANTILES) and not is_weighted
+    if job.settings.min_samples_leaf > 1 and engine not in COUNT_ROWS and not has_even_hessians:
+        cause = "weights" if is_weighted else f"the objective {objective!r}"
+        raise ConfigError(
+            f"Engine {engine!r} does not keep min_samples_leaf with {cause}: it estimates rows "
+            "from Hessians. Set min_child_weight, or engine_options.min_data_in_leaf for that "
+            "estimate, or use the native engine."
         )
 
 

@@ -1,6 +1,6 @@
 """What a library is asked to train, and how its rounds are scored."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,9 +13,14 @@ from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.trainer.boosting.monitor import sample_rows
 from tfx_boost.trainer.boosting.rounds import Progress
 from tfx_boost.trainer.curve import Curve, rounds_to_keep
+from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
 from tfx_boost.trainer.losses.choice import ObjectiveFunction
+from tfx_boost.trainer.losses.regression import typical_deviation
 from tfx_boost.trainer.preparation.data import targets_of
 from tfx_boost.trainer.resolved_settings import IN_WEIGHT_UNITS, ResolvedSettings
+from tfx_boost.trainer.sampling import key_for, uniform
+
+_JITTER = 2.0**-21
 
 
 @dataclass(frozen=True)
@@ -42,8 +47,8 @@ class EngineJob:
         self._weight_unit, self._on_round = settings.weight_unit, on_round
         scaled = {name: getattr(settings, name) / self._weight_unit for name in IN_WEIGHT_UNITS}
         self.settings = settings.model_copy(update=scaled)
-        self.rows = self._arranged(rows)
-        sample = self.rows.take(np.flatnonzero(sample_rows(targets_of(self.rows), self.task)))
+        self.rows = rows = self._arranged(rows)
+        sample = rows.take(np.flatnonzero(sample_rows(targets_of(rows), self.task)))
         self.watched = [sample] if held_out is None else [sample, self._arranged(held_out)]
         self._losses = [objective.over(targets_of(rows)) for rows in self.watched]
         self._stops = held_out is not None and settings.early_stopping
@@ -65,6 +70,29 @@ class EngineJob:
         if not self.settings.center_bias:
             return np.zeros(self.task.n_outputs)
         return self.objective.over(targets_of(self.rows)).best_constant()
+
+    def derivatives(self, margins: NDArray) -> tuple[NDArray, NDArray]:
+        """The weighted gradients and Hessians of our loss, for a library that lacks it."""
+        rows, pairs = self.rows, np.empty((1, 2 * len(self.rows)), np.float32)
+        by_output = np.ascontiguousarray(margins, np.float64).reshape(1, -1)
+        self.objective.over(targets_of(rows)).fill_gradients(by_output, pairs, 0, len(rows))
+        weight = 1.0 if rows.weight is None else rows.weight
+        return weight * pairs[0, GRADIENT::2], weight * pairs[0, HESSIAN::2]
+
+    def break_ties(self) -> None:
+        """Move each label by a few steps of float32, for a library that fits residuals' signs.
+
+        They give a residual of zero the sign of one side. So where most labels tie with the
+        quantile, they see nothing to tell those rows from the ones on that side.
+        """
+        label, spread = self.rows.label, typical_deviation(targets_of(self.rows))
+        draws = uniform(key_for(self.settings.seed, "ties"), 0, len(label)) - 0.5
+        self.rows = replace(self.rows, label=label + draws * _JITTER * (np.abs(label) + spread))
+
+    def loss_parameters(self, names: Mapping[str, str]) -> dict[str, float]:
+        """Those that the library has `names` for."""
+        given = self.objective.parameters
+        return {theirs: given[ours] for ours, theirs in names.items() if ours in given}
 
     def monotone(self) -> list[int]:
         return [self.settings.monotone.get(feature.name, 0) for feature in self.features]

@@ -11,16 +11,17 @@ from tfx_boost.model.batch import Batch
 from tfx_boost.model.task import Link
 from tfx_boost.trainer.engines.from_lightgbm import from_lightgbm
 from tfx_boost.trainer.engines.job import Converted, EngineJob
+from tfx_boost.trainer.preparation.data import targets_of
 
 _OBJECTIVES = {
     "squared": "regression",
     "absolute": "regression_l1",
+    "huber": "custom",  # Its own moves a leaf by at most the rate times huber_delta.
     "logistic": "binary",
     "softmax": "multiclass",
 }
 """The others have our names."""
 _LOSS_PARAMETERS = {
-    "huber_delta": "alpha",
     "quantile": "alpha",
     "tweedie_power": "tweedie_variance_power",
 }
@@ -38,15 +39,17 @@ def fit(job: EngineJob) -> Converted:
     job.check_options(main, {alias for alias in main if main[alias] in _REFUSED})
     parameters = _parameters(job) | {main[name]: value for name, value in options.items()}
 
-    # Given offsets, LightGBM fits no intercept.
-    start = np.zeros(task.n_outputs) if job.rows.offset is None else job.constant()
+    is_custom = parameters["objective"] == "custom"
+    derivatives = (lambda margins, _: job.derivatives(margins)) if is_custom else None
+    # Given offsets or a custom loss, LightGBM fits no intercept.
+    start = job.constant() if is_custom or job.rows.offset is not None else np.zeros(task.n_outputs)
     try:
         train = _dataset(job, job.rows, start, parameters)
         booster = lightgbm.Booster(parameters, train)
         for index, rows in enumerate(job.watched):
             booster.add_valid(_dataset(job, rows, start, parameters, train), str(index))
         for _ in range(job.settings.n_trees):
-            is_stuck = booster.update()
+            is_stuck = booster.update(fobj=derivatives)
             if is_stuck and booster.current_iteration() == len(job.curve.train):
                 continue
             if job.record(_watched_margins(booster, task.link)):
@@ -82,7 +85,7 @@ def _parameters(job: EngineJob) -> dict[str, Any]:
         "lambda_l2": settings.l2,
         "min_gain_to_split": settings.min_loss_reduction,
         "min_sum_hessian_in_leaf": settings.min_child_weight,
-        "min_data_in_leaf": settings.min_samples_leaf,
+        "min_data_in_leaf": _leaf_rows(job),
         "bagging_fraction": settings.row_subsample,
         "bagging_freq": int(settings.row_subsample < 1),
         "feature_fraction": settings.column_subsample,
@@ -94,9 +97,20 @@ def _parameters(job: EngineJob) -> dict[str, Any]:
         "force_col_wise": not settings.engine_options.get("force_row_wise"),
         "metric": "None",
         "verbosity": -1,
-        **{_LOSS_PARAMETERS[name]: value for name, value in job.objective.parameters.items()},
+        **job.loss_parameters(_LOSS_PARAMETERS),
     }
     return parameters | ({"monotone_constraints": job.monotone()} if any(job.monotone()) else {})
+
+
+def _leaf_rows(job: EngineJob) -> int:
+    """LightGBM estimates rows from Hessians, so even a bound of 1 refuses sound splits.
+
+    Without it, only `min_child_weight` keeps LightGBM from an empty leaf, on which it fails. That
+    must exceed the rounding of the Hessians' sums, which have no bound under a log link.
+    """
+    settings, rounding = job.settings, 1e-12 * targets_of(job.rows).total()
+    is_safe = settings.min_child_weight > rounding and job.task.link != "log"
+    return 0 if settings.min_samples_leaf == 1 and is_safe else settings.min_samples_leaf
 
 
 def _dataset(
@@ -106,6 +120,7 @@ def _dataset(
     parameters: dict[str, Any],
     reference: lightgbm.Dataset | None = None,
 ) -> lightgbm.Dataset:
+    offset = np.zeros(len(rows)) if rows.offset is None and start.any() else rows.offset
     return lightgbm.Dataset(
         rows.features,
         rows.label,
@@ -113,7 +128,7 @@ def _dataset(
         params=parameters,
         weight=rows.weight,
         group=None if rows.group is None else np.unique(rows.group, return_counts=True)[1],
-        init_score=None if rows.offset is None else np.squeeze(rows.offset[:, None] + start),
+        init_score=None if offset is None else np.squeeze(offset[:, None] + start),
         categorical_feature=[i for i, feature in enumerate(job.features) if feature.n_categories],
     )
 

@@ -17,7 +17,7 @@ from tfx_boost.trainer.engines.job import Converted, EngineJob
 _OBJECTIVES = {
     "squared": "reg:squarederror",
     "absolute": "reg:absoluteerror",
-    "huber": "reg:pseudohubererror",
+    "huber": "reg:squarederror",  # Only for its link: pseudo-Huber is another loss, and stalls.
     "quantile": "reg:quantileerror",
     "logistic": "binary:logistic",
     "softmax": "multi:softprob",
@@ -26,7 +26,6 @@ _OBJECTIVES = {
     "lambdarank": "rank:ndcg",
 }
 _LOSS_PARAMETERS = {
-    "huber_delta": "huber_slope",
     "quantile": "quantile_alpha",
     "tweedie_power": "tweedie_variance_power",
 }
@@ -39,7 +38,7 @@ _ALIASES = {
     "n_jobs": "nthread",
 }
 _REFUSED = {
-    *("objective", "num_class", "num_target", "quantile_alpha", "eval_metric"),
+    *("objective", "num_class", "num_target", "quantile_alpha", "huber_slope", "eval_metric"),
     *("booster", "rate_drop", "one_drop"),
 }
 
@@ -47,6 +46,10 @@ _REFUSED = {
 def fit(job: EngineJob) -> Converted:
     options, shared = job.settings.engine_options, _parameters(job)
     parameters = shared | {_ALIASES.get(name, name): value for name, value in options.items()}
+
+    def derivatives(margins: NDArray, _: xgboost.DMatrix) -> tuple[NDArray, NDArray]:
+        return job.derivatives(margins)
+
     try:
         train = _matrix(job, job.rows, parameters, quantized=parameters["tree_method"] == "hist")
         watched = [_matrix(job, rows, parameters) for rows in job.watched]
@@ -54,7 +57,7 @@ def fit(job: EngineJob) -> Converted:
         job.check_options({"verbosity", *_keys(config)}, _REFUSED)
         booster = xgboost.Booster(parameters, [train, *watched])
         for index in range(job.settings.n_trees):
-            booster.update(train, index)
+            booster.update(train, index, derivatives if job.task.objective == "huber" else None)
             if job.record([booster.predict(matrix, output_margin=True) for matrix in watched]):
                 break
     except xgboost.core.XGBoostError as error:
@@ -76,7 +79,7 @@ def _parameters(job: EngineJob) -> dict[str, Any]:
         "max_depth": settings.max_depth,
         "max_leaves": settings.max_leaves or 0,
         "grow_policy": "lossguide" if settings.growth == "leaf" else "depthwise",
-        "max_bin": settings.max_bins + 1,
+        "max_bin": settings.max_bins,
         "alpha": settings.l1,
         "lambda": settings.l2,
         "gamma": settings.min_loss_reduction,
@@ -86,7 +89,7 @@ def _parameters(job: EngineJob) -> dict[str, Any]:
         "colsample_bynode": settings.node_column_subsample,
         "seed": settings.seed,
         "nthread": settings.n_threads,
-        **{_LOSS_PARAMETERS[name]: value for name, value in job.objective.parameters.items()},
+        **job.loss_parameters(_LOSS_PARAMETERS),
     }
     if any(job.monotone()):
         parameters["monotone_constraints"] = tuple(job.monotone())

@@ -17,18 +17,22 @@ def quantile_of(values: NDArray[np.float64], targets: LossTargets, quantile: flo
     values = np.require(values, np.float64, ["C", "W"])  # So the kernel is compiled once.
     leaf_of, cluster = np.zeros(len(values), np.uint32), targets.cluster
     first = leaf_quantiles(values, leaf_of, 1, targets.weight, quantile, cluster)[0]
-    # The first answer is as exact as float32. Its error is small enough to be found exactly.
-    return first + leaf_quantiles(values - first, leaf_of, 1, targets.weight, quantile, cluster)[0]
+    # The first answer is as exact as float32, and the second leaves only the last few bits open.
+    near = first + leaf_quantiles(values - first, leaf_of, 1, targets.weight, quantile, cluster)[0]
+    # Those matter too, as labels that tie with the quantile must have a residual of exactly zero.
+    values = values if targets.weight is None else values[targets.weight > 0]
+    closeness = -np.abs(values - near)
+    return cluster.maximum(values[closeness == cluster.maximum(closeness)])
 
 
 def typical_weight(targets: LossTargets) -> float:
     """The median of the weights above zero. A mean would follow a single heavy row."""
     if (weight := targets.weight) is None:
         return 1.0
-    # A power of two brings them into float32's range without rounding.
+    # A power of two brings them into float32's range, and rounds nothing.
     unit = 2.0 ** (math.frexp(targets.cluster.maximum(weight))[1] - 1)
     median = quantile_of(weight / unit, replace(targets, weight=np.sign(weight)), 0.5)
-    return float(unit * median) or unit
+    return unit * median or unit
 
 
 def leaf_quantiles(

@@ -46,7 +46,7 @@ if __name__ == "__main__":
     # Numba asks the GPU what to compile a device function for, even within `compile_ptx`.
     dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=ARCHITECTURES[0])
     memory.Stream, data.require_gpus = CompilingStream, lambda _: None
-    others = map(Task, ("absolute", "huber", "quantile", "poisson"))
+    others = map(Task, ("absolute", "huber", "quantile", "poisson", "gamma"))
     with np.errstate(invalid="ignore"):
         for task in (LOGISTIC, SOFTMAX, SQUARED, *others):
             rows = mixed_rows(50, task)

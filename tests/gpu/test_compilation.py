@@ -15,7 +15,8 @@ def test_every_kernel_compiles_for_sm_80_and_sm_90_with_no_product_fused():
     compiled = [line.split() for line in ran.stdout.splitlines()]
     source = "".join(path.read_text() for path in Path(gpu.__file__).parent.glob("*.py"))
     names = set(re.findall(r"^@gpu_kernel\(.*\)\ndef (\w+)", source, re.M))
-    names |= {f"_pointwise_rows_{loss}" for loss in ("logistic", "huber", "pinball", "tweedie")}
+    losses = ("logistic", "huber", "pinball", "tweedie", "gamma")
+    names |= {f"_pointwise_rows_{loss}" for loss in losses}
     errors = ("log_loss", "cross_entropy", "squared_error", "absolute_error", "huber_loss")
     names |= {f"_values_{loss}" for loss in (*errors, "pinball_loss")}
     for architecture in ("sm_80", "sm_90"):

@@ -62,6 +62,8 @@ CASES = {
     "monotone": (Task("tweedie"), {"monotone": {"a": 1, "b": -1}}),
     "counted": (Task("huber"), {"min_samples_leaf": ROWS // 6, "row_subsample": 0.9}),
     "counted classes": (SOFTMAX, {"min_samples_leaf": ROWS // 6, "max_leaves": 3, **ONE_ROUND}),
+    "gamma": (Task("gamma"), ONE_ROUND),
+    "logs": (Task("log_squared"), {"early_stopping": True}),
     "pruned": (SQUARED, PRUNED | ONE_ROUND),
     "stopped": (Task("quantile"), {"early_stopping": True, "quantile": 0.8}),
     "stopped classes": (SOFTMAX, {"early_stopping": True, "max_depth": sized(1, 5)}),

@@ -12,8 +12,11 @@ TASKS = {
     "binary": Task("logistic", 2),
     "multiclass": Task("softmax", 4),
     "regression": Task("squared"),
+    "amounts": Task("gamma"),
     "ranking": Task("lambdarank"),
 }
+OF_AMOUNTS = {"gamma_deviance", "log_rmse"}
+"""Undefined for the other kinds, whose labels hold zeros."""
 
 
 def outcomes(kind, n_rows, seed, *, weighted=True, ties=False):
@@ -26,6 +29,8 @@ def outcomes(kind, n_rows, seed, *, weighted=True, ties=False):
         predicted = np.exp(2 * signal) / np.exp(2 * signal).sum(axis=1, keepdims=True)
         return Outcomes(label.astype(float), predicted, weight)
     predicted = np.exp(signal / 2)
+    if kind == "amounts":
+        return Outcomes(rng.gamma(4, predicted[:, 0] / 4), predicted, weight)
     label = rng.poisson(predicted[:, 0]).astype(float)
     group = rng.integers(n_rows // 6, size=n_rows) * -7 if kind == "ranking" else None
     return Outcomes(label, predicted, weight, group)
@@ -36,6 +41,8 @@ def every_metric(kind):
     metrics = {}
     ams = {"signal_weight": 692, "background_weight": 5000}
     for name in METRIC_NAMES:
+        if name in OF_AMOUNTS and kind != "amounts":
+            continue
         settings = EvaluationSettings(metrics=[name], ams=ams, ndcg_at=3)
         try:
             metrics[name] = choose_metrics(TASKS[kind], {"quantile": 0.8}, settings)[name]

@@ -87,6 +87,19 @@ def test_regression_metrics_match_scikit_learn(seed, weighted, ties):
 
 
 @draws
+def test_metrics_of_amounts_match_scikit_learn_and_need_labels_above_zero(seed, weighted, ties):
+    rows = outcomes("amounts", 80, seed, weighted=weighted, ties=ties)
+    w = {"sample_weight": rows.weight}
+    expected = {
+        "gamma_deviance": sk.mean_gamma_deviance(rows.label, rows.value, **w),
+        "log_rmse": sk.root_mean_squared_error(np.log(rows.label), np.log(rows.value), **w),
+    }
+    assert_values("amounts", rows, expected)
+    rows.label[0] = 0
+    assert not any(every_metric("amounts")[name](rows).is_defined for name in expected)
+
+
+@draws
 def test_ndcg_matches_scikit_learn_on_the_queries_with_a_relevant_row(seed, weighted, ties):
     rows = outcomes("ranking", 60, seed, weighted=weighted, ties=ties)
     scores, weights = [], []
@@ -131,7 +144,7 @@ def test_ams_on_a_small_sample_is_not_set_by_a_run_of_signal_at_the_top():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("kind", ["binary", "multiclass", "regression"])
+@pytest.mark.parametrize("kind", ["binary", "multiclass", "regression", "amounts"])
 def test_a_row_of_weight_zero_counts_for_nothing(kind):
     rows = outcomes(kind, 60, seed=0)
     kept = rows.value < np.quantile(rows.value, 0.7)

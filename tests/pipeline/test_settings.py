@@ -44,6 +44,7 @@ def policies(n_rows, seed):
             "query": np.arange(n_rows) // 10 + 1000 * seed,
             "cost": noisy.round(3),
             "claims": rng.poisson(np.exp(risk / 2) * years),
+            "price": (1000 * np.exp(noisy)).round(2),
             "grade": np.digitize(noisy, [-0.5, 1]),
             "churn": np.where(noisy > 0, "yes", "no"),
         }
@@ -79,6 +80,8 @@ MEASURES = {
     "mae": lambda rows: sk.mean_absolute_error(rows.cost, rows.prediction),
     "pinball": lambda rows: sk.mean_pinball_loss(rows.cost, rows.prediction, alpha=0.9),
     "poisson_deviance": lambda rows: sk.mean_poisson_deviance(rows.claims, rows.prediction),
+    "gamma_deviance": lambda rows: sk.mean_gamma_deviance(rows.price, rows.prediction),
+    "log_rmse": lambda rows: np.sqrt(np.mean(np.log(rows.price / rows.prediction) ** 2)),
     "auc": lambda rows: sk.roc_auc_score(rows.churn, rows.probability_yes),
     "ndcg": ndcg,
 }
@@ -107,6 +110,14 @@ FOREST = {"learner": "random_forest", "n_trees": 10, "max_depth": 5}
             (0.95, 1),
         ),
         ("churn", FOREST, {}, "auc", (0.93, 1)),
+        ("price", QUICK, {"objective": "gamma"}, "gamma_deviance", (0.2, 0.35)),
+        (
+            "price",
+            QUICK | {"engine": "xgboost"},
+            {"objective": "log_squared"},
+            "log_rmse",
+            (0.45, 0.6),
+        ),
     ],
     ids=[
         "absolute-sklearn",
@@ -115,6 +126,8 @@ FOREST = {"learner": "random_forest", "n_trees": 10, "max_depth": 5}
         "counts-xgboost",
         "rank-lightgbm",
         "forest",
+        "gamma",
+        "logs-xgboost",
     ],
 )
 def test_the_reported_metric_is_that_of_the_pushed_models_predictions(

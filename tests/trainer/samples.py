@@ -26,6 +26,8 @@ def labels_for(task, signal, rng):
     noisy = signal + rng.normal(size=len(signal))
     if task.is_classifier:
         return np.digitize(noisy, [0.0] if task.n_classes == 2 else [-0.7, 0.7]).astype(float)
+    if task.objective in ("gamma", "log_squared"):
+        return rng.gamma(8, np.exp(signal / 2))
     if task.link == "log":
         return rng.poisson(np.exp(signal / 2)).astype(float)
     return np.clip(np.round(noisy + 1), 0, 4) if task.objective == "lambdarank" else noisy

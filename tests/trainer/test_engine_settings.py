@@ -26,7 +26,7 @@ from tfx_boost.model.routing import route
 from tfx_boost.model.task import Task
 
 ENGINES, OBJECTIVES = get_args(Engine), get_args(Objective)
-NOT_IN_SKLEARN = ("poisson", "tweedie", "lambdarank")
+NOT_IN_SKLEARN = ("poisson", "tweedie", "gamma", "lambdarank")
 QUANTILES = ("absolute", "quantile")
 
 
@@ -134,7 +134,7 @@ def is_refused(engine, objective, effect):
         is_refitted = engine != "native" and objective in QUANTILES
         return objective == "softmax" or engine == "sklearn" or is_refitted
     if effect == "min_samples_leaf" and engine == "lightgbm":
-        return objective not in ("squared", *QUANTILES)
+        return objective not in ("squared", "log_squared", *QUANTILES)
     penalties = {"l1", "l2", "min_child_weight", "min_loss_reduction"}
     return (
         effect

@@ -62,6 +62,7 @@ def table(objective, seed=0, n_rows=400, features=FEATURES):
         "lambdarank": np.digitize(signal, [0, 2]),
         "poisson": rng.poisson(100 * np.exp(signal / 3)),
         "tweedie": signal.clip(min=0),
+        "gamma": np.exp(signal / 3),
     }.get(objective, signal + 50)
     group = rng.integers(n_rows // 10, size=n_rows) * 10**12 if objective == "lambdarank" else None
     return Batch(X[:, : len(features)], label.astype(float), group=group)
@@ -107,7 +108,7 @@ def assert_converts_exactly(rows, objective, seed=0, features=FEATURES, **values
         (engine, objective)
         for engine in ENGINES
         for objective in get_args(Objective)
-        if engine != "sklearn" or objective not in ("poisson", "tweedie", "lambdarank")
+        if engine != "sklearn" or objective not in ("poisson", "tweedie", "gamma", "lambdarank")
     ],
 )
 @settings(max_examples=5)
@@ -184,7 +185,7 @@ def test_the_float32_boundary_is_the_last_float64_that_goes_left(threshold, incl
     assert [x <= threshold if inclusive else x < threshold for x in rounded] == [True, False]
 
 
-@pytest.mark.parametrize("objective", ["logistic", "softmax", "poisson", "tweedie"])
+@pytest.mark.parametrize("objective", ["logistic", "softmax", "poisson", "tweedie", "gamma"])
 def test_predictions_and_shap_equal_those_of_models_trained_without_us(objective):
     rows, task = table(objective), task_of(objective)
     X, classes = rows.features, {"num_class": task.n_outputs}

@@ -37,7 +37,12 @@ def misshapen(label, margin):
 
 @pytest.mark.parametrize(
     ("task", "factor"),
-    [(SQUARED, 2), (LOGISTIC, 1), (SOFTMAX, 1), (Task("poisson"), 2), (Task("tweedie"), 2)],
+    [
+        (SQUARED, 2),
+        (LOGISTIC, 1),
+        (SOFTMAX, 1),
+        *((Task(name), 2) for name in ("poisson", "tweedie", "gamma", "log_squared")),
+    ],
 )
 def test_derivatives_are_those_of_the_loss(task, factor):
     rows = mixed_rows(200, task)
@@ -61,6 +66,8 @@ def test_derivatives_are_those_of_the_loss(task, factor):
         (SOFTMAX, metrics.log_loss),
         (Task("poisson"), metrics.mean_poisson_deviance),
         (Task("tweedie"), lambda y, p: metrics.mean_tweedie_deviance(y, p, power=1.5)),
+        (Task("gamma"), metrics.mean_gamma_deviance),
+        (Task("log_squared"), lambda y, p: metrics.mean_squared_error(np.log(y), np.log(p))),
     ],
 )
 def test_the_curve_falls_and_ends_at_the_metric_of_scikit_learn(task, metric):
@@ -158,6 +165,8 @@ def test_balanced_classes_equal_the_same_row_weights():
         (SQUARED, {"label": [1e200, -1e200]}, {}, DataError, "rescale labels"),
         (LOGISTIC, {"label": [0, 2]}, {}, DataError, "from 0 to 1"),
         (Task("poisson"), {"label": [1, -3]}, {}, DataError, "such as -3"),
+        (Task("gamma"), {}, {}, DataError, "above 0 .* such as 0"),
+        (Task("log_squared"), {"label": [1, -3]}, {}, DataError, "above 0 .* such as -3"),
         (Task("poisson"), {"offset": [0, -np.inf]}, {}, DataError, "Exposures"),
         (SQUARED, {"weight": [1e-300, 1e-320]}, {}, DataError, "too small to train with"),
         (Task("quantile"), {"label": [0, 1e40]}, {}, DataError, "below 1e38"),

@@ -24,6 +24,8 @@ METRIC_NAMES = (
     "pinball",
     "poisson_deviance",
     "tweedie_deviance",
+    "gamma_deviance",
+    "log_rmse",
     "ndcg",
 )
 

@@ -32,7 +32,7 @@ class Config(Section):
     weight: str | None = None
     """A column of row weights, for training and for metrics."""
     exposure: str | None = None
-    """A column, such as years insured, that a poisson or tweedie prediction is multiplied by."""
+    """A column, such as years insured, that a predicted count or amount is multiplied by."""
     group: str | None = None
     """A column of query ids. The rows of one query are split, and ranked, together."""
     split: SplitSettings = SplitSettings()

@@ -15,6 +15,8 @@ Objective = Literal[
     "softmax",
     "poisson",
     "tweedie",
+    "gamma",
+    "log_squared",
     "lambdarank",
 ]
 Engine = Literal["native", "xgboost", "lightgbm", "sklearn"]

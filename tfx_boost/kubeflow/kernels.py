@@ -21,6 +21,7 @@ _CASES: list[tuple[Task, dict[str, Any]]] = [
     (Task("absolute"), {}),
     (Task("huber"), {}),
     (Task("poisson"), {}),
+    (Task("gamma"), {}),
     (Task("lambdarank"), {"early_stopping": True}),
 ]
 
@@ -33,6 +34,7 @@ def compile_kernels(n_rows: int = 3000) -> None:
     features = [*(Feature(f"x{i}") for i in range(3)), Feature("few", 5), Feature("many", 300)]
     for task, settings in _CASES:
         label = np.floor(rows[:, 0] + rows[:, 3] + rows[:, 4] // 100) % (task.n_classes or 4)
+        label += task.objective == "gamma"  # Its labels must be above zero.
         group = np.arange(n_rows) // 10 if task.objective == "lambdarank" else None
         batches = [Batch(rows, label, group=group)]
         model = train(batches, features, task, TrainerSettings(n_trees=5, **settings)).ensemble

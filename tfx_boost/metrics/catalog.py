@@ -28,6 +28,8 @@ LOSS_METRIC = {
     "softmax": "log_loss",
     "poisson": "poisson_deviance",
     "tweedie": "tweedie_deviance",
+    "gamma": "gamma_deviance",
+    "log_squared": "log_rmse",
     "lambdarank": "ndcg",
 }
 """By objective, the metric that it optimises or the nearest one."""
@@ -132,6 +134,8 @@ def _fitting_metrics(
         "tweedie_deviance": Metric(
             partial(regression.tweedie_deviance, power=power), -1, "positive"
         ),
+        "gamma_deviance": Metric(regression.gamma_deviance, -1, "positive"),
+        "log_rmse": Metric(regression.log_rmse, -1, "positive"),
         "calibration": calibration,
     }
 

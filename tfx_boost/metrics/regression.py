@@ -8,7 +8,21 @@ from tfx_boost.metrics.estimate import UNDEFINED, Estimate, Outcomes, mean, rati
 
 
 def rmse(rows: Outcomes) -> Estimate:
-    squared = mean(np.square(rows.label - rows.value), rows.weight)
+    return _root_mean_square(rows.label - rows.value, rows.weight)
+
+
+def log_rmse(rows: Outcomes) -> Estimate:
+    if not _are_positive(rows):
+        return UNDEFINED
+    return _root_mean_square(np.log(rows.label / rows.value), rows.weight)
+
+
+def _are_positive(rows: Outcomes) -> bool:
+    return bool((rows.label > 0).all() and (rows.value > 0).all())
+
+
+def _root_mean_square(errors: np.ndarray, weight: np.ndarray) -> Estimate:
+    squared = mean(np.square(errors), weight)
     root = math.sqrt(squared.value)
     return Estimate(root, squared.influence / (2 * root or 1))
 
@@ -53,6 +67,13 @@ def tweedie_deviance(rows: Outcomes, power: float) -> Estimate:
         one, two = 1 - power, 2 - power
         half = label**two / (one * two) - label * value**one / one + value**two / two
     return mean(2 * half, rows.weight)
+
+
+def gamma_deviance(rows: Outcomes) -> Estimate:
+    if not _are_positive(rows):
+        return UNDEFINED
+    relative = rows.label / rows.value
+    return mean(2 * (relative - 1 - np.log(relative)), rows.weight)
 
 
 def calibration(rows: Outcomes) -> Estimate:

@@ -12,6 +12,8 @@ _LINKS: dict[Objective, Link] = {
     "softmax": "softmax",
     "poisson": "log",
     "tweedie": "log",
+    "gamma": "log",
+    "log_squared": "log",
 }
 
 

@@ -29,6 +29,8 @@ METRIC_TITLES = {
     "pinball": "Pinball loss",
     "poisson_deviance": "Poisson deviance",
     "tweedie_deviance": "Tweedie deviance",
+    "gamma_deviance": "Gamma deviance",
+    "log_rmse": "RMSE of logs",
     "ndcg": "NDCG",
 }
 

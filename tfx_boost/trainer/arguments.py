@@ -64,7 +64,10 @@ def as_offset(exposure: ArrayLike | None, task: Task) -> NDArray[np.float64] | N
     if exposure is None:
         return None
     if task.link != "log":
-        raise ConfigError(f"exposure is for 'poisson' and 'tweedie', not {task.objective!r}.")
+        raise ConfigError(
+            "exposure is for 'poisson', 'tweedie', 'gamma' and 'log_squared', "
+            f"not {task.objective!r}."
+        )
     exposure = as_numbers(exposure, "exposure")
     if not (is_valid := (exposure > 0) & (exposure < np.inf)).all():
         raise DataError(f"Exposures must be above 0, but one is {exposure[~is_valid][0]}.")

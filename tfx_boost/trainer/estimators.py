@@ -387,7 +387,8 @@ class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):
         sample_weight : array-like of shape (n_samples,), default=None
             Each row's weight, of 0 or more.
         exposure : array-like of shape (n_samples,), default=None
-            For `poisson` and `tweedie`, the time or size that each label is in proportion to.
+            For `poisson`, `tweedie`, `gamma` and `log_squared`, the time or size that each label
+            is in proportion to.
         group : array-like of shape (n_samples,), default=None
             Each row's query, which `lambdarank` needs. Early stopping holds out whole groups.
         """

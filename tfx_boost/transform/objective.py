@@ -33,7 +33,10 @@ def choose_objective(
         )
     objective = targets.objective or _infer(targets, profile, previous)
     if targets.exposure and Task(objective).link != "log":
-        raise ConfigError(f"`exposure` needs the poisson or tweedie objective, not {objective}.")
+        raise ConfigError(
+            "`exposure` needs the poisson, tweedie, gamma or log_squared objective, "
+            f"not {objective}."
+        )
     if objective == "lambdarank" and not targets.group:
         raise ConfigError("The lambdarank objective needs `group`, the column of query ids.")
 

@@ -50,12 +50,14 @@ class Booster:
         extra = list(ordered_columns(rows, task, weight))
         self.columns = (*rows.columns, *(column for column, _ in extra))
         bins = np.vstack([rows.bins, *(bins for _, bins in extra)]) if extra else rows.bins
-        device = device_type(settings.device)(self.columns, bins, targets, settings, task.n_outputs)
 
         fits_shares = settings.is_forest and task.is_classifier
         self._loss = (
             ClassShares(targets, task.n_classes) if fits_shares else data.objective.over(targets)
         )
+        targets = self._loss.targets  # A loss may keep its labels in another form.
+        device = device_type(settings.device)(self.columns, bins, targets, settings, task.n_outputs)
+
         is_centred = rows.base is None and (settings.center_bias or settings.is_forest)
         self.constant = self._loss.best_constant() if is_centred else np.zeros(task.n_outputs)
         start = np.broadcast_to(self.constant[:, None], (task.n_outputs, len(rows)))

@@ -37,7 +37,10 @@ def fit_with_engine(job: EngineJob) -> tuple[Ensemble, Curve]:
         job.break_ties()
     converted = run_engine(job)
     _check_conversion(converted, job)
-    return replace(converted.ensemble, loss_parameters=job.objective.parameters), job.curve
+    ensemble = replace(converted.ensemble, loss_parameters=job.objective.parameters)
+    if job.task != job.served_task:
+        ensemble = replace(ensemble, task=job.served_task, link=job.served_task.link)
+    return ensemble, job.curve
 
 
 def run_engine(job: EngineJob) -> Converted:

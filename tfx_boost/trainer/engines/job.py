@@ -10,6 +10,7 @@ from tfx_boost.config.section import nearest
 from tfx_boost.errors import ConfigError
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.ensemble import Ensemble
+from tfx_boost.model.task import Task
 from tfx_boost.trainer.boosting.monitor import sample_rows
 from tfx_boost.trainer.boosting.rounds import Progress
 from tfx_boost.trainer.curve import Curve, rounds_to_keep
@@ -17,6 +18,7 @@ from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
 from tfx_boost.trainer.losses.choice import ObjectiveFunction
 from tfx_boost.trainer.losses.regression import typical_deviation
 from tfx_boost.trainer.preparation.data import targets_of
+from tfx_boost.trainer.preparation.rows import log_rates
 from tfx_boost.trainer.resolved_settings import IN_WEIGHT_UNITS, ResolvedSettings
 from tfx_boost.trainer.sampling import key_for, uniform
 
@@ -42,6 +44,9 @@ class EngineJob:
         settings: ResolvedSettings,
         on_round: Progress | None = None,
     ) -> None:
+        self.served_task, name = objective.task, objective.over(targets_of(rows)).name
+        if objective.task.objective == "log_squared":  # To a library it is plain squared error.
+            objective = replace(objective, task=Task("squared"))
         self.features, self.objective, self.task = features, objective, objective.task
         # The libraries' own thresholds and defaults are made for weights near 1.
         self._weight_unit, self._on_round = settings.weight_unit, on_round
@@ -52,7 +57,7 @@ class EngineJob:
         self.watched = [sample] if held_out is None else [sample, self._arranged(held_out)]
         self._losses = [objective.over(targets_of(rows)) for rows in self.watched]
         self._stops = held_out is not None and settings.early_stopping
-        self.curve = Curve(loss=self._losses[0].name, train=[], best_round=0)
+        self.curve = Curve(loss=name, train=[], best_round=0)
 
     def record(self, margins: Sequence[NDArray]) -> bool:
         """Score a round by the margins, offsets included, of the `watched`. True means stop."""
@@ -112,7 +117,9 @@ class EngineJob:
                 )
 
     def _arranged(self, rows: Batch) -> Batch:
-        """With each query's rows together, as the libraries need them, or else without groups."""
+        """As the libraries need them: each query's rows together, or else without groups."""
+        if self.task != self.served_task:
+            rows = replace(rows, label=log_rates(rows), offset=None)
         if rows.weight is not None:
             rows = replace(rows, weight=rows.weight / self._weight_unit)
         if rows.group is None or self.task.objective != "lambdarank":

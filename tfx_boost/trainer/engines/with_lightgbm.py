@@ -11,6 +11,7 @@ from tfx_boost.model.batch import Batch
 from tfx_boost.model.task import Link
 from tfx_boost.trainer.engines.from_lightgbm import from_lightgbm
 from tfx_boost.trainer.engines.job import Converted, EngineJob
+from tfx_boost.trainer.losses.regression import Gamma
 from tfx_boost.trainer.preparation.data import targets_of
 
 _OBJECTIVES = {
@@ -90,6 +91,7 @@ def _parameters(job: EngineJob) -> dict[str, Any]:
         "bagging_freq": int(settings.row_subsample < 1),
         "feature_fraction": settings.column_subsample,
         "feature_fraction_bynode": settings.node_column_subsample,
+        "max_delta_step": Gamma.max_step if task.objective == "gamma" else 0,
         "boost_from_average": settings.center_bias,
         "seed": settings.seed % 2**31,
         "num_threads": settings.n_threads,

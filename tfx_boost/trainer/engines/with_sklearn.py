@@ -25,7 +25,8 @@ _ABSENT_CLASS_MARGIN = -30.0
 
 
 def fit(job: EngineJob) -> Converted:
-    objective, is_forest = job.task.objective, job.settings.is_forest
+    is_forest = job.settings.is_forest
+    objective = (job.served_task if is_forest else job.task).objective
     if objective not in (("squared", "logistic", "softmax") if is_forest else _LOSSES):
         learner = job.settings.learner
         raise ConfigError(f"Engine 'sklearn' has no objective {objective!r} for {learner}.")

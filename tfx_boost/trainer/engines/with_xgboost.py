@@ -13,6 +13,7 @@ from tfx_boost.model.batch import Batch
 from tfx_boost.model.links import apply_link
 from tfx_boost.trainer.engines.from_xgboost import from_xgboost, margin_of_base_score
 from tfx_boost.trainer.engines.job import Converted, EngineJob
+from tfx_boost.trainer.losses.regression import Gamma
 
 _OBJECTIVES = {
     "squared": "reg:squarederror",
@@ -23,6 +24,7 @@ _OBJECTIVES = {
     "softmax": "multi:softprob",
     "poisson": "count:poisson",
     "tweedie": "reg:tweedie",
+    "gamma": "reg:gamma",
     "lambdarank": "rank:ndcg",
 }
 _LOSS_PARAMETERS = {
@@ -93,6 +95,8 @@ def _parameters(job: EngineJob) -> dict[str, Any]:
     }
     if any(job.monotone()):
         parameters["monotone_constraints"] = tuple(job.monotone())
+    if task.objective == "gamma":  # Else a leaf of small labels overshoots without bound.
+        parameters["max_delta_step"] = Gamma.max_step
     if task.objective != "softmax":
         return parameters | {"base_score": apply_link(task.link, job.constant()[None])[0, -1]}
     if settings.multiclass == "diagonal":

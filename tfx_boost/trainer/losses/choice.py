@@ -33,7 +33,9 @@ class ObjectiveFunction:
 
     def over(self, targets: LossTargets) -> Loss:
         loss = self._built_in(targets)
-        return loss if self.custom is None else Custom(self.custom, loss, self.task.n_outputs)
+        if self.custom is None:
+            return loss
+        return Custom(self.custom, targets, loss, self.task.n_outputs)
 
     def _built_in(self, targets: LossTargets) -> Loss:
         match self.task.objective:
@@ -51,6 +53,10 @@ class ObjectiveFunction:
                 return Softmax(targets, self.task.n_classes)
             case "poisson" | "tweedie":
                 return regression.Tweedie(targets, self.parameters.get("tweedie_power", 1.0))
+            case "gamma":
+                return regression.Gamma(targets)
+            case "log_squared":
+                return regression.LogSquared(targets)
             case "lambdarank":
                 return LambdaRank(targets, self.n_threads)
 
@@ -128,6 +134,9 @@ def _check(task: Task, targets: LossTargets, n_threads: int) -> None:
     elif task.objective in ("poisson", "tweedie"):
         rule = f"Objective {task.objective!r} needs labels of 0 or more"
         require(lambda some: some >= 0, label, rule)
+    elif task.objective in ("gamma", "log_squared"):
+        rule = f"Objective {task.objective!r} needs labels above 0 ('tweedie' takes zeros)"
+        require(lambda some: some > 0, label, rule)
     elif task.objective == "lambdarank":
         if targets.group is None:
             raise ConfigError("Objective 'lambdarank' needs a group: the query of each row.")

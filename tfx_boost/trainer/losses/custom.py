@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.errors import ConfigError
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
-from tfx_boost.trainer.losses.loss import Loss
+from tfx_boost.trainer.losses.loss import Loss, LossTargets
 
 Derivatives = Callable[[np.ndarray, np.ndarray], tuple[Any, Any]]
 
@@ -24,8 +24,10 @@ class Custom(Loss):
     name = "custom_loss"
     is_row_by_row = False
 
-    def __init__(self, derivatives: Derivatives, replaced: Loss, n_outputs: int) -> None:
-        super().__init__(replaced.targets)
+    def __init__(
+        self, derivatives: Derivatives, targets: LossTargets, replaced: Loss, n_outputs: int
+    ) -> None:
+        super().__init__(targets)
         self.max_step = replaced.max_step
         self._derivatives, self._replaced, self._n_outputs = derivatives, replaced, n_outputs
         self._last: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None

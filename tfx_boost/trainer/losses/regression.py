@@ -1,6 +1,7 @@
 """The losses of regressors."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ from tfx_boost.trainer.losses.quantiles import quantile_of
 
 _LEAST_RATE = 1e-9
 """Stands in for a mean of zero, which has no log."""
+_LEAST_GAMMA_HESSIAN = 0.01
+"""Labels far below their prediction have next to none, and `l2` would keep them from moving."""
 
 
 class Squared(Pointwise):
@@ -23,6 +26,20 @@ class Squared(Pointwise):
 
     def best_constant(self) -> NDArray[np.float64]:
         return np.array([self.targets.total(self.targets.label) / self.targets.total()])
+
+
+class LogSquared(Squared):
+    """Its `targets` hold the logs of the labels."""
+
+    name = "squared_log_error"
+
+    def __init__(self, targets: LossTargets) -> None:
+        super().__init__(replace(targets, label=np.log(targets.label)))
+
+    def best_constant(self) -> NDArray[np.float64]:
+        offset = self.targets.offset
+        shift = 0.0 if offset is None else self.targets.total(offset) / self.targets.total()
+        return super().best_constant() - shift
 
 
 class Huber(Pointwise):
@@ -89,6 +106,16 @@ class Tweedie(Pointwise):
         return 2 * (label**high / (low * high) + fit)
 
 
+class Gamma(Tweedie):
+    def __init__(self, targets: LossTargets) -> None:
+        super().__init__(targets, 2.0)
+        self.name, self.derivative = "gamma_deviance", _gamma
+
+    def values(self, margins: np.ndarray) -> NDArray[np.float64]:
+        log_ratio = np.log(self.targets.label) - margins[0]
+        return 2 * (np.expm1(log_ratio) - log_ratio)
+
+
 @kernel
 def _huber(label: np.ndarray, margin: np.ndarray, delta: float, pairs: np.ndarray) -> None:
     for row in each(len(label)):
@@ -113,6 +140,14 @@ def _tweedie(label: np.ndarray, margin: np.ndarray, power: float, pairs: np.ndar
         expected = exp((2 - power) * margin[row])
         pairs[2 * row + HESSIAN] = (power - 1) * seen + (2 - power) * expected
         pairs[2 * row + GRADIENT] = expected - seen
+
+
+@kernel
+def _gamma(label: np.ndarray, margin: np.ndarray, _: float, pairs: np.ndarray) -> None:
+    for row in each(len(label)):
+        ratio = label[row] * exp(-margin[row])
+        pairs[2 * row + HESSIAN] = max(ratio, _LEAST_GAMMA_HESSIAN)
+        pairs[2 * row + GRADIENT] = 1 - ratio
 
 
 @kernel

@@ -14,7 +14,7 @@ from tfx_boost.model.task import Task
 from tfx_boost.trainer.cluster import ALONE
 from tfx_boost.trainer.grower.workspace import MISSING_BIN
 from tfx_boost.trainer.preparation.binning import BinnedColumn, quantile_edges
-from tfx_boost.trainer.preparation.rows import BinnedRows
+from tfx_boost.trainer.preparation.rows import BinnedRows, log_rates
 from tfx_boost.trainer.sampling import key_for, uniform
 
 _FOLDS = 8
@@ -36,7 +36,9 @@ def ordered_columns(
     weight = np.ones(len(rows)) if weight is None else weight
     folds = (uniform(key_for(0, "folds"), cluster.first_row, len(rows)) * _FOLDS).astype(np.intp)
     folds[weight == 0] = _FOLDS  # An empty fold, so that the others add up to all rows.
-    mass = weight if rows.offset is None else weight * np.exp(rows.offset)
+    mass = weight
+    if rows.offset is not None and task.objective != "log_squared":
+        mass = weight * np.exp(rows.offset)
     mass_squares, all_mass = cluster.total(mass**2), cluster.total(mass)
 
     def other_folds(cells: NDArray[np.intp], values: np.ndarray, n_codes: int) -> np.ndarray:
@@ -68,7 +70,7 @@ def ordered_columns(
 
 def _targets(rows: BinnedRows, task: Task) -> Iterator[np.ndarray]:
     if task.n_outputs == 1:
-        yield rows.label
+        yield log_rates(rows) if task.objective == "log_squared" else rows.label
         return
     counts = rows.cluster.reduce(np.bincount(rows.label.astype(np.intp), minlength=task.n_classes))
     for label in np.argsort(-counts, kind="stable")[:_MOST_CLASSES]:

@@ -147,6 +147,11 @@ def join_batches(batches: Iterable[Batch]) -> Batch:
     return Batch(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
 
 
+def log_rates(rows: Batch | BinnedRows) -> NDArray[np.float64]:
+    """The log of each label over its exposure."""
+    return np.log(rows.label) - (0.0 if rows.offset is None else rows.offset)
+
+
 def _check_shapes(batch: Batch, n_features: int) -> None:
     if batch.features.shape[1:] != (n_features,):
         raise DataError(f"Expected {n_features} features, but got shape {batch.features.shape}.")

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 from tests.trainer.samples import (
     LOGISTIC,
@@ -167,6 +168,12 @@ def test_the_default_search_through_an_estimator():
     assert model.curve_.refitted_rounds
     assert_same_model(model.ensemble_, expected.ensemble_)
     assert model.curve_ == expected.curve_
+
+
+def test_a_sparse_matrix():
+    X = sparse.random(ROWS, 4, density=0.09, random_state=0, format="csr")
+    rows = Batch(X, X @ np.arange(4.0))
+    assert len(assert_devices_agree(rows, SQUARED, **USUAL | ONE_ROUND).feature) > 1
 
 
 def test_a_model_is_continued():

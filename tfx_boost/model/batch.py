@@ -20,7 +20,8 @@ class Batch:
     """Some rows. Every array has one entry per row."""
 
     features: NDArray[np.floating]
-    """Shape (rows, features), float32 or float64. NaN is missing, or an unseen category."""
+    """Shape (rows, features), float32 or float64. NaN is missing, or an unseen category.
+    For training they may be SciPy's sparse rows."""
     label: NDArray[np.float64]
     """The value to predict, or the index of the class."""
     weight: NDArray[np.float64] | None = None
@@ -32,7 +33,7 @@ class Batch:
     """Where the split's rule puts a row in [0, 1). Hold-outs and folds are ranges of it."""
 
     def __len__(self) -> int:
-        return len(self.features)
+        return self.features.shape[0]
 
     def take(self, rows: NDArray[np.intp]) -> "Batch":
         return Batch(**{name: a[rows] for name, a in vars(self).items() if a is not None})

@@ -1,19 +1,22 @@
 """Rows as the bins of a Routing, in groups that a kernel takes together."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from tfx_boost.errors import DataError
 from tfx_boost.model.ensemble import Ensemble
+from tfx_boost.model.matrices import as_dense, is_sparse
 from tfx_boost.model.routing import Routing
 from tfx_boost.runtime.jit import kernel, subroutine
 
 GROUP = 64
 
 
-def as_rows(ensemble: Ensemble, X: ArrayLike) -> NDArray:
-    """`X` as an array with one column for each of the model's features."""
-    rows = np.asarray(X)
+def as_rows(ensemble: Ensemble, X: Any) -> NDArray:
+    """`X` as an array, or sparse rows, with one column for each of the model's features."""
+    rows = X.tocsr() if is_sparse(X) else np.asarray(X)
     if rows.shape[1:] != (len(ensemble.features),):
         raise DataError(
             f"The model takes rows of {len(ensemble.features)} features, "
@@ -24,9 +27,9 @@ def as_rows(ensemble: Ensemble, X: ArrayLike) -> NDArray:
 
 def bin_rows(routing: Routing, rows: NDArray) -> NDArray[np.uint32]:
     """Shape (groups, slots, GROUP). The last group is padded with bin 0."""
-    bins = np.zeros((-(-len(rows) // GROUP), len(routing.columns), GROUP), np.uint32)
+    bins = np.zeros((-(-rows.shape[0] // GROUP), len(routing.columns), GROUP), np.uint32)
     _fill_bins(
-        np.ascontiguousarray(rows.T[routing.columns], np.float64),
+        np.ascontiguousarray(as_dense(rows.T[routing.columns]), np.float64),
         routing.n_categories,
         routing.edge_start,
         routing.edges,

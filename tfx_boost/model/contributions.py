@@ -35,7 +35,7 @@ def directional_contributions(
     bias = start_margin
     if is_probability:
         bias = apply_link(ensemble.link, start_margin[None])[0, -ensemble.n_outputs :]
-    contributions = np.zeros((len(rows), len(ensemble.features), ensemble.n_outputs))
+    contributions = np.zeros((rows.shape[0], len(ensemble.features), ensemble.n_outputs))
 
     def credit(start: int, stop: int) -> None:
         _credit_paths(
@@ -52,7 +52,7 @@ def directional_contributions(
             contributions[start:stop],
         )
 
-    run_ranges(credit, len(rows), rows_per_task(ensemble), n_threads)
+    run_ranges(credit, rows.shape[0], rows_per_task(ensemble), n_threads)
     return contributions, bias
 
 

@@ -22,17 +22,17 @@ def predict_margins(
 ) -> NDArray[np.float64]:
     """The margins of `X`, shape (rows, outputs). `offset` has one value for each row."""
     rows = as_rows(ensemble, X)
-    margins = np.tile(ensemble.base_margin, (len(rows), 1))
+    margins = np.tile(ensemble.base_margin, (rows.shape[0], 1))
     if offset is not None:
-        if np.shape(offset) != (len(rows),):
-            raise DataError(f"{len(rows)} rows came with offsets of shape {np.shape(offset)}.")
+        if np.shape(offset) != (rows.shape[0],):
+            raise DataError(f"{rows.shape[0]} rows came with offsets of shape {np.shape(offset)}.")
         margins += np.asarray(offset)[:, None]
 
     def predict(start: int, stop: int) -> None:
         leaves = find_leaves(ensemble, rows[start:stop])
         _add_values(leaves, ensemble.value, ensemble.tree_output, margins[start:stop])
 
-    run_ranges(predict, len(rows), rows_per_task(ensemble), n_threads)
+    run_ranges(predict, rows.shape[0], rows_per_task(ensemble), n_threads)
     return margins
 
 
@@ -48,7 +48,7 @@ def find_leaves(ensemble: Ensemble, rows: NDArray) -> NDArray[np.uint32]:
     """The node at which each row ends in each tree, shape (trees, rows rounded up to 8)."""
     routing = route(ensemble)
     bins = bin_rows(routing, rows)
-    leaves = np.empty((ensemble.n_trees, -(-len(rows) // 8) * 8), np.uint32)
+    leaves = np.empty((ensemble.n_trees, -(-rows.shape[0] // 8) * 8), np.uint32)
     swept = np.minimum(routing.numeric_depth, _SWEPT_LEVELS)
     _sweep(bins, routing.nodes, routing.step, swept, leaves)
     left_over = routing.depth - swept

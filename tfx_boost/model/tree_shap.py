@@ -56,7 +56,7 @@ def tree_shap(
     """
     rows, routing, plan = as_rows(ensemble, X), route(ensemble), plan_shap(ensemble)
     points, weights = _quadratures(int(plan.n_points.max(initial=1)))
-    values = np.zeros((len(rows), len(ensemble.features), ensemble.n_outputs))
+    values = np.zeros((rows.shape[0], len(ensemble.features), ensemble.n_outputs))
     n_levels = 2 * int(routing.depth.max(initial=0)) + 2
 
     def explain(start: int, stop: int) -> None:
@@ -72,11 +72,11 @@ def tree_shap(
             first = start + group * GROUP
             width = min(GROUP, stop - first)
             credit.fill(0)
-            _explain_group(bins, None if len(rows) == 1 else width, plan, points, weights, work)
+            _explain_group(bins, None if rows.shape[0] == 1 else width, plan, points, weights, work)
             values[first : first + width, routing.columns] = by_row[:width]
 
     n_groups = min(max(_NODE_VISITS_PER_TASK // (GROUP * len(plan.tour) + 1), 1), 16)
-    run_ranges(explain, len(rows), GROUP * n_groups, n_threads)
+    run_ranges(explain, rows.shape[0], GROUP * n_groups, n_threads)
     return values, plan.base.copy()
 
 

@@ -4,12 +4,17 @@ Not every repeat is a copy. Where columns have few values, rows meet by chance a
 Holding out such a kind of row whole would ask the trees about what they need never guess.
 """
 
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from tfx_boost.model.batch import Batch
-from tfx_boost.runtime.jit import float64_bits, kernel, splitmix64
+from tfx_boost.model.matrices import is_sparse
+from tfx_boost.runtime.jit import float64_bits, inlined, kernel, splitmix64
 from tfx_boost.runtime.threads import run_ranges
 from tfx_boost.trainer.preparation.summary import as_chunk, chunk_rows
 
@@ -25,7 +30,7 @@ _DISSENT_SHARE = 0.25
 
 def find_copies(rows: Batch, is_numeric: list[bool], n_threads: int) -> NDArray[np.int64] | None:
     """A number for each row that only its copies share, from 0 up. None if there are no copies."""
-    hashes = _hash_rows(rows, n_threads)
+    hashes = _hash_rows(rows.features, n_threads)
     ordered = np.sort(hashes)
     if not (ordered[1:] == ordered[:-1]).any():
         return None
@@ -51,14 +56,28 @@ def _are_beyond_chance(
     rows: Batch, is_numeric: list[bool], firsts: NDArray[np.intp], sizes: NDArray[np.intp]
 ) -> NDArray[np.bool_]:
     """Whether the rows at `firsts` occur more often than their values' frequencies explain."""
-    expected = np.full(len(firsts), float(len(rows)))
-    for index, is_number in enumerate(is_numeric):
+    n_rows, expected = len(rows), np.full(len(firsts), float(len(rows)))
+    place_of = np.full(n_rows, len(firsts))  # The other rows share a spare place.
+    place_of[firsts] = np.arange(len(firsts))
+    for is_number, (at, values) in zip(is_numeric, _nonzeros(rows.features), strict=True):
         if (expected < _CHANCE_SHARE * sizes).all():
             break
-        counts = _frequencies(rows.features[:, index])
+        counts, own = _frequencies(values), np.full(len(firsts) + 1, n_rows - len(values))
+        own[place_of[at]] = counts
         is_measured = is_number and np.sum(1 / counts) > _MEASURED_VALUES
-        expected *= (counts[firsts] - is_measured * sizes) / len(rows)
+        expected *= (own[:-1] - is_measured * sizes) / n_rows
     return expected < _CHANCE_SHARE * sizes
+
+
+def _nonzeros(features: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each column, the rows in which it is not zero, and their values."""
+    if not is_sparse(features):
+        yield from ((np.flatnonzero(column), column[column != 0]) for column in features.T)
+        return
+    by_column = features.tocsc(copy=True)
+    by_column.eliminate_zeros()
+    for start, stop in pairwise(by_column.indptr):
+        yield by_column.indices[start:stop], by_column.data[start:stop]
 
 
 def _frequencies(values: np.ndarray) -> NDArray[np.intp]:
@@ -67,20 +86,38 @@ def _frequencies(values: np.ndarray) -> NDArray[np.intp]:
     return np.bincount(codes)[codes]
 
 
-def _hash_rows(rows: Batch, n_threads: int) -> NDArray[np.int64]:
-    hashes = np.zeros(len(rows), np.int64)
+def _hash_rows(features: Any, n_threads: int) -> NDArray[np.int64]:
+    n_rows, n_columns = features.shape
+    hashes = np.zeros(n_rows, np.int64)
+    if is_sparse(features):
+        _hash_entries(features.data, features.indices, features.indptr, hashes)
+        return hashes
 
     def hash_range(start: int, stop: int) -> None:
-        _add_hashes(as_chunk(rows.features[start:stop]), hashes[start:stop])
+        _hash_values(as_chunk(features[start:stop]), hashes[start:stop])
 
-    run_ranges(hash_range, len(rows), chunk_rows(rows.features.shape[1]), n_threads)
+    run_ranges(hash_range, n_rows, chunk_rows(n_columns), n_threads)
     return hashes
 
 
+@inlined
+def _hash(value: float, column: int) -> int:
+    """A cell's part in its row's hash. A zero has none, stored or not, and all gaps are alike."""
+    bits = float64_bits(np.float64(value)) if value == value else -1
+    return splitmix64(bits, np.int64(column)) if value != 0 else 0
+
+
 @kernel
-def _add_hashes(values: np.ndarray, hashes: np.ndarray) -> None:
+def _hash_values(values: np.ndarray, hashes: np.ndarray) -> None:
     for row in range(len(values)):
         for column in range(values.shape[1]):
-            value = np.float64(values[row, column])
-            if value != 0:  # Of either sign.
-                hashes[row] += splitmix64(float64_bits(value) if value == value else -1, column)
+            hashes[row] += _hash(values[row, column], column)
+
+
+@kernel
+def _hash_entries(
+    values: np.ndarray, columns: np.ndarray, row_start: np.ndarray, hashes: np.ndarray
+) -> None:
+    for row in range(len(hashes)):
+        for entry in range(row_start[row], row_start[row + 1]):
+            hashes[row] += _hash(values[entry], columns[entry])

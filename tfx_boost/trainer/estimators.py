@@ -30,7 +30,7 @@ from tfx_boost.trainer.arguments import as_numbers, as_offset, as_settings, as_v
 from tfx_boost.trainer.boosting.holdout import stratified_positions
 from tfx_boost.trainer.copies import find_copies
 from tfx_boost.trainer.frames import Schema, as_table, column_names
-from tfx_boost.trainer.training import train
+from tfx_boost.trainer.training import TAKE_SPARSE_ROWS, train
 
 _CHECKED_LABELS = 10_000
 _REGRESSION = [name for name in get_args(Objective) if not Task(name).is_classifier]
@@ -140,7 +140,7 @@ class _BoostedTrees(BaseEstimator):
 
         Parameters
         ----------
-        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+        X : array-like, sparse matrix, DataFrame or Arrow table of shape (n_samples, n_features)
 
         Returns
         -------
@@ -240,6 +240,7 @@ class _BoostedTrees(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = self.engine in TAKE_SPARSE_ROWS
         return tags
 
 
@@ -273,7 +274,7 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
 
         Parameters
         ----------
-        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+        X : array-like, sparse matrix, DataFrame or Arrow table of shape (n_samples, n_features)
             Text and pandas categories are categorical. Any value may be missing.
         y : array-like of shape (n_samples,)
             The class labels.
@@ -303,7 +304,7 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
 
         Parameters
         ----------
-        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+        X : array-like, sparse matrix, DataFrame or Arrow table of shape (n_samples, n_features)
 
         Returns
         -------
@@ -319,7 +320,7 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
 
         Parameters
         ----------
-        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+        X : array-like, sparse matrix, DataFrame or Arrow table of shape (n_samples, n_features)
 
         Returns
         -------
@@ -333,7 +334,7 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
 
         Parameters
         ----------
-        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+        X : array-like, sparse matrix, DataFrame or Arrow table of shape (n_samples, n_features)
 
         Returns
         -------
@@ -380,7 +381,7 @@ class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):
 
         Parameters
         ----------
-        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+        X : array-like, sparse matrix, DataFrame or Arrow table of shape (n_samples, n_features)
             Text and pandas categories are categorical. Any value may be missing.
         y : array-like of shape (n_samples,)
             The amounts, counts or relevances.
@@ -409,7 +410,7 @@ class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):
 
         Parameters
         ----------
-        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+        X : array-like, sparse matrix, DataFrame or Arrow table of shape (n_samples, n_features)
         exposure : array-like of shape (n_samples,), default=None
             As in `fit`. Without it, counts are predicted for an exposure of one.
 

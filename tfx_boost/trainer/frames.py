@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.utils import check_array
 
 from tfx_boost.config.data import USUAL_MARKERS
 from tfx_boost.config.section import nearest
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.model.batch import Feature
+from tfx_boost.model.matrices import as_dense, dense_column, is_sparse
 from tfx_boost.trainer.vocabulary import Vocabulary, text_of
 
 _FLOATS = [np.float64, np.float32]
@@ -29,6 +31,8 @@ _ALL_FINITE = next(it for it in signature(check_array).parameters if it.endswith
 
 def as_table(X: Any) -> pd.DataFrame | np.ndarray:
     """A data frame, or a matrix of floats if all of `X` is numbers without names."""
+    if is_sparse(X):
+        return _as_sparse_rows(X)
     if hasattr(X, "to_pandas"):
         X = _as_frame(X)
     if isinstance(X, pd.DataFrame):
@@ -41,6 +45,14 @@ def as_table(X: Any) -> pd.DataFrame | np.ndarray:
     if X.dtype.kind in "OUSM":
         return pd.DataFrame(X)
     return X if X.dtype in _FLOATS else X.astype(np.float64)
+
+
+def _as_sparse_rows(X: Any) -> Any:
+    rows = sparse.csr_matrix(check_array(X, "csr", **{_ALL_FINITE: False}))
+    if not rows.has_canonical_format:
+        rows = rows.copy()  # It still shares its arrays with the caller's.
+        rows.sum_duplicates()
+    return rows if rows.dtype in _FLOATS else rows.astype(np.float64)
 
 
 def _as_frame(table: Any) -> pd.DataFrame:
@@ -113,17 +125,28 @@ class Schema:
             matrix = self._numbers_of(table)
         elif self._takes_codes(table):
             return table
+        elif is_sparse(table):
+            return self._with_sparse_codes(table)
         else:
             matrix = table.copy()
-        for index, vocabulary in self._vocabularies.items():
-            local, seen = _column(table, index).factorize()
-            codes = np.array([*vocabulary.codes(seen.tolist()), np.nan], np.float32)
-            matrix[:, index] = codes[local]
+        for index in self.categories:
+            matrix[:, index] = self._codes(table, index)
         return matrix
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the caches, whose classes a stored estimator must not depend on."""
         return {"names": self.names, "categories": self.categories, "times": self.times}
+
+    def _codes(self, table: pd.DataFrame | np.ndarray, index: int) -> NDArray[np.float32]:
+        local, seen = _column(table, index).factorize()
+        codes = self._vocabularies[index].codes(seen.tolist())
+        return np.array([*codes, np.nan], np.float32)[local]
+
+    def _with_sparse_codes(self, rows: Any) -> Any:
+        coded = [sparse.csr_matrix(self._codes(rows, index)[:, None]) for index in self.categories]
+        order = np.arange(rows.shape[1])
+        order[list(self.categories)] = rows.shape[1] + np.arange(len(coded))
+        return sparse.hstack([rows, *coded], "csr")[:, order].sorted_indices()
 
     def _numbers_of(self, frame: pd.DataFrame) -> NDArray[np.floating]:
         """The feature matrix, with its categorical columns still to be filled."""
@@ -151,7 +174,7 @@ class Schema:
     def _takes_codes(self, table: pd.DataFrame | np.ndarray) -> bool:
         """Whether `table` is a matrix whose categories are their own codes, and need no copy."""
         are_codes = all(isinstance(known, pd.RangeIndex) for known in self.categories.values())
-        return are_codes and isinstance(table, np.ndarray)
+        return are_codes and not isinstance(table, pd.DataFrame)
 
     @cached_property
     def _vocabularies(self) -> dict[int, Vocabulary]:
@@ -167,8 +190,8 @@ def _is_plain(kind: object) -> bool:
 def _code_ranges(matrix: Any, columns: list[int]) -> list[int] | None:
     """One more than each column's largest value, if all are small whole numbers or missing."""
     highest = np.zeros(len(columns))
-    for start in range(0, len(matrix) if columns else 0, _CHUNK_ROWS):
-        codes = np.ascontiguousarray(matrix[start : start + _CHUNK_ROWS, columns].T)
+    for start in range(0, matrix.shape[0] if columns else 0, _CHUNK_ROWS):
+        codes = np.ascontiguousarray(as_dense(matrix[start : start + _CHUNK_ROWS, columns]).T)
         highest = np.fmax(highest, np.fmax.reduce(codes, axis=1))
         if highest.max() >= _MOST_CODES or (codes < 0).any() or (np.floor(codes) < codes).any():
             return None
@@ -176,7 +199,9 @@ def _code_ranges(matrix: Any, columns: list[int]) -> list[int] | None:
 
 
 def _column(table: pd.DataFrame | np.ndarray, index: int) -> pd.Series:
-    return table.iloc[:, index] if isinstance(table, pd.DataFrame) else pd.Series(table[:, index])
+    if isinstance(table, pd.DataFrame):
+        return table.iloc[:, index]
+    return pd.Series(dense_column(table, index))
 
 
 def _index_of(column: int | str, names: list[str]) -> int:

@@ -11,6 +11,7 @@ from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.errors import ConfigError
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.ensemble import Ensemble
+from tfx_boost.model.matrices import is_sparse
 from tfx_boost.model.task import Task
 from tfx_boost.trainer.automatic import choose_settings, is_automatic
 from tfx_boost.trainer.boosting.assembly import assemble
@@ -30,6 +31,9 @@ from tfx_boost.trainer.preparation.data import (
 )
 from tfx_boost.trainer.preparation.rows import BinnedRows, join_batches
 from tfx_boost.trainer.resolved_settings import ResolvedSettings, resolve
+
+TAKE_SPARSE_ROWS = ("native", "lightgbm")
+"""XGBoost reads an absent entry as missing, and our encoding for scikit-learn fills them in."""
 
 
 @dataclass(frozen=True)
@@ -145,6 +149,11 @@ def _train_elsewhere(
     from tfx_boost.trainer.engines.fitting import fit_with_engine
     from tfx_boost.trainer.engines.job import EngineJob
 
+    if is_sparse(rows.features) and settings.engine not in TAKE_SPARSE_ROWS:
+        raise ConfigError(
+            f"Engine {settings.engine!r} does not take a sparse matrix. Use the native engine or "
+            "'lightgbm', or pass X.toarray()."
+        )
     monotone_directions(features, task, settings)
     objective = choose_objective(task, settings, targets_of(rows))
     rows = replace(rows, weight=with_class_weights(task, settings, targets_of(rows), classes))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
+from tfx_boost.model.matrices import as_dense
 from tfx_boost.runtime.threads import run_ranges
 from tfx_boost.trainer.gpu.compiling import THREADS, gpu_kernel
 from tfx_boost.trainer.gpu.memory import Mailbox, download, new_stream, require_room, upload
@@ -47,11 +48,11 @@ class GpuBinner:
                 uploader = self._idle[dtype].pop()
             except IndexError:
                 uploader = _Uploader(self._chunk_rows, dtype, self._tables, self.bins.on_gpu)
-            uploader.fill(features[start:stop], at + start)
+            uploader.fill(as_dense(features[start:stop]), at + start)
             self._idle[dtype].append(uploader)
 
         n_uploaders = min(n_threads, _MOST_UPLOADERS, self.bins.on_gpu.size // _UPLOADER_CELLS + 1)
-        run_ranges(fill_range, len(features), self._chunk_rows, n_uploaders)
+        run_ranges(fill_range, features.shape[0], self._chunk_rows, n_uploaders)
 
 
 class _Chunk(NamedTuple):

@@ -35,7 +35,7 @@ def allocate(
 ) -> ws.Workspace:
     """`shape` is the number of outputs in a leaf, and of channels that they are fitted from."""
     n_outputs, n_channels = shape
-    n_columns, n_rows = layout.by_column.shape
+    n_columns, n_rows = len(layout.columns), layout.n_rows
     n_blocks = len(layout.by_row)
     padded = n_blocks * layout.width
 
@@ -72,7 +72,9 @@ def allocate(
         "l2": max(settings.l2, 1e-100),  # A class may have no Hessian at all in a leaf.
         "max_step": max_step,
         "node_columns": node_columns,
-        "sparse_rows": sparse_rows if cluster.size == 1 else -1,  # Workers sum whole histograms.
+        # Workers sum whole histograms, and compressed rows cannot be read by column.
+        "sparse_rows": sparse_rows if cluster.size == 1 and not layout.is_compressed else -1,
+        "is_compressed": layout.is_compressed,
         "retries": settings.is_forest and settings.node_column_subsample < 1,
         "batch": batch,
         "n_threads": n_threads,
@@ -132,6 +134,7 @@ def allocate_scratch(space: ws.Workspace) -> ws.Scratch:
         prefix=own(2 * n_channels, ws.NARROW_STRIDE),
         scores=own(ws.MAX_BINS),
         sums=own(4, 2 * n_channels),
+        bins=own(len(space.leaf_of) if space.rules[0]["is_compressed"] else 0, dtype=np.uint8),
         matrix=own(n_outputs + 1, n_outputs),
         split=own(1, dtype=ws.SPLIT),
         child_values=own(2 * n_outputs),

@@ -11,7 +11,7 @@ from tfx_boost.trainer.grower import workspace as ws
 from tfx_boost.trainer.grower.allocation import allocate_scratch
 from tfx_boost.trainer.grower.layout import Layout
 from tfx_boost.trainer.grower.quantization import Scale
-from tfx_boost.trainer.grower.scheduler import work
+from tfx_boost.trainer.grower.scheduler import Bins, work
 from tfx_boost.trainer.grower.tree import Tree
 from tfx_boost.trainer.sampling import uniform
 
@@ -92,12 +92,13 @@ class CpuGrower(Grower):
     def _run(self, channel: int) -> None:
         space, layout, counters = self._space, self._layout, self._space.counters
         packed = self._words[channel : channel + space.histograms.shape[1]]
+        bins = Bins(layout.by_column, layout.entries)
         self._state["phase"], self._state["first_task"] = ws.START, 0
         counters[:] = 0
         counters[ws.PUBLISHED] = self._rules["n_lanes"]
 
         def join(thread: int) -> None:
-            work(space, self._scratch[thread], layout.by_row, layout.by_column, packed)
+            work(space, self._scratch[thread], layout.by_row, bins, packed)
 
         while True:
             run_tasks(join, len(self._scratch), len(self._scratch))

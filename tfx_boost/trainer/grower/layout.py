@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.runtime.jit import kernel
 from tfx_boost.runtime.threads import run_ranges
+from tfx_boost.trainer.grower.compressed import NO_ENTRIES, Entries
 from tfx_boost.trainer.grower.workspace import BLOCK_COLUMNS
 from tfx_boost.trainer.preparation.binning import BinnedColumn
+from tfx_boost.trainer.preparation.sparse_bins import SparseBins
 
 _TRANSPOSED_ROWS = 2**15
 _TILE_ROWS = 256
@@ -28,6 +30,16 @@ class Layout:
     """Shape (blocks, rows, stride), four bins to an entry. No row straddles a cache line."""
     width: int
     """The columns in a block, a multiple of four. Those beyond the last are always in bin 0."""
+    entries: Entries = NO_ENTRIES
+    """Those of a sparse matrix. The two arrays above then have no rows."""
+
+    @property
+    def is_compressed(self) -> bool:
+        return len(self.entries.row_start) > 0
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.entries.row_start) - 1 if self.is_compressed else self.by_column.shape[1]
 
 
 def cut_into_blocks(n_columns: int) -> tuple[int, int, int]:
@@ -38,8 +50,11 @@ def cut_into_blocks(n_columns: int) -> tuple[int, int, int]:
 
 
 def lay_out(
-    columns: Sequence[BinnedColumn], by_column: NDArray[np.uint8], n_threads: int
+    columns: Sequence[BinnedColumn], by_column: NDArray[np.uint8] | SparseBins, n_threads: int
 ) -> Layout:
+    if isinstance(by_column, SparseBins):
+        empty = lay_out(columns, np.empty((len(columns), 0), np.uint8), n_threads)
+        return replace(empty, entries=by_column.entries)
     n_columns, n_rows = by_column.shape
     n_blocks, width, stride = cut_into_blocks(n_columns)
     shape = (n_blocks, n_rows, stride)

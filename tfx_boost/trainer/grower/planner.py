@@ -186,7 +186,7 @@ def list_jobs(space: Workspace) -> None:
 def prepare_jobs(space: Workspace, n_blocks: int) -> bool:
     """Give the jobs their slots and columns, and return whether any has a shared build."""
     rules, state, columns = space.rules[0], space.state[0], space.tree_columns
-    any_shared = False
+    always_shares, any_shared = rules.is_distributed or rules.is_compressed, False
     for place in range(state.n_jobs):
         job = space.jobs[place]
         state.n_free -= 1
@@ -194,7 +194,7 @@ def prepare_jobs(space: Workspace, n_blocks: int) -> bool:
         n_rows = rows_here(space.segments[job.built], rules.n_lanes)
         job.is_sparse = job.sibling == NONE and n_rows <= rules.sparse_rows
         is_large = rules.n_lanes > 1 and n_rows >= _SHARED_ROWS * rules.n_lanes
-        job.is_shared = rules.is_distributed or (is_large and not job.is_sparse)
+        job.is_shared = always_shares or (is_large and not job.is_sparse)
         if job.is_shared:
             any_shared = True
             for channel in range(space.histograms.shape[1]):

@@ -5,7 +5,7 @@ phase. No thread ever waits for another to arrive, so one that is late or shares
 other work costs little.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ from tfx_boost.runtime.jit import (
     yield_core,
 )
 from tfx_boost.trainer.grower import workspace as ws
+from tfx_boost.trainer.grower.compressed import Entries, add_entries, look_up
 from tfx_boost.trainer.grower.histograms import (
     add_cells,
     add_rows,
@@ -35,6 +36,22 @@ from tfx_boost.trainer.grower.splits import Candidate, Columns, search
 from tfx_boost.trainer.grower.workspace import NONE, Scratch, Workspace
 
 _SPINS_BEFORE_YIELD = 2000
+
+
+class Bins(NamedTuple):
+    """As in the layout."""
+
+    by_column: NDArray
+    entries: Entries
+
+
+@inlined
+def column_of(bins: Bins, column: int, rows: NDArray, scratch: Scratch) -> NDArray:
+    """A column's bins by row number, which hold at least for these `rows`."""
+    if len(bins.entries.row_start) == 0:
+        return bins.by_column[column]
+    look_up(bins.entries, np.int64(column), rows, scratch.bins)
+    return scratch.bins
 
 
 @subroutine
@@ -60,7 +77,7 @@ def start_lane(space: Workspace, packed: NDArray, lane: int) -> None:
 
 
 @subroutine
-def partition_lane(space: Workspace, scratch: Scratch, by_column: NDArray, task: int) -> None:
+def partition_lane(space: Workspace, scratch: Scratch, bins: Bins, task: int) -> None:
     segments = space.segments
     lane, place = divmod(task, space.state[0].n_parents)
     index = space.parents[place]
@@ -69,13 +86,14 @@ def partition_lane(space: Workspace, scratch: Scratch, by_column: NDArray, task:
     expand(split.left_bins, scratch.goes_left)
     rows = space.order[node.depth & 1][start:stop]
     out = space.order[~node.depth & 1][start:stop]
-    middle = start + partition(rows, by_column[split.column], scratch.goes_left, out)
+    column = column_of(bins, split.column, rows, scratch)
+    middle = start + partition(rows, column, scratch.goes_left, out)
     segments[node.left, lane, 0], segments[node.left, lane, 1] = start, middle
     segments[node.left + 1, lane, 0], segments[node.left + 1, lane, 1] = middle, stop
 
 
 @subroutine
-def assign_lane(space: Workspace, scratch: Scratch, by_column: NDArray, lane: int) -> None:
+def assign_lane(space: Workspace, scratch: Scratch, bins: Bins, lane: int) -> None:
     """Note each row's leaf. The last splits are followed here, and never partitioned."""
     for index in range(space.state[0].n_nodes):
         node, split = space.nodes[index], space.splits[index]
@@ -84,8 +102,8 @@ def assign_lane(space: Workspace, scratch: Scratch, by_column: NDArray, lane: in
         rows = space.order[node.depth & 1][span(space.segments, index, lane)]
         if node.is_split:
             expand(split.left_bins, scratch.goes_left)
-            bins = by_column[split.column]
-            assign_children(rows, bins, scratch.goes_left, node.left, space.leaf_of)
+            column = column_of(bins, split.column, rows, scratch)
+            assign_children(rows, column, scratch.goes_left, node.left, space.leaf_of)
         else:
             for place in range(len(rows)):
                 space.leaf_of[rows[place]] = index
@@ -93,7 +111,7 @@ def assign_lane(space: Workspace, scratch: Scratch, by_column: NDArray, lane: in
 
 @inlined
 def build_lane(
-    space: Workspace, scratch: Scratch, by_row: NDArray, packed: NDArray, task: int
+    space: Workspace, scratch: Scratch, by_row: NDArray, bins: Bins, packed: NDArray, task: int
 ) -> None:
     """Build one lane's part of a histogram, for one channel and block, and merge it in."""
     n_blocks, n_jobs = len(by_row), space.state[0].n_jobs
@@ -102,8 +120,10 @@ def build_lane(
     place, channel = task % n_jobs, task // n_jobs % len(packed)
     lane, block = divmod(task // (n_jobs * len(packed)), n_blocks)
     job = space.jobs[place]
-    if not job.is_shared:
+    is_compressed = space.rules[0].is_compressed
+    if not job.is_shared or (is_compressed and block > 0):  # Such a row is read whole.
         return
+    width = len(space.monotone) if is_compressed else width
     node = space.nodes[job.built]
     bin_start = space.bin_start[block * width : (block + 1) * width + 1]
     start, stop = 2 * bin_start[0], 2 * bin_start[width]
@@ -111,7 +131,11 @@ def build_lane(
     own, may_narrow = scratch.histogram, space.rules[0].is_narrow
     clear(own[start:stop])
     quads, pairs = by_row[block], packed[channel]
-    count = add_rows(quads, np.int64(0), bin_start, rows, pairs, may_narrow, scratch.narrow, own)
+    if is_compressed:
+        count = add_entries(bins.entries, bin_start, rows, pairs, own)
+    else:
+        narrow = scratch.narrow
+        count = add_rows(quads, np.int64(0), bin_start, rows, pairs, may_narrow, narrow, own)
     while not atomic_replace(space.counters, ws.LOCKS + place, 0, 1):
         yield_core()
     add_cells(space.histograms[node.slot, channel][start:stop], own[start:stop])
@@ -122,7 +146,7 @@ def build_lane(
 
 @subroutine
 def count_column(
-    space: Workspace, by_column: NDArray, packed: NDArray, candidate: int, column: int
+    space: Workspace, scratch: Scratch, bins: Bins, packed: NDArray, candidate: int, column: int
 ) -> None:
     """Count this worker's rows of a job's node by bin."""
     job = space.jobs[candidate >> 1]
@@ -131,14 +155,17 @@ def count_column(
     counts = space.counts[candidate][space.bin_start[column] : space.bin_start[column + 1]]
     clear(counts)
     for lane in range(space.rules[0].n_lanes):
-        count_rows(order[span(space.segments, index, lane)], by_column[column], packed[0], counts)
+        rows = order[span(space.segments, index, lane)]
+        count_rows(rows, column_of(bins, column, rows, scratch), packed[0], counts)
 
 
 @inlined
-def count_doubted(space: Workspace, by_column: NDArray, packed: NDArray, candidate: int) -> None:
-    for column in range(len(by_column)):
+def count_doubted(
+    space: Workspace, scratch: Scratch, bins: Bins, packed: NDArray, candidate: int
+) -> None:
+    for column in range(len(bins.by_column)):
         if space.doubts[candidate, column] > -np.inf:
-            count_column(space, by_column, packed, candidate, column)
+            count_column(space, scratch, bins, packed, candidate, column)
 
 
 @inlined
@@ -159,7 +186,7 @@ def search_strip(
     space: Workspace,
     scratch: Scratch,
     by_row: NDArray,
-    by_column: NDArray,
+    bins: Bins,
     packed: NDArray,
     task: int,
 ) -> None:
@@ -233,13 +260,11 @@ def search_strip(
             if column == NONE:
                 break
             if not is_searched:
-                count_column(space, by_column, packed, candidate, column)
+                count_column(space, scratch, bins, packed, candidate, column)
 
 
 @kernel
-def work(
-    space: Workspace, scratch: Scratch, by_row: NDArray, by_column: NDArray, packed: NDArray
-) -> None:
+def work(space: Workspace, scratch: Scratch, by_row: NDArray, bins: Bins, packed: NDArray) -> None:
     """Run tasks until the tree is done or its sums must be reduced."""
     counters, state = space.counters, space.state[0]
     spins = 0
@@ -252,15 +277,15 @@ def work(
             continue
         spins, phase, task = 0, state.phase, claimed - state.first_task
         if phase == ws.PARTITION:
-            partition_lane(space, scratch, by_column, task)
+            partition_lane(space, scratch, bins, task)
         elif phase == ws.BUILD:
-            build_lane(space, scratch, by_row, packed, task)
+            build_lane(space, scratch, by_row, bins, packed, task)
         elif phase == ws.SEARCH or phase == ws.SETTLE:
-            search_strip(space, scratch, by_row, by_column, packed, task)
+            search_strip(space, scratch, by_row, bins, packed, task)
         elif phase == ws.COUNT:
-            count_doubted(space, by_column, packed, task)
+            count_doubted(space, scratch, bins, packed, task)
         elif phase == ws.ASSIGN:
-            assign_lane(space, scratch, by_column, task)
+            assign_lane(space, scratch, bins, task)
         else:
             start_lane(space, packed, task)
         if atomic_add(counters, ws.FINISHED, 1) + 1 < published:

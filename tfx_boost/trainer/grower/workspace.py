@@ -83,6 +83,7 @@ RULES = record(
     n_lanes="i8",  # Without the idle ones, which follow them.
     is_monotone="?",
     is_distributed="?",  # Whether the planner cannot count the rows: on workers or a GPU.
+    is_compressed="?",  # Whether the bins are the entries of a sparse matrix.
     retries="?",  # Whether a node whose sampled columns are all constant tries all the others.
     # The rest changes from tree to tree.
     is_narrow="?",
@@ -170,6 +171,8 @@ class Scratch(NamedTuple):
     """(channels, 2 * bins). A sparse node's histogram in one column."""
     occupied: np.ndarray
     """A bit set of bins."""
+    bins: np.ndarray
+    """(rows,). One column's, as far as they were looked up among compressed rows."""
     goes_left: np.ndarray
     ranked_bins: np.ndarray
     sort_keys: np.ndarray

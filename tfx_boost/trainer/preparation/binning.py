@@ -166,7 +166,7 @@ class Binner:
         def fill_range(start: int, stop: int) -> None:
             _fill_bins(as_chunk(features[start:stop]), self._tables, self.bins, at + start)
 
-        run_ranges(fill_range, len(features), chunk_rows(features.shape[1]), n_threads)
+        run_ranges(fill_range, features.shape[0], chunk_rows(features.shape[1]), n_threads)
 
 
 @kernel
@@ -175,6 +175,21 @@ def _fill_bins(values: np.ndarray, tables: Tables, out: np.ndarray, at: int) -> 
         tile = values[start : start + _TILE_ROWS]
         for column in range(values.shape[1]):
             bin_tile(tile[:, column], tables, column, out[column][at + start :])
+
+
+def bin_runs(values: np.ndarray, starts: np.ndarray, tables: Tables) -> NDArray[np.uint8]:
+    """The bins of `values`, in which each column has a run."""
+    bins = np.empty(len(values), np.uint8)
+    _fill_runs(np.asarray(values, np.float64), starts.astype(np.int64), tables, bins)
+    return bins
+
+
+@kernel
+def _fill_runs(values: np.ndarray, starts: np.ndarray, tables: Tables, bins: np.ndarray) -> None:
+    for column in range(len(starts) - 1):
+        bin_tile(
+            values[starts[column] : starts[column + 1]], tables, column, bins[starts[column] :]
+        )
 
 
 @inlined

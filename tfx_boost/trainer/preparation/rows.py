@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from tfx_boost.errors import DataError
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.ensemble import Ensemble
+from tfx_boost.model.matrices import dense_column, is_sparse
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.grower.workspace import MAX_BINS
 from tfx_boost.trainer.preparation.binning import BinnedColumn, Binner, choose_columns
+from tfx_boost.trainer.preparation.sparse_bins import MOST_DENSITY, SparseBinner
 from tfx_boost.trainer.preparation.summary import Summary
 
 _HELD_BYTES = 2**28
@@ -34,7 +36,7 @@ class BinnedRows:
     features: tuple[Feature, ...]
     columns: tuple[BinnedColumn, ...]
     bins: Any
-    """Shape (features, rows): an array of bytes, or `GpuBins`."""
+    """Shape (features, rows): an array of bytes, `SparseBins` or `GpuBins`."""
     codes: Mapping[int, NDArray[np.int32]]
     """For each feature with more categories than bins, the rows' codes, or -1 for missing."""
     label: NDArray[np.float64]
@@ -74,12 +76,13 @@ def bin_rows(
         raise DataError("There are no features to train on.")
     summary = Summary(features, n_threads)
     held: list[Batch] = []
-    n_bytes, given = 0, set()
+    n_bytes, n_stored, given = 0, 0.0, set()
     for batch in batches:
         _check_shapes(batch, len(features))
         summary.add(batch, cluster.first_row + summary.n_rows)
         given |= {name for name in _PER_ROW if getattr(batch, name) is not None}
-        n_bytes += batch.features.nbytes
+        n_bytes += batch.features.size * batch.features.dtype.itemsize
+        n_stored += batch.features.size if is_sparse(batch.features) else np.inf
         held = [*held, batch] if n_bytes <= _HELD_BYTES else []
     n_rows = summary.n_rows
     summary.merge(cluster)
@@ -100,7 +103,7 @@ def bin_rows(
         for (name, dtype), is_there in zip(_PER_ROW.items(), is_given, strict=True)
         if is_there
     }
-    binner = _binner_on(device)(columns, n_rows)
+    binner = _binner_for(device, n_stored < MOST_DENSITY * n_rows * len(features))(columns, n_rows)
     base_margins = None if base is None else np.empty((base.n_outputs, n_rows))
     stop = 0
     for batch in held or batches:
@@ -109,7 +112,7 @@ def bin_rows(
             break
         binner.fill(batch.features, start, n_threads)
         for index, column in codes.items():
-            column[start:stop] = np.nan_to_num(batch.features[:, index], nan=-1)
+            column[start:stop] = np.nan_to_num(dense_column(batch.features, index), nan=-1)
         for name, array in arrays.items():
             array[start:stop] = getattr(batch, name)
         if base is not None and base_margins is not None:
@@ -128,9 +131,9 @@ def bin_rows(
     )
 
 
-def _binner_on(device: str) -> Any:
+def _binner_for(device: str, is_mostly_zero: bool) -> Any:
     if device == "cpu":
-        return Binner
+        return SparseBinner if is_mostly_zero else Binner
     from tfx_boost.trainer.gpu.binning import GpuBinner
 
     return GpuBinner

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.errors import DataError
 from tfx_boost.model.batch import Batch, Feature
+from tfx_boost.model.matrices import as_dense, is_sparse, stack_rows
 from tfx_boost.runtime.jit import kernel
 from tfx_boost.runtime.threads import run_tasks
 from tfx_boost.trainer.cluster import Cluster
@@ -31,7 +33,7 @@ def kernel_type(features: np.ndarray) -> type:
 
 
 def as_chunk(features: np.ndarray) -> np.ndarray:
-    return np.require(features, kernel_type(features), ["C", "W"])
+    return np.require(as_dense(features), kernel_type(features), ["C", "W"])
 
 
 class Summary:
@@ -51,30 +53,15 @@ class Summary:
         self._largest_hash = 1.0
         self._hashes = [np.empty(0)]
         self._weights = [np.empty(0)]
-        self._values: list[np.ndarray] = [np.empty((0, len(features)), np.float32)]
+        self._values: list[Any] = [np.empty((0, len(features)), np.float32)]
 
     def add(self, batch: Batch, first_row: int) -> None:
         """Take in a batch whose first row has this number among all rows."""
         self.n_rows += len(batch)
-        step = chunk_rows(len(self.features))
-        n_parts = min(self._n_threads, math.ceil(len(batch) / step))
-        extremes = np.tile(self.extremes, (n_parts, 1, 1))
-        counts = np.zeros((n_parts, len(self._category_counts)), np.int64)
-
-        def scan(part: int) -> None:
-            for start in range(part * step, len(batch), n_parts * step):
-                values = as_chunk(batch.features[start : start + step])
-                fault = _scan(values, self._category_start, extremes[part], counts[part])
-                if fault >= 0:
-                    feature = self.features[fault % len(self.features)]
-                    raise DataError(
-                        f"Feature {feature.name!r} holds {values.flat[fault]}, but its categories "
-                        f"are coded 0 to {feature.n_categories - 1}. Use NaN for an unknown one."
-                    )
-
-        run_tasks(scan, n_parts, n_parts)
-        self.extremes = _outermost(np.concatenate([extremes, self.extremes[None]]))
-        self._category_counts += counts.sum(axis=0)
+        if is_sparse(batch.features):
+            self._scan_entries(batch.features)
+        else:
+            self._scan_columns(batch.features, np.arange(len(self.features)))
         bound = min(self._largest_hash, _SPARE * self._capacity / max(len(batch), 1))
         key = key_for(0, "bins")
         rows = rows_up_to(key, first_row, len(batch), bound, self._n_threads)
@@ -99,15 +86,57 @@ class Summary:
         for parts in (self._hashes, self._weights):
             parts[0] = cluster.concatenate(parts[0])
         if cluster.size > 1:
-            self._values = [cluster.concatenate(self._values[0].astype(np.float64))]
+            self._values = [cluster.concatenate(as_dense(self._values[0]).astype(np.float64))]
+        if is_sparse(self._values[0]):
+            self._values = [self._values[0].tocsc()]
 
     def sample(self, feature: int) -> tuple[np.ndarray, NDArray[np.float64]]:
         """A merged summary's values of one feature, and their weights."""
-        return self._values[0][:, feature], self._weights[0]
+        values = self._values[0]
+        if not is_sparse(values):
+            return values[:, feature], self._weights[0]
+        column, run = np.zeros(values.shape[0]), slice(*values.indptr[feature : feature + 2])
+        column[values.indices[run]] = values.data[run]
+        return column, self._weights[0]
 
     def category_counts(self, feature: int) -> NDArray[np.int64]:
         start, stop = self._category_start[feature : feature + 2]
         return self._category_counts[start:stop]
+
+    def _scan_columns(self, matrix: Any, columns: NDArray[np.intp]) -> None:
+        """`matrix` holds these `columns`, among which are all categorical ones."""
+        category_start = np.append(self._category_start[columns], self._category_start[-1])
+        n_rows, step = matrix.shape[0], chunk_rows(len(columns))
+        n_parts = min(self._n_threads, math.ceil(n_rows / step))
+        known = np.ascontiguousarray(self.extremes[:, columns])
+        extremes = np.tile(known, (n_parts, 1, 1))
+        counts = np.zeros((n_parts, len(self._category_counts)), np.int64)
+
+        def scan(part: int) -> None:
+            for start in range(part * step, n_rows, n_parts * step):
+                values = as_chunk(matrix[start : start + step])
+                fault = _scan(values, category_start, extremes[part], counts[part])
+                if fault >= 0:
+                    feature = self.features[columns[fault % len(columns)]]
+                    raise DataError(
+                        f"Feature {feature.name!r} holds {values.flat[fault]}, but its categories "
+                        f"are coded 0 to {feature.n_categories - 1}. Use NaN for an unknown one."
+                    )
+
+        run_tasks(scan, n_parts, n_parts)
+        self.extremes[:, columns] = _outermost(np.concatenate([extremes, known[None]]))
+        self._category_counts += counts.sum(axis=0)
+
+    def _scan_entries(self, matrix: Any) -> None:
+        """Of a sparse matrix, only the categorical columns are read with their zeros."""
+        has_zero = np.bincount(matrix.indices, minlength=matrix.shape[1]) < matrix.shape[0]
+        columns = np.append(matrix.indices, np.flatnonzero(has_zero))
+        values = np.append(matrix.data, np.zeros(np.count_nonzero(has_zero)))
+        with np.errstate(invalid="ignore"):  # Gaps are passed over.
+            np.fmin.at(self.extremes[0], columns, values)
+            np.fmax.at(self.extremes[1], columns, values)
+        if len(categorical := np.flatnonzero(np.diff(self._category_start))):
+            self._scan_columns(matrix[:, categorical], categorical)
 
     def _smallest(self, hashes: NDArray[np.float64]) -> NDArray[np.intp]:
         if np.count_nonzero(hashes <= self._largest_hash) > self._capacity:
@@ -119,7 +148,7 @@ class Summary:
         kept = [hashes <= self._largest_hash for hashes in self._hashes]
         for parts in (self._hashes, self._weights, self._values):
             pieces = [p if k.all() else p[k] for p, k in zip(parts, kept, strict=True) if k.any()]
-            parts[:] = pieces if len(pieces) == 1 else [np.concatenate([parts[0][:0], *pieces])]
+            parts[:] = pieces if len(pieces) == 1 else [stack_rows([parts[0][:0], *pieces])]
 
 
 def _outermost(extremes: np.ndarray) -> np.ndarray:

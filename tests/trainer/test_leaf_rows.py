@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.tree import DecisionTreeRegressor
 
 from tests.trainer.samples import (
@@ -34,6 +34,16 @@ def test_a_weighted_tree_equals_cart(seed, least, n_rows):
     ours = fit(rows, n_trees=1, learning_rate=1.0, l2=0.0, **shape)
     cart = DecisionTreeRegressor(**shape).fit(rows.features, rows.label, rows.weight)
     assert_allclose(margins(ours, rows), cart.predict(rows.features), atol=1e-3)
+
+
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_a_wide_table_gives_the_trees_of_its_few_useful_columns(n_threads):
+    rows = replace(grid_rows(9000), weight=np.random.default_rng(0).lognormal(0, 2, 9000))
+    wide = np.zeros((9000, 100))
+    wide[:, ::30] = rows.features
+    settings = {"n_trees": 5, "max_depth": 9, "min_samples_leaf": 12, "n_threads": n_threads}
+    narrow, spread = (fit(it, **settings) for it in (rows, replace(rows, features=wide)))
+    assert_array_equal(spread.ensemble.value, narrow.ensemble.value)
 
 
 @pytest.mark.parametrize("task", TASKS, ids=lambda task: task.objective)

@@ -75,6 +75,8 @@ def allocate(
         # Workers sum whole histograms, and compressed rows cannot be read by column.
         "sparse_rows": sparse_rows if cluster.size == 1 and not layout.is_compressed else -1,
         "is_compressed": layout.is_compressed,
+        # Among many blocks most have no good split, and would each count rows in vain.
+        "pools_doubts": cluster.size > 1 or n_blocks > 1 or layout.is_compressed,
         "retries": settings.is_forest and settings.node_column_subsample < 1,
         "batch": batch,
         "n_threads": n_threads,

@@ -54,6 +54,24 @@ def _add(cells: np.ndarray, index: int, hessian: int, gradient: int) -> None:
 
 
 @subroutine
+def count_entries(
+    entries: Entries, bin_start: np.ndarray, rows: np.ndarray, packed: np.ndarray, out: np.ndarray
+) -> None:
+    """Add those `rows` that are in the tree's sample to all columns' counts by bin."""
+    count = 0
+    for index in range(len(rows)):
+        row = np.int64(rows[index])
+        if packed[row] != 0:
+            count += 1
+            for entry in range(entries.row_start[row], entries.row_start[row + 1]):
+                column = entries.columns[entry]
+                out[bin_start[column] + entries.bins[entry]] += 1
+                out[bin_start[column] + entries.zero_bins[column]] -= 1
+    for column in range(len(entries.zero_bins)):
+        out[bin_start[column] + entries.zero_bins[column]] += count
+
+
+@subroutine
 def look_up(entries: Entries, column: int, rows: np.ndarray, bins: np.ndarray) -> None:
     """Write the bins that these `rows` have in a `column` to their places in `bins`."""
     for index in range(len(rows)):

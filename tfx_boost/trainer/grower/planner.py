@@ -2,7 +2,7 @@
 
     START -> [BUILD -> reduce] -> SEARCH -> PARTITION -> [BUILD -> reduce] -> SEARCH ... -> ASSIGN
 
-On workers, a SEARCH that leaves a doubt is followed by COUNT -> reduce -> SETTLE.
+Where doubts are pooled, a SEARCH that leaves any is followed by COUNT -> reduce -> SETTLE.
 
 Nothing that shapes the tree or numbers its nodes depends on the threads or on this worker's rows.
 """
@@ -220,7 +220,7 @@ def prepare_jobs(space: Workspace, n_blocks: int) -> bool:
 def plan(space: Workspace, n_blocks: int) -> int:
     """Move on to the next phase, and return its number of tasks."""
     state, n_lanes = space.state[0], space.segments.shape[1]
-    if state.phase == ws.SEARCH and space.rules[0].is_distributed and keep_doubts(space, n_blocks):
+    if state.phase == ws.SEARCH and space.rules[0].pools_doubts and keep_doubts(space, n_blocks):
         state.phase = ws.COUNT
         return 2 * state.n_jobs
     if state.phase == ws.COUNT:

@@ -21,7 +21,7 @@ from tfx_boost.runtime.jit import (
     yield_core,
 )
 from tfx_boost.trainer.grower import workspace as ws
-from tfx_boost.trainer.grower.compressed import Entries, add_entries, look_up
+from tfx_boost.trainer.grower.compressed import Entries, add_entries, count_entries, look_up
 from tfx_boost.trainer.grower.histograms import (
     add_cells,
     add_rows,
@@ -146,26 +146,39 @@ def build_lane(
 
 @subroutine
 def count_column(
-    space: Workspace, scratch: Scratch, bins: Bins, packed: NDArray, candidate: int, column: int
+    space: Workspace, bins: Bins, packed: NDArray, candidate: int, column: int
 ) -> None:
-    """Count this worker's rows of a job's node by bin."""
-    job = space.jobs[candidate >> 1]
+    """Count this worker's rows of a job's node by bin. Compressed rows give all columns at once."""
+    job, bin_start = space.jobs[candidate >> 1], space.bin_start
+    is_whole = space.rules[0].is_compressed
     index = job.sibling if candidate & 1 else job.built
-    order = space.order[space.nodes[index].depth & 1]
-    counts = space.counts[candidate][space.bin_start[column] : space.bin_start[column + 1]]
+    order, counts = space.order[space.nodes[index].depth & 1], space.counts[candidate]
+    counts = counts if is_whole else counts[bin_start[column] : bin_start[column + 1]]
     clear(counts)
     for lane in range(space.rules[0].n_lanes):
         rows = order[span(space.segments, index, lane)]
-        count_rows(rows, column_of(bins, column, rows, scratch), packed[0], counts)
+        if is_whole:
+            count_entries(bins.entries, bin_start, rows, packed[0], counts)
+        else:
+            count_rows(rows, bins.by_column[column], packed[0], counts)
 
 
 @inlined
-def count_doubted(
-    space: Workspace, scratch: Scratch, bins: Bins, packed: NDArray, candidate: int
-) -> None:
+def count_doubted(space: Workspace, bins: Bins, packed: NDArray, candidate: int) -> None:
     for column in range(len(bins.by_column)):
         if space.doubts[candidate, column] > -np.inf:
-            count_column(space, scratch, bins, packed, candidate, column)
+            count_column(space, bins, packed, candidate, column)
+            if space.rules[0].is_compressed:
+                return
+
+
+@inlined
+def has_doubts(doubts: NDArray, place: int, first: int, last: int) -> bool:
+    """Whether either node of a job has one in these columns."""
+    top = -np.inf
+    for column in range(first, last):
+        top = max(top, doubts[2 * place, column], doubts[2 * place + 1, column])
+    return top > -np.inf
 
 
 @inlined
@@ -192,7 +205,7 @@ def search_strip(
 ) -> None:
     """Complete and search a job's histograms in some columns, while they are in the cache.
 
-    A single machine settles its doubts at once. Workers come back when they have counted together.
+    Doubts are settled at once, or if they are pooled, in a second call after the counting.
     """
     rules, strips = space.rules[0], space.state[0].strips
     is_searched = space.state[0].phase == ws.SETTLE
@@ -201,10 +214,13 @@ def search_strip(
     block, part = divmod(strip, strips)
     first = block * width + 4 * (width // 4 * part // strips)
     last = block * width + 4 * (width // 4 * (part + 1) // strips)
+    if is_searched and not has_doubts(space.doubts, place, first, last):
+        return
     job, bin_start = space.jobs[place], space.bin_start
     node, start, stop = space.nodes[job.built], 2 * bin_start[first], 2 * bin_start[last]
 
-    count, quads = node.rows if job.is_shared else 0, by_row[block]
+    is_built = job.is_shared or (is_searched and not job.is_sparse)
+    count, quads = node.rows if is_built else 0, by_row[block]
     for lane in range(rules.n_lanes if job.is_sparse else 0):
         rows = space.order[node.depth & 1][span(space.segments, job.built, lane)]
         count = gather(rows, packed, count, scratch)
@@ -254,13 +270,13 @@ def search_strip(
                 space.proposals[candidate, strip] = leaf.best
                 for entry in range(len(values)):
                     values[entry] = leaf.child_values[entry]
-            if rules.is_distributed and not is_searched:
+            if rules.pools_doubts and not is_searched:
                 break
             column = take_doubt(leaf.doubts, first, last, best)
             if column == NONE:
                 break
             if not is_searched:
-                count_column(space, scratch, bins, packed, candidate, column)
+                count_column(space, bins, packed, candidate, column)
 
 
 @kernel
@@ -283,7 +299,7 @@ def work(space: Workspace, scratch: Scratch, by_row: NDArray, bins: Bins, packed
         elif phase == ws.SEARCH or phase == ws.SETTLE:
             search_strip(space, scratch, by_row, bins, packed, task)
         elif phase == ws.COUNT:
-            count_doubted(space, scratch, bins, packed, task)
+            count_doubted(space, bins, packed, task)
         elif phase == ws.ASSIGN:
             assign_lane(space, scratch, bins, task)
         else:

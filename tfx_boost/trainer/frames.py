@@ -130,20 +130,22 @@ class Schema:
         else:
             matrix = table.copy()
         for index in self.categories:
-            matrix[:, index] = self._codes(table, index)
+            matrix[:, index] = self._coded_column(table, index)
         return matrix
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the caches, whose classes a stored estimator must not depend on."""
         return {"names": self.names, "categories": self.categories, "times": self.times}
 
-    def _codes(self, table: pd.DataFrame | np.ndarray, index: int) -> NDArray[np.float32]:
+    def _coded_column(self, table: pd.DataFrame | np.ndarray, index: int) -> NDArray[np.float32]:
         local, seen = _column(table, index).factorize()
         codes = self._vocabularies[index].codes(seen.tolist())
         return np.array([*codes, np.nan], np.float32)[local]
 
     def _with_sparse_codes(self, rows: Any) -> Any:
-        coded = [sparse.csr_matrix(self._codes(rows, index)[:, None]) for index in self.categories]
+        coded = [
+            sparse.csr_matrix(self._coded_column(rows, index)[:, None]) for index in self.categories
+        ]
         order = np.arange(rows.shape[1])
         order[list(self.categories)] = rows.shape[1] + np.arange(len(coded))
         return sparse.hstack([rows, *coded], "csr")[:, order].sorted_indices()

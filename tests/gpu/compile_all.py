@@ -46,9 +46,10 @@ if __name__ == "__main__":
     # Numba asks the GPU what to compile a device function for, even within `compile_ptx`.
     dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=ARCHITECTURES[0])
     memory.Stream, data.require_gpus = CompilingStream, lambda _: None
-    others = map(Task, ("absolute", "huber", "quantile", "poisson"))
+    others = map(Task, ("absolute", "huber", "quantile", "poisson", "gamma"))
     with np.errstate(invalid="ignore"):
         for task in (LOGISTIC, SOFTMAX, SQUARED, *others):
             rows = mixed_rows(50, task)
             rows = Batch(rows.features.astype("f4" if task is SOFTMAX else "f8"), rows.label)
-            fit(rows, task, MIXED, device="cuda", n_trees=1, max_depth=1, row_subsample=0.5)
+            settings = {"n_trees": 1, "max_depth": 1, "row_subsample": 0.5, "min_samples_leaf": 2}
+            fit(rows, task, MIXED, device="cuda", **settings)

@@ -18,17 +18,19 @@ from tfx_boost.config.docstrings import field_docstrings
 from tfx_boost.config.section import nearest
 from tfx_boost.config.trainer import Objective, TrainerSettings
 from tfx_boost.errors import ConfigError, DataError
-from tfx_boost.model.batch import Batch
+from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.importance import gain_importance
 from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.model.task import Task
 from tfx_boost.model.tree_shap import tree_shap
+from tfx_boost.runtime.threads import thread_count
 from tfx_boost.trainer.arguments import as_numbers, as_offset, as_settings, as_vector, as_weights
 from tfx_boost.trainer.boosting.holdout import stratified_positions
+from tfx_boost.trainer.copies import find_copies
 from tfx_boost.trainer.frames import Schema, as_table, column_names
-from tfx_boost.trainer.training import train
+from tfx_boost.trainer.training import TAKE_SPARSE_ROWS, train
 
 _CHECKED_LABELS = 10_000
 _REGRESSION = [name for name in get_args(Objective) if not Task(name).is_classifier]
@@ -80,6 +82,20 @@ def _documented(cls: Estimator) -> Estimator:
     return cls
 
 
+def _placed_for_hold_out(
+    rows: Batch, features: Sequence[Feature], task: Task, settings: TrainerSettings
+) -> Batch:
+    """With the copies of a row in one group, and each class spread evenly over the folds."""
+    is_numeric = [not feature.n_categories for feature in features]
+    group = find_copies(rows, is_numeric, thread_count(settings.n_threads))
+    if not task.is_classifier:
+        return dataclasses.replace(rows, group=group)
+    label = rows.label if group is None else rows.label[np.unique(group, return_index=True)[1]]
+    position = stratified_positions(label, settings.seed)
+    position = position if group is None else position[group]
+    return dataclasses.replace(rows, group=group, position=position)
+
+
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class _BoostedTrees(BaseEstimator):
     """The dataclass writes the `__init__` that scikit-learn reads the parameters from."""
@@ -124,7 +140,7 @@ class _BoostedTrees(BaseEstimator):
 
         Parameters
         ----------
-        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+        X : array-like, sparse matrix, DataFrame or Arrow table of shape (n_samples, n_features)
 
         Returns
         -------
@@ -163,8 +179,8 @@ class _BoostedTrees(BaseEstimator):
         rows = Batch(schema.encode(table), **per_row)
         if rows.weight is not None and 0 < np.count_nonzero(rows.weight) < len(rows):
             rows = rows.take(np.flatnonzero(rows.weight))
-        if settings.may_hold_out and task.is_classifier and rows.group is None:
-            rows = dataclasses.replace(rows, position=stratified_positions(rows.label, self.seed))
+        if settings.may_hold_out and rows.group is None and task.objective != "lambdarank":
+            rows = _placed_for_hold_out(rows, schema.features, task, settings)
         loss = self.loss if callable(self.loss) else None
         numbers = [str(index) for index in range(len(classes))]
         training = train(
@@ -224,6 +240,7 @@ class _BoostedTrees(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = self.engine in TAKE_SPARSE_ROWS
         return tags
 
 
@@ -257,7 +274,7 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
 
         Parameters
         ----------
-        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+        X : array-like, sparse matrix, DataFrame or Arrow table of shape (n_samples, n_features)
             Text and pandas categories are categorical. Any value may be missing.
         y : array-like of shape (n_samples,)
             The class labels.
@@ -287,7 +304,7 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
 
         Parameters
         ----------
-        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+        X : array-like, sparse matrix, DataFrame or Arrow table of shape (n_samples, n_features)
 
         Returns
         -------
@@ -303,7 +320,7 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
 
         Parameters
         ----------
-        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+        X : array-like, sparse matrix, DataFrame or Arrow table of shape (n_samples, n_features)
 
         Returns
         -------
@@ -317,7 +334,7 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
 
         Parameters
         ----------
-        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+        X : array-like, sparse matrix, DataFrame or Arrow table of shape (n_samples, n_features)
 
         Returns
         -------
@@ -364,14 +381,15 @@ class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):
 
         Parameters
         ----------
-        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+        X : array-like, sparse matrix, DataFrame or Arrow table of shape (n_samples, n_features)
             Text and pandas categories are categorical. Any value may be missing.
         y : array-like of shape (n_samples,)
             The amounts, counts or relevances.
         sample_weight : array-like of shape (n_samples,), default=None
             Each row's weight, of 0 or more.
         exposure : array-like of shape (n_samples,), default=None
-            For `poisson` and `tweedie`, the time or size that each label is in proportion to.
+            For `poisson`, `tweedie`, `gamma` and `log_squared`, the time or size that each label
+            is in proportion to.
         group : array-like of shape (n_samples,), default=None
             Each row's query, which `lambdarank` needs. Early stopping holds out whole groups.
         """
@@ -392,7 +410,7 @@ class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):
 
         Parameters
         ----------
-        X : array-like, DataFrame or Arrow table of shape (n_samples, n_features)
+        X : array-like, sparse matrix, DataFrame or Arrow table of shape (n_samples, n_features)
         exposure : array-like of shape (n_samples,), default=None
             As in `fit`. Without it, counts are predicted for an exposure of one.
 

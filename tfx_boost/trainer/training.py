@@ -11,6 +11,7 @@ from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.errors import ConfigError
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.ensemble import Ensemble
+from tfx_boost.model.matrices import is_sparse
 from tfx_boost.model.task import Task
 from tfx_boost.trainer.automatic import choose_settings, is_automatic
 from tfx_boost.trainer.boosting.assembly import assemble
@@ -21,6 +22,7 @@ from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.losses.choice import choose_objective, with_class_weights
 from tfx_boost.trainer.losses.loss import LossTargets
+from tfx_boost.trainer.losses.quantiles import typical_weight
 from tfx_boost.trainer.preparation.data import (
     TrainingData,
     monotone_directions,
@@ -29,6 +31,9 @@ from tfx_boost.trainer.preparation.data import (
 )
 from tfx_boost.trainer.preparation.rows import BinnedRows, join_batches
 from tfx_boost.trainer.resolved_settings import ResolvedSettings, resolve
+
+TAKE_SPARSE_ROWS = ("native", "lightgbm")
+"""XGBoost reads an absent entry as missing, and our encoding for scikit-learn fills them in."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,7 @@ def fit(
     searched = None
     if is_automatic(settings):
         settings, searched = choose_settings(data, settings, checkpoints)
-    resolved, folds = _with_hold_out(settings, data.task, data.targets, data.rows)
+    resolved, folds = _with_hold_out(settings, data.task, data.targets, data.rows, data.weight_unit)
     if searched and searched.best_round == 0:
         assert data.rows.base is not None
         training = Training(data.rows.base, searched, resolved.as_settings())
@@ -111,22 +116,26 @@ def validate(data: TrainingData, settings: TrainerSettings, held_out: NDArray[np
 
 def resolve_for(data: TrainingData, settings: TrainerSettings) -> ResolvedSettings:
     n_rows = data.rows.cluster.count(len(data))
-    return resolve(settings, data.task, n_rows, len(data.rows.features))
+    return resolve(settings, data.task, n_rows, len(data.rows.features), data.weight_unit)
 
 
 def _with_hold_out(
-    settings: TrainerSettings, task: Task, targets: LossTargets, rows: Batch | BinnedRows
+    settings: TrainerSettings,
+    task: Task,
+    targets: LossTargets,
+    rows: Batch | BinnedRows,
+    weight_unit: float,
 ) -> tuple[ResolvedSettings, list[NDArray[np.bool_]]]:
     """The resolved settings, and the rows to hold out. A tiny table gets no early stopping."""
     n_features = rows.features.shape[1] if isinstance(rows, Batch) else len(rows.features)
     n_rows = targets.cluster.count(len(rows))
-    resolved = resolve(settings, task, n_rows, n_features)
+    resolved = resolve(settings, task, n_rows, n_features, weight_unit)
     if not resolved.early_stopping:
         return resolved, []
     if folds := hold_out(targets, rows.position, resolved.validation_share, 1, settings.seed):
         return resolved, folds
     settings = settings.model_copy(update={"early_stopping": False})
-    return resolve(settings, task, n_rows, n_features), []
+    return resolve(settings, task, n_rows, n_features, weight_unit), []
 
 
 def _train_elsewhere(
@@ -140,10 +149,16 @@ def _train_elsewhere(
     from tfx_boost.trainer.engines.fitting import fit_with_engine
     from tfx_boost.trainer.engines.job import EngineJob
 
+    if is_sparse(rows.features) and settings.engine not in TAKE_SPARSE_ROWS:
+        raise ConfigError(
+            f"Engine {settings.engine!r} does not take a sparse matrix. Use the native engine or "
+            "'lightgbm', or pass X.toarray()."
+        )
     monotone_directions(features, task, settings)
     objective = choose_objective(task, settings, targets_of(rows))
     rows = replace(rows, weight=with_class_weights(task, settings, targets_of(rows), classes))
-    resolved, folds = _with_hold_out(settings, task, targets_of(rows), rows)
+    targets = targets_of(rows)
+    resolved, folds = _with_hold_out(settings, task, targets, rows, typical_weight(targets))
     held_out = rows.take(np.flatnonzero(folds[0])) if folds else None
     fitted = rows.take(np.flatnonzero(~folds[0])) if folds else rows
     job = EngineJob(fitted, held_out, features, objective, resolved, on_round)

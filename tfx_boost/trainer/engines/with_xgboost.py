@@ -13,20 +13,21 @@ from tfx_boost.model.batch import Batch
 from tfx_boost.model.links import apply_link
 from tfx_boost.trainer.engines.from_xgboost import from_xgboost, margin_of_base_score
 from tfx_boost.trainer.engines.job import Converted, EngineJob
+from tfx_boost.trainer.losses.regression import Gamma
 
 _OBJECTIVES = {
     "squared": "reg:squarederror",
     "absolute": "reg:absoluteerror",
-    "huber": "reg:pseudohubererror",
+    "huber": "reg:squarederror",  # Only for its link: pseudo-Huber is another loss, and stalls.
     "quantile": "reg:quantileerror",
     "logistic": "binary:logistic",
     "softmax": "multi:softprob",
     "poisson": "count:poisson",
     "tweedie": "reg:tweedie",
+    "gamma": "reg:gamma",
     "lambdarank": "rank:ndcg",
 }
 _LOSS_PARAMETERS = {
-    "huber_delta": "huber_slope",
     "quantile": "quantile_alpha",
     "tweedie_power": "tweedie_variance_power",
 }
@@ -39,7 +40,7 @@ _ALIASES = {
     "n_jobs": "nthread",
 }
 _REFUSED = {
-    *("objective", "num_class", "num_target", "quantile_alpha", "eval_metric"),
+    *("objective", "num_class", "num_target", "quantile_alpha", "huber_slope", "eval_metric"),
     *("booster", "rate_drop", "one_drop"),
 }
 
@@ -47,6 +48,10 @@ _REFUSED = {
 def fit(job: EngineJob) -> Converted:
     options, shared = job.settings.engine_options, _parameters(job)
     parameters = shared | {_ALIASES.get(name, name): value for name, value in options.items()}
+
+    def derivatives(margins: NDArray, _: xgboost.DMatrix) -> tuple[NDArray, NDArray]:
+        return job.derivatives(margins)
+
     try:
         train = _matrix(job, job.rows, parameters, quantized=parameters["tree_method"] == "hist")
         watched = [_matrix(job, rows, parameters) for rows in job.watched]
@@ -54,7 +59,7 @@ def fit(job: EngineJob) -> Converted:
         job.check_options({"verbosity", *_keys(config)}, _REFUSED)
         booster = xgboost.Booster(parameters, [train, *watched])
         for index in range(job.settings.n_trees):
-            booster.update(train, index)
+            booster.update(train, index, derivatives if job.task.objective == "huber" else None)
             if job.record([booster.predict(matrix, output_margin=True) for matrix in watched]):
                 break
     except xgboost.core.XGBoostError as error:
@@ -76,7 +81,7 @@ def _parameters(job: EngineJob) -> dict[str, Any]:
         "max_depth": settings.max_depth,
         "max_leaves": settings.max_leaves or 0,
         "grow_policy": "lossguide" if settings.growth == "leaf" else "depthwise",
-        "max_bin": settings.max_bins + 1,
+        "max_bin": settings.max_bins,
         "alpha": settings.l1,
         "lambda": settings.l2,
         "gamma": settings.min_loss_reduction,
@@ -86,10 +91,12 @@ def _parameters(job: EngineJob) -> dict[str, Any]:
         "colsample_bynode": settings.node_column_subsample,
         "seed": settings.seed,
         "nthread": settings.n_threads,
-        **{_LOSS_PARAMETERS[name]: value for name, value in job.objective.parameters.items()},
+        **job.loss_parameters(_LOSS_PARAMETERS),
     }
     if any(job.monotone()):
         parameters["monotone_constraints"] = tuple(job.monotone())
+    if task.objective == "gamma":  # Else a leaf of small labels overshoots without bound.
+        parameters["max_delta_step"] = Gamma.max_step
     if task.objective != "softmax":
         return parameters | {"base_score": apply_link(task.link, job.constant()[None])[0, -1]}
     if settings.multiclass == "diagonal":

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from tfx_boost.trainer.cluster import Cluster
 from tfx_boost.trainer.grower import workspace as ws
@@ -35,7 +35,7 @@ def allocate(
 ) -> ws.Workspace:
     """`shape` is the number of outputs in a leaf, and of channels that they are fitted from."""
     n_outputs, n_channels = shape
-    n_columns, n_rows = layout.by_column.shape
+    n_columns, n_rows = len(layout.columns), layout.n_rows
     n_blocks = len(layout.by_row)
     padded = n_blocks * layout.width
 
@@ -72,7 +72,11 @@ def allocate(
         "l2": max(settings.l2, 1e-100),  # A class may have no Hessian at all in a leaf.
         "max_step": max_step,
         "node_columns": node_columns,
-        "sparse_rows": sparse_rows if cluster.size == 1 else -1,  # Workers sum whole histograms.
+        # Workers sum whole histograms, and compressed rows cannot be read by column.
+        "sparse_rows": sparse_rows if cluster.size == 1 and not layout.is_compressed else -1,
+        "is_compressed": layout.is_compressed,
+        # Among many blocks most have no good split, and would each count rows in vain.
+        "pools_doubts": cluster.size > 1 or n_blocks > 1 or layout.is_compressed,
         "retries": settings.is_forest and settings.node_column_subsample < 1,
         "batch": batch,
         "n_threads": n_threads,
@@ -105,6 +109,8 @@ def allocate(
         allowed=np.zeros((4 * batch, padded), np.bool_),
         proposals=np.zeros((4 * batch, n_strips), ws.SPLIT),
         proposed_values=np.zeros((4 * batch, n_strips, 2 * n_outputs)),
+        doubts=np.full((4 * batch, padded), -np.inf),
+        counts=np.empty((4 * batch, bin_start[-1]), np.int64),
         histograms=np.empty((n_slots, n_channels, 2 * bin_start[-1]), np.int64),
         free_slots=np.empty(n_slots, np.int64),
     )
@@ -113,7 +119,7 @@ def allocate(
 def allocate_scratch(space: ws.Workspace) -> ws.Scratch:
     n_outputs, (_, n_channels, n_cells) = space.values.shape[1], space.histograms.shape
 
-    def own(*shape: int, dtype: type = np.float64) -> np.ndarray:
+    def own(*shape: int, dtype: DTypeLike = np.float64) -> np.ndarray:
         """Zeros that share no cache line with another thread's."""
         return np.zeros(math.prod(shape) + 256, dtype)[128:-128].reshape(shape)
 
@@ -130,5 +136,8 @@ def allocate_scratch(space: ws.Workspace) -> ws.Scratch:
         prefix=own(2 * n_channels, ws.NARROW_STRIDE),
         scores=own(ws.MAX_BINS),
         sums=own(4, 2 * n_channels),
+        bins=own(len(space.leaf_of) if space.rules[0]["is_compressed"] else 0, dtype=np.uint8),
         matrix=own(n_outputs + 1, n_outputs),
+        split=own(1, dtype=ws.SPLIT),
+        child_values=own(2 * n_outputs),
     )

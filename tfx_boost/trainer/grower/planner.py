@@ -2,8 +2,12 @@
 
     START -> [BUILD -> reduce] -> SEARCH -> PARTITION -> [BUILD -> reduce] -> SEARCH ... -> ASSIGN
 
+Where doubts are pooled, a SEARCH that leaves any is followed by COUNT -> reduce -> SETTLE.
+
 Nothing that shapes the tree or numbers its nodes depends on the threads or on this worker's rows.
 """
+
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +30,31 @@ def best_of(proposals: np.ndarray) -> tuple[int, bool]:
         if split.column != NONE and (best == NONE or split.penalized_gain > best_gain):
             best, best_gain = place, split.penalized_gain
     return best, has_cuts
+
+
+@subroutine
+def outranks(gain: float, column: int, best: Any) -> bool:
+    """Whether a cut with this penalized gain, if any, would take the place of the `best` split."""
+    if gain == -np.inf:
+        return False
+    if best.column == NONE or gain > best.penalized_gain:
+        return True
+    return gain == best.penalized_gain and column <= best.column
+
+
+@subroutine
+def keep_doubts(space: Workspace, n_blocks: int) -> bool:
+    """Drop the doubted cuts that could not win, and return whether any is left."""
+    state, is_any_left = space.state[0], False
+    for candidate in range(2 * state.n_jobs):
+        doubts, proposals = space.doubts[candidate], space.proposals[candidate]
+        best = proposals[max(best_of(proposals[: n_blocks * state.strips])[0], 0)]
+        for column in range(len(doubts)):
+            if outranks(doubts[column], column, best):
+                is_any_left = True
+            else:
+                doubts[column] = -np.inf
+    return is_any_left
 
 
 @subroutine
@@ -157,7 +186,7 @@ def list_jobs(space: Workspace) -> None:
 def prepare_jobs(space: Workspace, n_blocks: int) -> bool:
     """Give the jobs their slots and columns, and return whether any has a shared build."""
     rules, state, columns = space.rules[0], space.state[0], space.tree_columns
-    any_shared = False
+    always_shares, any_shared = rules.is_distributed or rules.is_compressed, False
     for place in range(state.n_jobs):
         job = space.jobs[place]
         state.n_free -= 1
@@ -165,7 +194,7 @@ def prepare_jobs(space: Workspace, n_blocks: int) -> bool:
         n_rows = rows_here(space.segments[job.built], rules.n_lanes)
         job.is_sparse = job.sibling == NONE and n_rows <= rules.sparse_rows
         is_large = rules.n_lanes > 1 and n_rows >= _SHARED_ROWS * rules.n_lanes
-        job.is_shared = rules.is_distributed or (is_large and not job.is_sparse)
+        job.is_shared = always_shares or (is_large and not job.is_sparse)
         if job.is_shared:
             any_shared = True
             for channel in range(space.histograms.shape[1]):
@@ -191,7 +220,13 @@ def prepare_jobs(space: Workspace, n_blocks: int) -> bool:
 def plan(space: Workspace, n_blocks: int) -> int:
     """Move on to the next phase, and return its number of tasks."""
     state, n_lanes = space.state[0], space.segments.shape[1]
-    if state.phase == ws.SEARCH:
+    if state.phase == ws.SEARCH and space.rules[0].pools_doubts and keep_doubts(space, n_blocks):
+        state.phase = ws.COUNT
+        return 2 * state.n_jobs
+    if state.phase == ws.COUNT:
+        state.phase = ws.SETTLE
+        return state.n_jobs * n_blocks * state.strips
+    if state.phase == ws.SEARCH or state.phase == ws.SETTLE:
         accept_proposals(space, n_blocks)
     if state.phase != ws.BUILD:
         list_jobs(space)

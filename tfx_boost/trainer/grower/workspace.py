@@ -24,7 +24,7 @@ NARROW_STRIDE = MAX_BINS + 8
 """Not a power of two, or the first bins of all columns would compete for the same cache sets."""
 
 BY_DEPTH, BY_LEAF, BY_LAYER = range(3)
-START, PARTITION, BUILD, SEARCH, ASSIGN = range(5)
+START, PARTITION, BUILD, SEARCH, COUNT, SETTLE, ASSIGN = range(7)
 
 # Entries of `Workspace.counters`, a cache line apart. One lock for each job follows.
 CLAIMED, FINISHED, PUBLISHED, WITHHELD, HALTED, LOCKS = range(0, 48, 8)
@@ -83,11 +83,14 @@ RULES = record(
     n_lanes="i8",  # Without the idle ones, which follow them.
     is_monotone="?",
     is_distributed="?",  # Whether the planner cannot count the rows: on workers or a GPU.
+    is_compressed="?",  # Whether the bins are the entries of a sparse matrix.
+    pools_doubts="?",  # Whether doubts wait for the best split of all columns and workers.
     retries="?",  # Whether a node whose sampled columns are all constant tries all the others.
     # The rest changes from tree to tree.
     is_narrow="?",
     key="i8",
     unit=("f8", 2),  # What one step of the fixed-point Hessian and gradient is worth.
+    steps="f8",  # The most of them that one row has.
     noise="f8",  # The gain that a split at random is expected to have.
 )
 STATE = record(
@@ -145,6 +148,10 @@ class Workspace(NamedTuple):
     """(2 * jobs, strips). The best split that each task found."""
     proposed_values: np.ndarray
     """(2 * jobs, strips, 2 * outputs)."""
+    doubts: np.ndarray
+    """(2 * jobs, columns). The gain of a cut that may leave too few rows on a side, or -inf."""
+    counts: np.ndarray
+    """(2 * jobs, bins). The rows by bin, in the columns that are doubted."""
 
     histograms: np.ndarray
     """(slots, channels, 2 * bins)."""
@@ -165,6 +172,8 @@ class Scratch(NamedTuple):
     """(channels, 2 * bins). A sparse node's histogram in one column."""
     occupied: np.ndarray
     """A bit set of bins."""
+    bins: np.ndarray
+    """(rows,). One column's, as far as they were looked up among compressed rows."""
     goes_left: np.ndarray
     ranked_bins: np.ndarray
     sort_keys: np.ndarray
@@ -175,3 +184,6 @@ class Scratch(NamedTuple):
     """(4, 2 * channels). Those of the node, of its unranked rows, and of the two sides."""
     matrix: np.ndarray
     """(outputs + 1, outputs). Room to solve for a vector leaf."""
+    split: np.ndarray
+    """(1,). The best in a column that was doubted, with its `child_values`."""
+    child_values: np.ndarray

@@ -83,11 +83,15 @@ def test_new_rows_are_a_span(tmp_path, dropped):
     assert project.held_out()[: len(held_out)] == held_out
 
 
-def test_updated_rows_are_checked_among_all_known_ones(tmp_path):
+def test_updated_rows_are_a_span_and_part_of_all_known_ones(tmp_path):
     old, new = orders(1000), orders(100, 1000)
     updated = old.assign(y=np.where(old.index < 200, 1, old.y))
     spans = Project(tmp_path).run(old).run(pd.concat([updated, new])).spans()
-    assert spans == {"data.query": list(old.n), "the new rows of data.query": list(new.n)}
+    assert spans == {
+        "the updated rows of data.query": list(old.n[:200:2]),
+        "data.query": list(old.n),
+        "the new rows of data.query": list(new.n),
+    }
 
 
 def test_without_an_id_a_table_with_many_updates_is_checked_whole(tmp_path):
@@ -112,9 +116,9 @@ def test_new_rows_are_the_difference_of_two_multisets(tmp_path_factory, before, 
         earlier = None
         for name, values in {"before": before, "now": now}.items():
             rows = hashed(folder / name, {"a": values})
-            found = row_identity.compare_rows(rows, earlier, folder / f"{name}.u64", folder / "new")
+            found = row_identity.compare_hashes(rows.values, earlier, folder / f"{name}.u64")
             earlier = folder / f"{name}.u64"
-    new = Counter(np.array(now)[np.fromfile(folder / "new", bool)].tolist())
+    new = Counter(np.array(now)[np.fromfile(found.new_rows, bool)].tolist())
     assert new == Counter(now) - Counter(before)
     assert found.n_known == len(now) - new.total()
 

@@ -52,6 +52,29 @@ def test_a_delta_table_through_its_life(tmp_path):
     assert summary.rows == 1750
 
 
+def test_updates_stop_a_run_only_if_no_choice_of_rows_explains_them(tmp_path):
+    rows = customers(3000).assign(customer_id=np.arange(3000))
+    spend, config = "monthly spend (€)", write_config(tmp_path)
+
+    def run_on(table):
+        write_delta(tmp_path / "data", table, "overwrite")
+        return run(config)
+
+    assert run_on(rows).status == "pushed"
+    for is_chosen in (rows[spend].isna() | (rows[spend] < 5), rows.churn == "yes"):
+        rows = rows.assign(age=rows.age + is_chosen)
+        outcome = run_on(rows)
+        assert outcome.status == "pushed", outcome.reason
+    is_backfilled = rows.index < 400
+    for wrong in (100 * rows[spend], np.nan):
+        refused = run_on(rows.assign(**{spend: rows[spend].mask(is_backfilled, wrong)}))
+        assert (refused.status, "the updated rows" in refused.reason) == ("invalid_data", True)
+    assert (
+        "400 copies of other rows"
+        in run_on(pd.concat([rows, rows[:400]], ignore_index=True)).reason
+    )
+
+
 def test_partitions_that_arrive_together_are_one_span(tmp_path):
     config = write_config(tmp_path, retraining={"settle_seconds": 0})
     for seed in range(2):

@@ -70,6 +70,20 @@ def test_typed_text_is_numbers_only_if_it_could_not_be_categories(tmp_path):
     assert read(tmp_path / "t.parquet")[0] == {"x": AMOUNTS, "code": codes}
 
 
+@pytest.mark.parametrize(
+    ("form", "message"),
+    [("${}.5K", "'1.5K' in column 'x' is not a number"), ("{}.678 €", "decimals or thousands")],
+)
+def test_an_unclear_amount_is_named(tmp_path, form, message):
+    text = "\n".join(["x,other", *(f"{form.format(n)},0.5" for n in range(1, 40))])
+    with pytest.raises(DataError, match=message):
+        read(write(tmp_path, text))
+
+
+def test_a_dash_in_place_of_cents_is_no_minus(tmp_path):
+    assert read_column(tmp_path, ["553,-", "1.553,--", "2,50-"])[0] == [553, 1553, -2.5]
+
+
 def test_an_accountants_dash_is_zero(tmp_path):
     texts = [*(f" $ {n}.50 " for n in range(30)), " $ -   ", "-", "7"]
     assert read_column(tmp_path, texts)[0][-3:] == [0, None, 7]
@@ -77,7 +91,7 @@ def test_an_accountants_dash_is_zero(tmp_path):
 
 def test_another_currency_is_an_error_also_in_a_later_file(tmp_path):
     dollars = [f"${n}.50" for n in range(30)]
-    with pytest.raises(DataError, match=r"line 32: '€1.50'.* convert it to \$"):
+    with pytest.raises(DataError, match=r"line 32: '€1.50'.* amount of \$"):
         read_column(tmp_path, [*dollars, *(f"€{n}.50" for n in range(1, 30))])
     settings = DataSettings(path=".")
     training = open_table([write(tmp_path, "\n".join(["x", *dollars]))], settings)
@@ -133,6 +147,15 @@ def test_totals_on_top_and_subtotals_are_named(tmp_path, place):
         read(write(tmp_path, "\n".join(lines)))
 
 
+@pytest.mark.parametrize("n_rows", [300, 600_000])
+def test_totals_that_were_sorted_into_the_middle_are_named(tmp_path, n_rows):
+    rows = sales(n_rows)
+    lines = rows.to_csv(index=False, float_format="%.2f").splitlines()
+    lines.insert(n_rows // 2, "b total,,{amount},{sold}".format(**rows.iloc[:, 2:].sum()))
+    with pytest.raises(DataError, match=f"line {n_rows // 2 + 1}: the row looks like totals"):
+        read(write(tmp_path, "\n".join(lines)))
+
+
 def test_rows_that_are_no_totals_pass(tmp_path):
     random = np.random.default_rng(0)
     kinds = [
@@ -158,7 +181,14 @@ DAYS = [date(2023, 1, 1) + timedelta(11 * n) for n in range(60)]
     "form",
     [
         *("%d.%m.%y", "%d%b%Y", "%d%b%y", "%d/%b/%Y", "%d-%m-%y", "%m-%d-%y", "%Y-%b-%d"),
-        *("%A, %B %d, %Y", "%b. %d, %Y", "%d. %B %Y", "%d%b%Y:00:00:00", "%Y年%m月%d日"),
+        *(
+            "%A, %B %d, %Y",
+            "%b. %d, %Y",
+            "%d. %B %Y",
+            "%d%b%Y:00:00:00",
+            "%d-%b-%y 12.00.00.000 AM",
+            "%Y年%m月%d日",
+        ),
     ],
 )
 def test_days_are_dates(tmp_path, form):
@@ -170,7 +200,9 @@ def test_days_are_dates(tmp_path, form):
         )
 
 
-@pytest.mark.parametrize("form", ["%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%y", "%b%Y"])
+@pytest.mark.parametrize(
+    "form", ["%Y-%m", "%Y/%m", "%m/%Y", "%m.%Y", "%b %Y", "%B %Y", "%b-%y", "%b%Y"]
+)
 def test_months_are_their_first_days(tmp_path, form):
     expected = [day.replace(day=1).isoformat() for day in DAYS]
     assert read_column(tmp_path, [day.strftime(form) for day in DAYS]) == (expected, "date")
@@ -182,6 +214,12 @@ def test_a_rare_order_is_asked_for(tmp_path, form):
     with pytest.raises(DataError, match=r"column 'x'.*data\.date_format"):
         read_column(tmp_path, texts)
     assert read_column(tmp_path, texts, date_format=form)[0] == [it.isoformat() for it in DAYS]
+
+
+@pytest.mark.parametrize("form", ["%b-%d", "%Y-%m-%d 22:00:00 EST", "%a %b %d 10:00:00 %Y"])
+def test_dates_that_cannot_be_read_are_named(tmp_path, form):
+    with pytest.raises(DataError, match="in column 'x'"):
+        read_column(tmp_path, [day.strftime(form) for day in DAYS])
 
 
 def test_months_in_another_language_are_named(tmp_path):

@@ -16,8 +16,8 @@ from tfx_boost.contract.centuries import USUAL_FIRST_YEAR, full_year
 from tfx_boost.contract.day_formats import SHORT_MONTHS, day_pattern
 
 STAMP = (
-    r"^(?P<day>.+?)(?:(?:[T:]|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)"
-    r"(?::(?P<second>\d\d)(?:[.,]\d+)?)?"
+    r"^(?P<day>.+?)(?:(?:[T:]|,? +)(?P<hour>\d\d?)[:.](?P<minute>\d\d)"
+    r"(?:[:.](?P<second>\d\d)(?:[.,]\d+)?)?"
     r"[ \x{202f}]?(?P<half>[AaPp][Mm])? ?"
     r"(?:Z|UTC|GMT|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?$"
 )

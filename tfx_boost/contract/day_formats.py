@@ -8,7 +8,7 @@ from functools import lru_cache
 _CLEAR = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%Y年%m月%d日"),
     *("%d %b %Y", "%d %b %y", "%b %d %Y", "%b %d %y", "%Y %b %d"),
-    *("%Y-%m", "%Y/%m", "%m/%Y", "%m-%Y", "%b %Y", "%Y %b", "%b-%y"),
+    *("%Y-%m", "%Y/%m", "%m/%Y", "%m-%Y", "%m.%Y", "%b %Y", "%Y %b", "%b-%y"),
 )
 DAY_FIRST = (*_CLEAR, "%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y", "%d-%m-%y")
 MONTH_FIRST = (*_CLEAR, "%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y", "%m-%d-%y")

@@ -20,7 +20,7 @@ def _pattern(point: str, comma: str) -> str:
     between = f"[{comma}{SPACERS}]"
     integer = rf"(\d+|[1-9]\d{{0,2}}({between}\d{{3}})+|[1-9]\d?([{comma}]\d\d)+[{comma}]\d{{3}})"
     size = rf"({integer}([{point}]\d*)?|[{point}]\d+)([eE][-+]?\d+)?"
-    return rf"^([+{MINUS}]?({size}|(?i:inf|infinity))|\({size}\)|{size}-)$"
+    return rf"^([+{MINUS}]?({size}|(?i:inf|infinity))|\({size}\)|{size}-|{integer}[{point}]--)$"
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
@@ -55,6 +55,7 @@ def plain(texts: pa.Array, mark: str) -> pa.Array:
     for minus in MINUS[:-1]:
         texts = pc.replace_substring(texts, minus, "-")
     if holds(texts, "(") or pc.any(pc.ends_with(texts, "-")).as_py():
+        texts = pc.replace_substring_regex(texts, r"\.-+$", "")  # 553,- is a whole price.
         texts = pc.replace_substring_regex(texts, r"^\((.*)\)$|^(.*)-$", r"-\1\2")
     return pc.utf8_ltrim(texts, "+")
 
@@ -119,6 +120,14 @@ def twins(texts: pa.Array, parsed: pa.Array) -> tuple[str, str] | None:
         it for it in written if re.fullmatch(r"\d+\.\d*[1-9]", it) and f"{it}0" in written
     )
     return (found[0], f"{found[0]}0") if found else None
+
+
+def has_dotted_months(texts: pa.Array) -> bool:
+    """Whether the first texts are like 06.2020, and so are no numbers."""
+    head = texts[:_SAMPLE].drop_null()
+    if not _starts_padded(head).any():
+        return False
+    return bool(flags(pc.match_substring_regex(head, r"^[01]\d\.(19|20)\d\d$")).mean() > 0.5)
 
 
 def has_padded(texts: pa.Array) -> bool:

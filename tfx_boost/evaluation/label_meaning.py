@@ -42,7 +42,7 @@ def changed_labels(
     label = model.card.label
     if (info.types[label] == "text") != (model.card.label_type == "text"):
         return
-    parts = {span.name: read_all(examples, parts=span.parts) for span in info.spans if span.rows}
+    parts = {span.name: read_all(examples, parts=span.parts) for span in info.fair_spans}
     for where, tables in (parts or {"the data": read_split(examples, "eval")}).items():
         rows = sample_rows(tables, _MOST_ROWS)
         if not why_unscorable(model, rows.schema) and (found := _change(model, rows, then)):

@@ -9,7 +9,7 @@ from tfx_boost.config.data import ORIGIN, ColumnType, DataSettings
 from tfx_boost.errors import DataError
 from tfx_boost.examples.fetching import Fetched
 from tfx_boost.examples.info import FileInfo, TableInfo
-from tfx_boost.examples.row_identity import HashedRows, compare_rows
+from tfx_boost.examples.row_identity import Comparison, HashedRows, compare_hashes
 from tfx_boost.readers.snapshot import Snapshot
 from tfx_boost.storage.files import digest_of
 from tfx_boost.storage.partitions import partition_of, time_keys
@@ -63,23 +63,33 @@ def with_new_rows_last(
     earlier_hashes: Path | None,
     hashes: Path,
 ) -> Snapshot:
-    """The snapshot like a file that was appended to. Completes `file`, and writes to `hashes`."""
+    """The snapshot as its unchanged rows, then its updated ones, and then its new ones.
+
+    Completes `file`, and writes this run's `hashes`.
+    """
     before = next((it for it in earlier if it.serial == file.serial), None)
-    known = earlier_hashes / str(file.serial) if before and earlier_hashes else None
-    marks = snapshot.path / "new"
     hashes.mkdir(exist_ok=True)
-    found = compare_rows(
-        rows, known if known and known.exists() else None, hashes / str(file.serial), marks
-    )
-    file.is_snapshot, file.id_column = True, found.id_column
-    if before is None or not found.n_known or file.digest == before.digest:
+
+    def compare(path: Path) -> Comparison:
+        name = f"{file.serial}.{path.name}"
+        known = earlier_hashes / name if before and earlier_hashes else None
+        return compare_hashes(path, known, hashes / name)
+
+    by_values, by_id = compare(rows.values), compare(rows.ids)
+    file.is_snapshot, file.copies = True, by_values.n_repeats
+    file.id_column = None if by_id.n_repeats else rows.id_column
+    if before is None or file.digest == before.digest:
         return snapshot
+    n_same, file.is_revised = by_values.n_known, by_values.n_known < before.rows
+    if file.id_column and file.id_column == before.id_column and by_id.n_known:
+        file.known_rows, file.updated_rows = by_id.n_known, by_id.n_known - n_same
+        return replace(snapshot, marks=[by_values.new_rows, by_id.new_rows])
     # Without an id, an updated row looks new. Such rows are no fair sample: they may all be
     # customers who left. So where many may be among the new ones, the table is checked whole.
-    if not found.id_column and before.rows - found.n_known > 0.1 * (rows.n_rows - found.n_known):
+    if not n_same or before.rows - n_same > 0.1 * (rows.n_rows - n_same):
         return snapshot
-    file.known_rows, file.is_revised = found.n_known, found.known_digest != before.digest
-    return replace(snapshot, new_rows=marks)
+    file.known_rows = n_same
+    return replace(snapshot, marks=[by_values.new_rows])
 
 
 def changed_files(

@@ -33,6 +33,10 @@ class FileInfo(BaseModel):
     """Whether some of a snapshot's known rows have other values now, or are gone."""
     id_column: str | None = None
     """What tells a snapshot's rows apart. Without it, all their values do."""
+    updated_rows: int = 0
+    """How many of the `known_rows`, the last, are known only by their id."""
+    copies: int = 0
+    """How many of a snapshot's rows equal another."""
     rows: int = 0
     absent: list[str] = []
     """The table's columns that this file lacks."""
@@ -52,6 +56,8 @@ class Span(BaseModel):
     """The numbers of its Parquet files, in both splits."""
     rows: int = 0
     unlabelled: int = 0
+    is_fair: bool = True
+    """False for updated rows, which may all be of one kind, such as customers who have left."""
 
 
 class TypeChange(BaseModel):
@@ -89,6 +95,10 @@ class TableInfo(BaseModel):
         """What later runs read their files through."""
         known = {name: kind for name, kind in self.types.items() if name not in self.empty}
         return InputContract(inputs=known, data=self.data, spellings=self.spellings)
+
+    @property
+    def fair_spans(self) -> list[Span]:
+        return [span for span in self.spans if span.is_fair and span.rows]
 
     def write(self, uri: Path) -> None:
         (uri / INFO_FILE).write_text(self.model_dump_json(), encoding="utf-8")

@@ -1,7 +1,7 @@
-"""Tells a snapshot's new rows from those that the serving model's run read, in whatever order.
+"""Tells a snapshot's rows from those that the serving model's run read, in whatever order.
 
-A row is known by its id if the table has one, and else by all its values. A run leaves the sorted
-64-bit hashes of these in a file. They are compared a range at a time, to bound the memory.
+A run leaves the sorted 64-bit hashes of its rows' values in a file, and those of their ids in
+another. They are compared a range at a time, to bound the memory.
 """
 
 import zlib
@@ -28,27 +28,20 @@ class HashedRows:
     """Files with a hash of each row in the snapshot's order: of its values, and of its id."""
 
     n_rows: int
-    total: int
-    """The sum of the values' hashes, which no order changes."""
+    digest: str
+    """From the sum of the values' hashes, which no order changes."""
     values: Path
     ids: Path
     id_column: str | None
 
-    @property
-    def digest(self) -> str:
-        return digest(self.n_rows, self.total)
-
 
 @dataclass(frozen=True)
 class Comparison:
-    id_column: str | None
-    """What the rows were known by."""
     n_known: int
-    known_digest: str
-
-
-def digest(n_rows: int, total: int) -> str:
-    return f"{n_rows}:{total % 2**64:016x}"
+    n_repeats: int
+    """How many hashes equal one before them."""
+    new_rows: Path
+    """A byte for each row, which is 1 if it is not known."""
 
 
 def hash_rows(snapshot: Snapshot) -> HashedRows:
@@ -64,29 +57,28 @@ def hash_rows(snapshot: Snapshot) -> HashedRows:
                     cells.tofile(ids_file)
             (hashes := mix(hashes)).tofile(values_file)
             n_rows, total = n_rows + len(table), total + int(hashes.sum())
-    return HashedRows(n_rows, total, values, ids, id_column)
+    return HashedRows(n_rows, f"{n_rows}:{total % 2**64:016x}", values, ids, id_column)
 
 
-def compare_rows(rows: HashedRows, earlier: Path | None, out: Path, marks: Path) -> Comparison:
-    """Writes the sorted hashes to `out`, and to `marks` which rows are not in `earlier`."""
-    for id_column in dict.fromkeys([rows.id_column, None]):
-        has_repeats, n_known, total = False, 0, 0
-        marks.write_bytes(b"")
-        with out.open("wb") as file:
-            for ends, places in _ranges(rows.ids if id_column else rows.values, rows.n_rows):
-                hashes = _mapped(rows.ids if id_column else rows.values)[places]
-                order = np.argsort(hashes, kind="stable") if earlier else None
-                hashes = np.sort(hashes) if order is None else hashes[order]
-                hashes.tofile(file)
-                has_repeats |= bool((hashes[1:] == hashes[:-1]).any())
-                if earlier:
-                    places, is_new = places[order], _are_new(hashes, _mapped(earlier), ends)
-                    np.memmap(marks, bool, "r+", shape=rows.n_rows)[places] = is_new
-                    n_known += int((~is_new).sum())
-                    total += int(_mapped(rows.values)[places[~is_new]].sum())
-        if not has_repeats:
-            break
-    return Comparison(id_column, n_known, digest(n_known, total))
+def compare_hashes(path: Path, earlier: Path | None, out: Path) -> Comparison:
+    """Sorts the hashes in `path` to `out`, and looks them up in such a file, if it is there."""
+    n_rows, marks = path.stat().st_size // 8, path.with_suffix(".new")
+    n_known = n_repeats = 0
+    marks.touch()
+    with out.open("wb") as file:
+        for ends, places in _ranges(path, n_rows):
+            hashes = _mapped(path)[places]
+            if earlier and earlier.exists():
+                order = np.argsort(hashes, kind="stable")
+                hashes, places = hashes[order], places[order]
+                is_new = _are_new(hashes, _mapped(earlier), ends)
+                np.memmap(marks, bool, "r+", shape=n_rows)[places] = is_new
+                n_known += int((~is_new).sum())
+            else:
+                hashes = np.sort(hashes)
+            hashes.tofile(file)
+            n_repeats += int((hashes[1:] == hashes[:-1]).sum())
+    return Comparison(n_known, n_repeats, marks)
 
 
 def _mapped(path: Path) -> Hashes:

@@ -32,6 +32,7 @@ class Piece:
     path: Path
     file: FileInfo
     is_new: bool
+    is_updated: bool
     columns: frozenset[str]
     rows: int
     unlabelled: int
@@ -133,9 +134,10 @@ def _stage_once(
         file = by_name[source.name]
         if not stage.pieces:
             stage.counters = _counters(batch, len(batch))
-        n_known = min(max(file.known_rows - file.rows, 0), len(batch))
+        ends = np.array([file.known_rows - file.updated_rows, file.known_rows]) - file.rows
+        n_same, n_known = ends.clip(0, len(batch)).tolist()
         file.rows += len(batch)
-        for is_new, table in enumerate([batch.slice(0, n_known), batch.slice(n_known)]):
+        for age, table in enumerate([batch[:n_same], batch[n_same:n_known], batch[n_known:]]):
             if not len(table):
                 continue
             labelled = _labelled(table, label)
@@ -145,7 +147,8 @@ def _stage_once(
             piece = Piece(
                 folder / f"{len(stage.pieces)}.arrow",
                 file,
-                bool(is_new),
+                age == 2,
+                age == 1,
                 frozenset(table.column_names),
                 len(labelled),
                 len(table) - len(labelled),

@@ -142,6 +142,8 @@ def _write_splits(
     latest = previous.recipe.latest if previous and is_dated else None
     known_paths = {file.path for file in previous.files} if previous else set()
 
+    wholes: dict[str, str] = {}  # Updated rows are also part of the span of all known rows.
+
     def split_pieces() -> Iterator[tuple[str | None, int, list[pa.Table]]]:
         for piece, table, hashes in hashed_pieces(recipe, stage, label, None):
             if recipe.training_rows is None:
@@ -151,6 +153,9 @@ def _write_splits(
             name = names.get(piece.file.path) if piece.is_new else None
             if piece.file.is_revised and not piece.is_new:
                 name = Path(piece.file.path).name
+                if piece.is_updated:
+                    wholes[f"the updated rows of {name}"] = name
+                    name = f"the updated rows of {name}"
             by_span = {name: np.ones(len(table), bool)}
             is_rewritten = name and piece.file.path in known_paths and not piece.file.known_rows
             if is_rewritten and len(table) and latest is not None:
@@ -168,8 +173,8 @@ def _write_splits(
     part, last_name = 0, None
     for name, unlabelled, tables in read_ahead(split_pieces()):
         part, last_name = part + (name != last_name), name
-        if name:
-            span = spans.setdefault(name, Span(name=name))
+        for it in filter(None, [name, wholes.get(name or "")]):
+            span = spans.setdefault(it, Span(name=it, is_fair=it not in wholes))
             span.parts = sorted({*span.parts, part})
             span.rows += sum(map(len, tables))
             span.unlabelled += unlabelled
@@ -177,4 +182,5 @@ def _write_splits(
             writer.write(part, table)
     for writer in writers.values():
         writer.close()
-    return {split: writer.rows for split, writer in writers.items()}, list(spans.values())
+    newest_last = sorted(spans.values(), key=lambda span: span.is_fair)
+    return {split: writer.rows for split, writer in writers.items()}, newest_last

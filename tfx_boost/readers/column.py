@@ -119,6 +119,7 @@ class ColumnReader:
 
     def _from_text(self, texts: pa.Array) -> pa.Array:
         maybe_numbers = self.kind in ("integer", "float") or not (self.kind or self._typed)
+        maybe_numbers &= bool(self.kind) or not numbers.has_dotted_months(texts)
         if maybe_numbers and self._is_plain and (parsed := self._plain_numbers(texts)) is not None:
             return self._spelt_numbers(texts, parsed)
         self._is_plain = False
@@ -127,15 +128,15 @@ class ColumnReader:
         if unit := self.settings.units.get(self.name) or self.spelling.currency:
             texts = units.without_unit(texts, unit)
         texts = self.without_markers(texts)
-        if self.kind is None:
+        if self.kind is None and not self.spelling.currency:
             if maybe_numbers and (parsed := self._plain_numbers(texts)) is not None:
                 return self._spelt_numbers(texts, parsed)
             guess = guess_type(texts, self.dates.formats, self._typed)
             self.remark = guess.remark
             if guess.currency and not unit:
                 self._learn(currency=guess.currency)
-                self._typed = False
-                return self._from_text(texts)
+                texts = self.without_markers(units.without_unit(texts, guess.currency))
+                self._doubt_points(texts)
             if guess.kind is None:
                 return pa.nulls(len(texts), pa.float32())
             if guess.kind != "float":
@@ -152,6 +153,14 @@ class ColumnReader:
         return self._spelt_numbers(
             texts, self._written_numbers(texts) if parsed is None else parsed
         )
+
+    def _doubt_points(self, amounts: pa.Array) -> None:
+        """Money seldom has three decimals, so 1.678 is in doubt whatever other columns show."""
+        is_known = self.settings.decimal or self._decimal == ","
+        if not is_known and holds(amounts, "."):
+            given = without(amounts, pc.is_in(amounts, STAND_INS)).drop_null()
+            if numbers.are_numbers(given, ",").all() and numbers.are_numbers(given, ".").all():
+                raise _unclear_mark(amounts)
 
     def _spelt_alike(self, labels: pa.Array) -> pa.Array:
         """True, false, yes and no in the case in which each came first."""
@@ -186,7 +195,7 @@ class ColumnReader:
             bad = ~max(fits.values(), key=np.count_nonzero)
             unit = units.shared_unit(texts.filter(pa.array(bad)))
             if unit and self.spelling.currency:
-                remedy = f"convert it to {self.spelling.currency}, which the column is in"
+                remedy = f"write it as a plain amount of {self.spelling.currency}"
             elif unit:
                 remedy = f'take the unit off with data.units: {{{self.name}: "{unit}"}}'
             else:
@@ -196,11 +205,7 @@ class ColumnReader:
             self._decimal = marks[0]
             self._learn_decimal(marks[0])
         elif self._decimal is None and (holds(texts, ",") or holds(texts, ".")):
-            raise BadValueError(
-                texts,
-                flags(pc.match_substring_regex(texts, "[.,]")),
-                'may have decimals or thousands. Set data.decimal to "." or ",".',
-            )
+            raise _unclear_mark(texts)
         return numbers.parse_plain(numbers.plain(texts, self._decimal or "."))
 
     def _spelt_numbers(self, texts: pa.Array, parsed: pa.Array) -> pa.Array:
@@ -243,6 +248,11 @@ class ColumnReader:
             if self.settings.types.get(self.name) == "integer":
                 self.remark = "is declared as integer but holds fractions, and is read as float"
         return values.cast(pa.float64(), safe=False)
+
+
+def _unclear_mark(texts: pa.Array) -> BadValueError:
+    problem = 'may have decimals or thousands. Set data.decimal to "." or ",".'
+    return BadValueError(texts, flags(pc.match_substring_regex(texts, "[.,]")), problem)
 
 
 def _respelt_classes(texts: pa.Array, parsed: pa.Array) -> bool:

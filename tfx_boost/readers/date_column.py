@@ -20,6 +20,7 @@ Seconds = NDArray[np.float64]
 _START_OF_1990 = 631_152_000
 _YEAR_SECONDS = 31_556_952
 _RECENT_YEARS = 30
+_SHORT_FIELDS = re.compile(r"(?:(\d\d)\W\w+\W|[A-Za-z]+-)(\d\d)(?![-\d])")
 _SET_FORMAT = 'Set data.date_format, such as "%d/%m/%Y" or "%m/%d/%Y".'
 
 
@@ -105,10 +106,8 @@ class DateReader:
             return self.formats[0]
         if not complete:
             raise self._no_date(texts, min(map(np.isnan, readings.values()), key=np.count_nonzero))
-        if not self._settings.date_format and _may_have_year_first(texts):
-            problem = (
-                'may have the year or the day first. Set data.date_format, such as "%y/%m/%d".'
-            )
+        if not self._settings.date_format and _may_end_in_day(texts):
+            problem = 'may end in the year or the day. Set data.date_format, such as "%y/%m/%d".'
             raise BadValueError(texts, np.ones(len(texts), bool), problem)
 
         known = (
@@ -176,11 +175,11 @@ class DateReader:
         return [centuries.full_year(year, first_year) for year in sorted(self._short_years)]
 
 
-def _may_have_year_first(texts: pa.Array) -> bool:
-    """Whether the last of three short fields runs through a month's days, and the first not."""
-    found = [re.match(r"(\d\d)\W\w+\W(\d\d)\b", text) for text in texts[:1000].to_pylist()]
+def _may_end_in_day(texts: pa.Array) -> bool:
+    """Whether the field that is read as a short year, and it alone, runs through a month's days."""
+    found = [_SHORT_FIELDS.match(text) for text in texts[:1000].to_pylist()]
     if not all(found):
         return False
-    firsts, lasts = ({int(match[group]) for match in found if match} for group in (1, 2))
+    firsts, lasts = {it[1] for it in found if it}, {int(it[2]) for it in found if it}
     are_days = min(lasts) >= 1 and 28 <= max(lasts) <= 31 and len(lasts) >= 15
     return are_days and 2 * len(firsts) < len(lasts)

@@ -30,7 +30,8 @@ _NAMED_DAY = re.compile(
 )
 _FAR_YEAR = r"(0\d|1[0-5]|2[3-9]|[3-9]\d)\d\d"
 # Such as the article 1001-01 and the exposure 1/1000.
-_FAR_MONTH = rf"^(\d\d?[-/]{_FAR_YEAR}|{_FAR_YEAR}[-/]\d\d|\d{{4}}[-/]\d)$"
+_FAR_MONTH = rf"^(\d\d?[-/.]{_FAR_YEAR}|\d\.\d{{4}}|{_FAR_YEAR}[-/]\d\d|\d{{4}}[-/]\d)$"
+_CLOCK = r" \d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?( [A-Z]{3,4}| [A-Z]\w+/\w+)?( ?[-+]\d\d:?\d\d)?"
 _VERSION = r"^(\d\.\d+|\d+\.\d)\.\d\d$"
 
 
@@ -86,6 +87,7 @@ def _are_dates(sample: pa.Array, date_formats: list[tuple[str, ...]]) -> bool:
     likely = sample.filter(pc.match_substring_regex(sample, r"\d\d"))
     if 2 * len(likely) <= len(sample):
         return False
+    likely = pc.utf8_trim_whitespace(pc.replace_substring_regex(likely, _CLOCK, ""))
     doubtful = _FAR_MONTH if len(sample) > _FEW else f"{_FAR_MONTH}|{_VERSION}"
     likely = likely.filter(pc.invert(pc.match_substring_regex(likely, doubtful)))
     if not len(likely):

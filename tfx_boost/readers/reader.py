@@ -267,9 +267,10 @@ class TableReader:
         names = list(map(column_name, written))
         twice = [name for name, count in Counter(names).items() if count > 1]
         if twice:
+            hint = ", or give all names in data.columns, with data.skip_rows: 1 if it has a header"
             raise DataError(
-                f"{source.name}: two columns are named {twice[0]!r}. Rename one, or give all "
-                "names in data.columns, with data.skip_rows: 1 if the file has a header."
+                f"{source.name}: two columns are named {twice[0]!r}. Rename one"
+                f"{hint if source.separator else ''}."
             )
         known, present = dict.fromkeys([*self._expected, *self._columns]), set(names)
         lacking = {folded_name(name): name for name in known if name not in present}

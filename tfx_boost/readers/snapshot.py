@@ -19,8 +19,8 @@ class Snapshot(DataFile):
 
     typed: bool = True
     notes: list[str] = field(default_factory=list)
-    new_rows: Path | None = None
-    """A byte for each row. Those where it is true are read last, as if they had been appended."""
+    marks: list[Path] = field(default_factory=list)
+    """Files with 0 or 1 for each row. Rows with more marks are read later."""
 
     def write(self, tables: Iterable[pa.Table]) -> None:
         self.path.mkdir(parents=True)
@@ -40,15 +40,17 @@ class SnapshotSource(Source):
         return self.name  # Its rows have no order.
 
     def tables(self) -> Iterator[pa.Table]:
-        marks = self._snapshot.new_rows
-        for wanted in (False, True) if marks else (None,):
+        marks = self._snapshot.marks
+        for n_marks in range(len(marks) + 1):
             start = 0
             for table in self._snapshot.tables():
                 self.check_width(table.num_columns)
                 if marks:
-                    are_new = np.fromfile(marks, bool, len(table), offset=start)
+                    counts = sum(
+                        np.fromfile(it, np.uint8, len(table), offset=start) for it in marks
+                    )
                     start += len(table)
-                    table = table.filter(pa.array(are_new == wanted))
+                    table = table.filter(pa.array(counts == n_marks))
                 yield table
 
 

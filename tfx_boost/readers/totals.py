@@ -24,55 +24,67 @@ class _Batch:
 
 
 class TotalsFinder:
-    """Looks at the start of a file, where the first subtotal is, and at its end."""
+    """Looks at a file's start, where the first subtotal is, at its end, and where its sums leap."""
 
     def __init__(self) -> None:
         self._first: list[_Batch] = []
         self._last: deque[_Batch] = deque(maxlen=2)
+        self._leap: tuple[int, list[_Batch]] = 0, []
         self._sums: dict[str, float] = {}
         self._n_rows = 0
 
     def add(self, table: pa.Table) -> None:
-        (self._last if self._first else self._first).append(
-            _Batch(table, self._n_rows, dict(self._sums))
-        )
+        batch, n_leaps = _Batch(table, self._n_rows, dict(self._sums)), 0
+        (self._last if self._first else self._first).append(batch)
         self._n_rows += len(table)
         for name in _numeric(table):
-            self._sums[name] = self._sums.get(name, 0) + (pc.sum(table[name]).as_py() or 0)
+            above, own = self._sums.get(name, 0), pc.sum(table[name]).as_py() or 0
+            self._sums[name] = above + own
+            n_leaps += 0 < above < own and pc.max(table[name]).as_py() >= above
+        if n_leaps > self._leap[0]:
+            self._leap = n_leaps, [batch]
 
     def find(self) -> int | None:
-        """The index of such a row. It may also stand first, above the rows that it sums."""
+        """The index of a row that sums those above it or, as after sorting, all the others."""
         last = list(self._last)
         if last and len(last[-1].table) >= _FOOTER_ROWS:
             last = last[-1:]
-        found = (self._find_in(batch) for batch in [*self._first, *last])
+        found = (
+            self._find_in(batch, of_all)
+            for batch in [*self._first, *self._leap[1], *last]
+            for of_all in (False, True)
+        )
         return next((row for row in found if row is not None), None)
 
-    def _find_in(self, batch: _Batch) -> int | None:
+    def _find_in(self, batch: _Batch, of_all: bool) -> int | None:
         table = batch.table
         rows = batch.first_row + np.arange(len(table))
         n_filled, n_sums, n_clear, n_sure = np.zeros((4, len(table)), np.int64)
         for name in _numeric(table):
             values = as_numbers(table[name])
-            n_filled += np.isfinite(values)
-            values = np.nan_to_num(values, posinf=0, neginf=0)
-            summed = batch.sums_above.get(name, 0) + np.cumsum(values) - values
-            if batch.first_row == 0:
-                summed[0] = self._sums[name] - values[0]
+            is_filled = np.isfinite(values)
+            n_filled += is_filled
+            values = np.where(is_filled, values, 0)
             sizes = np.abs(values)
+            through = (
+                self._sums[name] if of_all else batch.sums_above.get(name, 0) + values.cumsum()
+            )
             # A large total may be shown without its decimals.
             limits = np.maximum(_TOLERANCE * sizes, 0.51 * (sizes >= 50))
-            fitting = np.flatnonzero(np.abs(values - summed) < limits)
-            if len(fitting):
-                # Of the numbers that each would be the sum of: how many, and the largest.
-                n_terms = batch.first_row + np.cumsum(sizes > 0)[fitting] - 1
-                largest = np.maximum.accumulate(sizes)[np.maximum(fitting - 1, 0)]
-                if rows[fitting[0]] == 0:
-                    n_terms[0], largest[0] = np.count_nonzero(sizes) - 1, sizes[1:].max(initial=0)
-                stands_out = sizes[fitting] > 1.5 * largest
-                n_sums[fitting] += n_terms >= _FEW
-                n_clear[fitting] += stands_out & (n_terms >= _FEW)
-                n_sure[fitting] += stands_out & (n_terms >= _MANY)
+            fitting = np.flatnonzero(np.abs(through - 2 * values) < limits)
+            if not len(fitting):
+                continue
+            # Of the numbers that each would be the sum of: how many, and the largest.
+            if of_all:
+                n_terms = np.full(len(fitting), np.count_nonzero(sizes))
+                largest = np.sort(np.append(sizes, 0))[-2:-1]
+            else:
+                n_terms = np.cumsum(sizes > 0)[fitting]
+                largest = np.maximum.accumulate(np.append(0, sizes))[fitting]
+            n_terms, stands_out = n_terms + batch.first_row - 1, sizes[fitting] > 1.5 * largest
+            n_sums[fitting] += n_terms >= _FEW
+            n_clear[fitting] += stands_out & (n_terms >= _FEW)
+            n_sure[fitting] += stands_out & (n_terms >= _MANY)
         if not n_sums.any():
             return None
 

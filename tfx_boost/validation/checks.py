@@ -81,6 +81,16 @@ def _against(
     yield from filter(None, found)
 
 
+def is_beyond_selection(kind: Kind, old: ColumnStatistics, new: ColumnStatistics) -> bool:
+    """Whether no choice among rows like the `old` would show such a change."""
+    if kind == "missing_values":
+        return new.rows - new.present > 2 * (old.rows - old.present) + _MIN_VALUES
+    if kind in ("placeholder", "unit_change"):
+        low, high = old.quantiles[[0, -1]]
+        return bool(np.mean((new.quantiles < low) | (new.quantiles > high)) > 0.2)
+    return True
+
+
 def _has_numbers(column: ColumnStatistics) -> bool:
     return not column.is_text and column.present >= _MIN_VALUES and len(column.quantiles) > 1
 

@@ -8,6 +8,7 @@ Kind = Literal[
     "lost_column",
     "changed_type",
     "unlabelled",
+    "repeated_rows",
     "missing_values",
     "placeholder",
     "unit_change",

@@ -8,7 +8,7 @@ from tfx_boost.config.validation import ValidationSettings
 from tfx_boost.examples.info import TableInfo
 from tfx_boost.examples.reading import labelled, read_info
 from tfx_boost.validation.anomalies import broken_constraints, write_anomalies
-from tfx_boost.validation.checks import changes, stuck_label
+from tfx_boost.validation.checks import changes, is_beyond_selection, stuck_label
 from tfx_boost.validation.columns import Columns, by_column
 from tfx_boost.validation.drift import distances
 from tfx_boost.validation.findings import Distance, Finding, Kind, Validation
@@ -90,6 +90,12 @@ def validate(
         for name, distance in measured.items():
             drift[name] = max(distance, drift.get(name, distance), key=lambda d: d.value)
 
+    for where, columns in _new_spans(info, statistics_uri, are_fair=False).items():
+        for finding in _changed(normal, columns, where, info, settings, latest):
+            old, new = normal[finding.column], columns[finding.column]
+            if finding.stops and is_beyond_selection(finding.kind, old, new):
+                findings.append(finding)
+
     known_until = earlier.recipe.latest if earlier else None
     if earlier and known_until is not None and earlier.recipe.types == info.recipe.types:
         explained = {finding.column for finding in findings if finding.stops}
@@ -134,11 +140,13 @@ def validate(
     )
 
 
-def _new_spans(info: TableInfo, statistics_uri: Path) -> dict[str, Columns]:
+def _new_spans(info: TableInfo, statistics_uri: Path, are_fair: bool = True) -> dict[str, Columns]:
     return {
         span.name: by_column(statistics)
         for index, span in enumerate(info.spans)
-        if span.rows and (statistics := read_span_statistics(statistics_uri, index))
+        if span.rows
+        and span.is_fair == are_fair
+        and (statistics := read_span_statistics(statistics_uri, index))
     }
 
 

@@ -96,9 +96,7 @@ def find_leaks(
         }
 
     everything = partial(read_all, examples, columns)
-    parts: dict[str, Read] = {
-        it.name: partial(everything, it.parts) for it in info.spans if it.rows
-    }
+    parts: dict[str, Read] = {it.name: partial(everything, it.parts) for it in info.fair_spans}
     if recipe.method == "time":
         parts["the latest rows"] = partial(read_split, examples, "eval", columns)
 

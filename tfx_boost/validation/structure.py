@@ -37,6 +37,7 @@ def structural_findings(
         )
     if earlier:
         yield from _changed_columns(info, earlier)
+        yield from _repeated_rows(info, earlier, label)
 
 
 def absent_from_data(schema: Schema, info: TableInfo) -> Iterator[Finding]:
@@ -87,6 +88,23 @@ def _unlabelled(info: TableInfo, label: str, limit: float) -> Iterator[Finding]:
                 expected=f"at most {limit:.0%} of rows without a label",
                 found=f"{dropped / (dropped + kept):.1%} ({dropped:,} rows)",
                 remedy="To train without them, raise validation.max_unlabelled.",
+            )
+
+
+def _repeated_rows(info: TableInfo, earlier: TableInfo, label: str) -> Iterator[Finding]:
+    """It is put down to the label, as the id is no feature and so would stop nothing."""
+    before = {file.serial: file for file in earlier.files}
+    for file in info.files:
+        then = before.get(file.serial)
+        if then and then.id_column and file.copies > 0.1 * max(file.rows - then.rows, 100):
+            yield Finding(
+                column=label,
+                kind="repeated_rows",
+                stops=True,
+                where=Path(file.path).name,
+                expected=f"one row for each {then.id_column!r}",
+                found=f"{file.copies:,} copies of other rows",
+                remedy="A batch may have been loaded twice.",
             )
 
 

@@ -1,9 +1,15 @@
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 import pytest
 
-from tests.support.reading import read_fetched, write
-from tfx_boost.config.data import DataSettings
+from tests.support.reading import read, read_fetched, write
+from tfx_boost.config.data import DataSettings, SplitSettings
+from tfx_boost.errors import DataError
+from tfx_boost.examples.reading import read_split
+from tfx_boost.examples.writing import write_examples
 from tfx_boost.readers.fetching import fetch_files
 from tfx_boost.readers.reader import open_table
 
@@ -50,6 +56,36 @@ def test_a_folder_above_the_path_counts_if_the_model_needs_it(tmp_path):
 def test_a_column_in_the_file_is_not_doubled(tmp_path):
     write(tmp_path, "x,day\n1,2024-01-02 10:00\n", "day=20240102/a.csv")
     assert read_fetched({"path": str(tmp_path)})[0] == {"x": [1], "day": ["2024-01-02T10:00:00"]}
+
+
+def test_a_fault_among_small_files_names_its_own(tmp_path):
+    for name, values in {"a": [1.5, 2.5], "b": [1.5, 2.5, 1e300], "c": [1.5]}.items():
+        pq.write_table(
+            pa.table({"x": values, "y": [1] * len(values)}), tmp_path / f"{name}.parquet"
+        )
+    with pytest.raises(DataError, match=r"b\.parquet, row 3"):
+        read(tmp_path, label="y")
+
+
+def test_small_parquet_files_are_split_as_csv_files_are(tmp_path):
+    """Only they are joined. Their rows repeat so much that each file's copies are counted."""
+    random, results = np.random.default_rng(0), []
+    frames = [
+        pd.DataFrame({"x": random.integers(0, 3, n), "y": random.choice(["a", "b", None], n)})
+        for n in (300, 1, 200, 150, 100)
+    ]
+    for kind in ("csv", "parquet"):
+        info, data = None, DataSettings(path=str(tmp_path / kind))
+        (tmp_path / kind).mkdir()
+        for n_files in (3, 5):
+            for index, frame in enumerate(frames[:n_files]):
+                getattr(frame, f"to_{kind}")(tmp_path / kind / f"{index}.{kind}", index=False)
+            out = tmp_path / f"{kind}{n_files}"
+            info = write_examples(out, data, SplitSettings(random=True), label="y", previous=info)
+        spans = [(span.parts, span.rows, span.unlabelled) for span in info.spans]
+        results.append((spans, pa.concat_tables(read_split(out, "eval")).to_pydict()))
+    assert results[0] == results[1]
+    assert len(results[0][0]) == 2
 
 
 def test_a_window_takes_the_newest_times_of_every_region(tmp_path):

@@ -148,18 +148,19 @@ class SplitRecipe(BaseModel, frozen=True):
 
 
 class SplitHasher:
-    """Gives each row of one file the hash that decides its side.
+    """Gives each row the hash that decides its side.
 
     That is the row's own hash, unless too many rows share it. Then it also covers the label and the
     number of such rows before it in the file, so that neither new rows nor another order change
     what each side gets.
     """
 
-    def __init__(self, recipe: SplitRecipe, label: str | None, serial: int) -> None:
-        self._recipe, self._label, self._serial = recipe, label, np.uint64(serial)
+    def __init__(self, recipe: SplitRecipe, label: str | None) -> None:
+        self._recipe, self._label = recipe, label
         self._copies: Counter[int] = Counter()
 
-    def hashes(self, table: pa.Table) -> Hashes:
+    def hashes(self, table: pa.Table, serials: NDArray[np.int64]) -> Hashes:
+        """`serials` are those of the rows' files."""
         hashes = self._recipe.hashes(table)
         rows = np.flatnonzero(among(hashes, self._recipe.duplicates))
         if not len(rows):
@@ -167,12 +168,13 @@ class SplitHasher:
         kinds = hashes[rows]
         if self._label:
             kinds = mix(kinds ^ value_bits(table[self._label])[rows])
+        kinds = mix(kinds ^ serials[rows].astype(np.uint64))
         order = np.argsort(kinds, kind="stable")
         distinct, starts, counts = np.unique(kinds[order], return_index=True, return_counts=True)
         before = np.array([self._copies[kind] for kind in distinct.tolist()])
         self._copies.update(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
         copies = (np.arange(len(rows)) + np.repeat(before - starts, counts)).astype(np.uint64)
-        hashes[rows[order]] = mix(mix(kinds[order] ^ self._serial) ^ copies)
+        hashes[rows[order]] = mix(kinds[order] ^ copies)
         return hashes
 
 

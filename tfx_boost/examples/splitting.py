@@ -118,11 +118,10 @@ def _has_classes(sample: pa.Table, label: str | None) -> bool:
 def hashed_pieces(
     recipe: SplitRecipe, stage: Stage, label: str | None, columns: Sequence[str] | None
 ) -> Iterator[tuple[Piece, pa.Table, Hashes]]:
-    hashers: dict[str, SplitHasher] = {}
+    hasher = SplitHasher(recipe, label)
     for piece in stage.pieces:
         table = stage.load(piece, columns)
-        hasher = hashers.setdefault(piece.file.path, SplitHasher(recipe, label, piece.file.serial))
-        yield piece, table, hasher.hashes(table)
+        yield piece, table, hasher.hashes(table, piece.serials)
 
 
 def _hashes_and_classes(

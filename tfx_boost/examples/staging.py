@@ -1,8 +1,9 @@
 """Typed batches held on disk, so that the split can be planned without parsing the files twice."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tfx_boost.config.data import ColumnType, DataSettings
-from tfx_boost.contract.arrays import batch_rows, conform, read_arrow, write_arrow
+from tfx_boost.contract.arrays import batch_rows, conform, flags, read_arrow, whole, write_arrow
 from tfx_boost.contract.inputs import InputContract, Spelling
 from tfx_boost.errors import DataError
 from tfx_boost.examples.entities import is_counter
@@ -27,15 +28,29 @@ Described = Sequence[tuple[DataFile, FileInfo]]
 
 @dataclass(frozen=True)
 class Piece:
-    """Some labelled rows of one file."""
+    """Some labelled rows of one file, or of several that a run treats alike."""
 
     path: Path
-    file: FileInfo
+    files: list[FileInfo]
+    sizes: list[int]
+    """The number of rows from each."""
     is_new: bool
     is_updated: bool
     columns: frozenset[str]
-    rows: int
     unlabelled: int
+
+    @property
+    def file(self) -> FileInfo:
+        return self.files[0]
+
+    @property
+    def rows(self) -> int:
+        return sum(self.sizes)
+
+    @property
+    def serials(self) -> NDArray[np.int64]:
+        """That of each row's file."""
+        return np.repeat([file.serial for file in self.files], self.sizes)
 
 
 @dataclass
@@ -64,15 +79,15 @@ class Stage:
         """One batch of rows from all over the training files, in order, and their serials."""
         pieces = [piece for piece in self.pieces if not piece.file.is_eval and piece.rows]
         share, random = self.sampled_share, np.random.RandomState(0)
-        parts = []
+        parts, serials = [], []
         for piece in pieces:
-            table = self.load(piece)
+            table, chosen = self.load(piece), np.ones(piece.rows, bool)
             if share < 1:
                 draws = _draws(table, piece.file) if piece.file.is_snapshot else None
-                table = table.filter((random.rand(piece.rows) if draws is None else draws) < share)
-            parts.append(table)
-        serials = np.repeat([piece.file.serial for piece in pieces], list(map(len, parts)))
-        return pa.concat_tables(parts).combine_chunks(), serials
+                chosen = (random.rand(piece.rows) if draws is None else draws) < share
+            parts.append(table if share == 1 else table.filter(chosen))
+            serials.append(piece.serials[chosen])
+        return pa.concat_tables(parts).combine_chunks(), np.concatenate(serials)
 
 
 def stage_rows(
@@ -81,8 +96,9 @@ def stage_rows(
     settings: DataSettings,
     label: str | None,
     contract: InputContract,
+    kinds: Mapping[str, Hashable],
 ) -> Stage:
-    """Read the files into `folder`.
+    """Read the files into `folder`. Those of one of the `kinds`, by path, may share a piece.
 
     A column that breaks its type in the `contract` is read again as text and recorded, so that the
     gate can stop the run, and `accept` can let it through.
@@ -91,7 +107,7 @@ def stage_rows(
     types, changes = stored | settings.types, []
     while True:
         try:
-            stage = _stage_once(folder, files, settings, label, types, contract.spellings)
+            stage = _stage_once(folder, files, settings, label, types, contract.spellings, kinds)
         except UnreadableValuesError as failure:
             for fault in failure.faults:
                 name, error = fault.column.name, fault.error
@@ -122,6 +138,7 @@ def _stage_once(
     label: str | None,
     types: dict[str, ColumnType],
     spellings: dict[str, Spelling],
+    kinds: Mapping[str, Hashable],
 ) -> Stage:
     files, by_name = [info for _, info in described], {it.name: info for it, info in described}
     reader = open_table(
@@ -130,27 +147,28 @@ def _stage_once(
     stage, classes = Stage(), set()
     for file in files:
         file.rows = 0
-    for source, batch in reader.by_file():
-        file = by_name[source.name]
+    for runs, batch in reader.by_file():
         if not stage.pieces:
-            stage.counters = _counters(batch, len(batch))
-        ends = np.array([file.known_rows - file.updated_rows, file.known_rows]) - file.rows
-        n_same, n_known = ends.clip(0, len(batch)).tolist()
-        file.rows += len(batch)
-        for age, table in enumerate([batch[:n_same], batch[n_same:n_known], batch[n_known:]]):
-            if not len(table):
-                continue
-            labelled = _labelled(table, label)
+            stage.counters = _counters(batch[: runs[0][1]], runs[0][1])
+        aged = (it for file, n_rows in runs for it in _by_age(by_name[file.name], n_rows))
+        start = 0
+        for (age, *_), group in groupby(
+            aged, lambda it: (it[0], it[1].is_eval, kinds.get(it[1].path))
+        ):
+            _, owners, sizes = zip(*group, strict=True)
+            table, start = batch[start : start + sum(sizes)], start + sum(sizes)
+            has_label = _has_label(table, label)
+            labelled = table if has_label.all() else table.filter(has_label)
             if label in table.column_names and pa.types.is_string(table[label].type):
                 classes.update(labelled[label].unique()[: MAX_CLASSES + 1].to_pylist())
-                _check_classes(file.path, label, len(classes))
+                _check_classes(owners[0].path, label, len(classes))
             piece = Piece(
                 folder / f"{len(stage.pieces)}.arrow",
-                file,
-                age == 2,
-                age == 1,
+                list(owners),
+                np.add.reduceat(has_label, np.cumsum(sizes) - sizes, dtype=np.int64).tolist(),
+                age == "new",
+                age == "updated",
                 frozenset(table.column_names),
-                len(labelled),
                 len(table) - len(labelled),
             )
             write_arrow(labelled, piece.path)
@@ -161,7 +179,7 @@ def _stage_once(
             name: spellings.get(name, Spelling()).model_copy(update={"first_year": it.first_year})
             for name, it in reader.spellings.items()
         }
-        return _stage_once(folder, described, settings, label, types, spellings | years)
+        return _stage_once(folder, described, settings, label, types, spellings | years, kinds)
 
     found = reader.found_types
     stage.types = {name: kind or "float" for name, kind in found.items()}
@@ -176,18 +194,25 @@ def _stage_once(
         stage.counters = _counters(stage.sample[0], files[0].rows)
     present: dict[str, set[str]] = {}
     for piece in stage.pieces:
-        present.setdefault(piece.file.path, set()).update(piece.columns)
+        for file in piece.files:
+            present.setdefault(file.path, set()).update(piece.columns)
     for file in files:
         file.absent = [name for name in found if name not in present.get(file.path, found)]
     return stage
 
 
-def _labelled(table: pa.Table, label: str | None) -> pa.Table:
-    if label is None:
-        return table
-    if label not in table.column_names:
-        return table.slice(0, 0)
-    return table.filter(table[label].is_valid()) if table[label].null_count else table
+def _by_age(file: FileInfo, n_rows: int) -> list[tuple[str, FileInfo, int]]:
+    """Counts a file's next rows, and tells how many of them are the same, updated and new."""
+    ends = np.array([file.known_rows - file.updated_rows, file.known_rows]) - file.rows
+    sizes = np.diff([0, *ends.clip(0, n_rows), n_rows]).tolist()
+    file.rows += n_rows
+    return [(age, file, n) for age, n in zip(("same", "updated", "new"), sizes, strict=True) if n]
+
+
+def _has_label(table: pa.Table, label: str | None) -> NDArray[np.bool_]:
+    if label in table.column_names:
+        return flags(whole(table[label]).is_valid())
+    return np.full(len(table), label is None)
 
 
 def _check_classes(path: str, label: str | None, n_classes: int) -> None:

@@ -66,13 +66,15 @@ def write_examples(
             files.append((file, about))
         # NFS keeps a file that is still mapped into memory.
         folder = stack.enter_context(TemporaryDirectory(dir=uri, ignore_cleanup_errors=True))
-        stage = stage_rows(Path(folder), files, data, label, stored)
+        names = span_names(described, earlier)
+        rewritten = {it.path for it in earlier} & {it.path for it in described if not it.known_rows}
+        kinds = {path: (name, path in rewritten) for path, name in names.items()}
+        stage = stage_rows(Path(folder), files, data, label, stored, kinds)
         _check_stage(stage, data, label, stored.inputs)
         recipe, fingerprints = plan_split(
             stage, described, data, split, label, group, ignore, previous
         )
-        names = span_names(described, earlier)
-        n_rows, spans = _write_splits(uri, stage, recipe, label, names, previous)
+        n_rows, spans = _write_splits(uri, stage, recipe, label, names, rewritten, previous)
 
     if not all(n_rows.values()):
         raise DataError(
@@ -135,12 +137,12 @@ def _write_splits(
     recipe: SplitRecipe,
     label: str | None,
     names: dict[str, str],
+    rewritten: Collection[str],
     previous: TableInfo | None,
 ) -> tuple[dict[str, int], list[Span]]:
     """Write the rows in order, starting another part wherever a span begins or ends."""
     is_dated = previous is not None and previous.recipe.types == recipe.types
     latest = previous.recipe.latest if previous and is_dated else None
-    known_paths = {file.path for file in previous.files} if previous else set()
 
     wholes: dict[str, str] = {}  # Updated rows are also part of the span of all known rows.
 
@@ -157,8 +159,7 @@ def _write_splits(
                     wholes[f"the updated rows of {name}"] = name
                     name = f"the updated rows of {name}"
             by_span = {name: np.ones(len(table), bool)}
-            is_rewritten = name and piece.file.path in known_paths and not piece.file.known_rows
-            if is_rewritten and len(table) and latest is not None:
+            if name and piece.file.path in rewritten and len(table) and latest is not None:
                 # Its many known rows would hide a fault in the later ones.
                 is_later = recipe.moments(table) > latest
                 by_span = {name: ~is_later, f"the new rows of {name}": is_later}

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
+import numpy as np
 import pyarrow as pa
 
 from tfx_boost.config.data import ColumnType
@@ -10,6 +11,7 @@ from tfx_boost.contract import day_formats, numbers
 from tfx_boost.contract.words import folded_name
 from tfx_boost.readers.data_file import DataFile
 from tfx_boost.readers.inference import guess_type
+from tfx_boost.readers.source import Runs
 
 
 def partition_types(files: Iterable[DataFile]) -> dict[str, ColumnType]:
@@ -22,13 +24,16 @@ def partition_types(files: Iterable[DataFile]) -> dict[str, ColumnType]:
 
 
 def partition_columns(
-    table: pa.Table, file: DataFile, expected: Collection[str]
+    table: pa.Table, runs: Runs, expected: Collection[str]
 ) -> Iterator[tuple[str, pa.Array]]:
-    """Those that the file does not have itself. `expected` are folded names."""
-    own = set(map(folded_name, table.column_names)) if file.whole_partition else set()
-    for key, value in file.whole_partition.items():
-        if folded_name(key) not in own and (key in file.partition or folded_name(key) in expected):
-            yield key, pa.repeat(pa.scalar(value, pa.string()), len(table))
+    """Those that the files do not have themselves. `expected` are folded names."""
+    files, sizes = zip(*runs, strict=True)
+    own = set(map(folded_name, table.column_names)) if files[0].whole_partition else set()
+    for key in files[0].whole_partition:
+        name = folded_name(key)
+        if name not in own and (key in files[0].partition or name in expected):
+            values = pa.array([file.whole_partition[key] for file in files], pa.string())
+            yield key, values.take(np.repeat(np.arange(len(files)), sizes))
 
 
 def _type_of(values: list[str]) -> ColumnType:

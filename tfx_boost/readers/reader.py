@@ -4,7 +4,7 @@ import csv
 import functools
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -23,9 +23,10 @@ from tfx_boost.readers.column import ColumnReader
 from tfx_boost.readers.data_file import DataFile
 from tfx_boost.readers.faults import BadValueError
 from tfx_boost.readers.formats import open_sources
+from tfx_boost.readers.joining import joined
 from tfx_boost.readers.partition_columns import partition_columns, partition_types
 from tfx_boost.readers.snapshot import left_out_note
-from tfx_boost.readers.source import Source
+from tfx_boost.readers.source import Runs, Source
 from tfx_boost.readers.totals import TotalsFinder
 from tfx_boost.runtime.threads import run_tasks
 
@@ -106,14 +107,14 @@ class TableReader:
     def __iter__(self) -> Iterator[pa.Table]:
         return (table for _, table in self.by_file())
 
-    def by_file(self) -> Iterator[tuple[DataFile, pa.Table]]:
-        """Each table with its file. Unless columns were named, it has those of that file."""
+    def by_file(self) -> Iterator[tuple[Runs, pa.Table]]:
+        """Each table with its files. Unless columns were named, it has those of these files."""
         any_rows = False
-        for source in self._sources:
+        for source in read_ahead(joined(self._sources, _explained)):
             n_rows, name = 0, Path(source.name).name
             for table in self._read(source):
                 n_rows += len(table)
-                yield source.file, table
+                yield source.runs(len(table)), table
             self.notes |= dict.fromkeys(source.notes if n_rows else [f"{name} has no rows."])
             any_rows |= n_rows > 0
         if not any_rows:
@@ -130,7 +131,7 @@ class TableReader:
         first_row, marks, totals = 0, {}, TotalsFinder()
         expected = set(map(folded_name, self._expected)) if source.file.whole_partition else set()
         for raw in read_ahead(_explained(source)):
-            for key, values in partition_columns(raw, source.file, expected):
+            for key, values in partition_columns(raw, source.runs(len(raw)), expected):
                 raw = raw.append_column(key, values)
                 self._kinds.setdefault(key, self._partition_types.get(key))
             names = self._names(source, raw.column_names)
@@ -325,7 +326,7 @@ def open_table(
     return TableReader(sources, contract, columns, label, verbatim)
 
 
-def _explained(source: Source) -> Iterable[pa.Table]:
+def _explained(source: Source) -> Iterator[pa.Table]:
     try:
         yield from (table for table in source.tables() if len(table))
     except (UnicodeError, csv.Error) as error:

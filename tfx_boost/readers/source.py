@@ -19,6 +19,9 @@ MAX_EXPANSION = 500
 
 _SAMPLED_BYTES = 512 << 10
 
+Runs = list[tuple[DataFile, int]]
+"""The files that a table's rows are from, in order, each with its number of rows."""
+
 
 class Source(ABC):
     """One file, as tables of values that are not yet typed."""
@@ -42,6 +45,9 @@ class Source(ABC):
 
     @abstractmethod
     def tables(self) -> Iterator[pa.Table]: ...
+
+    def runs(self, n_rows: int) -> Runs:
+        return [(self.file, n_rows)]
 
     def place(self, row: int) -> str:
         """Where the row with this index stands, as an editor would show it."""

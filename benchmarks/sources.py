@@ -110,6 +110,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     kinds = ["csv", "parquet", "delta", "postgresql", "sqlite"]
     parser.add_argument("--kinds", nargs="+", default=kinds, choices=[*kinds, "xlsx"])
+    parser.add_argument("--alone", action="store_true", help="without pandas")
     parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.one:
@@ -121,6 +122,7 @@ def main() -> None:
         sections = store(table, Path(folder), database, arguments.kinds)
         runs = [(kind, "examples") for kind in sections]
         runs += [(kind, "pandas") for kind in sections if kind not in ("csv", "parquet", "delta")]
+        runs = runs[: len(sections) if arguments.alone else None]
         rounds = [
             [measure(side, sections[kind]) for kind, side in runs] for _ in range(arguments.repeats)
         ]

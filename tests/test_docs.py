@@ -88,7 +88,8 @@ def test_python_examples_run_after_the_tutorial(page, tutorial, monkeypatch):
 def test_yaml_examples_are_valid_settings(page, tmp_path):
     for block in blocks(page, "yaml"):
         settings = {"label": "y"} | yaml.safe_load(block)
-        settings["data"] = {"path": "rows.csv"} | settings.get("data", {})
+        data = settings.get("data", {})
+        settings["data"] = data if "database" in data else {"path": "rows.csv"} | data
         (tmp_path / "example.yaml").write_text(yaml.safe_dump(settings))
         assert load_config(tmp_path / "example.yaml").model_fields_set >= settings.keys()
 

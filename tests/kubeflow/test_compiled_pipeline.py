@@ -1,4 +1,6 @@
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 import yaml
@@ -70,6 +72,17 @@ def test_only_the_steps_that_train_get_gpus(tmp_path):
     }
     with pytest.raises(ConfigError, match="it needs 2"):
         gpus_by_step(tmp_path, "kubeflow.resources.Trainer.gpus=1")
+
+
+def test_a_query_is_new_data_only_if_its_rows_are(tmp_path):
+    data = {"database": "shop.db", "query": "select * from customers order by random()"}
+    compile_pipeline(load_config(cluster_config(tmp_path, data=data)), tmp_path / "pipeline.yaml")
+    cluster, statuses = Cluster(tmp_path / "pipeline.yaml", tmp_path / "bucket"), []
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as connection:
+        customers().to_sql("customers", connection, index=False)
+    for _ in range(2):
+        statuses.append(cluster.run(fork)["pusher"]["report_page"]["metadata"]["status"])
+    assert statuses == ["pushed", "no_new_data"]
 
 
 def test_first_run_no_new_data_new_data_and_a_refused_model(compiled, tmp_path):

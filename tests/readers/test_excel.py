@@ -49,9 +49,11 @@ def test_a_table_may_start_at_any_column(tmp_path):
 
 
 def test_the_settings_of_csv_files_do_not_disturb_a_sheet(tmp_path):
-    path = workbook(tmp_path, {"Data": [["ä", "b"], [1.125, 0.125]]}, {"B": "0.0%"})
+    path = workbook(
+        tmp_path, {"Data": [["ä", "b", "text"], [1.125, 0.125, "1.250"]]}, {"B": "0.0%"}
+    )
     settings = {"separator": ";", "decimal": ",", "encoding": "cp1252", "units": {"b": "%"}}
-    assert read(path, **settings)[0] == {"ä": [1.125], "b": [12.5]}
+    assert read(path, **settings)[0] == {"ä": [1.125], "b": [12.5], "text": [1250]}
 
 
 def test_a_sheet_is_chosen_by_name(tmp_path):

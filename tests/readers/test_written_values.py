@@ -98,6 +98,10 @@ def test_another_currency_is_an_error_also_in_a_later_file(tmp_path):
     stored = {"types": training.types, "spellings": training.spellings}
     later = open_table([write(tmp_path, "x\n-$1.50\n", "b.csv")], settings, **stored)
     assert next(iter(later))["x"].to_pylist() == [-1.5]
+    as_text = open_table(
+        [tmp_path / "b.csv"], settings, {"x": "text"}, spellings=training.spellings
+    )
+    assert next(iter(as_text))["x"].to_pylist() == ["-$1.50"]
     with pytest.raises(DataError, match="€"):
         list(open_table([write(tmp_path, "x\n€1.50\n", "c.csv")], settings, **stored))
 

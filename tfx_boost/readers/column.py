@@ -49,7 +49,7 @@ class ColumnReader:
     def start(self, source: Source, marks: Mapping[str | None, str | None]) -> None:
         """Begin another file. `marks` has the decimal mark that it shows, by the one until now."""
         self._typed, self._separator = source.typed, source.separator
-        self._decimal = source.decimal or self.settings.decimal or marks.get(self.spelling.decimal)
+        self._decimal = self.settings.decimal or source.decimal or marks.get(self.spelling.decimal)
         known, separators = self.spelling, {self.spelling.separator, source.separator}
         if self._decimal:
             self._learn_decimal(self._decimal)
@@ -125,7 +125,8 @@ class ColumnReader:
         self._is_plain = False
 
         texts = pc.utf8_trim_whitespace(texts)
-        if unit := self.settings.units.get(self.name) or self.spelling.currency:
+        currency = None if self.kind == "text" else self.spelling.currency
+        if unit := self.settings.units.get(self.name) or currency:
             texts = units.without_unit(texts, unit)
         texts = self.without_markers(texts)
         if self.kind is None and not self.spelling.currency:

@@ -128,13 +128,15 @@ class ExcelSource(DelimitedSource):
             return value.isoformat(timespec="seconds")
         if isinstance(value, timedelta):
             value = value.total_seconds()
-        elif isinstance(value, int | float) and (shown := cell.number_format) != "General":
+        elif not isinstance(value, int | float):
+            return str(value)
+        elif (shown := cell.number_format) != "General":
             shown = re.sub(r'["\\]', "", shown)
             if _CODE_FORMAT.fullmatch(shown) and value >= 0 and value == int(value):
                 return _padded(int(value), shown)
             if self._keeps_percent and "%" in shown:
-                return f"{100 * value:.15g}%"
-        return str(value)
+                value = f"{100 * value:.15g}%"
+        return str(value).replace(".", self.settings.decimal or ".")
 
 
 def _padded(number: int, shown: str) -> str:

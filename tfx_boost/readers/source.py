@@ -34,7 +34,7 @@ class Source(ABC):
     """Whether a float stays one although it is whole, since requests will have it so."""
     separator: str | None = None
     decimal: str | None = None
-    """The decimal mark, if the format settles it."""
+    """The decimal mark, if the format settles it and the settings do not."""
     may_have_totals = False
     keeps_blank_rows = False
     """Whether a row without any value counts, as it does where each row gets a score."""

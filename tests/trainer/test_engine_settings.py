@@ -170,9 +170,7 @@ def test_groups_are_learnt_beside_a_majority_of_equal_labels(engine, objective, 
     rng = np.random.default_rng(0)
     side = rng.choice([-1.0, 0, 1], 1000, p=shares)
     rows = Batch(side[:, None], tied + side * (100 + rng.normal(size=1000)))
-    # XGBoost 3.4 takes smaller steps towards a small group than the others do.
-    n_trees = 150 if engine == "xgboost" else 40
-    settings = {"n_trees": n_trees, "learning_rate": 0.3, "quantile": 0.4, "n_threads": 1}
+    settings = {"n_trees": 40, "learning_rate": 0.3, "quantile": 0.4, "n_threads": 1}
     training = fit(rows, Task(objective), engine=engine, **settings)
     assert_allclose(margins(training, rows), tied + 100 * side, atol=1)
 

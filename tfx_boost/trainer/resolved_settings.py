@@ -77,7 +77,9 @@ def resolve(
     if is_forest:
         node_columns = 1 / math.sqrt(n_features) if task.is_classifier else 0.5
 
-    l2 = 0.0 if is_forest else weight_unit
+    # There XGBoost 3.4's Hessians shrink as the residuals grow, so a penalty stalls distant rows.
+    would_stall = settings.engine == "xgboost" and task.objective in ("absolute", "quantile")
+    l2 = 0.0 if is_forest or would_stall else weight_unit
     leaf_rows = min(max(n_rows // 100, 1), 10)
     has_own_limit = is_forest or settings.min_child_weight is not None
     if has_own_limit or growth == "layer" or settings.engine != "native":

@@ -79,8 +79,11 @@ class DateReader:
         if not len(distinct := encoded.dictionary):
             return texts
         try:
-            formats = self._formats_of(distinct)
-            self._learn_century(distinct, formats)
+            formats = self.formats[0]
+            # ISO dates leave neither the order nor the century in doubt.
+            if not pc.all(pc.match_substring_regex(distinct, r"^\d{4}-")).as_py():
+                formats = self._formats_of(distinct)
+                self._learn_century(distinct, formats)
             seconds = self._parsed(distinct, formats)
             if (bad := np.isnan(seconds)).any():  # 29.02.00, in a column of the 1900s.
                 raise self._no_date(distinct, bad)
@@ -96,9 +99,6 @@ class DateReader:
         return seconds
 
     def _formats_of(self, texts: pa.Array) -> Formats:
-        are_iso = pc.all(pc.match_substring_regex(texts, r"^\d{4}-")).as_py()
-        if are_iso and self._day_first is None:
-            return self.formats[0]
         readings = {formats: self._parsed(texts, formats) for formats in self.formats}
         complete = [formats for formats in readings if np.isfinite(readings[formats]).all()]
         if not complete and np.isfinite(serials := dates.parse_serials(texts)).all():
@@ -156,8 +156,7 @@ class DateReader:
         return dates.to_iso(seconds)
 
     def _learn_century(self, texts: pa.Array, formats: Formats) -> None:
-        if not pc.all(pc.match_substring_regex(texts, r"^\d{4}-")).as_py():
-            self._short_years |= dates.short_years(texts, formats)
+        self._short_years |= dates.short_years(texts, formats)
         if self._finds_century and self._short_years and self._first_year is None:
             self._first_year = self._found_first_year()
 

@@ -57,7 +57,7 @@ def score_file(
         data: Settings of the `data` section that differ from those of the training files.
     """
     out, keep = Path(out), list(dict.fromkeys(keep))
-    ending_of(out)
+    ending_of(out)  # Refuses a wrong name before a query runs.
     model = model_dir if isinstance(model_dir, ServedModel) else ServedModel.load(model_dir)
     with tempfile.TemporaryDirectory() as scratch:
         settings = _reading_settings(model.card, path, data or {})

@@ -98,4 +98,9 @@ def is_data(relative: Path) -> bool:
 
 
 def natural_order(path: Path) -> tuple[str, Path]:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)), path
+    return with_padded_numbers(str(path)), path
+
+
+def with_padded_numbers(text: str) -> str:
+    """So that 2 sorts before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), text)

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
+from tfx_boost.storage.files import with_padded_numbers
+
 Partition = Mapping[str, str | None]
 
 _NULL = ("", "__HIVE_DEFAULT_PARTITION__")
@@ -42,6 +44,4 @@ def time_keys(partitions: Sequence[Partition]) -> list[str]:
 
 def period_of(partition: Partition, keys: Sequence[str]) -> tuple[str, ...]:
     """Its values of `keys`, in a form that sorts 2 before 10."""
-    return tuple(
-        re.sub(r"\d+", lambda digits: digits[0].zfill(20), partition[key] or "") for key in keys
-    )
+    return tuple(with_padded_numbers(partition[key] or "") for key in keys)

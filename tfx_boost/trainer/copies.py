@@ -4,7 +4,8 @@ Not every repeat is a copy. Where columns have few values, rows meet by chance a
 Holding out such a kind of row whole would ask the trees about what they need never guess.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -12,10 +13,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tfx_boost.model.batch import Batch
+from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.matrices import is_sparse
+from tfx_boost.model.task import Task
 from tfx_boost.runtime.jit import float64_bits, inlined, kernel, splitmix64
-from tfx_boost.runtime.threads import run_ranges
+from tfx_boost.runtime.threads import run_ranges, thread_count
+from tfx_boost.trainer.boosting.holdout import stratified_positions
 from tfx_boost.trainer.preparation.summary import as_chunk, chunk_rows
 
 _COMMON_SHARE = 0.05
@@ -26,6 +30,20 @@ _MEASURED_VALUES = 100
 """In a numeric column with more distinct values, a row's copies do not make its value common."""
 _DISSENT_SHARE = 0.25
 """Copies may differ in their labels this often, relative to rows that are paired at random."""
+
+
+def placed_for_hold_out(
+    rows: Batch, features: Sequence[Feature], task: Task, settings: TrainerSettings
+) -> Batch:
+    """With the copies of a row in one group, and each class spread evenly over the folds."""
+    is_numeric = [not feature.n_categories for feature in features]
+    group = find_copies(rows, is_numeric, thread_count(settings.n_threads))
+    if not task.is_classifier:
+        return replace(rows, group=group)
+    label = rows.label if group is None else rows.label[np.unique(group, return_index=True)[1]]
+    position = stratified_positions(label, settings.seed)
+    position = position if group is None else position[group]
+    return replace(rows, group=group, position=position)
 
 
 def find_copies(rows: Batch, is_numeric: list[bool], n_threads: int) -> NDArray[np.int64] | None:

@@ -18,17 +18,15 @@ from tfx_boost.config.docstrings import field_docstrings
 from tfx_boost.config.section import nearest
 from tfx_boost.config.trainer import Objective, TrainerSettings
 from tfx_boost.errors import ConfigError, DataError
-from tfx_boost.model.batch import Batch, Feature
+from tfx_boost.model.batch import Batch
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.importance import gain_importance
 from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.model.task import Task
 from tfx_boost.model.tree_shap import tree_shap
-from tfx_boost.runtime.threads import thread_count
 from tfx_boost.trainer.arguments import as_numbers, as_offset, as_settings, as_vector, as_weights
-from tfx_boost.trainer.boosting.holdout import stratified_positions
-from tfx_boost.trainer.copies import find_copies
+from tfx_boost.trainer.copies import placed_for_hold_out
 from tfx_boost.trainer.frames import Schema, as_table, column_names
 from tfx_boost.trainer.training import TAKE_SPARSE_ROWS, train
 
@@ -80,20 +78,6 @@ def _documented(cls: Estimator) -> Estimator:
     template = inspect.cleandoc(cls.__doc__ or "")
     cls.__doc__ = template.format(parameters="\n".join(entries), attributes=_ATTRIBUTES)
     return cls
-
-
-def _placed_for_hold_out(
-    rows: Batch, features: Sequence[Feature], task: Task, settings: TrainerSettings
-) -> Batch:
-    """With the copies of a row in one group, and each class spread evenly over the folds."""
-    is_numeric = [not feature.n_categories for feature in features]
-    group = find_copies(rows, is_numeric, thread_count(settings.n_threads))
-    if not task.is_classifier:
-        return dataclasses.replace(rows, group=group)
-    label = rows.label if group is None else rows.label[np.unique(group, return_index=True)[1]]
-    position = stratified_positions(label, settings.seed)
-    position = position if group is None else position[group]
-    return dataclasses.replace(rows, group=group, position=position)
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
@@ -180,7 +164,7 @@ class _BoostedTrees(BaseEstimator):
         if rows.weight is not None and 0 < np.count_nonzero(rows.weight) < len(rows):
             rows = rows.take(np.flatnonzero(rows.weight))
         if settings.may_hold_out and rows.group is None and task.objective != "lambdarank":
-            rows = _placed_for_hold_out(rows, schema.features, task, settings)
+            rows = placed_for_hold_out(rows, schema.features, task, settings)
         loss = self.loss if callable(self.loss) else None
         numbers = [str(index) for index in range(len(classes))]
         training = train(

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
 
 from tfx_boost.export.example_parsing import parse_examples
 from tfx_boost.export.input_names import parameter_names, restore_names
+from tfx_boost.export.outputs import Outputs, outputs_of
 from tfx_boost.export.request_values import as_read
 from tfx_boost.export.requests import write_warm_up
 from tfx_boost.export.tree_graph import margin_graph
@@ -18,8 +18,6 @@ from tfx_boost.transform.blocks import Blocks, raw_dtype, stack
 from tfx_boost.transform.feature_graph import FeatureGraph
 from tfx_boost.transform.missing import blank_markers, to_float64
 from tfx_boost.transform.plan import FeaturePlan
-
-Outputs = dict[str, tf.Tensor]
 
 
 def export_model(
@@ -36,7 +34,7 @@ def export_model(
         margins = margins_of(graph.of_blocks(as_read(blocks, plan, card)))
         for name, kind in exposure_input.items():
             margins += _log_exposure(exposure[kind], name, plan.markers.get(name, []))
-        return _outputs(margins, ensemble, card)
+        return outputs_of(margins, ensemble, card)
 
     @tf.function(input_signature=specs, autograph=False)
     def predict(*values: tf.Tensor) -> Outputs:
@@ -71,19 +69,3 @@ def _log_exposure(exposure: tf.Tensor, name: str, markers: list[str]) -> tf.Tens
     message = f"The exposure {name!r} must be a number above 0 in every row."
     with tf.control_dependencies([tf.Assert(tf.reduce_all(exposure > 0), [message])]):
         return tf.math.log(to_float64(tf.cast(exposure, tf.float32)))
-
-
-def _outputs(margins: tf.Tensor, ensemble: Ensemble, card: ModelCard) -> Outputs:
-    margin = margins[:, 0] if ensemble.n_outputs == 1 else margins
-    if not card.classes:
-        return {
-            "margin": margin,
-            "prediction": tf.exp(margin) if ensemble.link == "log" else margin,
-        }
-    if ensemble.link == "logit":
-        probabilities = tf.sigmoid(tf.concat([-margins, margins], axis=1))
-    else:  # A forest's margins are its probabilities.
-        probabilities = tf.nn.softmax(margins) if ensemble.link == "softmax" else margins
-    classes = card.classes if card.label_type == "text" else np.array(card.classes)
-    prediction = tf.gather(classes, tf.argmax(probabilities, axis=1))
-    return {"margin": margin, "prediction": prediction, "probabilities": probabilities}

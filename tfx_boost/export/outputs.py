@@ -21,5 +21,5 @@ def outputs_of(margins: tf.Tensor, ensemble: Ensemble, card: ModelCard) -> Outpu
     else:  # A forest's margins are its probabilities.
         probabilities = tf.nn.softmax(margins) if ensemble.link == "softmax" else margins
     classes = card.classes if card.label_type == "text" else np.array(card.classes)
-    prediction = tf.gather(classes, tf.argmax(probabilities, axis=1))
+    prediction = tf.gather(classes, tf.argmax(probabilities * card.decision_weights, axis=1))
     return {"margin": margin, "prediction": prediction, "probabilities": probabilities}

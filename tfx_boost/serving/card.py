@@ -1,5 +1,8 @@
 """What a model needs beside its trees and its transform to score a user's rows."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tfx_boost.config.data import ColumnType
 from tfx_boost.contract.inputs import InputContract
 from tfx_boost.transform.plan import Label
@@ -13,6 +16,12 @@ class ModelCard(InputContract, frozen=True):
     label: str
     label_type: ColumnType
     classes: list[Label] = []
+    positive: Label | None = None
+    """Of two classes, the one that `threshold` and the metrics are about. Unset, the last."""
+    threshold: float = 0.5
+    """Of two classes, the positive one is predicted where its probability is above this."""
+    class_weights: list[float] = []
+    """Of more classes, what each one's probability is multiplied by before the largest wins."""
     weight: str | None = None
     group: str | None = None
     constant: list[float] = []
@@ -21,3 +30,21 @@ class ModelCard(InputContract, frozen=True):
     """A digest of the settings for its features and its trees."""
     missing_shares: dict[str, float] = {}
     """By input, the share of training rows in which it was missing."""
+
+    @property
+    def positive_index(self) -> int:
+        """Of two classes, the positive one's place in `classes` and among the probabilities."""
+        return 1 if self.positive is None else self.classes.index(self.positive)
+
+    @property
+    def decision_weights(self) -> list[float]:
+        """Every back end predicts the class whose probability times this is the largest."""
+        if len(self.classes) != 2:
+            return self.class_weights or [1.0] * len(self.classes)
+        weights = [self.threshold, self.threshold]
+        weights[self.positive_index] = 1 - self.threshold
+        return weights
+
+    def decide(self, probabilities: NDArray[np.float64]) -> NDArray[np.intp]:
+        """Each row's predicted class, as an index into `classes`."""
+        return (probabilities * self.decision_weights).argmax(axis=1)

@@ -78,5 +78,5 @@ class ServedModel:
         outputs = {"margin": margins[:, 0] if self.ensemble.n_outputs == 1 else margins}
         if not self.card.classes:
             return {"prediction": linked[:, 0], **outputs}
-        prediction = np.array(self.card.classes)[linked.argmax(axis=1)]
+        prediction = np.array(self.card.classes)[self.card.decide(linked)]
         return {"prediction": prediction, "probabilities": linked, **outputs}

@@ -74,7 +74,7 @@ def test_a_class_weighted_model_is_judged_on_its_ranking():
     model = make_model()
     shifted = replace(model, ensemble=replace(model.ensemble, base_margin=np.array([3.0])))
     assert not judge(shifted).blessed
-    result = judge(shifted, serving=model, class_weighted=True)
+    result = judge(shifted, class_weighted=True)
     assert (result.blessed, result.metric) == (True, "auc")
 
 

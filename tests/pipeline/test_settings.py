@@ -177,7 +177,7 @@ def test_own_metrics_slices_and_every_kind_of_explanation(tmp_path):
     explanations = entry / "explanations"
     summary = read_summary(explanations)
     assert max(summary.permutation, key=summary.permutation.get) == "age"
-    assert summary.permutation_metric == "auc"  # Class weights spoil the log loss on purpose.
+    assert summary.permutation_metric == "log_loss"
     for method in ("directional", "kernel", "lime"):
         found = load_explanation(explanations, method)
         assert found.feature_names[np.abs(found.values).sum(axis=(0, 2)).argmax()] == "age"

@@ -44,6 +44,10 @@ label: {label}
 #   max_depth: 6
 #   learning_rate: 0.1
 
+# decision:                  # For two classes. By default the likelier is predicted.
+#   positive: a_class
+#   min_recall: 0.8          # Or threshold, min_precision, maximize or costs.
+
 # tuner:
 #   trials: 25
 

@@ -12,7 +12,7 @@ from typing import Any
 from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.baseline import read_stored
 from tfx_boost.components.example_gen import DIGESTS_FILE
-from tfx_boost.components.trainer import CURVE_FILE, SETTINGS_FILE
+from tfx_boost.components.trainer import CURVE_FILE, NOTES_FILE, SETTINGS_FILE
 from tfx_boost.components.tuner import TUNING_FILE
 from tfx_boost.config.pipeline import Config
 from tfx_boost.evaluation.results import Evaluation
@@ -68,6 +68,8 @@ def conclude(
             key=start.key,
             rows=content.table.rows,
             metrics=evaluation.metrics if evaluation else {},
+            positive=evaluation.positive if evaluation else None,
+            threshold=evaluation.threshold if evaluation else None,
             seconds=_seconds(inputs),
             findings=[(f.column, f.kind) for f in content.validation.findings if f.stops],
             lineage=dict(content.lineage),
@@ -82,7 +84,9 @@ def conclude(
             registry.prune(config.retraining.keep_versions)
 
     return Outcome(
-        **record.model_dump(include={"status", "reason", "rows", "metrics"}),
+        **record.model_dump(
+            include={"status", "reason", "rows", "metrics", "positive", "threshold"}
+        ),
         model=str(registry.serving[version]) if record.version else None,
         seconds=record.seconds | {"Pusher": elapsed()},
         report=str(registry.folder(number) / entry.REPORT),
@@ -155,11 +159,13 @@ def _report_content(config: Config, inputs: Artifacts, start: RunStart) -> Repor
     waiting = [
         f"{path} is left out: its span is unfinished." for path in start.selection.unfinished
     ]
+    notes = inputs["model"] / NOTES_FILE
+    of_trainer = json.loads(notes.read_bytes()) if notes.exists() else []
     return ReportContent(
         name=config.name,
         status="",
         reason="",
-        notes=[*start.notes, *waiting, *(plan.notes if plan else ())],
+        notes=[*start.notes, *waiting, *(plan.notes if plan else ()), *of_trainer],
         table=read_info(inputs["examples"]),
         validation=read_stored(Validation, inputs["anomalies"], entry.VALIDATION),
         card=read_stored(ModelCard, inputs["model"] / ARTIFACT_FOLDER, CARD_FILE),

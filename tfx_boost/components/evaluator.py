@@ -81,7 +81,7 @@ class Evaluator(Step):
         baseline_model: The model to beat, such as a resolver's latest blessed one.
         anomalies: The Gate's output. Earlier models are scored without the leaks that it found.
         evaluation: Metrics, slices and gates.
-        class_weighted: Whether the Trainer had class weights.
+        class_weighted: Judge a classifier by `auc` and not by `log_loss`.
         baseline: The Baseline's output, in a pipeline with a registry.
 
     Outputs: `evaluation`, which TFMA can load, and `blessing`.

@@ -12,18 +12,22 @@ from tfx_boost.components.baseline import BASELINE_INPUT, read_stored, served
 from tfx_boost.components.events import listener
 from tfx_boost.components.parameters import Given
 from tfx_boost.components.step import Executor, Step, make_spec
+from tfx_boost.config.decision import DecisionSettings
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.section import Section
 from tfx_boost.config.trainer import OF_THE_MACHINE, TrainerSettings
 from tfx_boost.contract.interface import keep_interface
+from tfx_boost.evaluation.decider import Decider
 from tfx_boost.evaluation.evaluator import check_settings
+from tfx_boost.evaluation.positive_class import check_decision
 from tfx_boost.evaluation.wording import cell
-from tfx_boost.examples.info import SPLITS
+from tfx_boost.examples.info import SPLITS, TableInfo
 from tfx_boost.examples.reading import read_as_written, read_split
 from tfx_boost.export.constant import constant_margins
 from tfx_boost.export.saved_model import export_model
 from tfx_boost.export.training_rows import TrainingRows, open_shard
 from tfx_boost.export.verification import verify_export
+from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.storage import save_ensemble
 from tfx_boost.registry.baseline import digest
 from tfx_boost.registry.registry import MODEL
@@ -47,6 +51,7 @@ CHECKPOINT_FOLDER = "checkpoints"
 """It lies beside the numbered model artifacts, where the next run finds it."""
 CURVE_FILE = "curve.json"
 SETTINGS_FILE = "settings.json"
+NOTES_FILE = "notes.json"
 HYPERPARAMETERS_FILE = "best_hyperparameters.txt"
 TRAINING_INPUTS = {
     "examples": standard_artifacts.Examples,
@@ -56,20 +61,30 @@ TRAINING_INPUTS = {
 
 class TrainerStepSettings(Section):
     trainer: TrainerSettings = TrainerSettings()
+    decision: DecisionSettings = DecisionSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
+
+    @property
+    def unweighted(self) -> TrainerSettings:
+        """What grows the trees. Class weights move the decision, and would bend probabilities."""
+        return self.trainer.model_copy(update={"class_weight": None})
 
 
 class TrainerExecutor(Executor[TrainerStepSettings]):
     NAME, SETTINGS = "Trainer", TrainerStepSettings
 
     def run(self, inputs: Artifacts, outputs: Artifacts, settings: TrainerStepSettings) -> None:
-        trainer, values = settings.trainer, {}
+        trainer, values = settings.unweighted, {}
         if tuned := inputs.get("hyperparameters"):
             values = json.loads((tuned / HYPERPARAMETERS_FILE).read_bytes())["values"]
             trainer = apply_overrides(trainer, values)
         positions = trainer.may_hold_out
         rows = training_rows(inputs, settings, positions)
+        before = read_stored(ModelCard, served(inputs, MODEL), CARD_FILE)
         serving = served(inputs, MODEL) if rows.plan.extends_serving else None
+        continued = read_stored(TableInfo, serving, TABLE_FILE)
+        decider = Decider(rows, settings.decision, settings.trainer, before, continued)
+        serving = serving if decider.may_continue else None
         bases = [serving / it for it in (MEASURED_FILE, ENSEMBLE_FILE)] if serving else []
         paths = {key: str(inputs[key]) for key in TRAINING_INPUTS}
         job = Job(
@@ -83,22 +98,35 @@ class TrainerExecutor(Executor[TrainerStepSettings]):
             checkpoints=outputs["model"].parent / CHECKPOINT_FOLDER,
         )
         training = run_job(job, rows, listener().progressed)
-        measured = ensemble = replace(training.ensemble, offset_name=rows.card.exposure)
+
+        def train_without(fold: int, fitted: TrainingRows) -> Ensemble:
+            on_fold = {
+                "arguments": {"positions": False, "splits": ["train"], "fold": fold, **paths},
+                "settings": _settled(training, trainer),
+                "checkpoints": None,
+            }
+            return run_job(job.model_copy(update=on_fold), fitted, listener().progressed).ensemble
+
+        def finished(grown: Ensemble) -> Ensemble:
+            return replace(decider.calibrated(grown), offset_name=rows.card.exposure)
+
+        card = decider.decide(training.ensemble, trainer, train_without, settings.evaluation.ams)
+        measured = ensemble = finished(training.ensemble)
         if rows.info.recipe.refits:
             on_all_rows = {
                 "arguments": {"positions": False, "splits": list(SPLITS), **paths},
-                "settings": _settled(training),
+                "settings": _settled(training, trainer),
                 "base": bases[-1] if bases else None,
             }
             job = job.model_copy(update=on_all_rows)
             refit = run_job(job, rows.with_held_out(), listener().progressed)
-            ensemble = replace(refit.ensemble, offset_name=rows.card.exposure)
+            ensemble = finished(refit.ensemble)
         learnt = {
             "constant": constant_margins(rows.targets(), ensemble),
             "trained_with": _digest(settings, rows.plan, values),
         }
-        card = rows.card.model_copy(update=learnt)
-        if before := read_stored(ModelCard, served(inputs, MODEL), CARD_FILE):
+        card = card.model_copy(update=learnt)
+        if before:
             card = keep_interface(card, before)
 
         folder = outputs["model"] / ARTIFACT_FOLDER
@@ -109,6 +137,7 @@ class TrainerExecutor(Executor[TrainerStepSettings]):
         (outputs["model"] / CURVE_FILE).write_text(training.curve.model_dump_json(), "utf-8")
         chosen = training.settings.model_dump_json(exclude_defaults=True)
         (outputs["model"] / SETTINGS_FILE).write_text(chosen, "utf-8")
+        (outputs["model"] / NOTES_FILE).write_text(json.dumps(decider.notes), "utf-8")
         real_rows = next(read_split(inputs["examples"], "eval"))
         as_written = read_as_written(inputs["examples"])
         verify_export(folder, ServedModel(ensemble, card, rows.transform), real_rows, as_written)
@@ -120,6 +149,7 @@ def _digest(settings: TrainerStepSettings, plan: FeaturePlan, tuned: Iterable[st
     trainer = settings.trainer.model_dump(
         mode="json", exclude=OF_THE_MACHINE, exclude_defaults=True
     )
+    trainer |= settings.decision.model_dump(mode="json", exclude_defaults=True)
     sources = source_files([*plan.settings.import_paths, *settings.trainer.import_paths])
     columns = [[column.kind, *column.sources] for column in plan.columns]
     return digest(
@@ -127,12 +157,13 @@ def _digest(settings: TrainerStepSettings, plan: FeaturePlan, tuned: Iterable[st
     )
 
 
-def _settled(training: Training) -> TrainerSettings:
+def _settled(training: Training, given: TrainerSettings) -> TrainerSettings:
     """Settings that train as many trees of the same kind, and hold nothing out."""
-    if not training.settings.early_stopping:
-        return training.settings
-    fixed = {"n_trees": max(training.curve.best_round, 1), "early_stopping": False}
-    return training.settings.model_copy(update=fixed)
+    # Other engines refuse some of the values that were filled in for them.
+    settings = training.settings if given.engine == "native" else given
+    was_stopped = training.settings.early_stopping
+    n_trees = max(training.curve.best_round, 1) if was_stopped else training.settings.n_trees
+    return settings.model_copy(update={"n_trees": n_trees, "early_stopping": False})
 
 
 def training_rows(
@@ -141,6 +172,7 @@ def training_rows(
     rows = TrainingRows(inputs["examples"], inputs["transform_graph"], positions)
     # Better now than after the training.
     check_settings(settings.evaluation, rows.plan.task, list(rows.info.types))
+    check_decision(settings.decision, rows.card)
     return rows
 
 
@@ -152,6 +184,7 @@ class Trainer(Step):
         transform_graph: From our Transform.
         hyperparameters: From our Tuner. They override `trainer`.
         trainer: The engine and its settings.
+        decision: A classifier's positive class and threshold.
         evaluation: The Evaluator's settings, to have them checked before training.
         baseline: The Baseline's output, in a pipeline with a registry.
 
@@ -172,6 +205,7 @@ class Trainer(Step):
         transform_graph: BaseChannel,
         hyperparameters: BaseChannel | None = None,
         trainer: Given[TrainerSettings] | None = None,
+        decision: Given[DecisionSettings] | None = None,
         evaluation: Given[EvaluationSettings] | None = None,
         baseline: BaseChannel | None = None,
     ) -> None:
@@ -180,6 +214,7 @@ class Trainer(Step):
             transform_graph=transform_graph,
             hyperparameters=hyperparameters,
             trainer=trainer,
+            decision=decision,
             evaluation=evaluation,
             baseline=baseline,
         )

@@ -16,6 +16,7 @@ from tfx_boost.components.trainer import (
     TrainerStepSettings,
     training_rows,
 )
+from tfx_boost.config.decision import DecisionSettings
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.config.tuner import TunerSettings
@@ -45,7 +46,7 @@ class TunerExecutor(Executor[TunerStepSettings]):
             rows,
             rows.plan.features,
             rows.plan.task,
-            settings.trainer,
+            settings.unweighted,
             settings.tuner,
             classes=[cell(label) for label in rows.plan.classes],
             by_time=rows.info.recipe.method == "time",
@@ -66,6 +67,7 @@ class Tuner(Step):
         transform_graph: From our Transform.
         tuner: The search space and the budget.
         trainer: The settings that the search starts from.
+        decision: The Trainer's, to have it checked before the search.
         evaluation: The Evaluator's settings, to have them checked before training.
         baseline: The Baseline's output, in a pipeline with a registry.
 
@@ -86,6 +88,7 @@ class Tuner(Step):
         transform_graph: BaseChannel,
         tuner: Given[TunerSettings] | None = None,
         trainer: Given[TrainerSettings] | None = None,
+        decision: Given[DecisionSettings] | None = None,
         evaluation: Given[EvaluationSettings] | None = None,
         baseline: BaseChannel | None = None,
     ) -> None:
@@ -94,6 +97,7 @@ class Tuner(Step):
             transform_graph=transform_graph,
             tuner=tuner,
             trainer=trainer,
+            decision=decision,
             evaluation=evaluation,
             baseline=baseline,
         )

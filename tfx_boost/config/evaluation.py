@@ -28,6 +28,8 @@ METRIC_NAMES = (
     "log_rmse",
     "ndcg",
 )
+DECISION_METRIC_NAMES = ("f2", "mcc", "balanced_accuracy", "lift", "cost")
+"""A custom metric may take one of these names, and its place."""
 
 Slicing = Annotated[
     tuple[str, ...],
@@ -57,6 +59,14 @@ class AmsSettings(Section):
     """The constant that is added to the background."""
     min_background_rows: int = Field(10, ge=0)
     """Only thresholds that select this many background rows count. Fewer cannot measure it."""
+
+    def with_totals(self, background: float, signal: float) -> "AmsSettings":
+        """With these total weights where none are set."""
+        totals = {
+            "background_weight": self.background_weight or background,
+            "signal_weight": self.signal_weight or signal,
+        }
+        return self.model_copy(update=totals)
 
 
 class MetricGate(Section):
@@ -118,7 +128,7 @@ class EvaluationSettings(Section):
         for name in self.custom_metrics:
             if name in METRIC_NAMES:
                 raise ValueError(f"custom metric {name!r} has the name of a built-in one.")
-        known = [*METRIC_NAMES, *self.custom_metrics]
+        known = [*METRIC_NAMES, *DECISION_METRIC_NAMES, *self.custom_metrics]
         for name in self.named_metrics:
             if name not in known:
                 raise ValueError(f"unknown metric {name!r}. {nearest(name, known)}")

@@ -7,6 +7,7 @@ from pydantic import field_validator, model_validator
 
 from tfx_boost.config.data import DataSettings, SplitSettings
 from tfx_boost.config.database import secret_variables
+from tfx_boost.config.decision import DecisionSettings
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.explain import ExplainSettings
 from tfx_boost.config.features import FeatureSettings
@@ -42,6 +43,7 @@ class Config(Section):
     trainer: TrainerSettings = TrainerSettings()
     tuner: TunerSettings | None = None
     """Adds a Tuner, whose best settings take the place of the `trainer` section's."""
+    decision: DecisionSettings = DecisionSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     explain: ExplainSettings = ExplainSettings()
     retraining: RetrainingSettings = RetrainingSettings()

@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from tfx_boost.evaluation.results import Points
-from tfx_boost.metrics.classification import forecasts, weights_by_rank
+from tfx_boost.config.decision import Costs
+from tfx_boost.evaluation.results import OperatingPoint, Points
+from tfx_boost.metrics import thresholds
+from tfx_boost.metrics.classification import confusion_matrix, forecasts, weights_by_rank
 from tfx_boost.metrics.estimate import Floats, Outcomes
 from tfx_boost.model.task import Task
 
 N_POINTS = 200
+N_THRESHOLDS = 50
 N_BINS = 10
 N_DOTS = 1000
 
@@ -27,6 +30,35 @@ def curves(rows: Outcomes, task: Task) -> dict[str, Points]:
         found["roc"] = _thinned(np.r_[0, false_alarms / false_alarms[-1]], recall)
         found["pr"] = _thinned(recall, np.r_[precision[0], precision])
     return found
+
+
+def operating_points(rows: Outcomes, own: float, costs: Costs) -> list[OperatingPoint]:
+    """At thresholds spread evenly both over the rows and over the scores, and at the `own` one."""
+    scores, cells = thresholds.by_threshold(rows)
+    if not (cells.tp[-1] and cells.fp[-1]):
+        return []
+    steps = np.arange(N_THRESHOLDS) / N_THRESHOLDS
+    spread = np.r_[np.quantile(rows.value, steps), steps * scores[0]]
+    cuts = np.unique([*(float(f"{cut:.2g}") for cut in spread), own])
+    # Before the first score comes the decision that takes no row.
+    none = np.array([cells.fp[-1], 0, cells.tp[-1], 0])
+    table = np.column_stack([none, np.array(cells)])[:, np.searchsorted(-scores, -cuts)]
+    table[:, cuts == own] = confusion_matrix(rows).reshape(4, 1)
+    at = thresholds.Cells(*table)
+    columns = {
+        "threshold": cuts,
+        "flagged": thresholds.flagged(at),
+        "precision": thresholds.precision(at),
+        "recall": thresholds.recall(at),
+        "lift": thresholds.lift(at),
+        "cost": thresholds.cost(at, costs),
+    }
+    return [
+        OperatingPoint.model_validate(
+            {name: None if np.isnan(it[index]) else it[index] for name, it in columns.items()}
+        )
+        for index in range(len(cuts))
+    ]
 
 
 def _pooled(rows: Outcomes) -> Outcomes:

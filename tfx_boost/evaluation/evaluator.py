@@ -9,9 +9,9 @@ import pyarrow as pa
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.section import nearest
 from tfx_boost.errors import ConfigError
-from tfx_boost.evaluation import gates
+from tfx_boost.evaluation import decision_gates, gates
 from tfx_boost.evaluation.baselines import EarlierModel
-from tfx_boost.evaluation.curves import curves
+from tfx_boost.evaluation.curves import curves, operating_points
 from tfx_boost.evaluation.results import Comparison, Evaluation, Score, SliceScores
 from tfx_boost.evaluation.scored_rows import ScoredRows, Units, score_rows
 from tfx_boost.evaluation.slices import Slicer, default_slicings
@@ -20,6 +20,7 @@ from tfx_boost.metrics.catalog import Metric, ams_with_threshold, choose_metrics
 from tfx_boost.metrics.classification import confusion_matrix
 from tfx_boost.metrics.estimate import Estimate
 from tfx_boost.metrics.ranking import count_queries_without_relevant_rows
+from tfx_boost.metrics.thresholds import EQUAL_COSTS
 from tfx_boost.model.task import Task
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.serving.targets import labelled_batch
@@ -58,12 +59,11 @@ def evaluate(
         waived_gates: The kinds of the checks that may fail without refusing the model.
         refit: What will be served in the place of `model`, having trained on `rows` too.
         units: Which rows count as one for the confidence intervals.
-        class_weighted: The model was trained with class weights. Its probabilities are then off
-            on purpose, so it is judged by `auc` and not by `log_loss`.
+        class_weighted: Judge a classifier by `auc` and not by `log_loss`.
         training_rows: Read only for the totals that `ams` rescales weights to.
         interface_changes: Why requests to the serving model would fail on this one.
     """
-    task, tables = model.ensemble.task, iter(rows)
+    task, card, tables = model.ensemble.task, model.card, iter(rows)
     head = list(islice(tables, 1))
     if head:
         check_settings(settings, task, head[0].column_names)
@@ -78,14 +78,17 @@ def evaluate(
         metric=settings.metric or loss,
         confidence=settings.confidence,
         rows=len(scored.candidate),
-        weighted=model.card.weight is not None,
-        classes=[cell(label) for label in model.card.classes],
+        weighted=card.weight is not None,
+        classes=[cell(label) for label in card.classes],
         checks=[*gates.check_labels(scored), *gates.check_scorable(scored)],
     )
+    if len(card.classes) == 2:
+        result.positive, result.threshold = result.classes[card.positive_index], card.threshold
+        result.costs = card.decision.costs
     if not result.checks:
-        if "ams" in settings.named_metrics:
+        if "ams" in (*settings.named_metrics, *card.decision.named_metrics):
             settings = _with_class_totals(settings, model, scored, training_rows)
-        metrics = choose_metrics(task, model.ensemble.loss_parameters, settings)
+        metrics = choose_metrics(task, model.ensemble.loss_parameters, settings, card.decision)
         slicer = Slicer(model, scored.columns)
         overall = {name: metric(scored.candidate) for name, metric in metrics.items()}
         result.scores = _scores(overall, metrics, settings)
@@ -112,13 +115,20 @@ def evaluate(
             for name, earlier in baselines.items()
             if earlier.withheld and name == "serving"
         ]
+        serving = baselines.get("serving")
+        result.checks += decision_gates.check_target(card, result, waived_gates)
+        if serving and not serving.is_outdated:
+            result.checks += decision_gates.check_calibration(result, waived_gates)
+        result.notes += decision_gates.note_calibration(result)
+        if serving:
+            result.notes += decision_gates.note_changes(card, serving.model.card)
         result.checks += gates.check_interface(interface_changes, waived_gates)
         for gate in settings.gates:
             result.checks += gates.check_gate(
                 gate, metrics[gate.metric], scored, slicer, waived_gates
             )
         _add_slices(result, scored, slicer, slicings, metrics, settings)
-        _add_details(result, scored, task, settings)
+        _add_details(result, scored, model, settings)
     gates.decide(result)
     return result
 
@@ -132,14 +142,8 @@ def _with_class_totals(
     totals = np.bincount(scored.candidate.label.astype(int), scored.candidate.weight, 2)
     for table in training_rows:
         batch = labelled_batch(np.empty((len(table), 0)), table, model.card)
-        totals += np.bincount(batch.label.astype(int), batch.weight, 2)
-    ams = settings.ams.model_copy(
-        update={
-            "background_weight": settings.ams.background_weight or totals[0],
-            "signal_weight": settings.ams.signal_weight or totals[1],
-        }
-    )
-    return settings.model_copy(update={"ams": ams})
+        totals += np.bincount(batch.label.astype(int), batch.weight, 2)[model.card.positive_last]
+    return settings.model_copy(update={"ams": settings.ams.with_totals(*totals)})
 
 
 def _scores(
@@ -210,13 +214,17 @@ def _add_slices(
 
 
 def _add_details(
-    result: Evaluation, scored: ScoredRows, task: Task, settings: EvaluationSettings
+    result: Evaluation, scored: ScoredRows, model: ServedModel, settings: EvaluationSettings
 ) -> None:
-    rows = scored.candidate
+    rows, task, card = scored.candidate, model.ensemble.task, model.card
     result.curves = curves(rows, task)
     if task.is_classifier:
-        result.confusion = confusion_matrix(rows).tolist()
-    if "ams" in result.scores:
+        order = card.positive_last
+        result.confusion = confusion_matrix(rows)[np.ix_(order, order)].tolist()
+    if task.n_classes == 2:
+        costs = card.decision.costs or EQUAL_COSTS
+        result.operating_points = operating_points(rows, card.threshold, costs)
+    if "ams" in result.scores and card.decision.rule is None:
         result.scores["ams_threshold"] = Score(value=ams_with_threshold(rows, settings)[1])
     result.notes += [
         f"{name} is left out: the eval rows do not define it."

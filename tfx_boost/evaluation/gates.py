@@ -112,9 +112,7 @@ def check_baseline(
         message = f"The model is not comparable with {baseline}: {comparison.why_incomparable}."
         if comparison.baseline == "best":  # Its successor was accepted or compared, which will do.
             return Check(status="skipped", message=message)
-        return _refuse(
-            Check(status="failed", message=message, metric=key), "not_comparable", waived
-        )
+        return refuse(Check(status="failed", message=message, metric=key), "not_comparable", waived)
     difference = comparison.differences[key]
     figures, change = _figures(key, difference), difference.change
     if difference.outcome == "better":
@@ -126,7 +124,7 @@ def check_baseline(
     else:
         rows = count(comparison.rows, "eval row")
         message = f"The model is worse than {baseline}, beyond sampling noise: {figures} on {rows}."
-        return _refuse(
+        return refuse(
             Check(status="failed", message=message, metric=key),
             f"worse_than_{comparison.baseline}",
             waived,
@@ -156,7 +154,7 @@ def check_refit(
                 f"came since, although only the refit has trained on them: {figures}."
             )
             check = Check(status="failed", message=message, metric=key)
-            yield _refuse(check, "worse_than_serving", waived)
+            yield refuse(check, "worse_than_serving", waived)
 
 
 def _plainly_worse(ours: Outcomes, theirs: Outcomes, key: str, metric: Metric) -> str | None:
@@ -173,7 +171,7 @@ def check_interface(changes: Sequence[str], waived: Collection[str]) -> Iterator
             "Requests that the serving model answers would fail: "
             f"{in_a_sentence(changes)}. Its clients must change with it."
         )
-        yield _refuse(Check(status="failed", message=message), "interface", waived)
+        yield refuse(Check(status="failed", message=message), "interface", waived)
 
 
 def check_gate(
@@ -193,7 +191,7 @@ def check_gate(
         return
     checks = [_check_regression(gate, metric, pairing, part) for part in parts]
     for check in _sum_up(gate, checks):
-        yield _refuse(check, "max_regression", waived) if check.status == "failed" else check
+        yield refuse(check, "max_regression", waived) if check.status == "failed" else check
 
 
 def decide(result: Evaluation) -> None:
@@ -284,7 +282,7 @@ def _sum_up(gate: MetricGate, checks: list[Check]) -> list[Check]:
     return (failed or passed[:1]) + skipped
 
 
-def _refuse(check: Check, kind: str, waived: Collection[str]) -> Check:
+def refuse(check: Check, kind: str, waived: Collection[str]) -> Check:
     if kind in waived:
         message = f"{check.message} This was accepted."
         return check.model_copy(update={"status": "waived", "message": message})

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import AliasChoices, BaseModel, Field, computed_field
 
+from tfx_boost.config.decision import Costs
 from tfx_boost.metrics.catalog import Scale, interval
 from tfx_boost.metrics.estimate import Estimate
 
@@ -67,6 +68,18 @@ class Points(BaseModel):
     y: list[float]
 
 
+class OperatingPoint(BaseModel):
+    """What the eval rows would give at one threshold."""
+
+    threshold: float
+    flagged: float
+    """The share of rows that are predicted positive."""
+    precision: float | None
+    recall: float
+    lift: float | None
+    cost: float
+
+
 class Evaluation(BaseModel):
     blessed: bool = False
     reason: str = ""
@@ -83,6 +96,12 @@ class Evaluation(BaseModel):
     slices: list[SliceScores] = []
     curves: dict[str, Points] = {}
     classes: list[str] = []
+    positive: str | None = None
+    """Of two classes, the one that the metrics are about."""
+    threshold: float | None = None
+    costs: Costs | None = None
+    operating_points: list[OperatingPoint] = []
+    """By ascending threshold. The model's own is among them."""
     confusion: list[list[float]] = []
     """The weight of each label (down) and predicted class (across)."""
     notes: list[str] = []

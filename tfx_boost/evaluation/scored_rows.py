@@ -16,6 +16,7 @@ from tfx_boost.metrics.estimate import Floats, Outcomes
 from tfx_boost.model.batch import Batch
 from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import predict_margins
+from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.served_model import ServedModel
 
 Units = Callable[[pa.Table], NDArray[np.int64] | None]
@@ -41,6 +42,7 @@ class Pairing:
 @dataclass(frozen=True)
 class ScoredRows:
     candidate: Outcomes
+    """Of two classes, the candidate's positive one is second, for the baselines too."""
     pairings: dict[str, Pairing]
     """With `constant`, and with each baseline that can be compared."""
     incomparable: dict[str, str]
@@ -84,29 +86,36 @@ def score_rows(
         joined = np.concatenate(parts)
         return joined if known.all() else joined[known]
 
-    first, link = targets[0], model.ensemble.link
+    first, link, card = targets[0], model.ensemble.link, model.card
     label = join([batch.label for batch in targets])
-    candidate = Outcomes(
+    rows = Outcomes(
         label,
         apply_link(link, join(margins)),
         np.ones(len(label)) if first.weight is None else join([b.weight for b in targets]),
         None if first.group is None else join([batch.group for batch in targets]),
     )
+    candidate = as_served(rows, card)
     offset = np.zeros(1) if first.offset is None else join([b.offset for b in targets])
-    constant = apply_link(link, np.array(model.card.constant) + offset[:, None])
-    constant = np.broadcast_to(constant, candidate.predicted.shape)
+    constant = apply_link(link, np.array(card.constant) + offset[:, None])
+    constant = np.broadcast_to(constant, rows.predicted.shape)
+    everywhere = np.ones(len(label), bool)
     pairings = {
         "constant": Pairing(
-            candidate, replace(candidate, predicted=constant), np.ones(len(label), bool)
+            candidate, as_served(replace(rows, predicted=constant), card), everywhere
         )
     }
     for name, earlier in baselines.items():
-        if name not in incomparable:
-            predicted = apply_link(earlier.model.ensemble.link, join(baseline_margins[name]))
-            fair = (known if earlier.unseen is None else earlier.unseen)[known]
-            pairings[name] = _pair(
-                candidate, predicted, fair, _shared_classes(model, earlier.model)
-            )
+        if name in incomparable:
+            continue
+        predicted = apply_link(earlier.model.ensemble.link, join(baseline_margins[name]))
+        fair = (known if earlier.unseen is None else earlier.unseen)[known]
+        shared, ours = _shared_classes(model, earlier.model), candidate
+        # A class that only one model knows would decide the comparison by itself, and hide any
+        # loss on the others. So both are judged as if only the shared classes existed.
+        if len(shared) < len(card.classes):
+            ours, fair = _among(rows, card, list(shared)), fair & np.isin(label, list(shared))
+        theirs = _among(replace(rows, predicted=predicted), earlier.model.card, [*shared.values()])
+        pairings[name] = Pairing(ours, replace(theirs, label=ours.label), fair)
     raw = pa.concat_tables(kept)
     columns = {name: raw[name].filter(pa.array(known)) for name in keep}
     unknown_labels = raw[model.card.label].filter(pa.array(~known))
@@ -149,28 +158,27 @@ def with_inputs(model: ServedModel, table: pa.Table, withheld: Collection[str] =
 def _shared_classes(model: ServedModel, baseline: ServedModel) -> dict[int, int]:
     """For each class that both models know, its index in the model and in the baseline."""
     theirs = {cell(label): index for index, label in enumerate(baseline.card.classes)}
-    ours = enumerate(map(cell, model.card.classes))
+    ours = ((index, cell(model.card.classes[index])) for index in model.card.positive_last)
     return {index: theirs[label] for index, label in ours if label in theirs}
 
 
-def _pair(
-    candidate: Outcomes, predicted: Floats, fair: NDArray[np.bool_], shared: dict[int, int]
-) -> Pairing:
-    if not shared:
-        return Pairing(candidate, replace(candidate, predicted=predicted), fair)
-    if len(shared) == candidate.predicted.shape[1] == predicted.shape[1]:
-        in_order = predicted[:, list(shared.values())]
-        return Pairing(candidate, replace(candidate, predicted=in_order), fair)
+def as_served(rows: Outcomes, card: ModelCard) -> Outcomes:
+    """With the card's decisions, and its classes in the order in which metrics take them."""
+    return _among(rows, card, card.positive_last)
 
-    # A class that only one model knows would decide the comparison by itself, and hide any loss
-    # on the others. So both are judged as if only the shared classes existed.
-    def among(probabilities: Floats, classes: Iterable[int]) -> Outcomes:
-        chosen = np.maximum(probabilities[:, list(classes)], np.finfo(float).tiny)
-        label = np.searchsorted(list(shared), candidate.label).astype(float)
-        return replace(candidate, label=label, predicted=chosen / chosen.sum(1, keepdims=True))
 
-    return Pairing(
-        among(candidate.predicted, shared),
-        among(predicted, shared.values()),
-        fair & np.isin(candidate.label, list(shared)),
-    )
+def _among(rows: Outcomes, card: ModelCard, classes: list[int]) -> Outcomes:
+    """What the card's model would serve if it knew only these of its classes, in this order."""
+    if not classes:
+        return rows
+    place = np.zeros(max(len(card.classes), int(rows.label.max(initial=0)) + 1), np.intp)
+    place[classes] = np.arange(len(classes))
+    predicted = choices = rows.predicted
+    if classes != list(range(len(card.classes))):
+        predicted = predicted[:, classes]
+    if len(classes) < len(card.classes):
+        predicted = np.maximum(predicted, np.finfo(float).tiny)
+        predicted /= predicted.sum(axis=1, keepdims=True)
+        choices = np.where(np.isin(np.arange(len(card.classes)), classes), choices, -1)
+    label = place[rows.label.astype(np.intp)].astype(float)
+    return replace(rows, label=label, predicted=predicted, decided=place[card.decide(choices)])

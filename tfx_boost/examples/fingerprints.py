@@ -6,7 +6,7 @@ of coarse values.
 """
 
 import base64
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ from tfx_boost.examples.hashing import among, mix, value_bits
 from tfx_boost.examples.split import SplitRecipe
 
 _MOST_ROWS, _MOST_COLUMNS = 5000, 16
-_MIN_FOUND = 10
+_MIN_FOUND, _RECURRING_SHARE = 10, 0.05
 _FILTER_SIZE = 1 << 20
 
 
@@ -59,9 +59,7 @@ class Fingerprints(BaseModel, frozen=True):
 
         None unless the split's hash has lost more than a few rows that the other hashes find.
         """
-        matrix = np.frombuffer(base64.b64decode(self.encoded), "<u4")
-        matrix = matrix.reshape(len(recipe.columns[:_MOST_COLUMNS]) + 3, -1)
-        known = matrix[1:, np.isin(matrix[0], list(serials))]
+        known = self._known(recipe, serials)
         may_hold = np.zeros((len(known), _FILTER_SIZE), bool)
         np.put_along_axis(may_hold, known % _FILTER_SIZE, True, axis=1)
         hits, n_rows = [np.empty((3, 0), np.int64)], 0
@@ -87,6 +85,24 @@ class Fingerprints(BaseModel, frozen=True):
         was_held_out = np.zeros(n_rows, bool)
         was_held_out[rows[is_same | ((kinds == best[1]) & np.isin(values, best[0]))]] = True
         return was_held_out
+
+    def recur_in(
+        self, read: Callable[[], Iterable[pa.Table]], recipe: SplitRecipe, serials: Collection[int]
+    ) -> bool:
+        """Whether the tables hold more than a few rows of those files again, changed or not."""
+        known = self._known(recipe, serials)[0]
+        is_found = np.zeros(len(known), bool)
+        for table in read():
+            is_found |= np.isin(known, self._hashes(table, recipe)[0])
+        if is_found.sum() > _RECURRING_SHARE * len(known):
+            return True
+        return self.find_changed(read(), recipe, serials) is not None
+
+    def _known(self, recipe: SplitRecipe, serials: Collection[int]) -> NDArray[np.uint32]:
+        """Shape (kinds of hash, rows), for the rows of the files with `serials`."""
+        matrix = np.frombuffer(base64.b64decode(self.encoded), "<u4")
+        matrix = matrix.reshape(len(recipe.columns[:_MOST_COLUMNS]) + 3, -1)
+        return matrix[1:, np.isin(matrix[0], list(serials))]
 
     def _hashes(self, table: pa.Table, recipe: SplitRecipe) -> NDArray[np.uint32]:
         """Shape (kinds of hash, rows). A column that is gone counts as missing."""

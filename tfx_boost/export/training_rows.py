@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tfx_boost.contract.arrays import read_ahead
+from tfx_boost.examples.folds import Folds
 from tfx_boost.examples.info import SPLITS
 from tfx_boost.examples.reading import labelled, read_info, read_split
 from tfx_boost.examples.shards import read_shard
@@ -44,8 +45,9 @@ class TrainingRows:
         self.transform = table_transform(self.graph.of_blocks, self.plan.inputs)
         self._out_of_fold = {name: OutOfFold(it) for name, it in self.plan.texts.items()}
         self.card = self._describe()
-        self._examples, self._positions, self._splits = examples, positions, splits
+        self.examples, self._positions, self._splits = examples, positions, splits
         self._kept: list[Batch] | None = None
+        self._is_taken: NDArray[np.bool_] | None = None
         (rank, size), n_rows = shard, sum(self.info.rows[split] for split in splits)
         self.first_row = n_rows * rank // size
         self._rows = range(self.first_row, n_rows * (rank + 1) // size)
@@ -57,7 +59,9 @@ class TrainingRows:
         wanted.update(self.info.recipe.columns if self._positions else ())
         wanted.update(*(it.folds.recipe.columns for it in self.plan.texts.values()))
         names = [name for name in self.info.types if name in wanted]
-        tables = read_shard(self._examples, self._splits, names, self._rows)
+        tables = read_shard(self.examples, self._splits, names, self._rows)
+        if self._is_taken is not None:
+            tables = _filtered(tables, self._is_taken[self._rows.start :])
         batches = read_ahead(starmap(self._batch, read_ahead(tables)))
         if len(self._rows) * len(self.plan.features) * 8 > KEPT_BYTES:
             return batches
@@ -72,10 +76,19 @@ class TrainingRows:
         rows._rows = range(sum(self.info.rows.values()))
         return rows
 
+    def only(self, is_taken: NDArray[np.bool_], shard: tuple[int, int] = (0, 1)) -> "TrainingRows":
+        """Some rows of the training split, or a worker's even share of them."""
+        rows, taken, (rank, size) = copy.copy(self), np.flatnonzero(is_taken), shard
+        rows._kept, rows._positions, rows._is_taken = None, False, is_taken
+        rows.first_row = len(taken) * rank // size
+        own = taken[rows.first_row : len(taken) * (rank + 1) // size]
+        rows._rows = range(own[0], own[-1] + 1) if len(own) else range(0)
+        return rows
+
     def targets(self) -> Iterator[Batch]:
         """The batches without their features, which is much quicker."""
         names = list(dict.fromkeys(self.plan.targets.columns.values()))
-        for table in read_split(self._examples, "train", names):
+        for table in read_split(self.examples, "train", names):
             yield labelled_batch(np.empty((len(table), 0)), table, self.card)
 
     def _batch(self, table: pa.Table, part: slice) -> Batch:
@@ -112,9 +125,27 @@ class TrainingRows:
         )
 
 
+def _filtered(
+    tables: Iterator[tuple[pa.Table, slice]], is_taken: NDArray[np.bool_]
+) -> Iterator[tuple[pa.Table, slice]]:
+    for table, part in tables:
+        mask, is_taken = np.split(is_taken, [part.stop - part.start])
+        if mask.any():
+            yield table[part].filter(pa.array(mask)), slice(0, int(mask.sum()))
+
+
 def open_shard(
-    rank: int, size: int, examples: str, transform_graph: str, positions: bool, splits: list[str]
+    rank: int,
+    size: int,
+    examples: str,
+    transform_graph: str,
+    positions: bool,
+    splits: list[str],
+    fold: int | None = None,
 ) -> TrainingRows:
-    """What a training job calls on each worker."""
+    """What a training job calls on each worker. A `fold` of the training split is held out."""
     hide_gpus()
-    return TrainingRows(Path(examples), Path(transform_graph), positions, (rank, size), splits)
+    rows = TrainingRows(Path(examples), Path(transform_graph), positions, (rank, size), splits)
+    if fold is None:
+        return rows
+    return rows.only(Folds.of(rows.examples, rows.info).fitted(fold), (rank, size))

@@ -4,11 +4,14 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
-from tfx_boost.config.evaluation import EvaluationSettings
+import numpy as np
+
+from tfx_boost.config.decision import DecisionSettings
+from tfx_boost.config.evaluation import AmsSettings, EvaluationSettings
 from tfx_boost.errors import ConfigError
-from tfx_boost.metrics import classification, ranking, regression
+from tfx_boost.metrics import classification, ranking, regression, thresholds
 from tfx_boost.metrics.custom import load_custom_metric
 from tfx_boost.metrics.estimate import UNDEFINED, Estimate, Outcomes, sums
 from tfx_boost.model.ensemble import Ensemble
@@ -18,6 +21,7 @@ Scale = Literal["share", "positive", "any"]
 
 _OF_CLASSES = ("auc", "pr_auc", "log_loss", "accuracy", "precision", "recall", "f1")
 _OF_NUMBERS = ("rmse", "mae", "msle", "r2")
+_LIKELIEST = DecisionSettings()
 
 LOSS_METRIC = {
     "squared": "rmse",
@@ -53,8 +57,7 @@ class Metric:
 
 def loss_metric(ensemble: Ensemble, class_weighted: bool = False) -> str:
     """The metric that a model is judged by, unless the user names one."""
-    # Class weights shift probabilities on purpose, and a forest's shares can be exactly zero.
-    # Log loss would put a good model of either kind behind a constant.
+    # A forest's shares can be exactly zero, so log loss could put a good one behind a constant.
     if ensemble.task.is_classifier and (class_weighted or ensemble.link == "identity"):
         return "auc"
     return LOSS_METRIC[ensemble.task.objective]
@@ -73,10 +76,15 @@ def usual_metrics(task: Task) -> list[str]:
 
 
 def choose_metrics(
-    task: Task, loss_parameters: Mapping[str, float], settings: EvaluationSettings
+    task: Task,
+    loss_parameters: Mapping[str, float],
+    settings: EvaluationSettings,
+    decision: DecisionSettings = _LIKELIEST,
 ) -> dict[str, Metric]:
-    """The task's usual metrics and those that `settings` name. Refuses one that does not fit."""
+    """The task's usual metrics and those that the settings name. Refuses one that does not fit."""
     fitting = _fitting_metrics(task, loss_parameters, settings)
+    if task.n_classes == 2:
+        fitting |= _decision_metrics(settings, decision)
     for name, custom in settings.custom_metrics.items():
         direction: Literal[-1, 1] = 1 if custom.higher_is_better else -1
         fitting[name] = Metric(load_custom_metric(custom.function), direction, pools_groups=True)
@@ -86,19 +94,44 @@ def choose_metrics(
                 f"evaluation: metric {name!r} does not fit the objective {task.objective!r}. "
                 f"Choose from: {', '.join(fitting)}."
             )
-    return {name: fitting[name] for name in [*usual_metrics(task), *settings.named_metrics]}
+    names = [*usual_metrics(task), *decision.named_metrics, *settings.named_metrics]
+    return {name: fitting[name] for name in names}
 
 
 def ams_with_threshold(rows: Outcomes, settings: EvaluationSettings) -> tuple[Estimate, float]:
     """A class whose total weight is not in the settings keeps the weight that it has in `rows`."""
+    ams = settings.ams
+    totals = _class_totals(rows, ams)
+    return classification.best_ams(rows, *totals, ams.regularization, ams.min_background_rows)
+
+
+def _class_totals(rows: Outcomes, ams: AmsSettings) -> tuple[float, float]:
     signal = (rows.weight * rows.label).sum()
-    return classification.best_ams(
-        rows,
-        settings.ams.signal_weight or signal,
-        settings.ams.background_weight or rows.weight.sum() - signal,
-        settings.ams.regularization,
-        settings.ams.min_background_rows,
-    )
+    return ams.signal_weight or signal, ams.background_weight or rows.weight.sum() - signal
+
+
+def _decision_metrics(
+    settings: EvaluationSettings, decision: DecisionSettings
+) -> dict[str, Metric]:
+    def of(function: Callable[..., Any], **options: Any) -> Callable[[Outcomes], Estimate]:
+        return partial(thresholds.as_decided, partial(function, **options))
+
+    def ams(rows: Outcomes) -> Estimate:
+        if decision.rule is None:
+            return ams_with_threshold(rows, settings)[0]
+        signal, background = _class_totals(rows, settings.ams)
+        totals = {"signal": signal, "background": background}
+        return of(thresholds.ams, **totals, regularization=settings.ams.regularization)(rows)
+
+    costs = decision.costs or thresholds.EQUAL_COSTS
+    return {
+        "ams": Metric(ams, 1),
+        "f2": Metric(of(thresholds.f_score, beta=2), 1, "share"),
+        "mcc": Metric(of(thresholds.mcc), 1),
+        "balanced_accuracy": Metric(of(thresholds.balanced_accuracy), 1, "share"),
+        "lift": Metric(of(thresholds.lift), 1, "positive"),
+        "cost": Metric(of(thresholds.cost, costs=costs), -1, "positive"),
+    }
 
 
 def _fitting_metrics(
@@ -118,7 +151,6 @@ def _fitting_metrics(
         }
         if task.n_classes == 2:
             metrics["calibration"] = calibration
-            metrics["ams"] = Metric(lambda rows: ams_with_threshold(rows, settings)[0], 1)
         return metrics
     if task.objective == "lambdarank":
         return {"ndcg": Metric(partial(ranking.ndcg, at=settings.ndcg_at), 1, "share")}
@@ -140,6 +172,13 @@ def _fitting_metrics(
     }
 
 
+def wilson_interval(share: Any, size: Any, quantile: float) -> tuple[Any, Any]:
+    """For a share of `size` rows, or for arrays of both. It has width even at 0 and 1."""
+    pull = quantile**2 / size
+    half = np.sqrt(pull * np.maximum(share * (1 - share), 0) + pull**2 / 4)
+    return (share + pull / 2 - half) / (1 + pull), (share + pull / 2 + half) / (1 + pull)
+
+
 def interval(
     estimate: Estimate, confidence: float, scale: Scale = "any"
 ) -> tuple[float, float] | None:
@@ -152,13 +191,10 @@ def interval(
     quantile = float(stdtrit(len(estimate.influence) - 1, (1 + confidence) / 2))
     reach = quantile * error
     if scale == "share":
-        # Wilson's interval, which has width even when every row is right.
         variance = value * (1 - value)
         size = variance / error**2 if min(variance, error) > 1e-12 else estimate.support
-        pull = quantile**2 / size
-        half = math.sqrt(pull * max(variance, 0) + pull**2 / 4)
-        low, high = ((value + pull / 2 + sign * half) / (1 + pull) for sign in (-1, 1))
-        return max(low, 0.0), min(high, 1.0)
+        low, high = wilson_interval(value, size, quantile)
+        return max(float(low), 0.0), min(float(high), 1.0)
     if scale == "any" or value <= 0:
         return value - reach, value + reach
     if reach >= value:

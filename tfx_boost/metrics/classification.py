@@ -126,7 +126,7 @@ def forecasts(rows: Outcomes) -> tuple[Floats, Floats]:
     """Probabilities, and whether each came true: of the positive class, or the likeliest one."""
     if rows.predicted.shape[1] == 2:
         return rows.value, rows.label
-    return rows.predicted.max(axis=1), (rows.predicted_class == rows.label).astype(float)
+    return rows.predicted.max(axis=1), (rows.predicted.argmax(axis=1) == rows.label).astype(float)
 
 
 def calibration_error(rows: Outcomes) -> Estimate:
@@ -142,6 +142,10 @@ def confusion_matrix(rows: Outcomes) -> Floats:
     n_classes = rows.predicted.shape[1]
     cells = rows.label.astype(np.intp) * n_classes + rows.predicted_class
     return sums(cells, rows.weight, n_classes**2).reshape(n_classes, n_classes)
+
+
+def half_square_ams(signal: Floats, background: Floats) -> Floats:
+    return (signal + background) * np.log1p(signal / background) - signal
 
 
 def best_ams(
@@ -163,7 +167,7 @@ def best_ams(
     signal = positive.cumsum() * signal_weight / positive.sum()
     background = negative.cumsum() * background_weight / negative.sum() + regularization
     log_ratio = np.log1p(signal / background)
-    half_square = (signal + background) * log_ratio - signal
+    half_square = half_square_ams(signal, background)
     n_background = sums(rows.rank, (rows.label == 0) & (rows.weight > 0)).cumsum()
     first = np.searchsorted(n_background, min(min_background_rows, n_background[-1]))
     best = first + half_square[first:].argmax()

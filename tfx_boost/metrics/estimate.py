@@ -48,7 +48,7 @@ UNDEFINED = Estimate(math.nan)
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Labels beside a model's predictions."""
+    """Labels beside a model's predictions. Of two classes, the second is the positive one."""
 
     label: Floats
     """The value, or the index of the class."""
@@ -56,13 +56,16 @@ class Outcomes:
     """Shape (rows, classes) of probabilities, or (rows, 1) of predicted values."""
     weight: Floats
     group: NDArray[np.int64] | None = None
+    decided: NDArray[np.intp] | None = None
+    """The class that is served as each row's prediction. By default, the likeliest."""
 
     def __len__(self) -> int:
         return len(self.label)
 
     def take(self, rows: NDArray[np.intp]) -> "Outcomes":
         group = None if self.group is None else self.group[rows]
-        return Outcomes(self.label[rows], self.predicted[rows], self.weight[rows], group)
+        decided = None if self.decided is None else self.decided[rows]
+        return Outcomes(self.label[rows], self.predicted[rows], self.weight[rows], group, decided)
 
     @property
     def value(self) -> Floats:
@@ -76,7 +79,7 @@ class Outcomes:
 
     @cached_property
     def predicted_class(self) -> NDArray[np.intp]:
-        return self.predicted.argmax(axis=1)
+        return self.predicted.argmax(axis=1) if self.decided is None else self.decided
 
     @cached_property
     def unit(self) -> NDArray[np.intp]:

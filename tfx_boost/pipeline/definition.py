@@ -12,8 +12,7 @@ from tfx_boost.config.pipeline import Config
 def node_settings(config: Config) -> dict[str, dict[str, Any]]:
     """The names of the components that `config` calls for, in order, with the settings of each."""
     targets = config.model_dump(include={"label", "objective", "weight", "exposure", "group"})
-    weighting = {"class_weighted": config.trainer.class_weight is not None}
-    training = {"trainer": config.trainer, "evaluation": config.evaluation}
+    training = {name: getattr(config, name) for name in ("trainer", "decision", "evaluation")}
     return {
         "Baseline": {"config": config},
         "ExampleGen": {
@@ -34,8 +33,8 @@ def node_settings(config: Config) -> dict[str, dict[str, Any]]:
         },
         **({"Tuner": {**training, "tuner": config.tuner}} if config.tuner else {}),
         "Trainer": training,
-        "Evaluator": {"evaluation": config.evaluation, **weighting},
-        "Explainer": {"explain": config.explain, **weighting},
+        "Evaluator": {"evaluation": config.evaluation},
+        "Explainer": {"explain": config.explain},
         "Pusher": {"config": config},
     }
 

@@ -87,6 +87,11 @@ def show_outcome(outcome: Outcome, console: Console) -> None:
         console.print(f"\nTrained on {rows['train']:,} rows, evaluated on {rows['eval']:,}:")
         for name, value in outcome.metrics.items():
             console.print(f"  {name:<19}{number(value)}")
+        if outcome.positive is not None and outcome.threshold is not None:
+            console.print(
+                f"The positive class is {outcome.positive!r}, predicted above a probability of "
+                f"{outcome.threshold:.4g}."
+            )
         console.print()
     headline, colour = _HEADLINES[outcome.status]
     console.print(Text.assemble((headline, f"bold {colour}"), " ", printable(outcome.reason)))

@@ -15,6 +15,8 @@ _WAIVERS = {
     "worse_than_best": "be worse than the last clearly better one",
     "not_comparable": "replace one that it cannot be compared with",
     "max_regression": "regress by more than a gate's `max_regression`",
+    "missed_target": "miss the decision's `min_recall` or `min_precision`",
+    "calibration": "be less well calibrated than the serving one",
     "interface": "change the interface",
     "damaged_baseline": "be pushed without the checks that need the damaged files",
 }

@@ -17,6 +17,9 @@ class Outcome(BaseModel, frozen=True):
     model: str | None = None
     rows: dict[str, int] = {}
     metrics: dict[str, float] = {}
+    positive: str | None = None
+    """Of two classes, the one that `metrics` are about. It is predicted above `threshold`."""
+    threshold: float | None = None
     seconds: dict[str, float] = {}
     report: str | None = None
     notes: list[str] = []
@@ -39,6 +42,8 @@ def nothing_new_outcome(
         model=str(registry.serving[state.version]),
         rows=serving.rows if serving else {},
         metrics=serving.metrics if serving else {},
+        positive=serving.positive if serving else None,
+        threshold=serving.threshold if serving else None,
         report=str(registry.folder(serving.number) / REPORT) if serving else None,
         notes=[*notes, held] if state.is_held else list(notes),
     )

@@ -31,6 +31,9 @@ class Record(BaseModel, frozen=True):
     """A hash of the run's data, settings and code."""
     rows: dict[str, int] = {}
     metrics: dict[str, float] = {}
+    positive: str | None = None
+    """Of two classes, the one that `metrics` are about."""
+    threshold: float | None = None
     seconds: dict[str, float] = {}
     findings: list[tuple[str, str]] = []
     """The gate's findings, as column and kind, that stopped the run or that are accepted."""

@@ -40,7 +40,8 @@ def restore(registry: Registry) -> list[str]:
 
 def serve_again(registry: Registry, push: Record, **fields: Any) -> Record:
     """Add a checked copy of a push's entry, with these fields in its record."""
-    record = Record(**fields, **push.model_dump(include={"rows", "metrics", "lineage"}))
+    kept = {"rows", "metrics", "positive", "threshold", "lineage"}
+    record = Record(**fields, **push.model_dump(include=kept))
     with tempfile.TemporaryDirectory() as scratch:
         damaged = registry.files(push).copy_to(Path(scratch))
         if damaged := [name for name in damaged if part_of(name) == MODEL]:

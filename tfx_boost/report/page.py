@@ -14,6 +14,7 @@ from tfx_boost.evaluation import wording
 from tfx_boost.evaluation.gates import BASELINE_NAMES
 from tfx_boost.report import progress, quality
 from tfx_boost.report.shap_views import shap_views
+from tfx_boost.report.thresholds import threshold_views
 
 if TYPE_CHECKING:
     from tfx_boost.evaluation.results import Evaluation
@@ -76,6 +77,7 @@ def write_report(content: ReportContent, path: Path) -> None:
         notes=list(dict.fromkeys(notes)),
         quality_charts=quality.quality_charts(evaluation) if evaluation else [],
         confusion=quality.confusion(evaluation) if evaluation else None,
+        thresholds=threshold_views(evaluation) if evaluation else None,
         slice_tables=quality.slice_tables(evaluation) if evaluation else [],
         shap=shap_views(content.explanation) if content.explanation else None,
         learning_chart=progress.learning_chart(content.curve) if content.curve else None,

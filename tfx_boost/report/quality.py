@@ -18,6 +18,11 @@ METRIC_TITLES = {
     "precision": "Precision",
     "recall": "Recall",
     "f1": "F1",
+    "f2": "F2",
+    "mcc": "MCC",
+    "balanced_accuracy": "Balanced accuracy",
+    "lift": "Lift",
+    "cost": "Cost",
     "calibration": "Calibration",
     "calibration_error": "Calibration error",
     "ams": "AMS",
@@ -39,7 +44,7 @@ def quality_charts(evaluation: Evaluation) -> list[Chart]:
     curves, charts = evaluation.curves, []
     many = len(evaluation.classes) > 2
     if "roc" in curves:
-        about = "All classes pooled." if many else f"The positive class is {evaluation.classes[1]}."
+        about = "All classes pooled." if many else f"The positive class is {evaluation.positive}."
         roc = Chart("ROC", _unit("False positive rate"), _unit("True positive rate"), about)
         pr = Chart("Precision and recall", _unit("Recall"), _unit("Precision"), about)
         charts.append(roc.line([0, 1], [0, 1], "guide").line(curves["roc"].x, curves["roc"].y))

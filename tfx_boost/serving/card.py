@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.config.data import ColumnType
+from tfx_boost.config.decision import DecisionSettings
 from tfx_boost.contract.inputs import InputContract
 from tfx_boost.transform.plan import Label
 
@@ -22,6 +23,10 @@ class ModelCard(InputContract, frozen=True):
     """Of two classes, the positive one is predicted where its probability is above this."""
     class_weights: list[float] = []
     """Of more classes, what each one's probability is multiplied by before the largest wins."""
+    decision: DecisionSettings = DecisionSettings()
+    """What the threshold was chosen for."""
+    reaches_target: bool = True
+    """False if the rows that chose the threshold did not show `min_precision` to be in reach."""
     weight: str | None = None
     group: str | None = None
     constant: list[float] = []
@@ -35,6 +40,12 @@ class ModelCard(InputContract, frozen=True):
     def positive_index(self) -> int:
         """Of two classes, the positive one's place in `classes` and among the probabilities."""
         return 1 if self.positive is None else self.classes.index(self.positive)
+
+    @property
+    def positive_last(self) -> list[int]:
+        """The classes' indices in the order in which metrics take them."""
+        is_reversed = len(self.classes) == 2 and self.positive_index == 0
+        return [1, 0] if is_reversed else list(range(len(self.classes)))
 
     @property
     def decision_weights(self) -> list[float]:

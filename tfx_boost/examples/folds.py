@@ -1,0 +1,74 @@
+"""Folds of the training split, on which a model can be measured without the eval rows."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from tfx_boost.examples.arrivals import changed_files
+from tfx_boost.examples.info import TableInfo
+from tfx_boost.examples.parts import list_parts
+from tfx_boost.examples.reading import read_all, read_split
+
+N_FOLDS = 5
+_MOST_PERIODS = 2
+"""Trees that end at an earlier period have too few rows to stand for the model."""
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """They follow the split's own rule: keys stay whole, and by time fold 0 is the latest."""
+
+    of_row: NDArray[np.int8]
+    by_time: bool
+
+    @classmethod
+    def of(cls, examples: Path, info: TableInfo) -> "Folds":
+        tables = read_split(examples, "train", info.recipe.columns or list(info.types)[:1])
+        fifths = [(info.recipe.positions(table) * N_FOLDS).astype(np.int8) for table in tables]
+        return cls(N_FOLDS - 1 - np.concatenate(fifths), info.recipe.method == "time")
+
+    def fitted(self, fold: int) -> Mask:
+        """The rows to train on, for a model that is to score `fold`."""
+        return self.of_row > fold if self.by_time else self.of_row != fold
+
+    def choose(self, label: NDArray[np.intp], is_fair: Mask, enough: int) -> dict[int, Mask]:
+        """The fair rows of as few folds as hold `enough` that are not of the commonest class."""
+        counts, chosen, found = np.bincount(label), dict[int, Mask](), 0
+        for fold in range(N_FOLDS):
+            held_out = (self.of_row == fold) & is_fair
+            fitted = np.bincount(label[self.fitted(fold)], minlength=len(counts))
+            if held_out.any() and fitted[counts > 0].all():
+                chosen[fold] = held_out
+                found += np.count_nonzero(label[held_out] != counts.argmax())
+            if found >= enough or (self.by_time and len(chosen) == _MOST_PERIODS):
+                break
+        return chosen
+
+
+def new_since(earlier: TableInfo, examples: Path, info: TableInfo) -> Mask:
+    """The training rows that are new to the trees that were measured in the run of `earlier`."""
+    recipe = info.recipe
+    tables = read_split(examples, "train", recipe.columns)
+    if recipe.method == "time":
+        return np.concatenate([earlier.recipe.kept_from_training(it, recipe) for it in tables])
+    parts = list_parts(examples, "train")
+    arrived = [part for span in info.fair_spans for part in span.parts]
+    # The rows of a file that is changed or gone may have come again in what looks new.
+    if serials := changed_files(earlier, info.files, info.types, info.data):
+        known = earlier.fingerprints
+        columns = [name for name in (known.types if known else ()) if name in info.types]
+        read = partial(read_all, examples, columns, arrived)
+        if known is None or known.recur_in(read, earlier.recipe, serials):
+            arrived = []
+    sizes = [pq.read_metadata(path).num_rows for path in parts.values()]
+    is_new = np.repeat(np.isin(list(parts), arrived), sizes)
+    if recipe.method == "key":
+        keys = np.concatenate([recipe.hashes(table) for table in tables])
+        is_new &= ~np.isin(keys, keys[~is_new])
+    return is_new

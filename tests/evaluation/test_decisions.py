@@ -33,7 +33,7 @@ def predictions(model, table=TABLE):
     ],
 )
 def test_the_usual_positive_class_says_yes_or_is_the_rarer(classes, totals, expected):
-    assert usual_class(classes, totals) == expected
+    assert usual_class(classes, lambda: totals) == expected
 
 
 @pytest.mark.parametrize(

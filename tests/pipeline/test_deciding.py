@@ -14,6 +14,8 @@ from sklearn.metrics import log_loss, recall_score
 from tests.support.tables import QUICK, customers, run, save, write_config
 from tfx_boost.components import trainer
 from tfx_boost.errors import DataError
+from tfx_boost.examples.folds import Folds
+from tfx_boost.examples.reading import read_split
 from tfx_boost.export.requests import serialized_examples
 from tfx_boost.export.training_rows import open_shard
 from tfx_boost.pipeline.display import plain_console, show_outcome
@@ -99,9 +101,13 @@ def test_an_overfitted_model_is_calibrated_and_so_is_its_refit(tmp_path):
     config = write_config(tmp_path, trainer=deep, split={"time": "joined"})
     outcome, jobs = with_jobs(config)
     assert outcome.status == "pushed"
-    day = ServedModel.load(outcome.model).card.sources.index(["day"])
-    latest = [features(rows)[:, day].max() for _, rows in jobs]
-    assert latest[2] < latest[1] < latest[0] < latest[3]
+    rows = jobs[0][1]
+    days = pa.concat_tables(read_split(rows.examples, "train"))["joined"].to_numpy()
+    folds = Folds.of(rows.examples, rows.info)
+    for job, fitted in jobs[1:3]:
+        fold = job.arguments["fold"]
+        assert days[folds.fitted(fold)].max() < days[folds.of_row == fold].min()
+        assert_array_equal(features(fitted), features(rows)[folds.fitted(fold)])
 
     p, has_left = served(outcome)["probabilities"][:, 0], FRESH.churn == "Churned"
     assert p.mean() == pytest.approx(has_left.mean(), abs=0.03)
@@ -109,12 +115,16 @@ def test_an_overfitted_model_is_calibrated_and_so_is_its_refit(tmp_path):
     assert run(config, "decision.calibrate=false").status == "not_blessed"
 
 
-def test_a_bias_that_shows_on_the_training_rows_needs_no_second_model(tmp_path):
+def test_a_bias_that_shows_on_the_training_rows_needs_no_fold(tmp_path):
     pytest.importorskip("xgboost")
     save(churners(), tmp_path / "data" / "a.csv")
-    biased = QUICK | {"engine": "xgboost", "engine_options": {"scale_pos_weight": 0.2}}
-    outcome, jobs = with_jobs(write_config(tmp_path, trainer=biased))
-    assert len(jobs) == 1
+    biased = QUICK | {
+        "max_depth": 2,
+        "engine": "xgboost",
+        "engine_options": {"scale_pos_weight": 0.2},
+    }
+    outcome, jobs = with_jobs(write_config(tmp_path, trainer=biased, split={"time": "joined"}))
+    assert [job.arguments["splits"] for job, _ in jobs] == [["train"], ["train", "eval"]]
     mean = served(outcome)["probabilities"][:, 0].mean()
     assert_allclose(mean, (FRESH.churn == "Churned").mean(), atol=0.03)
 

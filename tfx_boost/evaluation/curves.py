@@ -33,12 +33,12 @@ def curves(rows: Outcomes, task: Task) -> dict[str, Points]:
 
 
 def operating_points(rows: Outcomes, own: float, costs: Costs) -> list[OperatingPoint]:
-    """At thresholds spread evenly both over the rows and over the scores, and at the `own` one."""
+    """At thresholds spread evenly both by rank and by score, and at the `own` one."""
     scores, cells = thresholds.by_threshold(rows)
     if not (cells.tp[-1] and cells.fp[-1]):
         return []
     steps = np.arange(N_THRESHOLDS) / N_THRESHOLDS
-    spread = np.r_[np.quantile(rows.value, steps), steps * scores[0]]
+    spread = np.r_[scores[(steps * len(scores)).astype(int)], steps * scores[0]]
     cuts = np.unique([*(float(f"{cut:.2g}") for cut in spread), own])
     # Before the first score comes the decision that takes no row.
     none = np.array([cells.fp[-1], 0, cells.tp[-1], 0])

@@ -112,7 +112,7 @@ class Decider:
         if pinned is not None and serving and serving.positive is not None:
             self._update(positive=pinned)
             return
-        usual = usual_class(card.classes, self._totals.tolist())
+        usual = usual_class(card.classes, lambda: self._totals)
         self._update(positive=usual if pinned is None else pinned)
         if pinned not in (None, usual):
             self.notes.append(
@@ -232,7 +232,8 @@ def _may_be_off(grown: Ensemble, settings: TrainerSettings) -> bool:
 
     A forest's margins are shares, which a scale would take out of range.
     """
-    is_stopped = settings.may_hold_out and not (settings.loss or settings.engine_options)
+    is_own = settings.n_trees or settings.loss or settings.engine_options
+    is_stopped = settings.may_hold_out and not is_own
     return grown.link in ("logit", "softmax") and not is_stopped
 
 

@@ -1,11 +1,12 @@
 """Which of two classes is the positive one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tfx_boost.config.decision import DecisionSettings
 from tfx_boost.config.section import nearest
 from tfx_boost.errors import ConfigError
 from tfx_boost.evaluation.wording import cell
+from tfx_boost.metrics.estimate import Floats
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.transform.plan import Label
 
@@ -47,13 +48,14 @@ def pinned_class(card: ModelCard, serving: ModelCard | None) -> Label | None:
     return next((label for label in card.classes if cell(label) == then), None)
 
 
-def usual_class(classes: Sequence[Label], totals: Sequence[float]) -> Label:
-    """The class that says yes or else, by the `totals` of their weights, the rarer."""
+def usual_class(classes: Sequence[Label], weigh: Callable[[], Floats]) -> Label:
+    """The class that says yes or else, the rarer. `weigh` reads the rows for their totals."""
     names = [_plain(label) for label in classes]
     says_yes = [name in _TRUE_WORDS or _TRUE_LETTERS.get(name) in names for name in names]
     if says_yes.count(True) == 1:
         return classes[says_yes.index(True)]
-    return classes[0 if totals[0] < totals[1] else 1]
+    first, second = weigh()
+    return classes[0 if first < second else 1]
 
 
 def _plain(label: Label) -> str:

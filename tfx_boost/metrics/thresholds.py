@@ -31,7 +31,9 @@ OfCells = Callable[[Cells], Floats]
 def by_threshold(rows: Outcomes) -> tuple[Floats, Cells]:
     """The distinct scores, the highest first, and the cells if all rows down to each are taken."""
     tp, fp = (weights.cumsum() for weights in weights_by_rank(rows))
-    return np.unique(rows.value)[::-1], Cells(fp[-1] - fp, fp, tp[-1] - tp, tp)
+    scores = np.empty(len(tp))
+    scores[rows.rank] = rows.value
+    return scores, Cells(fp[-1] - fp, fp, tp[-1] - tp, tp)
 
 
 def precision(cells: Cells) -> Floats:

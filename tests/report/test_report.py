@@ -131,16 +131,8 @@ def full_report(tmp_path_factory):
 
 def test_a_full_report_has_every_section_and_chart(full_report):
     page = Page(full_report)
-    sections = [
-        "verdict",
-        "quality",
-        "thresholds",
-        "explanations",
-        "slices",
-        "data",
-        "training",
-        "lineage",
-    ]
+    sections = ["verdict", "quality", "thresholds", "explanations", "slices", "data"]
+    sections += ["training", "lineage"]
     assert page.values("id") == sections
     assert page.values("href") == [f"#{name}" for name in sections]
     charts = {"ROC", "Precision and recall", "Calibration", "Learning curve", "Trials", "l2"}

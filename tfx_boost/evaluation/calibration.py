@@ -12,6 +12,7 @@ from tfx_boost.metrics.classification import log_loss
 from tfx_boost.metrics.estimate import Floats, Outcomes, sums
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.links import apply_link
+from tfx_boost.model.task import Link
 
 _MATERIAL = 0.005
 """The share of a constant's log loss that a calibration must save to be worth making."""
@@ -29,7 +30,7 @@ class Margins:
     weight: Floats
 
     def outcomes(self) -> Outcomes:
-        link = "logit" if self.values.shape[1] == 1 else "softmax"
+        link: Link = "logit" if self.values.shape[1] == 1 else "softmax"
         return Outcomes(self.label, apply_link(link, self.values), self.weight)
 
 

@@ -42,7 +42,7 @@ def check_calibration(result: Evaluation, waived: Collection[str]) -> Iterator[C
     """A metric other than log loss can call two models level although one's odds are wrong."""
     key = "calibration_error"
     for comparison in result.comparisons if result.metric != "log_loss" else ():
-        difference = comparison.differences.get(key)
+        difference = comparison.differences.get(key) if comparison.baseline == "serving" else None
         if difference and (difference.change.low or 0) > _PLAIN_MISCALIBRATION:
             ours, theirs = apart(difference.candidate, difference.baseline)
             message = (

@@ -34,7 +34,7 @@ def threshold_views(evaluation: Evaluation) -> ThresholdViews | None:
             drawn.dots([own.threshold], values[x == own.threshold], f"{style} large")
         return drawn
 
-    prices = "Each error costs 1, as `decision` has no costs."
+    prices = "Each error costs 1, as decision.costs is not set."
     if costs := evaluation.costs:
         prices = (
             f"A false positive costs {costs.false_positive:g}, and a false negative "

@@ -245,5 +245,5 @@ def test_chromium_draws_the_report_on_a_wide_and_a_narrow_screen(full_report, tm
         assert (view["headline"], view["name"]) == ("Pushed as version 7", MARKUP)
         assert view["colour"] != "rgb(0, 0, 0)"
         assert (view["foreign"], view["fetched"], view["overflow"]) == (0, 0, 0)
-        assert len(view["charts"]) == 12
+        assert len(view["charts"]) == 15
         assert all(chart["drawn"] and chart["width"] > 250 for chart in view["charts"])

@@ -37,7 +37,8 @@ def test_census_goes_from_csv_to_a_pushed_model_offline_and_quietly(census):
     output, ran = census
     assert ran.returncode == 0, ran.stderr
     result = json.loads(ran.stdout)
-    assert list(result) == ["status", "reason", "model", "rows", "metrics", "seconds", "report"]
+    assert " ".join(result) == "status reason model rows metrics positive threshold seconds report"
+    assert (result["positive"], result["threshold"]) == (">50K", 0.5)
     assert (result["status"], result["model"]) == ("pushed", str(output / "serving" / "1"))
     assert result["metrics"]["auc"] > 0.92
     assert "100 trees" in ran.stderr

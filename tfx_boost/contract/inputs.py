@@ -43,6 +43,8 @@ class InputContract(BaseModel, frozen=True):
     """Inputs of earlier versions, which the signature `predict` still takes, and ignores."""
     either_number: list[str] = []
     """Inputs that a tf.Example may hold as integers or as floats, as their type has changed."""
+    explains: bool = False
+    """Whether the SavedModel has the signature `explain`. The export sets it."""
 
     @property
     def settings(self) -> DataSettings:

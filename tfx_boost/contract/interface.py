@@ -22,12 +22,17 @@ def keep_interface(card: Card, serving: InputContract) -> Card:
         or (name in (*card.either_number, *serving.either_number) and kind in _NUMBERS)
     ]
     retired = {name: kind for name, kind in serving.signature.items() if name not in card.inputs}
-    kept = {"either_number": either, "retired": {} if breaking_changes(card, serving) else retired}
+    kept = {"either_number": either, "retired": {} if _input_changes(card, serving) else retired}
     return card.model_copy(update=kept)
 
 
 def breaking_changes(card: InputContract, serving: InputContract) -> list[str]:
     """In words, each reason why a request that `serving` answers would fail or be misread."""
+    lost = ["the `explain` signature is gone"] if serving.explains and not card.explains else []
+    return _input_changes(card, serving) + lost
+
+
+def _input_changes(card: InputContract, serving: InputContract) -> list[str]:
     changes = []
     for name, kind in card.inputs.items():
         before = serving.signature.get(name)

@@ -24,14 +24,15 @@ def parameter_names(columns: list[str]) -> list[str]:
 
 
 def restore_names(folder: Path, names: dict[str, str]) -> None:
-    """Give `predict` the user's column names, for TF Serving and for `tf.saved_model.load`."""
+    """Give the signatures the user's column names, for TF Serving and `tf.saved_model.load`."""
     model = saved_model_pb2.SavedModel.FromString((folder / GRAPH_FILE).read_bytes())
     (meta_graph,) = model.meta_graphs
-    signature = meta_graph.signature_def["predict"]
-    tensors = {names[key]: copy.copy(tensor) for key, tensor in signature.inputs.items()}
-    signature.ClearField("inputs")
-    for name, tensor in tensors.items():
-        signature.inputs[name].CopyFrom(tensor)
+    for by_column in {"predict", "explain"} & set(meta_graph.signature_def):
+        signature = meta_graph.signature_def[by_column]
+        tensors = {names[key]: copy.copy(tensor) for key, tensor in signature.inputs.items()}
+        signature.ClearField("inputs")
+        for name, tensor in tensors.items():
+            signature.inputs[name].CopyFrom(tensor)
     for node in meta_graph.object_graph_def.nodes:
         keywords = node.bare_concrete_function.argument_keywords
         if set(keywords) == set(names):

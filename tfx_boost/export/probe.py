@@ -16,10 +16,8 @@ def answer(message: bytes) -> bytes:
     import tensorflow as tf
 
     request = json.loads(message)
-    feeds = {
-        "predict": request["columns"],
-        "serving_default": {"examples": [base64.b64decode(row) for row in request["examples"]]},
-    }
+    examples = [base64.b64decode(row) for row in request["examples"]]
+    feeds = request["columns"] | {"serving_default": {"examples": examples}}
     with tf.compat.v1.Session(graph=tf.Graph()) as session:
         signatures = tf.compat.v1.saved_model.load(session, ["serve"], request["model"])
 

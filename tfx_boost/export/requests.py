@@ -13,7 +13,7 @@ from tfx_boost.serving.card import ModelCard
 
 
 def raw_columns(rows: pa.Table) -> dict[str, list[str] | list[float]]:
-    """The inputs of `predict`."""
+    """The inputs of `predict` and `explain`."""
     return {
         name: column.fill_null("").to_pylist()
         if pa.types.is_string(column.type)
@@ -38,6 +38,8 @@ def write_warm_up(card: ModelCard, path: Path) -> None:
         "predict": raw_columns(row),
         "serving_default": {"examples": serialized_examples(row)},
     }
+    if card.explains:
+        requests["explain"] = requests["predict"]
     with tf.io.TFRecordWriter(str(path)) as writer:
         for signature, inputs in requests.items():
             log = PredictionLog()

@@ -1,14 +1,17 @@
 """A model as a SavedModel of standard TensorFlow ops, with its transform inside."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from tfx_boost.export.example_parsing import parse_examples
+from tfx_boost.export.explanation import explanation_graph
 from tfx_boost.export.input_names import parameter_names, restore_names
 from tfx_boost.export.outputs import Outputs, outputs_of
 from tfx_boost.export.request_values import as_read
 from tfx_boost.export.requests import write_warm_up
+from tfx_boost.export.shap_tables import TooLargeError
 from tfx_boost.export.tree_graph import margin_graph
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.storage import save_ensemble
@@ -20,40 +23,70 @@ from tfx_boost.transform.missing import blank_markers, to_float64
 from tfx_boost.transform.plan import FeaturePlan
 
 
+class _Scored(NamedTuple):
+    outputs: Outputs
+    features: tf.Tensor
+    offset: tf.Tensor | None
+
+
 def export_model(
     ensemble: Ensemble, card: ModelCard, plan: FeaturePlan, graph: FeatureGraph, folder: Path
-) -> None:
-    """Write the SavedModel, and in `assets.extra` all that tfx-boost needs to open it again."""
+) -> list[str]:
+    """Write the SavedModel, and in `assets.extra` all that tfx-boost needs to open it again.
+
+    Returns notes for the user.
+    """
     names = dict(zip(parameter_names(list(card.signature)), card.signature, strict=True))
     specs = [tf.TensorSpec([None], raw_dtype(card.signature[names[key]]), key) for key in names]
     exposure_input = {card.exposure: card.inputs[card.exposure]} if card.exposure else {}
     margins_of = margin_graph(ensemble)
 
     @tf.function(autograph=False)
-    def score(blocks: Blocks, exposure: Blocks) -> Outputs:
-        margins = margins_of(graph.of_blocks(as_read(blocks, plan, card)))
+    def score(blocks: Blocks, exposure: Blocks) -> _Scored:
+        features, offset = graph.of_blocks(as_read(blocks, plan, card)), None
+        margins = margins_of(features)
         for name, kind in exposure_input.items():
-            margins += _log_exposure(exposure[kind], name, plan.markers.get(name, []))
-        return outputs_of(margins, ensemble, card)
+            offset = _log_exposure(exposure[kind], name, plan.markers.get(name, []))
+            margins += offset
+        return _Scored(outputs_of(margins, ensemble, card), features, offset)
+
+    def score_columns(values: tuple[tf.Tensor, ...]) -> _Scored:
+        columns = dict(zip(card.signature, values, strict=True))
+        return score(stack(columns, plan.inputs), stack(columns, exposure_input))
 
     @tf.function(input_signature=specs, autograph=False)
     def predict(*values: tf.Tensor) -> Outputs:
-        columns = dict(zip(card.signature, values, strict=True))
-        return score(stack(columns, plan.inputs), stack(columns, exposure_input))
+        return score_columns(values).outputs
+
+    @tf.function(input_signature=specs, autograph=False)
+    def explain(*values: tf.Tensor) -> Outputs:
+        scored = score_columns(values)
+        return scored.outputs | explanation_of(*scored)
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
     def serving_default(examples: tf.Tensor) -> Outputs:
         exposure = (
             parse_examples(examples, exposure_input, card.either_number) if exposure_input else {}
         )
-        return score(parse_examples(examples, plan.inputs, card.either_number), exposure)
+        return score(parse_examples(examples, plan.inputs, card.either_number), exposure).outputs
+
+    signatures, notes = {"serving_default": serving_default, "predict": predict}, []
+    try:
+        explanation_of = explanation_graph(ensemble, card)
+        signatures["explain"] = explain
+    except TooLargeError as limit:
+        notes.append(
+            f"The model is too large for the `explain` signature: {limit}. Train fewer or "
+            "shallower trees, or use `tfx-boost predict --explain`."
+        )
+    card = card.model_copy(update={"explains": "explain" in signatures})
 
     module = tf.Module()
     module.features = graph
     tf.saved_model.save(
         module,
         str(folder),
-        signatures={"serving_default": serving_default, "predict": predict},
+        signatures=signatures,
         options=tf.saved_model.SaveOptions(experimental_custom_gradients=False),
     )
     restore_names(folder, names)
@@ -62,6 +95,7 @@ def export_model(
     (folder / PLAN_FILE).write_text(plan.model_dump_json(), encoding="utf-8")
     save_ensemble(ensemble, folder / ENSEMBLE_FILE)
     write_warm_up(card, folder / WARM_UP_FILE)
+    return notes
 
 
 def _log_exposure(exposure: tf.Tensor, name: str, markers: list[str]) -> tf.Tensor:

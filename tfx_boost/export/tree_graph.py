@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfx_boost.export.tree_masks import WORD, TreeMasks
 from tfx_boost.export.tree_walk import TreeWalk
-from tfx_boost.model.ensemble import Ensemble
+from tfx_boost.model.ensemble import Ensemble, once_per_ensemble
 from tfx_boost.model.routing import Routing, route
 
 TensorFunction = Callable[[tf.Tensor], tf.Tensor]
@@ -24,9 +24,8 @@ def margin_graph(ensemble: Ensemble) -> TensorFunction:
         constant = ensemble.base_margin + _sum_by_output(ensemble, ensemble.value[:, None])
         return lambda features: tf.tile(constant, [tf.shape(features)[0], 1])
 
-    # Made outside any function, the tables are saved once however many signatures use them.
+    to_bins, walk = shared_tables(ensemble)
     with tf.init_scope():
-        to_bins, walk = _binning(routing), TreeWalk(ensemble)
         rows_for_masks = TreeMasks.cost_per_word(ensemble) / walk.cost_per_row
         masks = TreeMasks(ensemble) if rows_for_masks < WORD else None
 
@@ -46,6 +45,14 @@ def margin_graph(ensemble: Ensemble) -> TensorFunction:
         return tf.ensure_shape(result, [None, ensemble.n_outputs])
 
     return graph
+
+
+@once_per_ensemble
+def shared_tables(ensemble: Ensemble) -> tuple[TensorFunction, TreeWalk]:
+    """The function from features to bins, and the walk."""
+    # Made outside any function, the tables are saved once however many signatures use them.
+    with tf.init_scope():
+        return _binning(route(ensemble)), TreeWalk(ensemble)
 
 
 def _in_chunks(function: TensorFunction, rows: tf.Tensor, most: int) -> tf.Tensor:

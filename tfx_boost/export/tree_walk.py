@@ -60,15 +60,23 @@ class TreeWalk:
 
     def __call__(self, bins: tf.Tensor) -> tf.Tensor:
         """From bins, shape (slots, rows), to leaf values, shape (trees, rows, 1 or outputs)."""
+        roots = tf.range(len(self._routing.depth), dtype=tf.int64)[:, None]
+        return look_up(self._values, self._descend(roots, *self._addends(bins), self._depth))
+
+    def goes_left(self, splits: tf.Tensor, bins: tf.Tensor) -> tf.Tensor:
+        """1 or 0, shape (splits, rows), for the Routing's nodes `splits`, shape (splits, 1)."""
+        # The roots come first, and then pairs of a right and a left child.
+        return (self._step(splits, *self._addends(bins)) - len(self._routing.depth)) & 1
+
+    def _addends(self, bins: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Where each row's addends begin, and all of them."""
         n_slots, step = len(self._routing.columns), self._routing.step
         if self._table is None:
             n_slots, reverse = 2 * n_slots, step - bins  # Negative for the missing bin alone.
             missing_left = tf.where(reverse < 0, np.int64(step), reverse)
             bins = tf.concat([tf.maximum(reverse, 0), missing_left], 0)
         addends = tf.reshape(tf.transpose(bins), [-1]) * (1 << self._test_shift)
-        row_start = tf.range(0, tf.size(addends, tf.int64), n_slots)
-        roots = tf.range(len(self._routing.depth), dtype=tf.int64)[:, None]
-        return look_up(self._values, self._descend(roots, row_start, addends, self._depth))
+        return tf.range(0, tf.size(addends, tf.int64), n_slots), addends
 
     def _descend(
         self, node: tf.Tensor, row_start: tf.Tensor, addends: tf.Tensor, n_levels: int

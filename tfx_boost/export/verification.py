@@ -13,18 +13,22 @@ from tfx_boost.errors import ModelError
 from tfx_boost.export.fresh_process import fresh_process
 from tfx_boost.export.requests import raw_columns, serialized_examples
 from tfx_boost.model.ensemble import LEAF
+from tfx_boost.readers.in_memory import TableSource
+from tfx_boost.readers.reader import TableReader
+from tfx_boost.serving.attribution import shap_attribution
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.served_model import ServedModel
 
 REAL_ROWS = 100
 THRESHOLD_ROWS = 150
+EXPLAINED_NODES = 1 << 21
 TOLERANCE = 1e-6
 
 
 def verify_export(
     folder: Path, model: ServedModel, real_rows: pa.Table, as_written: pa.Table | None = None
 ) -> None:
-    """Both signatures, and the stored Ensemble, must agree with `model` on awkward rows too.
+    """The signatures, and the stored Ensemble, must agree with `model` on awkward rows too.
 
     `as_written` holds some columns as a file had them, before the reader cleaned them.
     """
@@ -33,28 +37,50 @@ def verify_export(
         rows = pa.concat_tables([rows, _with_cells(rows, as_written, model.card)])
     for name, kind in model.card.retired.items():
         rows = rows.append_column(name, pa.nulls(len(rows), ARROW_TYPES[kind]))
+    stored, columns = ServedModel.load(folder), {"predict": raw_columns(rows)}
+    # Explaining a row visits every node, so a large model gets few rows, from each kind.
+    n_explained = np.clip(EXPLAINED_NODES // len(model.ensemble.feature), 8, 64)
+    explained = np.linspace(0, len(rows) - 1, n_explained).astype(int)
+    if stored.card.explains:
+        columns["explain"] = raw_columns(rows.take(explained))
     request = {
         "model": str(folder.absolute()),
         "examples": [base64.b64encode(example).decode() for example in serialized_examples(rows)],
-        "columns": raw_columns(rows),
+        "columns": columns,
     }
     with fresh_process() as process:
         with process.talking() as connection:
             connection.send_bytes(json.dumps(request).encode())
-        expected = model.predict(rows)
-        reopened = ServedModel.load(folder).predict(rows)
+        predicted, reopened = model.predict(rows), stored.predict(rows)
         with process.talking() as connection:
             response = json.loads(connection.recv_bytes()) | {"assets.extra": reopened}
 
+    compared = ("margin", "probabilities" if model.card.classes else "prediction")
     for route, outputs in response.items():
-        for name in ("margin", "probabilities" if model.card.classes else "prediction"):
-            scale = np.abs(expected[name]).max()
-            if not np.allclose(outputs[name], expected[name], TOLERANCE, TOLERANCE * scale):
-                gap = np.abs(np.array(outputs[name]) - expected[name]).max()
+        expected = {name: predicted[name] for name in compared}
+        if route == "explain":
+            expected = {name: values[explained] for name, values in expected.items()}
+            expected |= _shap_outputs(model, rows.take(explained), outputs)
+        for name, values in expected.items():
+            scale = np.abs(predicted["margin" if name.startswith("shap") else name]).max()
+            if not np.allclose(outputs[name], values, TOLERANCE, TOLERANCE * scale):
+                gap = np.abs(np.array(outputs[name]) - values).max()
                 raise ModelError(
                     f"Through {route!r}, the exported model gives a {name} up to {gap:.3g} "
                     "away from the trained trees', so it will not be served."
                 )
+
+
+def _shap_outputs(model: ServedModel, rows: pa.Table, served: dict) -> dict[str, np.ndarray]:
+    """The kernels' values. The class is the `served` one, since rounding may break a tie."""
+    card, n_outputs = model.card, model.ensemble.n_outputs
+    source = TableSource(rows, card.settings, card.inputs)
+    (table,) = TableReader([source], card, list(card.inputs))
+    shap = shap_attribution(model, model.features(table), model.offset(table))
+    each = np.arange(len(rows))
+    output = card.decide(np.array(served["probabilities"])) if n_outputs > 2 else n_outputs - 1
+    values, of_no_input = np.hsplit(shap.values[each, :, output], [len(card.inputs)])
+    return {"shap": values, "shap_base": shap.base[each, output] + of_no_input.sum(axis=1)}
 
 
 def _with_cells(rows: pa.Table, as_written: pa.Table, card: ModelCard) -> pa.Table:

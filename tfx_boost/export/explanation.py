@@ -1,0 +1,59 @@
+"""What the `explain` signature adds to the outputs: SHAP values, credited to the inputs."""
+
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from tfx_boost.export.outputs import Outputs
+from tfx_boost.export.shap_graph import ShapGraph, sparse_product
+from tfx_boost.model.ensemble import Ensemble
+from tfx_boost.model.routing import route
+from tfx_boost.model.shap_plan import plan_shap
+from tfx_boost.serving.card import ModelCard
+
+Explanation = Callable[[Outputs, tf.Tensor, tf.Tensor | None], Outputs]
+
+
+def explanation_graph(ensemble: Ensemble, card: ModelCard) -> Explanation:
+    """A function of what `predict` returns, the features and the offset.
+
+    It follows the rules of `serving/attribution.py`. A model beyond the limits of
+    `shap_tables.py` raises TooLargeError.
+    """
+    n_inputs, columns = len(card.inputs), route(ensemble).columns
+    shap_of = ShapGraph(ensemble) if len(columns) else None
+    pairs, shares = _credits(card, columns)
+
+    def explanation(outputs: Outputs, features: tf.Tensor, offset: tf.Tensor | None) -> Outputs:
+        n_rows = tf.shape(features)[0]
+        if ensemble.n_outputs > 2:
+            output = tf.argmax(outputs["probabilities"] * card.decision_weights, 1, tf.int32)
+        else:
+            output = tf.fill([n_rows], ensemble.n_outputs - 1)
+        base = tf.gather(plan_shap(ensemble).base, output)
+        if shap_of:
+            by_slot = tf.transpose(shap_of(features, output))
+            credited = sparse_product(pairs, shares, n_inputs + 1, by_slot)
+            shap, base = tf.transpose(credited[:-1]), base + credited[-1]
+        else:
+            shap = tf.zeros([n_rows, n_inputs], tf.float64)
+        if offset is not None:
+            shap += offset * np.array([name == card.exposure for name in card.inputs], float)
+        return {
+            "shap": tf.ensure_shape(shap, [None, n_inputs]),
+            "shap_base": tf.ensure_shape(base, [None]),
+        }
+
+    return explanation
+
+
+def _credits(card: ModelCard, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of an input and a slot, and the share of the slot's credit that the input gets.
+
+    A feature that is made from no input is credited to one more, which joins the base.
+    """
+    position = {name: index for index, name in enumerate(card.inputs)}
+    inputs = [[position[name] for name in card.sources[it]] or [len(position)] for it in features]
+    pairs = [(index, slot) for slot, indices in enumerate(inputs) for index in indices]
+    return np.array(pairs, np.int32), np.array([1 / len(inputs[slot]) for _, slot in pairs])

@@ -1,0 +1,145 @@
+"""Exact TreeSHAP as standard TensorFlow ops, by the quadrature of `model/tree_shap.py`.
+
+One pass down a block of trees and one pass up serve all of its paths. Each takes a whole level
+at a step, in tensors of shape (splits, points, rows), so that a gather moves many numbers.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfx_boost.export.shap_tables import ShapTables, shap_tables
+from tfx_boost.export.tree_graph import shared_tables
+from tfx_boost.export.tree_walk import look_up
+from tfx_boost.model.ensemble import Ensemble
+from tfx_boost.model.routing import route
+
+_VALUES_PER_JOB = 1 << 20
+"""Splits times points times rows. A job is one block for one chunk of rows."""
+_JOBS_AT_ONCE = 4
+
+
+class ShapGraph:
+    """The Ensemble must have a split."""
+
+    def __init__(self, ensemble: Ensemble) -> None:
+        tables = shap_tables(ensemble)
+        self._n_slots, self._width = len(route(ensemble).columns), ensemble.value.shape[1]
+        n_splits, _, _, n_points = np.diff(tables.starts, axis=0).T
+        self._chunk = max(_VALUES_PER_JOB // int((n_splits * n_points).max()), 1)
+        self._to_bins, self._walk = shared_tables(ensemble)
+        self._outputs = tables.outputs
+        # Cutting a block out of its tables takes a hundred ops. An only block is cut out here.
+        self._is_one_block = len(tables.outputs) == self._width == 1
+        with tf.init_scope():
+            self._tables: ShapTables = (
+                tables if self._is_one_block else tf.nest.map_structure(tf.constant, tables)
+            )
+
+    def __call__(self, features: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+        """The SHAP values of each row's own output, shape (rows, slots)."""
+        bins, (order, jobs) = self._to_bins(features), self._plan_jobs(outputs)
+
+        def add_job(job: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            start, stop, column, block = tf.unstack(tf.gather(jobs, job), 4)
+            rows = order[start:stop]
+            if self._is_one_block:
+                column = block = 0
+            values = self._explain(block, column, tf.gather(bins, rows, axis=1))
+            return job + 1, tf.tensor_scatter_nd_add(total, tf.expand_dims(rows, 1), values)
+
+        n_jobs, zeros = tf.size(jobs) // 4, tf.zeros([tf.size(order), self._n_slots], tf.float64)
+        return tf.while_loop(
+            lambda job, _: job < n_jobs, add_job, (0, zeros), parallel_iterations=_JOBS_AT_ONCE
+        )[1]
+
+    def _plan_jobs(self, outputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """An order of the rows, and each job's start and stop in it, column of values and block.
+
+        A chunk holds rows of one output, so that the trees of other outputs are skipped.
+        """
+        n_rows = tf.size(outputs)
+        negated, order = tf.math.top_k(-outputs, n_rows)
+        ascending = -negated
+        rank = tf.range(n_rows) - tf.searchsorted(ascending, ascending)
+        starts = tf.cast(tf.reshape(tf.where(tf.equal(rank % self._chunk, 0)), [-1]), tf.int32)
+        stops = tf.concat([starts, [n_rows]], 0)[1:]
+        output = tf.gather(ascending, starts)
+        column = output % self._width
+        has_job = tf.equal(tf.expand_dims(output - column, 1), self._outputs)
+        chunk, block = tf.split(tf.cast(tf.where(has_job), tf.int32), 2, axis=1)
+        chunks = tf.gather_nd(tf.stack([starts, stops, column], 1), chunk)
+        return order, tf.concat([chunks, block], 1)
+
+    def _explain(self, block: Any, column: Any, bins: tf.Tensor) -> tf.Tensor:
+        """What one block adds to the SHAP values, shape (rows, slots).
+
+        `block` and `column` are tensors, or plain numbers where the tables are NumPy's.
+        """
+        tables = self._tables
+        start, stop = tables.starts[block], tables.starts[block + 1]
+        splits, tests, conditions, points = (slice(start[it], stop[it]) for it in range(4))
+        share, kept, credited, place = (table[splits] for table in tables.splits)
+        pairs, weight = (table[conditions] for table in tables.conditions)
+        odds, point_weights = (table[points] for table in tables.points)
+        sizes, n_levels = tables.level_sizes[block], tables.level_sizes.shape[1]
+        by_level = partial(tf.split, num=n_levels)
+        n_splits = splits.stop - splits.start
+
+        goes_left = self._walk.goes_left(tf.cast(tables.tests[tests], tf.int64), bins)
+        goes_left = tf.cast(goes_left, tf.float64)
+        # 1 for left, 0 for right, and more if the row left the path at a split on the same feature.
+        state = sparse_product(pairs, weight, n_splits, tf.concat([goes_left, 1 - goes_left], 0))
+        state = tf.expand_dims(state, 1)
+        pull = (state - share) * tf.cast(state < 2, tf.float64)
+        slope = tf.math.reciprocal(1 + tf.reshape(kept, [-1, 1, 1]) * odds)
+        shift = pull * slope
+
+        leaves = tables.leaves[column, 2 * splits.start : 2 * splits.stop]
+        swing = _swing(
+            by_level(shift + share, sizes),
+            by_level(tf.cast(place, tf.int32), sizes),
+            by_level(tf.reshape(leaves, [-1, 1, 1]), 2 * sizes),
+            tf.unstack(2 * sizes, n_levels),
+        )
+        credit = tf.reshape(swing * shift * slope, [n_splits, -1])
+        by_slot = sparse_product(credited, kept, self._n_slots, credit)
+        by_point = tf.reshape(by_slot, [self._n_slots, points.stop - points.start, -1])
+        return tf.transpose(tf.reduce_sum(by_point * point_weights, 1))
+
+
+def _swing(
+    chances: list[tf.Tensor],
+    places: list[tf.Tensor],
+    leaves: list[tf.Tensor],
+    n_children: list[tf.Tensor],
+) -> tf.Tensor:
+    """For each split, `reach * (expected left - expected right)`. Each list is by level."""
+    reach = [np.float64(1)]
+    for chance, place in zip(chances, places[1:], strict=False):
+        left = chance * reach[-1]
+        reach.append(look_up(tf.concat([left, reach[-1] - left], 0), place))
+
+    children, swings = leaves[-1], []
+    for level in reversed(range(len(chances))):
+        left, right = tf.split(children, 2)
+        gap = left - right
+        swings.append(gap * (reach[level] if level else tf.ones_like(chances[0])))
+        if level:
+            expected = right + gap * chances[level]
+            placed = tf.math.unsorted_segment_sum(expected, places[level], n_children[level - 1])
+            children = placed + leaves[level - 1]
+    return tf.concat(swings[::-1], 0)
+
+
+def sparse_product(pairs: Any, values: Any, n_rows: Any, dense: tf.Tensor) -> tf.Tensor:
+    """`dense`, multiplied from the left by a matrix of `n_rows` that has `values` at `pairs`."""
+    shape = tf.cast([n_rows, tf.shape(dense)[0]], tf.int64)
+    return tf.raw_ops.SparseTensorDenseMatMul(
+        a_indices=tf.cast(pairs, tf.int32),
+        a_values=tf.cast(values, tf.float64),
+        a_shape=shape,
+        b=dense,
+    )

@@ -19,6 +19,7 @@ from tfx_boost.model.routing import route
 _VALUES_PER_JOB = 1 << 20
 """Splits times points times rows. A job is one block for one chunk of rows."""
 _JOBS_AT_ONCE = 4
+_MOST_PREPARED_VALUES = 20_000
 
 
 class ShapGraph:
@@ -28,14 +29,16 @@ class ShapGraph:
         tables = shap_tables(ensemble)
         self._n_slots, self._width = len(route(ensemble).columns), ensemble.value.shape[1]
         n_splits, _, _, n_points = np.diff(tables.starts, axis=0).T
-        self._chunk = max(_VALUES_PER_JOB // int((n_splits * n_points).max()), 1)
+        sizes = n_splits.astype(np.int64) * n_points
+        self._chunk = max(_VALUES_PER_JOB // int(sizes.max()), 1)
         self._to_bins, self._walk = shared_tables(ensemble)
-        self._outputs = tables.outputs
-        # Cutting a block out of its tables takes a hundred ops. An only block is cut out here.
-        self._is_one_block = len(tables.outputs) == self._width == 1
+        self._outputs, self._n_outputs = tables.outputs, ensemble.n_outputs
+        # Cutting a block out of the tables and preparing it is a fifth of one row's time. A small
+        # model's tables stay NumPy's, which does that while the graph is traced.
+        self._is_small = len(sizes) == self._width == 1 and sizes[0] <= _MOST_PREPARED_VALUES
         with tf.init_scope():
             self._tables: ShapTables = (
-                tables if self._is_one_block else tf.nest.map_structure(tf.constant, tables)
+                tables if self._is_small else tf.nest.map_structure(tf.constant, tables)
             )
 
     def __call__(self, features: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
@@ -45,7 +48,7 @@ class ShapGraph:
         def add_job(job: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             start, stop, column, block = tf.unstack(tf.gather(jobs, job), 4)
             rows = order[start:stop]
-            if self._is_one_block:
+            if self._is_small:
                 column = block = 0
             values = self._explain(block, column, tf.gather(bins, rows, axis=1))
             return job + 1, tf.tensor_scatter_nd_add(total, tf.expand_dims(rows, 1), values)
@@ -61,12 +64,14 @@ class ShapGraph:
         A chunk holds rows of one output, so that the trees of other outputs are skipped.
         """
         n_rows = tf.size(outputs)
-        negated, order = tf.math.top_k(-outputs, n_rows)
-        ascending = -negated
-        rank = tf.range(n_rows) - tf.searchsorted(ascending, ascending)
-        starts = tf.cast(tf.reshape(tf.where(tf.equal(rank % self._chunk, 0)), [-1]), tf.int32)
-        stops = tf.concat([starts, [n_rows]], 0)[1:]
-        output = tf.gather(ascending, starts)
+        if self._n_outputs == 1:
+            order, starts = tf.range(n_rows), tf.range(0, n_rows, self._chunk)
+        else:
+            negated, order = tf.math.top_k(-outputs, n_rows)
+            outputs = -negated
+            rank = tf.range(n_rows) - tf.searchsorted(outputs, outputs)
+            starts = tf.cast(tf.reshape(tf.where(tf.equal(rank % self._chunk, 0)), [-1]), tf.int32)
+        stops, output = tf.concat([starts, [n_rows]], 0)[1:], tf.gather(outputs, starts)
         column = output % self._width
         has_job = tf.equal(tf.expand_dims(output - column, 1), self._outputs)
         chunk, block = tf.split(tf.cast(tf.where(has_job), tf.int32), 2, axis=1)
@@ -88,13 +93,12 @@ class ShapGraph:
         by_level = partial(tf.split, num=n_levels)
         n_splits = splits.stop - splits.start
 
-        goes_left = self._walk.goes_left(tf.cast(tables.tests[tests], tf.int64), bins)
-        goes_left = tf.cast(goes_left, tf.float64)
+        goes_left = tf.cast(self._walk.goes_left(tables.tests[tests], bins), tf.float64)
         # 1 for left, 0 for right, and more if the row left the path at a split on the same feature.
         state = sparse_product(pairs, weight, n_splits, tf.concat([goes_left, 1 - goes_left], 0))
         state = tf.expand_dims(state, 1)
         pull = (state - share) * tf.cast(state < 2, tf.float64)
-        slope = tf.math.reciprocal(1 + tf.reshape(kept, [-1, 1, 1]) * odds)
+        slope = tf.convert_to_tensor(1 / (1 + kept[:, None, None] * odds))
         shift = pull * slope
 
         leaves = tables.leaves[column, 2 * splits.start : 2 * splits.stop]

@@ -50,7 +50,8 @@ class TreeWalk:
         if len(routing.searched):
             self._searched = tf.constant(self._searched_keys(ensemble)[None])
 
-        self._nodes = tf.constant(right << self._child_shift | test << self._test_shift | slot)
+        self._words = right << self._child_shift | test << self._test_shift | slot
+        self._nodes = tf.constant(self._words)
         self._values = tf.constant(ensemble.value[source])
         self._depth = int(routing.depth.max())
         self._is_inner = tf.constant(is_inner) if self._depth > _FIRST_STAGE else None
@@ -63,10 +64,13 @@ class TreeWalk:
         roots = tf.range(len(self._routing.depth), dtype=tf.int64)[:, None]
         return look_up(self._values, self._descend(roots, *self._addends(bins), self._depth))
 
-    def goes_left(self, splits: tf.Tensor, bins: tf.Tensor) -> tf.Tensor:
+    def goes_left(self, splits: tf.Tensor | NDArray, bins: tf.Tensor) -> tf.Tensor:
         """1 or 0, shape (splits, rows), for the Routing's nodes `splits`, shape (splits, 1)."""
+        node = tf.cast(splits, tf.int64)
+        word = look_up(self._nodes, node) if tf.is_tensor(splits) else self._words[splits]
+        child = self._step(node, tf.convert_to_tensor(word), *self._addends(bins))
         # The roots come first, and then pairs of a right and a left child.
-        return (self._step(splits, *self._addends(bins)) - len(self._routing.depth)) & 1
+        return (child - len(self._routing.depth)) & 1
 
     def _addends(self, bins: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Where each row's addends begin, and all of them."""
@@ -83,7 +87,7 @@ class TreeWalk:
     ) -> tf.Tensor:
         stage = _FIRST_STAGE if n_levels == self._depth else (self._depth - n_levels) // 3
         for _ in range(min(n_levels, stage)):
-            node = self._step(node, row_start, addends)
+            node = self._step(node, look_up(self._nodes, node), row_start, addends)
         if n_levels <= stage:
             return node
         flat = tf.reshape(node, [-1])
@@ -94,9 +98,10 @@ class TreeWalk:
         )
         return tf.reshape(tf.tensor_scatter_nd_update(flat, going, leaves), tf.shape(node))
 
-    def _step(self, node: tf.Tensor, row_start: tf.Tensor, addends: tf.Tensor) -> tf.Tensor:
+    def _step(
+        self, node: tf.Tensor, word: tf.Tensor, row_start: tf.Tensor, addends: tf.Tensor
+    ) -> tf.Tensor:
         shift = tf.bitwise.right_shift
-        word = look_up(self._nodes, node)
         addend = look_up(addends, (word & ((1 << self._test_shift) - 1)) + row_start)
         word += addend
         child = shift(word, self._child_shift)

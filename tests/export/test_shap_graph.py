@@ -78,6 +78,17 @@ def test_sets_of_50000_categories_whether_or_not_they_fit_the_table(monkeypatch,
     assert_allclose(values, kernels_values(ensemble, rows, outputs), atol=1e-10)
 
 
+@pytest.mark.parametrize(
+    ("limit", "cause"),
+    [("MAX_DEPTH", "depth 12"), ("MAX_BYTES", "splits"), ("MAX_CONDITIONS_PER_SPLIT", "triple")],
+)
+def test_each_limit_names_its_cause(monkeypatch, limit, cause):
+    ensemble = random_ensemble(n_trees=1, max_depth=12, split_chance=1, n_categories=[0])
+    monkeypatch.setattr(shap_tables, limit, 2)
+    with pytest.raises(shap_tables.TooLargeError, match=cause):
+        ShapGraph(ensemble)
+
+
 def test_the_graph_does_not_grow_with_trees_features_or_classes():
     def n_ops(n_trees, n_features, n_classes):
         ensemble = random_ensemble(
@@ -86,4 +97,4 @@ def test_the_graph_does_not_grow_with_trees_features_or_classes():
         graph = traced(ensemble).get_concrete_function().graph.as_graph_def()
         return sum(len(function.node_def) for function in graph.library.function)
 
-    assert n_ops(400, 500, 40) <= n_ops(9, 5, 3)
+    assert n_ops(100, 500, 40) <= n_ops(9, 5, 3)

@@ -43,40 +43,47 @@ class ShapGraph:
 
     def __call__(self, features: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
         """The SHAP values of each row's own output, shape (rows, slots)."""
-        bins, (order, jobs) = self._to_bins(features), self._plan_jobs(outputs)
-
-        def add_job(job: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            start, stop, column, block = tf.unstack(tf.gather(jobs, job), 4)
-            rows = order[start:stop]
-            if self._is_small:
-                column = block = 0
-            values = self._explain(block, column, tf.gather(bins, rows, axis=1))
-            return job + 1, tf.tensor_scatter_nd_add(total, tf.expand_dims(rows, 1), values)
-
-        n_jobs, zeros = tf.size(jobs) // 4, tf.zeros([tf.size(order), self._n_slots], tf.float64)
-        return tf.while_loop(
-            lambda job, _: job < n_jobs, add_job, (0, zeros), parallel_iterations=_JOBS_AT_ONCE
-        )[1]
-
-    def _plan_jobs(self, outputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """An order of the rows, and each job's start and stop in it, column of values and block.
-
-        A chunk holds rows of one output, so that the trees of other outputs are skipped.
-        """
         n_rows = tf.size(outputs)
         if self._n_outputs == 1:
-            order, starts = tf.range(n_rows), tf.range(0, n_rows, self._chunk)
-        else:
-            negated, order = tf.math.top_k(-outputs, n_rows)
-            outputs = -negated
-            rank = tf.range(n_rows) - tf.searchsorted(outputs, outputs)
-            starts = tf.cast(tf.reshape(tf.where(tf.equal(rank % self._chunk, 0)), [-1]), tf.int32)
+            return self._in_chunks(features, outputs, tf.range(0, n_rows, self._chunk))
+        # A chunk holds rows of one output, so that the trees of other outputs are skipped.
+        negated, order = tf.math.top_k(-outputs, n_rows)
+        outputs = -negated
+        rank = tf.range(n_rows) - tf.searchsorted(outputs, outputs)
+        starts = tf.cast(tf.reshape(tf.where(tf.equal(rank % self._chunk, 0)), [-1]), tf.int32)
+        values = self._in_chunks(tf.gather(features, order), outputs, starts)
+        return tf.gather(values, tf.math.invert_permutation(order))
+
+    def _in_chunks(self, features: tf.Tensor, outputs: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:
+        """One loop over the jobs, since each level of nesting hands on every table."""
+        bins, n_rows = self._to_bins(features), tf.size(outputs)
         stops, output = tf.concat([starts, [n_rows]], 0)[1:], tf.gather(outputs, starts)
         column = output % self._width
         has_job = tf.equal(tf.expand_dims(output - column, 1), self._outputs)
-        chunk, block = tf.split(tf.cast(tf.where(has_job), tf.int32), 2, axis=1)
-        chunks = tf.gather_nd(tf.stack([starts, stops, column], 1), chunk)
-        return order, tf.concat([chunks, block], 1)
+        pairs = tf.cast(tf.where(has_job), tf.int32)
+        chunks = tf.gather(tf.stack([starts, stops, column], 1), pairs[:, 0])
+        jobs, n_jobs = tf.concat([pairs, chunks], 1), tf.shape(pairs)[0]
+
+        def add_job(job: tf.Tensor, totals: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+            chunk, block, start, stop, column = tf.unstack(tf.gather(jobs, job), 5)
+            if self._is_small:
+                column = block = 0
+            values = self._explain(block, column, bins[:, start:stop])
+            return job + 1, totals.write(chunk, totals.read(chunk) + values)
+
+        # A tensor of all rows would be copied for each job.
+        shape = [None, self._n_slots]
+        totals = tf.TensorArray(
+            tf.float64,
+            tf.size(starts),
+            element_shape=shape,
+            infer_shape=False,
+            clear_after_read=False,
+        ).split(tf.zeros([n_rows, self._n_slots], tf.float64), stops - starts)
+        _, totals = tf.while_loop(
+            lambda job, _: job < n_jobs, add_job, (0, totals), parallel_iterations=_JOBS_AT_ONCE
+        )
+        return totals.concat()
 
     def _explain(self, block: Any, column: Any, bins: tf.Tensor) -> tf.Tensor:
         """What one block adds to the SHAP values, shape (rows, slots).

@@ -17,6 +17,7 @@ MAX_VALUES_PER_ROW = 1 << 25
 """About half a second."""
 MAX_BYTES = 1 << 28
 """With the tables of `predict`, well within the 2 GB that a SavedModel's graph may have."""
+MAX_CONDITIONS_PER_SPLIT = 16
 _BYTES_PER_SPLIT = 64
 
 Floats, Integers = NDArray[np.float64], NDArray[np.integer]
@@ -74,7 +75,7 @@ class ShapTables(NamedTuple):
 
 
 def shap_tables(ensemble: Ensemble) -> ShapTables:
-    """The Ensemble must have a split."""
+    """The Ensemble must have a split. Beyond the limits above, this raises TooLargeError."""
     routing, plan = route(ensemble), plan_shap(ensemble)
     _check_size(ensemble)
     tree_block, outputs, n_points = _blocks(ensemble)
@@ -106,6 +107,8 @@ def shap_tables(ensemble: Ensemble) -> ShapTables:
     _, maker, test = np.unique(key, return_index=True, return_inverse=True)
     test_start = np.searchsorted(block[maker], blocks)
     split, asked, is_right = _conditions(ensemble, nodes)
+    if len(split) > MAX_CONDITIONS_PER_SPLIT * len(nodes) + 10_000:
+        raise TooLargeError("its paths split on one feature so often that its size would triple")
     outcome = (test - test_start[block])[asked] + is_right * np.diff(test_start)[block[asked]]
 
     described = plan.splits[(np.cumsum(is_inner) - 1)[nodes]]

@@ -20,7 +20,8 @@ MAX_BYTES = 1 << 28
 MAX_CONDITIONS_PER_SPLIT = 16
 _BYTES_PER_SPLIT = 64
 
-Floats, Integers = NDArray[np.float64], NDArray[np.integer]
+Floats = NDArray[np.float64]
+Integers = NDArray[np.integer]
 
 
 class TooLargeError(Exception):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from tfx_boost.contract import dates
 from tfx_boost.contract.day_formats import DAY_FIRST, MONTH_FIRST, declared_formats
-from tfx_boost.export.request_dates import CANONICAL, to_iso
+from tfx_boost.export.request_dates import to_iso
 from tfx_boost.export.request_text import clean_text
 
 CELLS = [tf.TensorSpec([None, 1], tf.string)]
@@ -67,12 +67,7 @@ CLOCKS = [
 ]
 
 
-@pytest.mark.parametrize(
-    "formats",
-    [DAY_FIRST, MONTH_FIRST, *map(declared_formats, ["%Y%m%d", "%B (%y)"])],
-    ids=["day first", "month first", "digits", "months"],
-)
-def test_dates_and_near_misses_are_read_as_in_a_file(formats):
+def dates_and_near_misses(formats):
     rng, texts = np.random.default_rng(0), ["2023-02-29", "2024-02-29", "31.04.2024", "x", ""]
     for seconds in rng.integers(-2 * 10**9, 5 * 10**9, 4000):
         moment = np.datetime64(int(seconds), "s").item()
@@ -81,11 +76,21 @@ def test_dates_and_near_misses_are_read_as_in_a_file(formats):
             at = rng.integers(len(text))
             text = text[:at] + rng.choice(["", "0", "3", "9", " ", "-"]) + text[at + 1 :]
         texts.append(text.upper() if rng.random() < 0.2 else text)
+    return texts
+
+
+@pytest.mark.parametrize(
+    "formats",
+    [DAY_FIRST, MONTH_FIRST, *map(declared_formats, ["%Y%m%d", "%B (%y)"])],
+    ids=["day first", "month first", "digits", "months"],
+)
+def test_dates_and_near_misses_are_read_as_in_a_file(formats):
+    texts = dates_and_near_misses(formats)
     expected = dates.to_iso(dates.parse_dates(pa.array(texts), formats)).fill_null("").to_pylist()
     found = through(lambda cells: to_iso(cells, formats, False), texts)
     assert [row for row in zip(texts, found, expected, strict=True) if row[1] != row[2]] == []
     assert 0.6 < np.mean(list(map(bool, found))) < 0.95
 
-    is_canonical = tf.strings.regex_full_match(texts + found, CANONICAL).numpy()
+    is_canonical = tf.strings.regex_full_match(texts + found, dates.CANONICAL).numpy()
     for text, iso, skips in zip(texts + found, found + found, is_canonical, strict=True):
         assert skips == (text == iso and "-02-29" not in text) or text.startswith("0000"), text

@@ -1,4 +1,4 @@
-"""A row gets one score from a file, a data frame, an Arrow table and both signatures."""
+"""A row gets one score from a file, a data frame, an Arrow table, both signatures and ONNX."""
 
 import unicodedata
 
@@ -9,12 +9,19 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
+from tests.support.onnx import onnx_features, onnx_outputs
 from tests.support.tables import QUICK, run, write_config
-from tfx_boost.errors import DataError
+from tfx_boost.errors import DataError, ModelError
 from tfx_boost.examples.reading import read_split
+from tfx_boost.export.onnx.model import export_onnx
+from tfx_boost.readers.in_memory import TableSource
+from tfx_boost.readers.reader import TableReader
+from tfx_boost.serving.layout import PLAN_FILE
 from tfx_boost.serving.scoring import score_file
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.serving.stored_transform import load_transform
+from tfx_boost.transform.arrow_features import ArrowFeatures
+from tfx_boost.transform.plan import FeaturePlan
 
 N = 300
 WORDS = ["gold", "Zürich", "New York", "Việt Nam", "서울", "true"]
@@ -119,6 +126,18 @@ def test_all_doors_agree_on_drawn_tables_spellings_and_feature_columns(tmp_path,
     rows = next(read_split(examples, "train"))
     assert_array_equal(model.features(rows), load_transform(folder)(rows))
 
+    # ONNX refuses hashes. It must still agree on every other feature.
+    plan = FeaturePlan.model_validate_json((folder / PLAN_FILE).read_bytes())
+    unhashed = [column for column in plan.columns if column.kind not in ("hashed", "crossed")]
+    if unhashed != plan.columns:
+        with pytest.raises(ModelError, match=r"the (hashed|crossed) column '"):
+            export_onnx(folder)
+    plan, card = plan.model_copy(update={"columns": unhashed}), model.card
+    (rows,) = TableReader([TableSource(cells, card.settings, card.inputs)], card, list(card.inputs))
+    assert_array_equal(onnx_features(plan, typed, card), ArrowFeatures(plan)(rows))
+    with pytest.raises(Exception, match="column 'day' is not a date"):
+        onnx_features(plan, typed.assign(day="31/31/2024"), card)
+
     with pytest.raises(DataError, match="'31/31/2024' in column 'day'"):
         model.predict(typed.assign(day="31/31/2024"))
     with pytest.raises(tf.errors.InvalidArgumentError, match="31/31/2024 in column day"):
@@ -144,6 +163,7 @@ def test_serial_dates_fractional_markers_codes_and_mixed_frames(tmp_path):
     columns = {name: tf.constant(values.to_numpy()) for name, values in typed.items()}
     signature = tf.saved_model.load(outcome.model).signatures["predict"]
     assert_allclose(signature(**columns)["prediction"], expected, rtol=1e-6)
+    assert_allclose(onnx_outputs(export_onnx(outcome.model), typed)["prediction"], expected, 1e-12)
     assert_array_equal(model.predict(pd.concat([typed[:99], cells[99:]]))["prediction"], expected)
     assert model.predict(cells[:0])["prediction"].shape == (0,)
     with pytest.raises(DataError, match="column 'zone' is a number, but the column held codes"):

@@ -11,8 +11,11 @@ from sklearn.metrics import roc_auc_score
 
 from tests.support.models import as_table, graph_of, plan_of
 from tests.support.notes import CHATTER, noted
+from tests.support.onnx import onnx_function
 from tfx_boost.errors import ConfigError
 from tfx_boost.examples.split import SplitRecipe
+from tfx_boost.export.onnx.features import Block, feature_matrix
+from tfx_boost.export.onnx.graph import TEXT, stack
 from tfx_boost.transform import profile, text_fitting
 from tfx_boost.transform.arrow_features import ArrowFeatures
 from tfx_boost.transform.text_model import OutOfFold
@@ -52,7 +55,14 @@ def back_ends(tmp_path_factory):
     notes = ["".join(PHRASES[n] for n in rng.integers(0, len(PHRASES), 8)) for _ in range(400)]
     table = as_table({"notes": notes, "y": rng.choice(["a", "b", "c"], 400)})
     plan = plan_of(table, DECLARED, markers=["?"])
-    return ArrowFeatures(plan), graph_of(plan, table, tmp_path_factory.mktemp("text"))[2]
+    in_onnx = onnx_function(
+        lambda x: feature_matrix(plan, [Block(["notes"], stack([x]))]), TEXT, [None]
+    )
+    return (
+        ArrowFeatures(plan),
+        graph_of(plan, table, tmp_path_factory.mktemp("text"))[2],
+        lambda rows: in_onnx(rows["notes"].fill_null("").to_pylist()),
+    )
 
 
 @settings(max_examples=300)
@@ -60,10 +70,11 @@ def back_ends(tmp_path_factory):
 @example(["", None, "?", " ", "\ufeffStraße", "\x00"])
 @example(["很好吃 Straße" * 20_000, "é" * (LONGEST_TEXT - 2) + " 很好吃", "x" * 10**6])
 @example(PHRASES * ROWS_AT_ONCE)
-def test_tensorflow_and_arrow_give_the_same_features_for_any_text(back_ends, texts):
+def test_tensorflow_onnx_and_arrow_give_the_same_features_for_any_text(back_ends, texts):
     rows = pa.table({"notes": pa.array(texts, pa.string())})
-    on_arrow, in_tensorflow = (transform(rows) for transform in back_ends)
+    on_arrow, in_tensorflow, in_onnx = (transform(rows) for transform in back_ends)
     assert_array_equal(on_arrow, in_tensorflow)
+    assert_array_equal(on_arrow, in_onnx)
     assert np.isnan(on_arrow).all(axis=1).tolist() == [it in (None, "", "?") for it in texts]
     assert_array_equal(on_arrow[-1:], back_ends[0](rows[len(rows) - 1 :]))
 

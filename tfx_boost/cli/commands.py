@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tfx_boost.cli import kubeflow
-from tfx_boost.cli.options import AsJson, ConfigFile, Overrides, Query
+from tfx_boost.cli.options import AsJson, ConfigFile, ModelDir, Overrides, Query
 from tfx_boost.errors import MOST_NOTES, describe
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ def init(
 
 @app.command()
 def predict(
-    model_dir: Annotated[str, typer.Argument(help="A version, or serving/ for the newest.")],
+    model_dir: ModelDir,
     file: Annotated[str, typer.Argument(help="A file, a folder, a glob or a database.")],
     out: Annotated[str, typer.Option(help="The CSV or Parquet file to write.")],
     query: Query = None,
@@ -125,6 +125,16 @@ def predict(
     if len(notes) > MOST_NOTES:
         print(f"There are {len(notes) - MOST_NOTES:,} more notes like these.", file=sys.stderr)
     print(f"Wrote {summary.rows:,} rows to {out}.")
+
+
+@app.command()
+def export(
+    model_dir: ModelDir, out: Annotated[str, typer.Option(help="The .onnx file to write.")]
+) -> None:
+    """Write a model as one ONNX file that takes raw columns, and check it in ONNX Runtime."""
+    from tfx_boost.cli.export import export_file
+
+    export_file(model_dir, out)
 
 
 @app.command()

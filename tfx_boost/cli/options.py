@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The pipeline's YAML file.")]
+ModelDir = Annotated[str, typer.Argument(help="A version, or serving/ for the newest.")]
 Overrides = Annotated[
     list[str] | None,
     typer.Option(

@@ -15,12 +15,19 @@ from tfx_boost.contract.arrays import flags
 from tfx_boost.contract.centuries import USUAL_FIRST_YEAR, full_year
 from tfx_boost.contract.day_formats import SHORT_MONTHS, day_pattern
 
-STAMP = (
-    r"^(?P<day>.+?)(?:(?:[T:]|,? +)(?P<hour>\d\d?)[:.](?P<minute>\d\d)"
+CLOCK = (
+    r"(?:[T:]|,? +)(?P<hour>\d\d?)[:.](?P<minute>\d\d)"
     r"(?:[:.](?P<second>\d\d)(?:[.,]\d+)?)?"
     r"[ \x{202f}]?(?P<half>[AaPp][Mm])? ?"
-    r"(?:Z|UTC|GMT|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?$"
+    r"(?:Z|UTC|GMT|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?"
 )
+STAMP = rf"^(?P<day>.+?)(?:{CLOCK})?$"
+CANONICAL = (
+    r"(\d{4}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
+    r"(T(([01][1-9]|10|2[0-3]):[0-5]\d:[0-5]\d|00:([0-5][1-9]|[1-5]0):[0-5]\d"
+    r"|00:00:([0-5][1-9]|[1-5]0)))?)?"
+)
+"""What `to_iso` would leave as it is, but for 29 February."""
 SERIAL = r"^(?P<days>[1-7]\d{4}(?:[.,]\d+)?)$"
 _DAY = 86_400
 SERIAL_OF_1970 = 25_569

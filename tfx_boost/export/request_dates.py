@@ -8,13 +8,6 @@ from tfx_boost.contract.dates import EARLIEST, LATEST, SERIAL, SERIAL_OF_1970, S
 from tfx_boost.contract.day_formats import SHORT_MONTHS, day_pattern
 from tfx_boost.transform.calendar import DAY, days_since_1970, parts_of
 
-CANONICAL = (
-    r"(\d{4}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
-    r"(T(([01][1-9]|10|2[0-3]):[0-5]\d:[0-5]\d|00:([0-5][1-9]|[1-5]0):[0-5]\d"
-    r"|00:00:([0-5][1-9]|[1-5]0)))?)?"
-)
-"""What `to_iso` would leave as it is, but for 29 February."""
-
 
 def to_iso(
     texts: tf.Tensor,

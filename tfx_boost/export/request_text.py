@@ -1,19 +1,13 @@
 """Trims text and brings it to Unicode's form NFC, for which TensorFlow has no op of its own."""
 
 import functools
-import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
 import tensorflow as tf
 
-_SPACES = (
-    r"[\x{09}-\x{0d}\x{1c}-\x{20}\x{85}\x{a0}\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}"
-    r"\x{205f}\x{3000}]"
-)
-_LAST_CHARACTER = 0x2FA1D
-"""None above it decomposes or combines."""
-_HANGUL = range(0xAC00, 0xD7A4)
+from tfx_boost.export.unicode_tables import SPACES, unicode_tables
+
 _LONGEST = 4
 """The most characters that one decomposes into."""
 _BITS = 21
@@ -25,17 +19,17 @@ def literal(text: str) -> str:
 
 
 def trim(texts: tf.Tensor) -> tf.Tensor:
-    return tf.strings.regex_replace(texts, f"^{_SPACES}+|{_SPACES}+$", "")
+    return tf.strings.regex_replace(texts, f"^[{SPACES}]+|[{SPACES}]+$", "")
 
 
 def clean_text(block: tf.Tensor) -> tf.Tensor:
     # One scan of all cells together is several times as fast as one of each.
     joined = tf.strings.join(["\0", tf.strings.reduce_join(block, separator="\0"), "\0"])
-    suspect = rf"\C*(\x00{_SPACES}|{_SPACES}\x00|{_unicode().unstable})\C*"
+    suspect = rf"\C*(\x00[{SPACES}]|[{SPACES}]\x00|[{unicode_tables().unstable}])\C*"
 
     def clean() -> tf.Tensor:
         texts = trim(block)
-        is_unstable = tf.strings.regex_full_match(texts, rf"\C*{_unicode().unstable}\C*")
+        is_unstable = tf.strings.regex_full_match(texts, rf"\C*[{unicode_tables().unstable}]\C*")
         places = tf.where(is_unstable)
         return tf.tensor_scatter_nd_update(texts, places, _composed(tf.gather_nd(texts, places)))
 
@@ -115,33 +109,21 @@ class _Unicode:
     """Each part plus one, padded with zeros."""
     classes: _Table
     compositions: _Table
-    unstable: str
-    """A pattern for the characters without which a text is already in NFC."""
 
 
 @functools.cache
 def _unicode() -> _Unicode:
-    characters = list(map(chr, range(_LAST_CHARACTER + 1)))
-    classes = {ord(c): unicodedata.combining(c) for c in filter(unicodedata.combining, characters)}
-    decompositions, compositions, unstable = {}, {}, set(classes)
-    for character in characters:
-        if unicodedata.is_normalized("NFD", character):
-            continue
-        code, parts = ord(character), unicodedata.normalize("NFD", character)
-        if code in _HANGUL:
-            pair = [ord(unicodedata.normalize("NFC", parts[:-1])), ord(parts[-1])]
-        else:
-            decompositions[code] = [ord(part) + 1 for part in parts] + [0] * (_LONGEST - len(parts))
-            pair = [int(part, 16) for part in unicodedata.decomposition(character).split()]
-        if unicodedata.is_normalized("NFC", character):
-            compositions[pair[0] << _BITS | pair[1]] = code
-            unstable.add(pair[1])
-        else:
-            unstable.add(code)
-    starts = sorted(code for code in unstable if code - 1 not in unstable)
-    ends = sorted(code for code in unstable if code + 1 not in unstable)
-    ranges = "".join(rf"\x{{{a:x}}}-\x{{{b:x}}}" for a, b in zip(starts, ends, strict=True))
-    return _Unicode(_table(decompositions), _table(classes), _table(compositions), f"[{ranges}]")
+    tables = unicode_tables()
+    decompositions = {
+        ord(whole): [ord(part) + 1 for part in parts] + [0] * (_LONGEST - len(parts))
+        for whole, parts in tables.decompositions.items()
+    }
+    classes = {ord(mark): rank for mark, rank in tables.classes.items()}
+    compositions = {
+        ord(pair[0]) << _BITS | ord(pair[1]): ord(whole)
+        for pair, whole in tables.compositions.items()
+    }
+    return _Unicode(_table(decompositions), _table(classes), _table(compositions))
 
 
 def _table(entries: dict) -> _Table:

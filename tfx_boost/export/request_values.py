@@ -5,8 +5,9 @@ from collections import defaultdict
 import numpy as np
 import tensorflow as tf
 
+from tfx_boost.contract.dates import CANONICAL
 from tfx_boost.contract.words import numeric_markers
-from tfx_boost.export.request_dates import CANONICAL, to_iso
+from tfx_boost.export.request_dates import to_iso
 from tfx_boost.export.request_text import clean_text, trim
 from tfx_boost.readers.inference import STAND_INS
 from tfx_boost.serving.card import ModelCard

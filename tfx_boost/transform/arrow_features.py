@@ -24,7 +24,7 @@ from tfx_boost.transform.plan import FeaturePlan
 from tfx_boost.transform.tokens import text_features
 
 Floats = NDArray[np.float64]
-_LARGEST_INTEGER = 2.0**63 - 1024
+LARGEST_INTEGER = 2.0**63 - 1024
 
 
 class ArrowFeatures:
@@ -82,7 +82,7 @@ class ArrowFeatures:
             raise DataError(f"The model needs numbers in {name!r}: {error}") from error
         markers = np.array(self._numeric_markers.get(name, []))
         if self._plan.inputs[name] == "integer":
-            values = np.rint(values.clip(-_LARGEST_INTEGER, _LARGEST_INTEGER))
+            values = np.rint(values.clip(-LARGEST_INTEGER, LARGEST_INTEGER))
         else:
             values, markers = _narrowed(values), _narrowed(markers)
         return np.where(np.isin(values, markers), np.nan, values) if len(markers) else values
@@ -106,7 +106,7 @@ def _narrowed(values: Floats) -> Floats:
 
 def _as_text(numbers: Floats) -> pa.Array:
     is_missing = np.isnan(numbers)
-    wide = np.where(is_missing, 0, numbers).clip(-_LARGEST_INTEGER, _LARGEST_INTEGER)
+    wide = np.where(is_missing, 0, numbers).clip(-LARGEST_INTEGER, LARGEST_INTEGER)
     return pa.array(np.rint(wide).astype(np.int64), mask=is_missing).cast(pa.string())
 
 

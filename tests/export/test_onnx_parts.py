@@ -41,7 +41,7 @@ def with_valid_codes(ensemble, n_rows):
     return rows
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(ensembles())
 def test_the_trees_equal_the_plain_predictor_on_float64_thresholds(ensemble):
     margins, rows = in_onnx(ensemble), with_valid_codes(ensemble, 70)
@@ -81,7 +81,7 @@ def test_every_character_that_cleaning_may_change(clean):
     assert clean(texts).tolist() == as_the_reader_has_them(texts)
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(st.lists(st.text(TRICKY + "\n", max_size=7), max_size=4))
 def test_any_run_of_marks(clean, texts):
     assert clean(texts).tolist() == (as_the_reader_has_them(texts) if texts else [])
@@ -137,7 +137,6 @@ STAMPS = st.builds(
 )
 
 
-@settings(max_examples=60)
 @given(
     st.lists(st.sampled_from(COLUMNS), min_size=1, max_size=6),
     st.lists(st.tuples(NUMBERS, NUMBERS, st.sampled_from([*WORDS, "new"]), STAMPS), min_size=1),

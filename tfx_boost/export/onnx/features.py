@@ -73,12 +73,12 @@ class _Backend:
             case op.Read(names):
                 return concat([self._numbers(block) for block in self._picked(names)])
             case op.LookUp(names, word_ids, codes):
-                texts = [
+                words = [
                     it.values if it.values.dtype is TEXT else _as_text(self._numbers(it))
                     for it in self._picked(names)
                 ]
                 starts = {word: number * len(names) for word, number in word_ids.items()}
-                keys = concat(texts).look_up(starts, -len(names)) + np.arange(len(names))[:, None]
+                keys = concat(words).look_up(starts, -len(names)) + np.arange(len(names))[:, None]
                 return keys.look_up(codes, np.nan)
             case op.OneHot(source, size):
                 found = self.run(source)

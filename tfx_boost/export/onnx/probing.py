@@ -36,7 +36,8 @@ def probing_columns(model: ServedModel, plan: FeaturePlan) -> dict[str, np.ndarr
     # Each feature is made from one input, so each input may come from another of the mixed rows.
     picks = {name: rng.integers(ROWS, size=len(children)) for name in columns}
     for row, node in enumerate(children):
-        split, fits = parent[node], {}
+        split = parent[node]
+        fits: dict[str, NDArray[np.bool_]] = {}
         while (above := parent[node]) != LEAF:
             feature = ensemble.feature[above]
             goes_left = _goes_left(ensemble, above, features[:, feature])
@@ -81,6 +82,7 @@ def _mixed(
         markers, edges = plan.markers.get(name, []), np.array(thresholds[name])
         words = [word for it in operations[name] for word in _words(it, name, rng)]
         values: np.ndarray
+        gaps: list[float | str]
         if name == model.card.exposure:
             values, gaps = rng.uniform(0.1, 3, ROWS), []
         elif kind in ("integer", "float"):
@@ -116,7 +118,7 @@ def _numbers(
         on = np.concatenate(found)
         on = on[np.abs(on) < np.finfo(np.float32).max]
         on = np.floor(on) if kind == "integer" else on.astype(np.float32)
-        step = np.maximum(np.spacing(on), kind == "integer")
+        step = np.maximum(np.spacing(np.abs(on)), kind == "integer")
     return (on[:, None] + step[:, None] * np.array([-1, 0, 0.25, 1], np.float64)).ravel()
 
 

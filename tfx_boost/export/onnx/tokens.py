@@ -52,6 +52,7 @@ def _tokenize(codes: Tensor) -> tuple[Tensor, Tensor]:
 
     pairs = words[:-1] * PRIME + words[1:]
     middles = (is_written[:-1] & is_written[1:]).places()
-    pieces = sum(codes.take(middles + (place - 1)) * int(FACTORS[place]) for place in range(4))
+    first, *others = (codes.take(middles + (place - 1)) * FACTORS[place] for place in range(4))
+    pieces = sum(others, first)
     kinds = (words, rules.WORD), (pairs, rules.PAIR), (pieces, rules.PIECE)
     return words, concat([hashes * N_KINDS + kind for hashes, kind in kinds])

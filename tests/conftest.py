@@ -9,6 +9,7 @@ from tests.support.s3 import s3_server
 
 # No library may look for a cloud host.
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", TF_CPP_MIN_LOG_LEVEL="2")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # `make gpu` leaves this file out, and so runs tests/gpu on a card.
 os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
 

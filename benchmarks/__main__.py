@@ -22,6 +22,7 @@ WITH_NEWEST_PEERS = {
     "quality": "quality {data}",
     "prediction": "prediction",
     "tree_shap": "tree_shap",
+    "shap_variants": "shap_variants",
     "tuning": "tuning --parts speed search",
 }
 

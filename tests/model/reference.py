@@ -51,14 +51,44 @@ def reference_margins(ensemble, rows):
 def brute_force_shap(ensemble, row):
     """Shapley's formula over all subsets, shape (features, outputs)."""
     n = len(ensemble.features)
-    worth = {
-        frozenset(subset): expected_margin(ensemble, row, subset)
+    return _shapley(n, _by_subset(n, lambda subset: expected_margin(ensemble, row, subset)))
+
+
+def brute_force_interactions(ensemble, row):
+    """Shapley's interaction index over all subsets, shape (features, features, outputs)."""
+    n = len(ensemble.features)
+    worth = _by_subset(n, lambda subset: expected_margin(ensemble, row, subset))
+    values = np.zeros((n, n, ensemble.n_outputs))
+    for subset, neither in worth.items():
+        for one, other in itertools.permutations(set(range(n)) - subset, 2):
+            joint = worth[subset | {one, other}] - worth[subset | {one}] - worth[subset | {other}]
+            values[one, other] += (joint + neither) / (2 * (n - 1) * math.comb(n - 2, len(subset)))
+    values[range(n), range(n)] = _shapley(n, worth) - values.sum(axis=1)
+    return values
+
+
+def brute_force_interventional(margins, row, background, player_of_column=None):
+    """Shapley's formula over all mixes of `row` and the background, shape (players, outputs)."""
+    players = np.arange(len(row)) if player_of_column is None else np.array(player_of_column)
+
+    def mean_margin(subset):
+        return margins(np.where(np.isin(players, list(subset)), row, background)).mean(axis=0)
+
+    return _shapley(players.max() + 1, _by_subset(players.max() + 1, mean_margin))
+
+
+def _by_subset(n, worth):
+    return {
+        frozenset(subset): worth(subset)
         for size in range(n + 1)
         for subset in itertools.combinations(range(n), size)
     }
-    values = np.zeros((n, ensemble.n_outputs))
+
+
+def _shapley(n, worth):
+    values = np.zeros((n, len(worth[frozenset()])))
     for subset, without in worth.items():
-        for feature in set(range(n)) - subset:
+        for player in set(range(n)) - subset:
             weight = 1 / (n * math.comb(n - 1, len(subset)))
-            values[feature] += weight * (worth[subset | {feature}] - without)
+            values[player] += weight * (worth[subset | {player}] - without)
     return values

@@ -15,6 +15,7 @@ where `reach` is the product of the chances from the root. So one pass down and 
 all features, and each of its steps is a vector operation across a group of rows.
 """
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from numpy.typing import ArrayLike, NDArray
 from tfx_boost.model.bins import GROUP, as_rows, bin_rows, holds
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.routing import route
+from tfx_boost.model.shap_pairs import PairPlan, PairWork, credit_pairs, enter_split
 from tfx_boost.model.shap_plan import ShapPlan, plan_shap
 from tfx_boost.runtime.jit import inlined, kernel
 from tfx_boost.runtime.threads import run_ranges
@@ -54,10 +56,28 @@ def tree_shap(
 
     They add up to the margin without the offset.
     """
-    rows, routing, plan = as_rows(ensemble, X), route(ensemble), plan_shap(ensemble)
-    points, weights = _quadratures(int(plan.n_points.max(initial=1)))
+    rows, columns = as_rows(ensemble, X), route(ensemble).columns
     values = np.zeros((rows.shape[0], len(ensemble.features), ensemble.n_outputs))
+
+    def store(group: slice, credit: NDArray) -> None:
+        values[group, columns] = credit.transpose(2, 0, 1)
+
+    credit_rows(ensemble, rows, None, store, n_threads)
+    return values, plan_shap(ensemble).base.copy()
+
+
+def credit_rows(
+    ensemble: Ensemble,
+    rows: NDArray,
+    pairs: PairPlan | None,
+    store: Callable[[slice, NDArray], None],
+    n_threads: int | None,
+) -> None:
+    """Hand `store` each group's credit, shape (slots and then other pairs, outputs, rows)."""
+    routing, plan = route(ensemble), plan_shap(ensemble)
+    points, weights = _quadratures(int(plan.n_points.max(initial=1)))
     n_levels = 2 * int(routing.depth.max(initial=0)) + 2
+    n_credited = len(routing.columns) if pairs is None else pairs.slots.shape[1]
 
     def explain(start: int, stop: int) -> None:
         lanes = min(GROUP, stop - start)
@@ -65,19 +85,27 @@ def tree_shap(
         reach = _scratch(n_levels * len(points), lanes)
         expected = _scratch(n_levels * len(points) * ensemble.value.shape[1], lanes)
         passed[0] = reach[: len(points)] = 1
-        credit = _scratch(len(routing.columns) * ensemble.n_outputs, lanes)
-        by_row = credit.T.reshape(lanes, len(routing.columns), ensemble.n_outputs)
+        credit = _scratch(n_credited * ensemble.n_outputs, lanes)
+        by_output = credit.reshape(n_credited, ensemble.n_outputs, lanes)
         work = _Work(passed, pull, reach, expected, credit, np.empty((n_levels, len(points), 2)))
+        pair_work = pairs and PairWork(
+            pairs.start,
+            pairs.with_ancestor,
+            path=np.empty(n_levels, np.int64),
+            inverse=np.empty((n_levels, len(points))),
+            credited_at=np.zeros(len(routing.columns) + 1, np.int64),
+            shares=_scratch(len(points) + 1, lanes),
+        )
         for group, bins in enumerate(bin_rows(routing, rows[start:stop])):
             first = start + group * GROUP
             width = min(GROUP, stop - first)
             credit.fill(0)
-            _explain_group(bins, None if rows.shape[0] == 1 else width, plan, points, weights, work)
-            values[first : first + width, routing.columns] = by_row[:width]
+            n_rows = None if rows.shape[0] == 1 and pairs is None else width
+            _explain_group(bins, n_rows, plan, points, weights, work, pair_work)
+            store(slice(first, first + width), by_output[..., :width])
 
     n_groups = min(max(_NODE_VISITS_PER_TASK // (GROUP * len(plan.tour) + 1), 1), 16)
     run_ranges(explain, rows.shape[0], GROUP * n_groups, n_threads)
-    return values, plan.base.copy()
 
 
 def _scratch(length: int, lanes: int) -> NDArray[np.float64]:
@@ -104,10 +132,11 @@ def _explain_group(
     points: NDArray,
     weights: NDArray,
     work: _Work,
+    pairs: PairWork | None,
 ) -> None:
-    """Add the SHAP values of `n_rows` rows to `work.credit`.
+    """Add the SHAP values of `n_rows` rows to `work.credit`, and those of any `pairs`.
 
-    None stands for one row, which is compiled apart, without the loops over rows.
+    Each None is compiled apart: no pairs without their steps, and one row without loops over rows.
     """
     width, stride = 1 if n_rows is None else n_rows, np.uint64(len(points))
     for tree in range(len(plan.n_points)):
@@ -117,40 +146,46 @@ def _explain_group(
             split = plan.splits[np.uint64(plan.tour[stop] if entering else ~plan.tour[stop])]
             level, kept = split.level, split.kept
             if entering:
-                _mark_left(split, bins, width, plan, work.pull)
+                mark_left(split, bins, width, plan, work.pull, level)
                 for point in range(count):
                     t = points[rule, point]
                     inverse = 1 / (t + kept * (1 - t))
                     work.factors[level, point, 0] = t * inverse
                     work.factors[level, point, 1] = weights[rule, point] * kept * inverse * inverse
                 _descend(split, width, count, stride, work)
+                if pairs is not None:
+                    enter_split(plan.tour[stop], plan, points[rule], count, pairs)
                 if not split.is_last:
                     continue
             first_output = split.slot * len(plan.base) + plan.tree_output[tree]
             _ascend(split, width, count, stride, plan.constant, first_output, work)
+            if pairs is not None:
+                credit_pairs(split, width, count, plan, points[rule], tree, work, pairs)
 
 
 @inlined
-def _mark_left(split: Any, bins: NDArray, width: int, plan: ShapPlan, pull: NDArray) -> None:
-    """Set the split's `pull` to 1 for the rows that go left, and to 0 for the others."""
-    level, slot = split.level, split.slot
+def mark_left(
+    split: Any, bins: NDArray, width: int, plan: ShapPlan, marks: NDArray, level: int
+) -> None:
+    """Set `marks[level]` to 1 for the rows that go left, and to 0 for the others."""
+    slot = split.slot
     if split.is_numeric:
         # The table's step function, spelt out so that it is vectorized.
         last = np.int32(split.last_left_bin)
         also = np.int32(split.missing_bin if split.missing_left else 0)
         for row in range(width):
             rank = np.int32(bins[slot, row])
-            pull[level, row] = 1.0 if (rank <= last) | (rank == also) else 0.0
+            marks[level, row] = 1.0 if (rank <= last) | (rank == also) else 0.0
     elif split.is_searched:
         for row in range(width):
             if bins[slot, row] == split.missing_bin:
-                pull[level, row] = split.missing_left
+                marks[level, row] = split.missing_left
             else:
-                pull[level, row] = holds(plan.categories, split.start, split.stop, bins[slot, row])
+                marks[level, row] = holds(plan.categories, split.start, split.stop, bins[slot, row])
     else:
         offset = np.uint64(split.start)
         for row in range(width):
-            pull[level, row] = plan.goes_left[offset + bins[slot, row]]
+            marks[level, row] = plan.goes_left[offset + bins[slot, row]]
 
 
 @inlined

@@ -21,8 +21,12 @@ from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.model.batch import Batch
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.importance import gain_importance
+from tfx_boost.model.interventional_shap import interventional_shap
 from tfx_boost.model.links import apply_link
+from tfx_boost.model.matrices import as_dense
 from tfx_boost.model.prediction import predict_margins
+from tfx_boost.model.shap_explanation import as_explanation
+from tfx_boost.model.shap_interactions import as_matrices, ranked_pairs, shap_interactions
 from tfx_boost.model.task import Task
 from tfx_boost.model.tree_shap import tree_shap
 from tfx_boost.trainer.arguments import as_numbers, as_offset, as_settings, as_vector, as_weights
@@ -119,8 +123,26 @@ class _BoostedTrees(BaseEstimator):
     n_threads: int | None = None
     seed: int = 0
 
-    def shap_values(self, X: Any) -> NDArray[np.float64]:
+    def shap_values(self, X: Any, *, background: Any = None) -> NDArray[np.float64]:
         """Each column's exact TreeSHAP contribution to each row's margin.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, DataFrame or Arrow table of shape (n_samples, n_features)
+        background : like X, default=None
+            Rows to compare with, all of which are used. With them the values are interventional,
+            and without them path-dependent.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            With more than two classes, they are a last axis. A row's values add up to its margin
+            less `expected_value_`, or less the background's mean margin.
+        """
+        return self._per_output(self._shap(self._features(X), background)[0])
+
+    def shap_interaction_values(self, X: Any) -> NDArray[np.float64]:
+        """Each row's exact path-dependent SHAP values, divided among pairs of columns.
 
         Parameters
         ----------
@@ -128,12 +150,74 @@ class _BoostedTrees(BaseEstimator):
 
         Returns
         -------
-        ndarray of shape (n_samples, n_features)
-            With more than two classes, they are a last axis. A row's values and `expected_value_`
-            add up to its margin.
+        ndarray of shape (n_samples, n_features, n_features)
+            With more than two classes, they are a last axis. Main effects are on the diagonal, and
+            half of a pair's effect is on each side. Summing over axis 2 gives `shap_values`.
         """
         features = self._features(X)
-        return self._per_output(tree_shap(self.ensemble_, features, self.n_threads)[0])
+        batches = shap_interactions(self.ensemble_, features, self.n_threads)
+        return self._per_output(as_matrices(batches, *features.shape, self.ensemble_.n_outputs))
+
+    def strongest_pairs(self, X: Any) -> pd.DataFrame:
+        """The pairs of columns that interact, in little memory however wide or long `X` is.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, DataFrame or Arrow table of shape (n_samples, n_features)
+
+        Returns
+        -------
+        DataFrame
+            `first`, `second` and `strength`, the strongest first. That is the mean absolute effect
+            of the pair on the margin. With more than two classes, it is summed over them.
+        """
+        features, outputs = self._features(X), self.ensemble_.n_outputs
+        pairs, strength = ranked_pairs(shap_interactions(self.ensemble_, features, self.n_threads))
+        if outputs > self.ensemble_.task.n_outputs:  # A forest's two classes mirror each other.
+            strength /= outputs
+        first, second = np.array(self._schema.names, object)[pairs]
+        return pd.DataFrame({"first": first, "second": second, "strength": strength})
+
+    def explain(self, X: Any, *, background: Any = None, interactions: bool = False) -> Any:
+        """SHAP values with their base and their rows, ready for `shap.plots`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, DataFrame or Arrow table of shape (n_samples, n_features)
+        background : like X, default=None
+            As in `shap_values`.
+        interactions : bool, default=False
+            Give `shap_interaction_values` instead. They take no background.
+
+        Returns
+        -------
+        shap.Explanation
+            Its `data` holds numbers, with categories as codes, and its `display_data` holds `X`.
+        """
+        if interactions and background is not None:
+            raise ConfigError("Interaction values are path-dependent, and take no background.")
+        features = self._features(X)
+        if interactions:
+            values, base = self.shap_interaction_values(X), self.expected_value_
+        else:
+            values, base = map(self._per_output, self._shap(features, background))
+        return as_explanation(
+            values,
+            np.full((len(values), *np.shape(base)), base),
+            data=as_dense(features),
+            display_data=np.asarray(as_dense(self._in_fitted_order(as_table(X)))),
+            columns=self._schema.names,
+            classes=[str(label) for label in getattr(self, "classes_", ())],
+        )
+
+    def _shap(self, features: NDArray, background: Any) -> tuple[NDArray, NDArray]:
+        if background is None:
+            return tree_shap(self.ensemble_, features, self.n_threads)
+        try:
+            others = self._features(background)
+        except ValueError as error:
+            raise DataError(f"The background must be rows like X. {error}") from error
+        return interventional_shap(self.ensemble_, features, others, self.n_threads)
 
     @property
     def expected_value_(self) -> float | NDArray[np.float64]:

@@ -1,0 +1,107 @@
+"""Exact path-dependent SHAP interaction values, kept only for the pairs that share a path."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tfx_boost.errors import DataError
+from tfx_boost.model.bins import GROUP, as_rows
+from tfx_boost.model.ensemble import Ensemble
+from tfx_boost.model.routing import route
+from tfx_boost.model.shap_pairs import plan_pairs
+from tfx_boost.model.tree_shap import credit_rows
+
+MAX_CELLS = 2**23
+"""The most effects in one batch: pairs times outputs times rows."""
+
+
+@dataclass(frozen=True)
+class Interactions:
+    """The effects of some rows, which add up to the margin less the base value."""
+
+    pairs: NDArray[np.int64]
+    """Shape (2, pairs), the lower index first. A feature with itself stands for its main effect."""
+    effects: NDArray[np.float64]
+    """Shape (pairs, outputs, rows). A pair's whole effect, which a matrix holds as two halves."""
+
+
+def shap_interactions(
+    ensemble: Ensemble, X: ArrayLike, n_threads: int | None = None
+) -> Iterator[Interactions]:
+    """The rows' effects in batches, all with the same pairs."""
+    rows, plan, columns = as_rows(ensemble, X), plan_pairs(ensemble), route(ensemble).columns
+    n_slots, n_pairs = len(columns), plan.slots.shape[1]
+    others = np.tile(np.arange(n_slots, n_pairs), 2)
+    halves = sparse_map(plan.slots[:, n_slots:].ravel(), others, 0.5, (n_slots, n_pairs))
+
+    def batch(part: NDArray) -> Interactions:
+        effects = np.empty((n_pairs, ensemble.n_outputs, part.shape[0]))
+
+        def store(group: slice, credit: NDArray) -> None:
+            effects[..., group] = credit
+            # A main effect is what a SHAP value has left after its half of each pair.
+            effects[:n_slots, :, group] -= mapped(halves, credit)
+
+        credit_rows(ensemble, part, plan, store, n_threads)
+        return Interactions(columns[plan.slots], effects)
+
+    step = max(MAX_CELLS // max(n_pairs * ensemble.n_outputs, 1), 1)
+    step -= step % GROUP if step > GROUP else 0
+    return (batch(rows[start : start + step]) for start in range(0, rows.shape[0], step))
+
+
+def sparse_map(to: NDArray, source: NDArray, weight: ArrayLike, shape: tuple[int, int]) -> Any:
+    """A matrix that adds `weight` times each `source` to its `to`."""
+    from scipy import sparse  # Slow to import.
+
+    return sparse.csr_matrix((np.broadcast_to(weight, len(to)).copy(), (to, source)), shape)
+
+
+def mapped(matrix: Any, effects: NDArray) -> NDArray[np.float64]:
+    """`matrix` times the first axis of `effects`."""
+    n_pairs, n_outputs, n_rows = effects.shape
+    flat = matrix @ effects.reshape(n_pairs, n_outputs * n_rows)
+    return flat.reshape(len(flat), n_outputs, n_rows)
+
+
+def as_matrices(
+    batches: Iterable[Interactions], n_rows: int, n_features: int, n_outputs: int
+) -> NDArray[np.float64]:
+    """shap's layout, shape (rows, features, features, outputs)."""
+    # The system would lend more than it has, and then kill the process.
+    size = 8 * n_rows * n_features**2 * n_outputs
+    if size > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
+        raise DataError(
+            f"The interaction values of {n_rows:,} rows of {n_features:,} columns take "
+            f"{size / 1e9:,.0f} GB, which is more than this machine has. Explain fewer rows."
+        )
+    matrices, start = np.zeros((n_rows, n_features, n_features, n_outputs)), 0
+    for batch in batches:
+        (first, second), by_row = batch.pairs, batch.effects.transpose(2, 0, 1)
+        share = np.where(first == second, 1, 0.5)[:, None]
+        for group in np.split(by_row, range(GROUP, len(by_row), GROUP)):  # To stay in the cache.
+            part, start = matrices[start : start + len(group)], start + len(group)
+            part[:, first, second] = part[:, second, first] = group * share
+    return matrices
+
+
+def ranked_pairs(batches: Iterable[Interactions]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """Pairs of two features, the strongest first, and their mean absolute effect.
+
+    The outputs' effects are added up. Pairs with no effect are left out.
+    """
+    pairs, total, n_rows = np.empty((2, 0), np.int64), np.zeros(0), 0
+    for batch in batches:
+        pairs, total = (
+            batch.pairs,
+            np.abs(batch.effects).sum(axis=(1, 2)) + (total if n_rows else 0),
+        )
+        n_rows += batch.effects.shape[2]
+    # Effects that cancel exactly leave rounding errors.
+    (real,) = np.nonzero((pairs[0] != pairs[1]) & (total > 1e-12 * total.max(initial=0)))
+    order = real[np.argsort(-total[real], kind="stable")]
+    return pairs[:, order], total[order] / n_rows

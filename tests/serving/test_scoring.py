@@ -87,7 +87,7 @@ def test_kept_columns_are_copied_exactly(ids, in_parquet, inputs, tmp_path):
     for out in ("out.csv", "out.parquet"):
         score_text(tmp_path, text, out=out, keep=["id", *inputs])
     rows = read_rows(tmp_path / "out.csv")
-    assert [list(row.values())[:-3] for row in rows] == [[it, *inputs.values()] for it in ids]
+    assert [list(row.values())[:-4] for row in rows] == [[it, *inputs.values()] for it in ids]
     assert pq.read_table(tmp_path / "out.parquet")["id"].to_pylist() == in_parquet
 
 

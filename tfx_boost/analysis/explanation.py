@@ -1,6 +1,7 @@
 """Explains a model on a sample of the eval rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +10,21 @@ import pyarrow.parquet as pq
 
 from tfx_boost.analysis.black_box import kernel_attribution, lime_attribution
 from tfx_boost.analysis.explanation_files import (
+    BACKGROUND_FILE,
     ROWS_FILE,
     SUMMARY_FILE,
     ExplanationSummary,
+    Pair,
     Shift,
     write_attribution,
 )
+from tfx_boost.analysis.interaction_files import (
+    INTERACTIONS_FILE,
+    PAIRS_FILE,
+    interaction_table,
+    stored_in,
+)
+from tfx_boost.analysis.interactions import column_interactions
 from tfx_boost.analysis.permutation import permutation_importance
 from tfx_boost.config.explain import ExplainSettings
 from tfx_boost.evaluation.wording import cell
@@ -24,9 +34,14 @@ from tfx_boost.metrics.catalog import loss_metric
 from tfx_boost.metrics.estimate import Floats
 from tfx_boost.model.contributions import directional_contributions
 from tfx_boost.model.importance import gain_importance
+from tfx_boost.model.shap_interactions import Interactions, ranked_pairs
+from tfx_boost.model.shap_pairs import steps_for_a_row
 from tfx_boost.serving.attribution import (
+    Background,
     attribute,
     credit_columns,
+    credited_columns,
+    interventional_attribution,
     rows_at_once,
     shap_attribution,
 )
@@ -35,6 +50,12 @@ from tfx_boost.serving.served_model import ServedModel
 USUAL_ROWS, FEWEST_ROWS = 2000, 100
 NODE_VISITS = 10**8
 """SHAP visits every node for every row. By default it gets this many visits."""
+USUAL_PAIR_ROWS, FEWEST_PAIR_ROWS = 512, 32
+PAIR_STEPS, MOST_PAIR_STEPS = 3 * 10**8, 3 * 10**9
+"""What the report's pairs get: about 0.2 s, and for their fewest rows at most ten times that."""
+MATRIX_CELLS = 2**25
+"""By default, `interactions` explains as many rows as have this many cells in their matrices."""
+N_PAIRS, N_DRAWN_PAIRS = 25, 3
 
 
 def explain(
@@ -57,6 +78,8 @@ def explain(
         return unit(mix(value_bits(table[card.group], exact=True) ^ np.uint64(settings.seed)))
 
     size = max(wanted, settings.black_box_rows)
+    if "interventional" in methods:  # So that the last rows are not among those explained.
+        size = max(size, n_rows + settings.background_rows)
     sample = sample_rows(rows, size, settings.seed, by_query if card.group else None)
     classes = [cell(label) for label in card.classes]
 
@@ -73,13 +96,26 @@ def explain(
         columns=shap.columns,
         label=card.label,
         classes=classes,
+        positive=classes[card.positive_index] if len(classes) == 2 else None,
         link=model.ensemble.link,
         importance=_ranked(shap.columns, np.abs(shap.values).mean(axis=0).sum(axis=1)),
         gain=_ranked(shap.columns, gain),
+        pair_rows=min(_pair_rows(model, settings), len(explained)),
     )
     if previous is not None:
         summary.shifts = _shifts(_shares(previous.importance), _shares(summary.importance))
 
+    if summary.pair_rows:
+        few = slice(summary.pair_rows)
+        batches = column_interactions(model, features[few], None if offset is None else offset[few])
+        if "interactions" in methods:
+            batches = stored_in(out / INTERACTIONS_FILE, batches, shap.columns, classes)
+        _add_pairs(summary, batches, out)
+    if "interventional" in methods:
+        others = sample[-settings.background_rows :].select(list(card.inputs))
+        pq.write_table(others, out / BACKGROUND_FILE)
+        compared = interventional_attribution(model, features, offset, Background.of(model, others))
+        write_attribution(out, "interventional", compared, classes)
     if "directional" in methods:
         directional = attribute(model, *directional_contributions(model.ensemble, features), offset)
         write_attribution(out, "directional", directional, classes)
@@ -95,6 +131,31 @@ def explain(
         write_attribution(out, "lime", lime, classes, extra)
     (out / SUMMARY_FILE).write_text(summary.model_dump_json(indent=1), encoding="utf-8")
     return summary
+
+
+def _pair_rows(model: ServedModel, settings: ExplainSettings) -> int:
+    if "interactions" in settings.methods:
+        cells = len(credited_columns(model)) ** 2 * model.ensemble.n_outputs
+        return settings.interaction_rows or max(MATRIX_CELLS // cells, FEWEST_PAIR_ROWS)
+    steps = max(steps_for_a_row(model.ensemble), 1)
+    if steps * FEWEST_PAIR_ROWS > MOST_PAIR_STEPS:
+        return 0
+    return int(np.clip(PAIR_STEPS // steps, FEWEST_PAIR_ROWS, USUAL_PAIR_ROWS))
+
+
+def _add_pairs(summary: ExplanationSummary, batches: Iterator[Interactions], out: Path) -> None:
+    """Rank the pairs, and store the strongest ones' effects in the first batch of rows."""
+    columns = summary.columns
+    first = next(batches)
+    pairs, strengths = ranked_pairs(chain([first], batches))
+    summary.pairs = [
+        Pair(first=columns[one], second=columns[other], strength=strength)
+        for (one, other), strength in zip(pairs.T[:N_PAIRS], strengths, strict=False)
+    ]
+    drawn = (first.pairs[..., None] == pairs[:, None, :N_DRAWN_PAIRS]).all(axis=0).any(axis=1)
+    kept = Interactions(first.pairs[:, drawn], first.effects[drawn, :, :USUAL_ROWS])
+    summary.drawn_rows = kept.effects.shape[2]
+    pq.write_table(interaction_table(kept, columns, summary.classes), out / PAIRS_FILE)
 
 
 def _ranked(columns: list[str], values: Floats) -> dict[str, float]:

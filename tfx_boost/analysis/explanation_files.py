@@ -9,16 +9,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
+from tfx_boost.analysis.interaction_files import read_interactions
 from tfx_boost.errors import DataError
 from tfx_boost.evaluation.columns import distinct_values, is_numeric
 from tfx_boost.evaluation.wording import cell
+from tfx_boost.model.shap_explanation import as_explanation
+from tfx_boost.model.shap_interactions import as_matrices
 from tfx_boost.model.task import Link
 from tfx_boost.serving.attribution import Attribution, contribution_arrays, contribution_names
 
 SUMMARY_FILE = "summary.json"
 ROWS_FILE = "rows.parquet"
+BACKGROUND_FILE = "background.parquet"
 
-Method = Literal["shap", "directional", "kernel", "lime"]
+Method = Literal["shap", "interventional", "directional", "kernel", "lime"]
 
 
 class Shift(BaseModel):
@@ -29,11 +33,22 @@ class Shift(BaseModel):
     after: float
 
 
+class Pair(BaseModel):
+    """Two columns that interact."""
+
+    first: str
+    second: str
+    strength: float
+    """Their mean absolute effect. With more than two classes, it is summed over them."""
+
+
 class ExplanationSummary(BaseModel):
     rows: int
     columns: list[str]
     label: str
     classes: list[str] = []
+    positive: str | None = None
+    """Of two classes, the one that the report speaks for. The files' margin is the last one's."""
     link: Link
     importance: dict[str, float]
     """By column, the mean absolute SHAP value, summed over the classes. The largest is first."""
@@ -42,6 +57,12 @@ class ExplanationSummary(BaseModel):
     permutation: dict[str, float] = {}
     """By column, how much `permutation_metric` worsens when it is shuffled."""
     permutation_metric: str | None = None
+    pairs: list[Pair] = []
+    """The strongest first."""
+    pair_rows: int = 0
+    """How many rows `pairs` was measured on. By default a very large model gets none."""
+    drawn_rows: int = 0
+    """How many of them are in `pairs.parquet`."""
     shifts: list[Shift] = []
     """The largest first. Empty if there is no serving model."""
 
@@ -76,10 +97,7 @@ def write_attribution(
 
 def read_attribution(folder: str | Path, method: Method = "shap") -> tuple[Attribution, pa.Table]:
     """One method's contributions, and the raw rows that they explain."""
-    path = Path(folder, f"{method}.parquet")
-    if not path.exists():
-        raise DataError(f"{path} does not exist. Is {method!r} among the run's `explain.methods`?")
-    stored, columns = pq.ParquetFile(path).read(), read_summary(folder).columns
+    stored, columns = pq.ParquetFile(_file_of(folder, method)).read(), read_summary(folder).columns
     n_rows = stored["row"][-1].as_py() + 1
     arrays = dict(zip(stored.column_names, stored.columns, strict=True))
     # `kernel` and `lime` know only the inputs, and not a feature that is made from no column.
@@ -93,6 +111,13 @@ def read_attribution(folder: str | Path, method: Method = "shap") -> tuple[Attri
     return attribution, pq.ParquetFile(Path(folder, ROWS_FILE)).read()[:n_rows]
 
 
+def _file_of(folder: str | Path, method: str) -> Path:
+    path = Path(folder, f"{method}.parquet")
+    if not path.exists():
+        raise DataError(f"{path} does not exist. Is {method!r} among the run's `explain.methods`?")
+    return path
+
+
 def raw_column(rows: pa.Table, name: str) -> pa.ChunkedArray:
     """A column's raw values. A feature that is made from no column has none."""
     if rows.schema.get_field_index(name) >= 0:
@@ -100,23 +125,28 @@ def raw_column(rows: pa.Table, name: str) -> pa.ChunkedArray:
     return pa.chunked_array([pa.nulls(len(rows), pa.float32())])
 
 
-def load_explanation(folder: str | Path, method: Method = "shap") -> Any:
+def load_explanation(folder: str | Path, method: Method | Literal["interactions"] = "shap") -> Any:
     """The artifact as a `shap.Explanation`, ready for `shap.plots`.
 
     Its `display_data` holds the raw values. Its `data` holds numbers, with text as codes.
     """
-    import shap
-
-    attribution, rows = read_attribution(folder, method)
-    raw = [raw_column(rows, name) for name in attribution.columns]
-    several = attribution.values.shape[2] > 1
-    return shap.Explanation(
-        values=attribution.values if several else attribution.values[..., 0],
-        base_values=attribution.base if several else attribution.base[:, 0],
+    summary = read_summary(folder)
+    attribution, rows = read_attribution(folder, "shap" if method == "interactions" else method)
+    values, base, columns = attribution.values, attribution.base, attribution.columns
+    if method == "interactions":
+        rows, base = rows[: summary.pair_rows], base[: summary.pair_rows]
+        stored = read_interactions(_file_of(folder, method), columns, summary.classes, len(rows))
+        values = as_matrices([stored], len(rows), *values.shape[1:])
+    if base.shape[1] == 1:
+        values, base = values[..., 0], base[:, 0]
+    raw = [raw_column(rows, name) for name in columns]
+    return as_explanation(
+        values,
+        base,
         data=np.column_stack([_as_numbers(column) for column in raw]),
         display_data=np.column_stack([_as_shown(column) for column in raw]),
-        feature_names=attribution.columns,
-        output_names=read_summary(folder).classes if several else None,
+        columns=columns,
+        classes=summary.classes,
     )
 
 

@@ -29,16 +29,14 @@ def predict_file(
     keep: Sequence[str],
     strict: bool,
     overrides: Sequence[str],
+    reasons: int = 0,
+    background: str | None = None,
 ) -> ScoringSummary:
     settings, _ = overridden({}, overrides)
     if settings.keys() - {"data"}:
         raise ConfigError("`predict --set` takes only settings of `data`, such as data.decimal=,")
     destination = locate(out)
-    if (
-        is_remote(out)
-        and out.startswith(re.split(r"[*?\[]", file)[0])
-        and out in list_anywhere(file)
-    ):
+    if is_remote(out) and any(_holds(it, out) for it in (file, background) if it):
         raise ConfigError(f"{out} is also an input. Write the predictions to another file.")
     with contextlib.ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory())
@@ -54,6 +52,8 @@ def predict_file(
             file,
             written,
             explain=explain,
+            reasons=reasons,
+            background=background,
             keep=keep,
             strict=strict,
             data=settings.get("data"),
@@ -61,6 +61,10 @@ def predict_file(
         if is_remote(out):
             destination.fs.put_file(str(written), destination.path)
     return summary
+
+
+def _holds(source: str, file: str) -> bool:
+    return file.startswith(re.split(r"[*?\[]", source)[0]) and file in list_anywhere(source)
 
 
 @contextlib.contextmanager
@@ -82,5 +86,8 @@ def _model_on_disk(location: str, scratch: Path) -> Path:
         return Path(location)
     serving = ServingFolder(location)
     version = serving.newest()
-    copy_folder(serving.path if version is None else serving[version], scratch)
-    return scratch
+    source = serving.path if version is None else serving[version]
+    # The copy keeps a version's name, which the scored file tells.
+    copy = scratch / source.name if source.name.isdecimal() else scratch
+    copy_folder(source, copy)
+    return copy

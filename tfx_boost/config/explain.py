@@ -14,8 +14,13 @@ class ExplainSettings(Section):
 
     rows: int | None = Field(None, ge=1, le=10_000_000)
     """How many eval rows to explain. By default 2,000, or fewer for a very large model."""
-    methods: tuple[Literal["directional", "permutation", "kernel", "lime"], ...] = ()
+    methods: tuple[
+        Literal["interactions", "interventional", "directional", "permutation", "kernel", "lime"],
+        ...,
+    ] = ()
     """Further methods to run. `lime` needs the extra of that name."""
+    interaction_rows: int | None = Field(None, ge=1, le=10_000_000)
+    """How many of those rows `interactions` explains. By default all, or fewer for a wide table."""
     permutation_rows: int = Field(10_000, ge=2, le=10_000_000)
     """How many eval rows `permutation` scores."""
     permutation_repeats: int = Field(3, ge=1, le=1000)
@@ -25,7 +30,7 @@ class ExplainSettings(Section):
     black_box_samples: int = Field(2000, ge=100, le=1_000_000)
     """How many variations of each row `kernel` and `lime` try."""
     background_rows: int = Field(50, ge=1, le=10_000)
-    """How many eval rows stand in for an absent value in `kernel`."""
+    """How many eval rows stand in for an absent value in `interventional` and `kernel`."""
     seed: int = Field(0, ge=0)
     """Seeds the choice of rows and every method that samples."""
 

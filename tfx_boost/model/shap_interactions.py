@@ -15,7 +15,7 @@ from tfx_boost.model.routing import route
 from tfx_boost.model.shap_pairs import plan_pairs
 from tfx_boost.model.tree_shap import credit_rows
 
-MAX_CELLS = 2**23
+MAX_CELLS = 2**22
 """The most effects in one batch: pairs times outputs times rows."""
 
 
@@ -92,15 +92,14 @@ def as_matrices(
 def ranked_pairs(batches: Iterable[Interactions]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """Pairs of two features, the strongest first, and their mean absolute effect.
 
-    The outputs' effects are added up. Pairs with no effect are left out.
+    The effects on more than two classes are added up. Pairs with no effect are left out.
     """
     pairs, total, n_rows = np.empty((2, 0), np.int64), np.zeros(0), 0
     for batch in batches:
-        pairs, total = (
-            batch.pairs,
-            np.abs(batch.effects).sum(axis=(1, 2)) + (total if n_rows else 0),
-        )
-        n_rows += batch.effects.shape[2]
+        # Two outputs are two classes, which mirror each other.
+        effects = batch.effects[:, 1:] if batch.effects.shape[1] == 2 else batch.effects
+        pairs, total = batch.pairs, np.abs(effects).sum(axis=(1, 2)) + (total if n_rows else 0)
+        n_rows += effects.shape[2]
     # Effects that cancel exactly leave rounding errors.
     (real,) = np.nonzero((pairs[0] != pairs[1]) & (total > 1e-12 * total.max(initial=0)))
     order = real[np.argsort(-total[real], kind="stable")]

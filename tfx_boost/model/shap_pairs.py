@@ -19,6 +19,8 @@ from tfx_boost.model.routing import route
 from tfx_boost.model.shap_plan import LEFT, ShapPlan, plan_shap
 from tfx_boost.runtime.jit import inlined
 
+_STEPS_TO_STORE = 30
+
 
 class PairPlan(NamedTuple):
     slots: NDArray[np.int64]
@@ -67,6 +69,16 @@ def plan_pairs(ensemble: Ensemble) -> PairPlan:
     coded = pa.array(keys).dictionary_encode()
     slots = np.array(np.divmod(coded.dictionary.to_numpy(), n_slots))
     return PairPlan(slots, start, coded.indices.to_numpy())
+
+
+def steps_for_a_row(ensemble: Ensemble) -> int:
+    """About how many multiply-adds a row's pairs take. It is known without their plan."""
+    plan, is_inner = plan_shap(ensemble), ensemble.feature != LEAF
+    depth = plan.splits["level"].astype(np.int64) // 2
+    n_outputs = np.isnan(plan.constant[is_inner]).sum(axis=1)
+    n_points = plan.n_points[ensemble.tree_of_node()[is_inner]]
+    most_pairs = min(depth.sum(), len(route(ensemble).columns) ** 2 // 2)
+    return int((depth * n_points) @ n_outputs + _STEPS_TO_STORE * most_pairs * ensemble.n_outputs)
 
 
 @inlined

@@ -18,6 +18,7 @@ from tfx_boost.examples.prose import is_free_text
 from tfx_boost.metrics.estimate import Floats
 from tfx_boost.model.links import apply_link
 from tfx_boost.report.charts import Axis, Chart, swarm
+from tfx_boost.report.pair_views import PairGrid, commonest, pair_grids
 from tfx_boost.serving.attribution import Attribution, telling_output
 
 N_DOTS, N_SWARMS, N_DEPENDENCES, N_CLASSES, N_REASONS = 1000, 15, 6, 3, 6
@@ -54,12 +55,15 @@ class ShapViews:
     unit: str
     outputs: list[OutputView]
     rows: list[ExplainedRow]
+    grids: list[PairGrid]
 
 
 def shap_views(folder: Path) -> ShapViews:
     summary = read_summary(folder)
     attribution, rows = read_attribution(folder)
     outputs = {"": -1}
+    if is_for_first := summary.classes[:1] == [summary.positive]:
+        attribution = _for_first_class(attribution)
     if attribution.base.shape[1] > 2:
         chosen = np.bincount(attribution.total.argmax(axis=1), minlength=len(summary.classes))
         common = np.argsort(-chosen, kind="stable")[:N_CLASSES]
@@ -69,7 +73,16 @@ def shap_views(folder: Path) -> ShapViews:
         UNITS.get(summary.link, "probability" if summary.classes else "prediction"),
         [_output_view(name, attribution, index, rows) for name, index in outputs.items()],
         _explained_rows(summary, attribution, rows),
+        pair_grids(folder, summary, rows, is_for_first),
     )
+
+
+def _for_first_class(attribution: Attribution) -> Attribution:
+    """Of two classes, with the first in the second's place. A forest has an output for each."""
+    values, base = attribution.values, attribution.base
+    if base.shape[1] == 2:
+        return Attribution(attribution.columns, values[..., ::-1], base[:, ::-1])
+    return Attribution(attribution.columns, -values, -base)
 
 
 def _output_view(name: str, attribution: Attribution, output: int, rows: pa.Table) -> OutputView:
@@ -129,9 +142,7 @@ def _dependence(name: str, raw: pa.ChunkedArray, values: Floats) -> Chart:
 
     codes, names = levels(raw, n_ranges=N_CATEGORIES - 1, most_values=N_CATEGORIES)
     counts = np.bincount(codes)
-    shown = np.sort(
-        np.argsort(-counts, kind="stable")[: min(N_CATEGORIES, np.count_nonzero(counts))]
-    )
+    shown = commonest(codes, N_CATEGORIES)
     if not is_ordered(raw):
         shown = shown[np.argsort(np.bincount(codes, values)[shown] / counts[shown])]
     about = f"The {len(shown)} most common values." if np.count_nonzero(counts) > len(shown) else ""
@@ -178,9 +189,8 @@ def _explained_rows(
         prediction = number(predicted[row, -1])
         if summary.classes:
             index = output if several else 1
-            prediction = (
-                f"{number(100 * predicted[row, index], 3)}% for class {summary.classes[index]}"
-            )
+            name = summary.positive or summary.classes[index]
+            prediction = f"{number(100 * predicted[row, index], 3)}% for class {name}"
         label = cell(rows[summary.label][row].as_py())
         base, margin = attribution.base[row, output], margins[row, output]
         explained.append(ExplainedRow(title, prediction, label, base, margin, reasons))

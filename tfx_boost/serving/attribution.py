@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from tfx_boost.model.interventional_shap import interventional_shap
 from tfx_boost.model.tree_shap import tree_shap
 from tfx_boost.serving.served_model import ServedModel
 
@@ -31,13 +32,28 @@ class Attribution:
         return self.base + self.values.sum(axis=1)
 
 
+@dataclass(frozen=True)
+class Background:
+    """The rows that stand in for an absent value in interventional SHAP."""
+
+    features: Floats
+    offset: float
+    """Their mean."""
+
+    @classmethod
+    def of(cls, model: ServedModel, table: pa.Table) -> "Background":
+        offset = model.offset(table)
+        return cls(model.features(table), 0.0 if offset is None else offset.mean())
+
+
 def credited_columns(model: ServedModel) -> list[str]:
     """The model's inputs, then any feature that is made from none of them."""
-    names = [*model.card.inputs, *(name for names in _sources(model) for name in names)]
+    names = [*model.card.inputs, *(name for names in feature_sources(model) for name in names)]
     return list(dict.fromkeys(names))
 
 
-def _sources(model: ServedModel) -> list[list[str]]:
+def feature_sources(model: ServedModel) -> list[list[str]]:
+    """For each feature, the columns that get its credit."""
     pairs = zip(model.card.sources, model.ensemble.features, strict=True)
     return [names or [feature.name] for names, feature in pairs]
 
@@ -45,7 +61,7 @@ def _sources(model: ServedModel) -> list[list[str]]:
 def credit_columns(model: ServedModel, by_feature: Floats) -> Floats:
     """Turn axis 1 from features into columns. The columns of a cross share its credit equally."""
     position = {name: index for index, name in enumerate(credited_columns(model))}
-    sources = _sources(model)
+    sources = feature_sources(model)
     if sources == [[name] for name in position]:
         return by_feature
     by_column = np.zeros((len(by_feature), len(position), *by_feature.shape[2:]))
@@ -68,6 +84,21 @@ def attribute(
 def shap_attribution(model: ServedModel, features: Floats, offset: Floats | None) -> Attribution:
     """Exact SHAP values, which add up to the served margin."""
     return attribute(model, *tree_shap(model.ensemble, features), offset)
+
+
+def interventional_attribution(
+    model: ServedModel, features: Floats, offset: Floats | None, background: Background
+) -> Attribution:
+    """Exact SHAP values that start from the background's mean margin.
+
+    The features of one column, such as a date's parts, are present or absent together.
+    """
+    first: dict[frozenset[str], int] = {}
+    sources = map(frozenset, feature_sources(model))
+    leaders = np.array([first.setdefault(names, index) for index, names in enumerate(sources)])
+    values, base = interventional_shap(model.ensemble, features, background.features, None, leaders)
+    offset = None if offset is None else offset - background.offset
+    return attribute(model, values, base + background.offset, offset)
 
 
 def telling_output(margins: Floats) -> NDArray[np.intp]:

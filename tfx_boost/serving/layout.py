@@ -26,6 +26,12 @@ def complete_versions(serving: "Path | UPath") -> list[int]:
     return sorted(int(name) for name in names if name.isdecimal())
 
 
+def version_of(model: Path) -> int | None:
+    """A model's version is its folder's name. One that is not in a serving folder may have none."""
+    name = model.resolve().name
+    return int(name) if name.isdecimal() and int(name) < 2**63 else None
+
+
 def find_model(path: Path) -> Path:
     """The SavedModel at `path`, in the artifact there, or of the highest version there."""
     versions = [path / str(version) for version in complete_versions(path)[-1:]]

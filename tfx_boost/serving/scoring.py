@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,13 +21,16 @@ from tfx_boost.readers.data_file import DataFile
 from tfx_boost.readers.fetching import fetch_delta, fetch_files, fetch_query
 from tfx_boost.readers.reader import open_table
 from tfx_boost.serving.attribution import (
+    Background,
     Floats,
     contribution_arrays,
+    interventional_attribution,
     rows_at_once,
     shap_attribution,
-    telling_output,
 )
 from tfx_boost.serving.card import ModelCard
+from tfx_boost.serving.layout import find_model, version_of
+from tfx_boost.serving.reasons import reason_arrays
 from tfx_boost.serving.scoring_summary import ScoringSummary, count_surprises
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.serving.table_writer import ending_of, write_tables
@@ -36,12 +40,21 @@ from tfx_boost.storage.table_folders import is_delta, list_loose_files
 _NUMBERS = {"integer": pa.int64(), "float": pa.float64()}
 
 
+@dataclass(frozen=True)
+class _Explaining:
+    all_columns: bool
+    reasons: int
+    background: Background | None
+
+
 def score_file(
     model_dir: str | Path | ServedModel,
     path: str | Path | list[Path],
     out: str | Path,
     *,
     explain: bool = False,
+    reasons: int = 0,
+    background: str | Path | None = None,
     keep: Sequence[str] = (),
     strict: bool = False,
     data: Mapping[str, Any] | None = None,
@@ -52,23 +65,30 @@ def score_file(
         path: A file, folder, glob, list of files or Delta Lake table. Or a database, with a `query`
             in `data`.
         explain: Add SHAP values. With more than two classes, those of the predicted class.
+        reasons: Add this many of each row's strongest columns, with their values and SHAP values.
+        background: A table that is written like `path`. With it, SHAP values are interventional.
         keep: Columns to copy to the output.
         strict: Write nothing if any category is unseen or any value newly missing.
         data: Settings of the `data` section that differ from those of the training files.
     """
     out, keep = Path(out), list(dict.fromkeys(keep))
     ending_of(out)  # Refuses a wrong name before a query runs.
-    model = model_dir if isinstance(model_dir, ServedModel) else ServedModel.load(model_dir)
+    if reasons < 0:
+        raise ConfigError(f"Cannot give {reasons} reasons. Ask for 1 or more.")
+    if background is not None and not (explain or reasons):
+        raise ConfigError("A background is for SHAP values. Ask for them: --explain or --reasons.")
+    if isinstance(model_dir, ServedModel):
+        model, version = model_dir, None
+    else:
+        folder = find_model(Path(model_dir))
+        model, version = ServedModel.load(folder), version_of(folder)
+    summary = ScoringSummary(model_version=version, missing_shares=model.card.missing_shares)
     with tempfile.TemporaryDirectory() as scratch:
-        settings = _reading_settings(model.card, path, data or {})
-        files = _fetch(path, settings, Path(scratch))
-        first = files[0].path
-        is_named = ".csv" in first.suffixes or format_of(first) != "csv"
-        if is_named and "format" not in (data or {}):
-            settings = settings.model_copy(update={"format": None})
-        if out.exists() and any(out.samefile(file.path) for file in files):
-            raise ConfigError(f"{out} is also an input. Write the predictions to another file.")
-        return _score(model, files, settings, out, explain, keep, strict)
+        files, settings = _open(model.card, path, data or {}, Path(scratch), out)
+        compared = None if background is None else _background(model, background, data or {}, out)
+        explaining = _Explaining(explain, reasons, compared) if explain or reasons else None
+        _score(model, files, settings, out, explaining, keep, strict, summary)
+    return summary
 
 
 def _score(
@@ -76,21 +96,23 @@ def _score(
     files: list[DataFile],
     settings: DataSettings,
     out: Path,
-    explain: bool,
+    explaining: _Explaining | None,
     keep: list[str],
     strict: bool,
-) -> ScoringSummary:
+    summary: ScoringSummary,
+) -> None:
     as_text = ending_of(out) != ".parquet"
-    summary = ScoringSummary(missing_shares=model.card.missing_shares)
+    version = pa.scalar(summary.model_version, pa.int64())
 
     def scored() -> Iterator[pa.Table]:
         for whole, kept in _read(model.card, files, settings, keep, as_text, summary.notes):
-            step = rows_at_once(model) if explain else len(whole)
+            step = rows_at_once(model) if explaining else len(whole)
             for rows in (slice(start, start + step) for start in range(0, len(whole), step)):
                 table = whole[rows]
                 features = model.features(table)
                 count_surprises(summary, model, table, features)
-                outputs = _outputs(model, features, model.offset(table), explain, as_text)
+                outputs = _outputs(model, table, features, explaining, as_text)
+                outputs["model_version"] = pa.repeat(version, len(table))
                 if taken := outputs.keys() & keep:
                     raise ConfigError(f"Cannot keep {taken.pop()!r}: an output has that name.")
                 yield pa.table({name: column[rows] for name, column in kept.items()} | outputs)
@@ -98,7 +120,35 @@ def _score(
             raise DataError(" ".join([*summary.warnings[:5], "Nothing was written."]))
 
     write_tables(read_ahead(scored()), out)
-    return summary
+
+
+def _open(
+    card: ModelCard,
+    path: str | Path | list[Path],
+    given: Mapping[str, Any],
+    scratch: Path,
+    out: Path,
+) -> tuple[list[DataFile], DataSettings]:
+    """A table's files, and how to read them."""
+    settings = _reading_settings(card, path, given)
+    files = _fetch(path, settings, scratch)
+    first = files[0].path
+    is_named = ".csv" in first.suffixes or format_of(first) != "csv"
+    if is_named and "format" not in given:
+        settings = settings.model_copy(update={"format": None})
+    if out.exists() and any(out.samefile(file.path) for file in files):
+        raise ConfigError(f"{out} is also an input. Write the predictions to another file.")
+    return files, settings
+
+
+def _background(
+    model: ServedModel, path: str | Path, given: Mapping[str, Any], out: Path
+) -> Background:
+    given = {key: value for key, value in given.items() if key not in ORIGIN}
+    with tempfile.TemporaryDirectory() as scratch:
+        files, settings = _open(model.card, path, given, Path(scratch), out)
+        tables = [table for table, _ in _read(model.card, files, settings, [], True, [])]
+    return Background.of(model, pa.concat_tables(tables))
 
 
 def _reading_settings(
@@ -157,20 +207,35 @@ def _cast(table: pa.Table, name: str, kind: pa.DataType) -> pa.ChunkedArray:
 
 
 def _outputs(
-    model: ServedModel, features: Floats, offset: Floats | None, explain: bool, as_text: bool
+    model: ServedModel,
+    table: pa.Table,
+    features: Floats,
+    explaining: _Explaining | None,
+    as_text: bool,
 ) -> dict[str, pa.Array]:
+    offset, classes = model.offset(table), model.card.classes
     margins = predict_margins(model.ensemble, features, offset)
     predicted = apply_link(model.ensemble.link, margins)
-    if classes := model.card.classes:
-        labels = pa.array([str(label) for label in classes] if as_text else classes)
-        outputs = {"prediction": labels.take(predicted.argmax(axis=1))}
+    labels = pa.array([str(label) for label in classes] if as_text else classes)
+    if classes:
+        chosen = model.card.decide(predicted)
+        outputs = {"prediction": labels.take(chosen)}
         outputs |= {f"probability_{it}": pa.array(predicted[:, n]) for n, it in enumerate(classes)}
     else:
         outputs = {"prediction": pa.array(predicted[:, 0])}
-    if explain:
+    if explaining is None:
+        return outputs
+
+    if explaining.background is None:
         shap = shap_attribution(model, features, offset)
-        rows, output = np.arange(len(margins)), telling_output(margins)
-        values, base = shap.values[rows, :, output], shap.base[rows, output]
+    else:
+        shap = interventional_attribution(model, features, offset, explaining.background)
+    rows, output = np.arange(len(table)), chosen if len(classes) > 2 else -1
+    values, base = shap.values[rows, :, output], shap.base[rows, output]
+    sides = labels if len(classes) == 2 else None
+    if explaining.all_columns:
         outputs["margin"] = pa.array(margins[rows, output])
         outputs |= contribution_arrays("shap", shap.columns, values, base)
-    return outputs
+    if classes:
+        outputs["explained_class"] = labels.take(np.ones_like(rows) if sides else chosen)
+    return outputs | reason_arrays(table, shap.columns, values, explaining.reasons, sides)

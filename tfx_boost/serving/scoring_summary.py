@@ -16,6 +16,7 @@ MISSING_RISE = 0.1
 
 class ScoringSummary(BaseModel):
     rows: int = 0
+    model_version: int | None = None
     unseen: Counter[str] = Counter()
     """By column, the rows with a category that the model does not know and takes as missing."""
     unseen_examples: dict[str, list[str]] = {}

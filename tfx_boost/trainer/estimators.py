@@ -171,10 +171,8 @@ class _BoostedTrees(BaseEstimator):
             `first`, `second` and `strength`, the strongest first. That is the mean absolute effect
             of the pair on the margin. With more than two classes, it is summed over them.
         """
-        features, outputs = self._features(X), self.ensemble_.n_outputs
+        features = self._features(X)
         pairs, strength = ranked_pairs(shap_interactions(self.ensemble_, features, self.n_threads))
-        if outputs > self.ensemble_.task.n_outputs:  # A forest's two classes mirror each other.
-            strength /= outputs
         first, second = np.array(self._schema.names, object)[pairs]
         return pd.DataFrame({"first": first, "second": second, "strength": strength})
 

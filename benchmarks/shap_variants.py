@@ -107,7 +107,8 @@ def main() -> None:
         "\n| Interventional | Rows | Background | tfx-boost | shap | Woodelf |\n" + "|---" * 6 + "|"
     )
     for name, pair in pairs.items():
-        if isinstance(pair.rows, pd.DataFrame):  # Neither peer takes categorical splits.
+        # Neither peer takes categorical splits, and shap does not read XGBoost's forests.
+        if isinstance(pair.rows, pd.DataFrame) or name == "forest":
             continue
         woodelf = name == "numeric" and bool(importlib.util.find_spec("woodelf"))
         for n_rows in arguments.rows:

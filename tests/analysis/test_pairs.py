@@ -3,15 +3,16 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.analysis.models import make_model, make_table, task_case
+from tests.analysis.models import INPUTS, make_model, make_table, task_case
 from tests.analysis.test_explanation import run
 from tests.model.ensembles import random_ensemble
 from tests.model.reference import brute_force_interactions
-from tests.report.test_report import Page
+from tests.report.test_report import MARKUP, TAGS, Page
 from tfx_boost.analysis import explanation
 from tfx_boost.analysis.explanation_files import load_explanation, read_attribution
 from tfx_boost.errors import DataError
@@ -111,6 +112,16 @@ def test_a_default_run_reports_the_pair_for_the_positive_class(positive, sign, t
     assert f"log-odds of class {positive}" in report_text(tmp_path)
     with pytest.raises(DataError, match=r"explain\.methods"):
         load_explanation(tmp_path, "interactions")
+
+
+def test_the_names_and_values_of_a_pair_stay_text(tmp_path):
+    names, table = ["x", MARKUP, f"<b>{MARKUP}", "noise"], make_table(300)
+    cities = pa.array([city.replace("Lima", MARKUP) for city in table["city"].to_pylist()])
+    table = table.set_column(2, "city", cities).rename_columns(names + table.column_names[4:])
+    inputs = dict(zip(names, INPUTS.values(), strict=True))
+    run(gap_in_oslo(inputs=inputs, sources=[[name] for name in names]), table, tmp_path)
+    assert f"{MARKUP} ↓" in report_text(tmp_path)
+    assert {tag for tag, _ in Page(tmp_path / "report.html").elements} <= TAGS
 
 
 def test_the_report_says_why_it_has_no_pairs(tmp_path, monkeypatch):

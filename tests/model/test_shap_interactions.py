@@ -7,18 +7,18 @@ from tests.model.ensembles import ensembles, probing_rows, random_ensemble
 from tests.model.reference import brute_force_interactions
 from tfx_boost.errors import DataError
 from tfx_boost.model import shap_interactions as module
-from tfx_boost.model.shap_interactions import as_matrices, ranked_pairs, shap_interactions
+from tfx_boost.model.shap_interactions import (
+    as_matrices,
+    interaction_matrices,
+    ranked_pairs,
+    shap_interactions,
+)
 from tfx_boost.model.tree_shap import tree_shap
-
-
-def matrices(ensemble, rows, n_threads=None):
-    shape = len(rows), len(ensemble.features), ensemble.n_outputs
-    return as_matrices(shap_interactions(ensemble, rows, n_threads), *shape)
 
 
 def assert_matches_enumeration(ensemble, rows):
     expected = [brute_force_interactions(ensemble, row) for row in rows]
-    assert_allclose(matrices(ensemble, rows), expected, atol=1e-11)
+    assert_allclose(interaction_matrices(ensemble, rows), expected, atol=1e-11)
 
 
 @settings(max_examples=60)
@@ -35,11 +35,15 @@ def test_interactions_are_exact_on_paths_with_many_features():
 def test_a_rows_values_do_not_depend_on_threads_or_batches(monkeypatch):
     ensemble = random_ensemble(n_classes=3, vector_leaves=True)
     rows = probing_rows(ensemble, 2500)
-    values = matrices(ensemble, rows, n_threads=1)
+    values = interaction_matrices(ensemble, rows, n_threads=1)
     assert_allclose(values.sum(axis=2), tree_shap(ensemble, rows)[0], atol=1e-12)
-    assert_array_equal(matrices(ensemble, rows, n_threads=3), values)
+    assert_array_equal(interaction_matrices(ensemble, rows, n_threads=3), values)
     monkeypatch.setattr(module, "MAX_CELLS", 1000)
-    assert_allclose(matrices(ensemble, rows), values, atol=1e-13)
+    assert_allclose(
+        np.concatenate([as_matrices(it, 4) for it in shap_interactions(ensemble, rows)]),
+        values,
+        atol=1e-13,
+    )
 
     pairs, strengths = ranked_pairs(shap_interactions(ensemble, rows))
     expected = 2 * np.abs(values).mean(axis=0).sum(axis=2)
@@ -54,10 +58,10 @@ def test_a_wide_table_holds_only_the_pairs_that_share_a_path():
     assert batch.pairs.shape[1] < 4 * len(ensemble.feature)
     assert_allclose(batch.effects.sum(axis=0).T, tree_shap(ensemble, rows)[0].sum(axis=1))
     with pytest.raises(DataError, match="20 rows of 100,000 columns take 1,600 GB"):
-        matrices(ensemble, rows)
+        interaction_matrices(ensemble, rows)
 
 
 def test_no_rows_give_no_values():
     ensemble, rows = random_ensemble(n_classes=3), np.empty((0, 4))
-    assert matrices(ensemble, rows).shape == (0, 4, 4, 3)
+    assert interaction_matrices(ensemble, rows).shape == (0, 4, 4, 3)
     assert ranked_pairs(shap_interactions(ensemble, rows))[0].shape == (2, 0)

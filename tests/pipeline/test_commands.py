@@ -55,7 +55,8 @@ def test_predict_scores_each_row_in_order_and_explains_it(census, tmp_path):
     rows = pd.read_csv(REPOSITORY / "data" / "census.csv", nrows=2000)
     save(rows.drop(columns="income").iloc[:, ::-1], tmp_path / "rows.csv")
     serving = census[0] / "serving"
-    ran = tfx_boost("predict", serving, "rows.csv", "--out", "out.csv", "--explain", cwd=tmp_path)
+    options = ("--out", "out.csv", "--explain", "--reasons", "2")
+    ran = tfx_boost("predict", serving, "rows.csv", *options, cwd=tmp_path)
     assert (ran.returncode, ran.stderr) == (0, "")
     scored = pd.read_csv(tmp_path / "out.csv")
     assert set(scored.prediction) == {"<=50K", ">50K"}
@@ -63,6 +64,9 @@ def test_predict_scores_each_row_in_order_and_explains_it(census, tmp_path):
     assert roc_auc_score(rows.income == ">50K", rich) > 0.92
     margins = scored.filter(like="shap_").sum(axis=1)
     np.testing.assert_allclose(1 / (1 + np.exp(-margins)), rich, atol=1e-5)
+    sizes = scored.filter(like="shap_").drop(columns="shap_base").abs()
+    assert list("shap_" + scored.reason_1) == list(sizes.idxmax(axis=1))
+    assert set(scored.model_version) == {1}
 
 
 def test_history_rollback_and_accept_answer_for_the_census_run(census):

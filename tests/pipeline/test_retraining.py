@@ -233,4 +233,6 @@ def test_data_registry_and_serving_folder_may_be_in_s3(tmp_path, s3, bucket):
 
     ran = tfx_boost("predict", remote["serving"], f"{bucket}/in", "--out", f"{bucket}/scores.csv")
     assert ran.returncode == 0, ran.stderr
-    assert len(s3.cat_file(f"{bucket}/scores.csv").splitlines()) == 1 + 3000
+    lines = s3.cat_file(f"{bucket}/scores.csv").splitlines()
+    assert len(lines) == 1 + 3000
+    assert f"with version {int(lines[-1].split(b',')[-1])}." in ran.stdout

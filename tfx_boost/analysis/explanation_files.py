@@ -136,7 +136,7 @@ def load_explanation(folder: str | Path, method: Method | Literal["interactions"
     if method == "interactions":
         rows, base = rows[: summary.pair_rows], base[: summary.pair_rows]
         stored = read_interactions(_file_of(folder, method), columns, summary.classes, len(rows))
-        values = as_matrices([stored], len(rows), *values.shape[1:])
+        values = as_matrices(stored, len(columns))
     if base.shape[1] == 1:
         values, base = values[..., 0], base[:, 0]
     raw = [raw_column(rows, name) for name in columns]

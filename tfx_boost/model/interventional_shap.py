@@ -34,6 +34,7 @@ from tfx_boost.runtime.threads import run_ranges, thread_count
 MAX_WORK_BYTES = 1 << 28
 """For each thread, if every flock were matched. Few are, and the rest is never touched."""
 _FEWEST_ROWS, _USUAL_ROWS = 64, 8192
+_BYTES_TO_BIN_A_CELL = 16
 
 # Flock 0 holds the rows that have no match left. The background's flocks come next.
 _BACKGROUND, _EXPLAINED = 1, 2
@@ -107,10 +108,15 @@ def interventional_shap(
     def layout(n_explained: int, n_background: int) -> Layout:
         return _layout(routing, len(credited), ensemble.n_outputs, n_explained, n_background)
 
+    def work_bytes(n_explained: int, n_background: int) -> int:
+        arrays = layout(n_explained, n_background)
+        binning = _BYTES_TO_BIN_A_CELL * len(routing.columns) * (n_explained + n_background)
+        return binning + sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in arrays)
+
     # Longer runs share more of the work, and a long background is walked again for each.
     fair_share = max(math.ceil(n_rows / thread_count(n_threads)), _FEWEST_ROWS)
     step, other_step = min(fair_share, max(_USUAL_ROWS, n_others)), n_others
-    while step * other_step > 1 and _bytes(layout(step, other_step)) > MAX_WORK_BYTES:
+    while step * other_step > 1 and work_bytes(step, other_step) > MAX_WORK_BYTES:
         step, other_step = (
             (-(-step // 2), other_step) if step > other_step else (step, -(-other_step // 2))
         )
@@ -158,10 +164,6 @@ def _layout(
         ((2 * flocks,), np.float64),
         ((n_players * n_outputs, n_explained), np.float64),
     ]
-
-
-def _bytes(layout: Layout) -> int:
-    return sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in layout)
 
 
 @cache

@@ -36,6 +36,8 @@ class PairWork(NamedTuple):
 
     start: NDArray
     with_ancestor: NDArray
+    trees: NDArray
+    """In the order of their outputs, so that one output's pairs stay in the cache."""
     path: NDArray
     """By depth, the split that is being visited."""
     inverse: NDArray

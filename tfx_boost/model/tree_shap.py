@@ -91,6 +91,7 @@ def credit_rows(
         pair_work = pairs and PairWork(
             pairs.start,
             pairs.with_ancestor,
+            trees=np.argsort(ensemble.tree_output, kind="stable"),
             path=np.empty(n_levels, np.int64),
             inverse=np.empty((n_levels, len(points))),
             credited_at=np.zeros(len(routing.columns) + 1, np.int64),
@@ -139,7 +140,8 @@ def _explain_group(
     Each None is compiled apart: no pairs without their steps, and one row without loops over rows.
     """
     width, stride = 1 if n_rows is None else n_rows, np.uint64(len(points))
-    for tree in range(len(plan.n_points)):
+    for turn in range(len(plan.n_points)):
+        tree = turn if pairs is None else pairs.trees[turn]
         count, rule = np.uint64(plan.n_points[tree]), np.uint64(plan.n_points[tree] - 1)
         for stop in range(np.uint64(plan.tour_start[tree]), np.uint64(plan.tour_start[tree + 1])):
             entering = plan.tour[stop] >= 0

@@ -1,5 +1,6 @@
 """The report's view of the strongest pairs: their mean effect by the values of both columns."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,11 @@ class PairGrid:
     lines: list[tuple[str, list[tuple[float, int]]]]
     """A value of `down`, and by heading the mean effect and the number of rows."""
     largest: float
+
+    def written(self, mean: float) -> str:
+        """To the second digit of the largest."""
+        rounded = round(mean, 1 - math.floor(math.log10(self.largest)))
+        return f"{rounded:+,.7g}".replace("-", "\N{MINUS SIGN}") if rounded else "0"
 
 
 def pair_grids(

@@ -26,7 +26,7 @@ from tfx_boost.model.links import apply_link
 from tfx_boost.model.matrices import as_dense
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.model.shap_explanation import as_explanation
-from tfx_boost.model.shap_interactions import as_matrices, ranked_pairs, shap_interactions
+from tfx_boost.model.shap_interactions import interaction_matrices, ranked_pairs, shap_interactions
 from tfx_boost.model.task import Task
 from tfx_boost.model.tree_shap import tree_shap
 from tfx_boost.trainer.arguments import as_numbers, as_offset, as_settings, as_vector, as_weights
@@ -155,8 +155,7 @@ class _BoostedTrees(BaseEstimator):
             half of a pair's effect is on each side. Summing over axis 2 gives `shap_values`.
         """
         features = self._features(X)
-        batches = shap_interactions(self.ensemble_, features, self.n_threads)
-        return self._per_output(as_matrices(batches, *features.shape, self.ensemble_.n_outputs))
+        return self._per_output(interaction_matrices(self.ensemble_, features, self.n_threads))
 
     def strongest_pairs(self, X: Any) -> pd.DataFrame:
         """The pairs of columns that interact, in little memory however wide or long `X` is.

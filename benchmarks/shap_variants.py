@@ -77,12 +77,12 @@ def compare_interventional(pair: Pair, n_rows: int, n_background: int, woodelf: 
         peer = WoodelfExplainer(booster, pd.DataFrame(background))
         return peer.shap_values(pd.DataFrame(pair.rows[:n_rows]), verbose=False)
 
+    # shap's time grows with the background, and with the classes.
+    n_mixes = n_background * pair.ours.ensemble_.n_outputs
+    few = peer_rows(pair, min(n_rows, max(10_000 // n_mixes, 1)))
     for peer in [with_shap, with_woodelf][: 1 + woodelf]:
-        np.testing.assert_allclose(ours(4), peer(4), atol=1e-4)
-    others = [
-        microseconds(with_shap, peer_rows(pair, min(n_rows, 20_000 // n_background + 1))),
-        microseconds(with_woodelf, n_rows) if woodelf else None,
-    ]
+        np.testing.assert_allclose(ours(min(few, 4)), peer(min(few, 4)), atol=1e-4)
+    others = [microseconds(with_shap, few), microseconds(with_woodelf, n_rows) if woodelf else None]
     print_line(pair, [n_rows, n_background], microseconds(ours, n_rows), others)
 
 

@@ -15,6 +15,9 @@ WITH_TFX = {
     "10M": f"pipeline --shapes 10M --sides {INTERFACES}",
     "50M": "pipeline --shapes 50M --sides",
     "sources": "sources",
+    "decisions": "decisions",
+    "explain": "explain",
+    "onnx": "onnx_file {data}",
     "distributed": "distributed --trees 25",
 }
 WITH_NEWEST_PEERS = {

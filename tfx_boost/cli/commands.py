@@ -101,6 +101,12 @@ def predict(
     out: Annotated[str, typer.Option(help="The CSV or Parquet file to write.")],
     query: Query = None,
     explain: Annotated[bool, typer.Option("--explain", help="Add SHAP values.")] = False,
+    reasons: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Add each row's N strongest columns.")
+    ] = 0,
+    background: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Explain each row against these rows.")
+    ] = None,
     keep: Annotated[list[str] | None, typer.Option(help="A column to copy, such as an id.")] = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Refuse unseen categories and newly missing values.")
@@ -118,13 +124,16 @@ def predict(
         *(overrides or []),
         *([f"data.query={json.dumps(query, ensure_ascii=False)}"] if query else []),
     ]
-    summary = predict_file(model_dir, file, out, explain, keep or [], strict, overrides)
+    summary = predict_file(
+        model_dir, file, out, explain, keep or [], strict, overrides, reasons, background
+    )
     notes = [*summary.notes, *summary.warnings]
     for sentence in notes[:MOST_NOTES]:
         print(f"Note: {sentence}", file=sys.stderr)
     if len(notes) > MOST_NOTES:
         print(f"There are {len(notes) - MOST_NOTES:,} more notes like these.", file=sys.stderr)
-    print(f"Wrote {summary.rows:,} rows to {out}.")
+    by = "" if summary.model_version is None else f" with version {summary.model_version}"
+    print(f"Wrote {summary.rows:,} rows to {out}{by}.")
 
 
 @app.command()

@@ -5,7 +5,7 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from tfx_boost.cli.prediction import _model_on_disk, _naming_damage
+from tfx_boost.cli.prediction import model_on_disk, naming_damage
 from tfx_boost.errors import ConfigError
 from tfx_boost.serving.layout import find_model
 from tfx_boost.storage.atomic import write_whole
@@ -24,8 +24,8 @@ def export_file(model_dir: str, out: str) -> None:
     from tfx_boost.export.onnx.model import export_onnx
 
     with tempfile.TemporaryDirectory() as scratch:
-        folder = find_model(_model_on_disk(model_dir, Path(scratch, "model")))
-        with _naming_damage(folder):
+        folder = find_model(model_on_disk(model_dir, Path(scratch, "model")))
+        with naming_damage(folder):
             model = export_onnx(folder)
     content = model.SerializeToString(deterministic=True)
     write_whole(destination, content)

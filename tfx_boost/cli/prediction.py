@@ -41,8 +41,8 @@ def predict_file(
     with contextlib.ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory())
         stack.enter_context(redirect_output(Path(scratch, "log")))
-        model = find_model(_model_on_disk(model_dir, Path(scratch, "model")))
-        stack.enter_context(_naming_damage(model))
+        model = find_model(model_on_disk(model_dir, Path(scratch, "model")))
+        stack.enter_context(naming_damage(model))
         written = Path(scratch, "out", destination.name) if is_remote(out) else Path(out)
         if FeaturePlan.model_validate_json((model / PLAN_FILE).read_bytes()).user_outputs:
             with importing_quickly(owns_process=True):
@@ -68,7 +68,7 @@ def _holds(source: str, file: str) -> bool:
 
 
 @contextlib.contextmanager
-def _naming_damage(model: Path) -> Iterator[None]:
+def naming_damage(model: Path) -> Iterator[None]:
     """Looks for damage only after a failure, so that a sound model costs nothing."""
     try:
         yield
@@ -81,7 +81,7 @@ def _naming_damage(model: Path) -> Iterator[None]:
         raise
 
 
-def _model_on_disk(location: str, scratch: Path) -> Path:
+def model_on_disk(location: str, scratch: Path) -> Path:
     if not is_remote(location):
         return Path(location)
     serving = ServingFolder(location)

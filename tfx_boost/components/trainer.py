@@ -130,14 +130,14 @@ class TrainerExecutor(Executor[TrainerStepSettings]):
             card = keep_interface(card, before)
 
         folder = outputs["model"] / ARTIFACT_FOLDER
-        export_model(ensemble, card, rows.plan, rows.graph, folder)
+        notes = export_model(ensemble, card, rows.plan, rows.graph, folder)
         if measured is not ensemble:
             save_ensemble(measured, folder / MEASURED_FILE)
         (folder / TABLE_FILE).write_text(rows.info.model_dump_json(), "utf-8")
         (outputs["model"] / CURVE_FILE).write_text(training.curve.model_dump_json(), "utf-8")
         chosen = training.settings.model_dump_json(exclude_defaults=True)
         (outputs["model"] / SETTINGS_FILE).write_text(chosen, "utf-8")
-        (outputs["model"] / NOTES_FILE).write_text(json.dumps(decider.notes), "utf-8")
+        (outputs["model"] / NOTES_FILE).write_text(json.dumps([*decider.notes, *notes]), "utf-8")
         real_rows = next(read_split(inputs["examples"], "eval"))
         as_written = read_as_written(inputs["examples"])
         verify_export(folder, ServedModel(ensemble, card, rows.transform), real_rows, as_written)

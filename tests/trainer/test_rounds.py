@@ -24,7 +24,8 @@ from tfx_boost.model.prediction import predict_margins
 from tfx_boost.trainer.boosting.rounds import run_rounds
 from tfx_boost.trainer.curve import rounds_to_keep
 from tfx_boost.trainer.preparation.data import prepare
-from tfx_boost.trainer.training import resolve_for, train, validate
+from tfx_boost.trainer.resolved_settings import resolve_for
+from tfx_boost.trainer.training import train, validate
 
 STOPPING = {"n_trees": 300, "early_stopping": True, "learning_rate": 0.3, "patience": 7}
 

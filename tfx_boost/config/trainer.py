@@ -2,9 +2,9 @@
 
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeFloat, model_validator
+from pydantic import Field, NonNegativeFloat, ValidationError, model_validator
 
-from tfx_boost.config.section import ImportPath, Section
+from tfx_boost.config.section import ImportPath, Section, nearest
 
 Objective = Literal[
     "squared",
@@ -23,6 +23,14 @@ Engine = Literal["native", "xgboost", "lightgbm", "sklearn"]
 
 OF_THE_MACHINE = {"device", "n_threads", "workers", "checkpoint_seconds"}
 """The settings that have no bearing on the model."""
+OF_THE_TREES = (
+    *("n_trees", "max_depth", "max_leaves", "min_samples_leaf", "min_samples_split"),
+    *("batch_size", "n_batches_per_layer"),
+    *("learning_rate", "growth", "multiclass", "pruning", "additive_start"),
+    *("l1", "l2", "min_child_weight", "min_loss_reduction"),
+    *("row_subsample", "column_subsample", "node_column_subsample", "threshold_subsample"),
+)
+"""The settings in which the models of a blend may differ."""
 
 MOST_ROUNDS, _MOST_ROWS = 1_000_000, 10**12
 
@@ -55,6 +63,13 @@ class TrainerSettings(Section):
     fitted with the diagonal or the full Hessian."""
     center_bias: bool = True
     """Start from the best constant prediction, and not from a margin of zero."""
+    additive_start: float | None = Field(None, ge=0, le=1)
+    """Start from this share of a ridge fit that has a smooth curve or a table for each column."""
+    additive_l2: float | None = Field(None, gt=0, le=_MOST_ROWS)
+    """That fit's penalty: an effect is shrunk as if this many more rows had shown none."""
+    blend: list[dict[str, Any]] = Field(default_factory=list, max_length=100)
+    """Train several models and add up their weighted margins. Each entry has a `weight`, and the
+    settings of the trees in which its model differs from these. It needs `n_trees`."""
 
     l1: float = Field(0.0, ge=0)
     """The L1 penalty on leaf values."""
@@ -125,6 +140,38 @@ class TrainerSettings(Section):
         is_open = self.n_trees is None and self.learner == "boosting"
         return is_open if self.early_stopping is None else self.early_stopping
 
+    def models(self) -> list[tuple[float, "TrainerSettings"]]:
+        """The weight and the settings of each model of the blend, or else of the only one."""
+        shared = self.model_dump(exclude={"blend"})
+        return [
+            (
+                entry["weight"],
+                TrainerSettings(
+                    **shared | {name: entry[name] for name in entry if name != "weight"}
+                ),
+            )
+            for entry in self.blend
+        ] or [(1.0, self)]
+
+    @model_validator(mode="after")
+    def _check_blend(self) -> "TrainerSettings":
+        for entry in self.blend:
+            for name in entry.keys() - {"weight", *OF_THE_TREES}:
+                raise ValueError(f"blend cannot vary {name!r}. {nearest(name, list(OF_THE_TREES))}")
+            if not isinstance(weight := entry.get("weight"), int | float) or not 0 < weight <= 100:
+                raise ValueError("each entry of blend needs a weight above 0 and at most 100.")
+        try:
+            models = self.models()
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = "".join(f"{name}: " for name in first["loc"])
+            raise ValueError(
+                f"blend: {where}{first['msg'].removeprefix('Value error, ')}"
+            ) from None
+        if self.blend and (self.may_hold_out or any(it.n_trees is None for _, it in models)):
+            raise ValueError("blend needs n_trees, and cannot be stopped early.")
+        return self
+
     @model_validator(mode="after")
     def _refuse_settings_without_effect(self) -> "TrainerSettings":
         if self.max_leaves and self.growth in ("depth", "layer"):
@@ -138,7 +185,7 @@ class TrainerSettings(Section):
         if self.device != "cpu" and self.engine != "native":
             raise ValueError(f"device {self.device!r} is for the engine 'native'.")
         if self.learner == "random_forest":
-            for name in ("early_stopping", "loss", "learning_rate"):
+            for name in ("early_stopping", "loss", "learning_rate", "additive_start", "blend"):
                 if getattr(self, name):
                     raise ValueError(f"{name} is for boosting, not for a random forest.")
             if self.growth == "layer":

@@ -12,16 +12,10 @@ from pydantic import (
 )
 
 from tfx_boost.config.section import Section, nearest
-from tfx_boost.config.trainer import Engine, TrainerSettings
+from tfx_boost.config.trainer import OF_THE_TREES, Engine, TrainerSettings
 
 OPTION_PREFIX = "engine_options."
-TUNABLE = (
-    *("n_trees", "max_depth", "max_leaves", "min_samples_leaf", "min_samples_split"),
-    *("batch_size", "n_batches_per_layer"),
-    *("learning_rate", "growth", "multiclass", "center_bias", "pruning"),
-    *("l1", "l2", "min_child_weight", "min_loss_reduction"),
-    *("row_subsample", "column_subsample", "node_column_subsample", "threshold_subsample"),
-)
+TUNABLE = (*OF_THE_TREES, "center_bias")
 """The other settings fix the bins or the loss, which all trials share."""
 WHOLE = {n for n, it in TrainerSettings.model_fields.items() if it.annotation in (int, int | None)}
 

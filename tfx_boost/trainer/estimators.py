@@ -99,6 +99,9 @@ class _BoostedTrees(BaseEstimator):
     max_bins: int = 255
     multiclass: str | None = None
     center_bias: bool = True
+    additive_start: float | None = None
+    additive_l2: float | None = None
+    blend: Sequence[Mapping[str, Any]] | None = None
     l1: float = 0.0
     l2: float | None = None
     min_child_weight: float | None = None

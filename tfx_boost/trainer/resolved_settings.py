@@ -7,6 +7,7 @@ from tfx_boost.config.trainer import MOST_ROUNDS, TrainerSettings
 from tfx_boost.errors import ConfigError
 from tfx_boost.model.task import Task
 from tfx_boost.runtime.threads import thread_count
+from tfx_boost.trainer.preparation.data import TrainingData
 
 T = TypeVar("T")
 
@@ -26,6 +27,8 @@ class ResolvedSettings(TrainerSettings, defer_build=True):
     max_depth: int
     max_leaves: int | None
     multiclass: Literal["per_class", "diagonal", "full"]
+    additive_start: float
+    additive_l2: float
     l2: float
     min_child_weight: float
     min_samples_leaf: int
@@ -53,6 +56,8 @@ class ResolvedSettings(TrainerSettings, defer_build=True):
         del chosen["given"], chosen["weight_unit"]
         if self.is_forest:
             del chosen["learning_rate"]
+        if not self.additive_start:
+            del chosen["additive_start"], chosen["additive_l2"]
         if self.batch_size:
             del chosen["row_subsample"]
         return self.given.model_copy(update=chosen)
@@ -92,6 +97,8 @@ def resolve(
         "max_depth": _given(settings.max_depth, DEEPEST if is_forest or growth == "leaf" else 6),
         "max_leaves": _given(settings.max_leaves, 31) if growth == "leaf" else None,
         "multiclass": _multiclass(settings, task, growth),
+        "additive_start": _given(settings.additive_start, 0.0),
+        "additive_l2": _given(settings.additive_l2, 16.0),
         "l2": _given(settings.l2, l2),
         "min_child_weight": _given(settings.min_child_weight, 1e-3 * l2),
         "min_samples_leaf": _given(settings.min_samples_leaf, leaf_rows),
@@ -106,6 +113,11 @@ def resolve(
         "weight_unit": weight_unit,
     }
     return ResolvedSettings.model_construct(**dict(settings) | filled)
+
+
+def resolve_for(data: TrainingData, settings: TrainerSettings) -> ResolvedSettings:
+    n_rows = data.rows.cluster.count(len(data))
+    return resolve(settings, data.task, n_rows, len(data.rows.features), data.weight_unit)
 
 
 def _multiclass(

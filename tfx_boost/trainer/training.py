@@ -14,6 +14,7 @@ from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.matrices import is_sparse
 from tfx_boost.model.task import Task
 from tfx_boost.trainer.automatic import choose_settings, is_automatic
+from tfx_boost.trainer.blending import HeldOutRows, as_blend, join_models, models_of
 from tfx_boost.trainer.boosting.assembly import assemble
 from tfx_boost.trainer.boosting.checkpoints import Checkpoints
 from tfx_boost.trainer.boosting.holdout import hold_out
@@ -23,6 +24,7 @@ from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.losses.choice import choose_objective, with_class_weights
 from tfx_boost.trainer.losses.loss import LossTargets
 from tfx_boost.trainer.losses.quantiles import typical_weight
+from tfx_boost.trainer.preparation.continuation import append_trees
 from tfx_boost.trainer.preparation.data import (
     TrainingData,
     monotone_directions,
@@ -93,30 +95,59 @@ def fit(
     if is_automatic(settings):
         settings, searched = choose_settings(data, settings, checkpoints)
     resolved, folds = _with_hold_out(settings, data.task, data.targets, data.rows, data.weight_unit)
+    models = models_of(data, settings) if settings.blend else [(1.0, resolved)]
+    ensemble, base = None, data.rows.base
     if searched and searched.best_round == 0:
-        assert data.rows.base is not None
-        training = Training(data.rows.base, searched, resolved.as_settings())
+        curve = searched
     else:
-        (booster,), curve = run_rounds(
-            data, resolved, folds, on_round=on_round, checkpoints=checkpoints
-        )
-        ensemble = assemble(booster, curve.best_round, data)
+        ensemble, curve, n_rounds = _grow(data, models, folds, on_round, checkpoints)
         if searched:
-            curve = searched.model_copy(update={"refitted_rounds": curve.best_round})
-        training = Training(ensemble, curve, resolved.as_settings())
+            curve = searched.model_copy(update={"refitted_rounds": n_rounds})
+    if base is not None:
+        ensemble = base if ensemble is None else append_trees(base, ensemble)
+    assert ensemble is not None
     if checkpoints:
         checkpoints.clear()
-    return training
+    return Training(ensemble, curve, as_blend(models))
 
 
 def validate(data: TrainingData, settings: TrainerSettings, held_out: NDArray[np.bool_]) -> Curve:
-    """The `held_out` rows' curve, for a model that is fitted to all the others."""
-    return run_rounds(data, resolve_for(data, settings), [held_out], traces_training=False)[1]
+    """The `held_out` rows' curve, for a model of all the others. A blend's has only its end."""
+    models = models_of(data, settings)
+    runs = [run_rounds(data, own, [held_out], traces_training=False) for _, own in models]
+    if not settings.blend:
+        return runs[0].curve
+    rows = HeldOutRows(data, settings, [held_out])
+    steps = [
+        weight * (run.held_out_margins[0] - rows.origin)
+        for (weight, _), run in zip(models, runs, strict=True)
+    ]
+    return runs[0].curve.model_copy(update={"validation": [rows.loss(np.sum(steps, axis=0))]})
 
 
-def resolve_for(data: TrainingData, settings: TrainerSettings) -> ResolvedSettings:
-    n_rows = data.rows.cluster.count(len(data))
-    return resolve(settings, data.task, n_rows, len(data.rows.features), data.weight_unit)
+def _grow(
+    data: TrainingData,
+    models: list[tuple[float, ResolvedSettings]],
+    folds: list[NDArray[np.bool_]],
+    on_round: Progress | None,
+    checkpoints: Checkpoints | None,
+) -> tuple[Ensemble | None, Curve, int]:
+    """The new trees if any helped, the first model's curve, and the rounds of all models."""
+    grown, curves, done, most = [], [], 0, sum(own.n_trees for _, own in models)
+
+    def count(n_rounds: int, _: int) -> None:
+        if on_round:
+            on_round(done + n_rounds, most)
+
+    for weight, own in models:
+        (booster,), curve, _ = run_rounds(data, own, folds, on_round=count, checkpoints=checkpoints)
+        if curve.best_round == 0:
+            return None, curve, 0
+        grown.append((weight, own, assemble(booster, curve.best_round, data)))
+        curves.append(curve)
+        done += curve.best_round
+        del booster
+    return join_models(grown, data, folds[0] if folds else None), curves[0], done
 
 
 def _with_hold_out(

@@ -10,17 +10,14 @@ from tfx_boost.trainer.boosting.booster import Booster
 from tfx_boost.trainer.grower.tree import join_trees
 from tfx_boost.trainer.grower.workspace import MAX_BINS, MISSING_BIN
 from tfx_boost.trainer.preparation.binning import BinnedColumn, tables_of
-from tfx_boost.trainer.preparation.continuation import append_trees
 from tfx_boost.trainer.preparation.data import TrainingData
 
 _SET_CELLS = 2**22
 
 
 def assemble(booster: Booster, n_rounds: int, data: TrainingData) -> Ensemble:
-    """The model after `n_rounds`, with the trees of the one that it continues."""
+    """The trees of the first `n_rounds`."""
     rows, task, settings = data.rows, data.task, booster.settings
-    if n_rounds == 0 and rows.base is not None:
-        return rows.base
     grown = [tree for trees in booster.rounds[:n_rounds] for tree in trees]
     sizes = [len(one.covers) for one in grown]
     roots = np.cumsum([0, *sizes[:-1]])
@@ -49,7 +46,7 @@ def assemble(booster: Booster, n_rounds: int, data: TrainingData) -> Ensemble:
         value = np.hstack([1 - value, value]) if task.n_classes == 2 else value
         value = value.clip(0, 1) / value.clip(0, 1).sum(axis=1, keepdims=True)
         base_margin, link = np.zeros(task.n_classes), "identity"
-    ensemble = from_nodes(
+    return from_nodes(
         kept,
         roots,
         is_split,
@@ -70,7 +67,6 @@ def assemble(booster: Booster, n_rounds: int, data: TrainingData) -> Ensemble:
         categories=categories,
         loss_parameters=data.objective.parameters,
     )
-    return ensemble if rows.base is None else append_trees(rows.base, ensemble)
 
 
 def _conditions(splits: np.ndarray, columns: Sequence[BinnedColumn]) -> tuple[np.ndarray, ...]:

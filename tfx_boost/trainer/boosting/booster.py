@@ -1,12 +1,14 @@
 """Adds trees to a model one round at a time, and keeps every row's margin up to date."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.runtime.threads import run_tasks
+from tfx_boost.trainer.additive.fitting import fit_additive
 from tfx_boost.trainer.boosting.devices import device_type
+from tfx_boost.trainer.boosting.origin import fitted_targets, origin_of
 from tfx_boost.trainer.grower.allocation import allocate
 from tfx_boost.trainer.grower.grower import Grower
 from tfx_boost.trainer.grower.pruning import prune
@@ -39,11 +41,8 @@ class Booster:
     def __init__(
         self, data: TrainingData, settings: ResolvedSettings, held_out: NDArray | None = None
     ) -> None:
-        rows, task, targets = data.rows, data.task, data.targets
+        rows, task, targets = data.rows, data.task, fitted_targets(data, held_out)
         self.settings, self._cluster = settings, rows.cluster
-        if held_out is not None:
-            kept = np.where(held_out, 0.0, 1.0 if targets.weight is None else targets.weight)
-            targets = replace(targets, weight=kept)
         weight = targets.weight
         self.cover_unit = 1 if weight is None else self._cluster.maximum(weight) / 2**_COVER_BITS
 
@@ -58,11 +57,11 @@ class Booster:
         targets = self._loss.targets  # A loss may keep its labels in another form.
         device = device_type(settings.device)(self.columns, bins, targets, settings, task.n_outputs)
 
-        is_centred = rows.base is None and (settings.center_bias or settings.is_forest)
-        self.constant = self._loss.best_constant() if is_centred else np.zeros(task.n_outputs)
-        start = np.broadcast_to(self.constant[:, None], (task.n_outputs, len(rows)))
-        for added in (rows.base_margins, rows.offset):
-            start = start if added is None else start + added
+        self.constant, start = origin_of(data, self._loss, settings)
+        if settings.additive_start:
+            start = (
+                start + settings.additive_start * fit_additive(data, settings, held_out).margins()
+            )
         self.margins = device.margins(start, self.cover_unit)
         """In a forest, the trees' sum and not yet their mean."""
         if settings.is_forest:

@@ -55,14 +55,16 @@ class Saver:
         settings: ResolvedSettings,
         boosters: Sequence[Booster],
         curve: Curve,
+        best_margins: list[np.ndarray],
     ) -> None:
+        self._best_margins = best_margins
         self._checkpoints, self._data, self._settings = checkpoints, data, settings
         self._boosters, self._curve, self._cluster = boosters, curve, data.rows.cluster
         self._prefix = ""
         self._due = time.monotonic() + checkpoints.seconds
 
     def restore(self) -> bool:
-        """Put the boosters and the curve in the last state that all workers have, if any."""
+        """Put all that it was given in the last state that all workers have, if any."""
         has_any = any(self._checkpoints.folder.glob(f"{_NAME}-*"))
         saved = np.zeros(_KEPT + 1, np.int64)
         if self._cluster.count(has_any) == self._cluster.size:
@@ -75,6 +77,7 @@ class Saver:
         with np.load(self._path(common)) as file:
             self._curve.train[:] = file["train"].tolist()
             self._curve.validation[:] = file["validation"].tolist()
+            self._best_margins[:] = [file[f"best{it}"] for it in range(len(self._best_margins))]
             for index, booster in enumerate(self._boosters):
                 booster.margins.write(file[f"margins{index}"])
                 outputs, ends = file[f"outputs{index}"].tolist(), file[f"ends{index}"][:-1]
@@ -96,6 +99,7 @@ class Saver:
         from tfx_boost.storage.atomic import write_whole
 
         arrays: dict[str, Any] = {"train": self._curve.train, "validation": self._curve.validation}
+        arrays |= {f"best{index}": margins for index, margins in enumerate(self._best_margins)}
         for index, booster in enumerate(self._boosters):
             grown = [one for trees in booster.rounds for one in trees]
             own = vars(join_trees([one.tree for one in grown])) | {

@@ -39,9 +39,9 @@ class Monitor:
         self._booster, self._task, rows = booster, data.task, np.flatnonzero(mask)
         self._loss = loss = data.objective.over(data.targets.take(rows))
         self.name, self.weight = loss.name, loss.targets.total()
-        if booster.settings.is_forest:
-            self._sums_of_trees = booster.margins.watch(rows)
-        else:
+        self.margins = booster.margins.watch(rows)
+        """Returns those that the rows then have. In a forest, they are the trees' sum."""
+        if not booster.settings.is_forest:
             self._total = booster.margins.watch_loss(rows, loss)
 
     def measure(self) -> float:
@@ -49,7 +49,7 @@ class Monitor:
         if not booster.settings.is_forest:
             return self._total() / self.weight
         constant = booster.constant[:, None]
-        margins = constant + (self._sums_of_trees() - constant) / max(len(booster.rounds), 1)
+        margins = constant + (self.margins() - constant) / max(len(booster.rounds), 1)
         margins = margins_of_shares(margins) if self._task.is_classifier else margins
         return self._loss.targets.total(self._loss.values(margins)) / self.weight
 

@@ -1,6 +1,7 @@
 """Runs boosting rounds until there are enough, or the held-out loss stops falling."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,13 @@ from tfx_boost.trainer.resolved_settings import ResolvedSettings
 Progress = Callable[[int, int], None]
 
 
+class Rounds(NamedTuple):
+    boosters: list[Booster]
+    curve: Curve
+    held_out_margins: list[NDArray[np.float64]]
+    """For each fold, at the curve's best round."""
+
+
 def run_rounds(
     data: TrainingData,
     settings: ResolvedSettings,
@@ -24,7 +32,7 @@ def run_rounds(
     on_round: Progress | None = None,
     checkpoints: Checkpoints | None = None,
     traces_training: bool = True,
-) -> tuple[list[Booster], Curve]:
+) -> Rounds:
     """Train one booster for each held-out fold, all in step, or else one on all rows."""
     task = data.task
     if settings.is_forest and task.objective not in ("squared", "logistic", "softmax"):
@@ -40,7 +48,8 @@ def run_rounds(
     traces = [(monitors, losses) for monitors, losses in both if monitors]
     start = [_mean_loss(monitors) for monitors, _ in traces][-1]
 
-    saver = Saver(checkpoints, data, settings, boosters, curve) if checkpoints else None
+    best = [monitor.margins() for monitor in held_out]
+    saver = Saver(checkpoints, data, settings, boosters, curve, best) if checkpoints else None
     resumes = saver is not None and saver.restore()
     # A custom loss is known only by its changes, so it is taken up where it was left.
     shifts = [losses[-1] - _mean_loss(monitors) if resumes else 0 for monitors, losses in traces]
@@ -52,6 +61,8 @@ def run_rounds(
             booster.add_round()
         for (monitors, losses), shift in zip(traces, shifts, strict=True):
             losses.append(_mean_loss(monitors) + shift)
+        if stops and curve.validation[-1] < min(curve.validation[:-1], default=np.inf):
+            best[:] = [monitor.margins() for monitor in held_out]
         if saver:
             saver.save_if_due()
         if on_round:
@@ -60,7 +71,7 @@ def run_rounds(
     curve.best_round = rounds_to_keep(curve.validation) if stops else settings.n_trees
     if stops and data.rows.base is not None and start <= min(curve.validation):
         curve.best_round = 0
-    return boosters, curve
+    return Rounds(boosters, curve, best if stops else [it.margins() for it in held_out])
 
 
 def _mean_loss(monitors: Sequence[Monitor]) -> float:

@@ -12,12 +12,14 @@ from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.task import Task
 from tfx_boost.runtime.threads import run_tasks, thread_count
 from tfx_boost.trainer.automatic import choose_settings, is_automatic
+from tfx_boost.trainer.blending import as_blend, models_of
 from tfx_boost.trainer.curve import Curve, rounds_to_keep
 from tfx_boost.trainer.engines.fitting import fit_with_engine
 from tfx_boost.trainer.engines.job import EngineJob
 from tfx_boost.trainer.preparation.data import prepare
 from tfx_boost.trainer.preparation.rows import join_batches
-from tfx_boost.trainer.training import resolve_for, validate
+from tfx_boost.trainer.resolved_settings import resolve_for
+from tfx_boost.trainer.training import validate
 from tfx_boost.trainer.tuning.folds import Fold, make_folds
 
 
@@ -60,7 +62,7 @@ class CrossValidation:
 
     def filled(self, settings: TrainerSettings) -> TrainerSettings:
         """`settings` with the values that `score` takes for the blanks."""
-        return resolve_for(self._data, settings).as_settings()
+        return as_blend(models_of(self._data, settings))
 
     def score(self, settings: TrainerSettings) -> tuple[float, list[float], int]:
         """The held-out loss, each fold's, and the number of rounds at which they were reached."""
@@ -79,7 +81,8 @@ class CrossValidation:
         mean = np.average(losses, axis=0, weights=self._weights)
         stops = resolve_for(self._data, settings).early_stopping
         n_rounds = rounds_to_keep(mean) if stops else length
-        return float(mean[n_rounds - 1]), losses[:, n_rounds - 1].tolist(), n_rounds
+        n_trees = settings.n_trees if settings.blend and settings.n_trees else n_rounds
+        return float(mean[n_rounds - 1]), losses[:, n_rounds - 1].tolist(), n_trees
 
     def _curve(self, settings: TrainerSettings, fold: Fold, rows: Batch | None) -> Curve:
         data = self._data

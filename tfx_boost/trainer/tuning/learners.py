@@ -28,8 +28,10 @@ _FOREST = {
     "row_subsample": Range(low=0.3, high=1),
     "node_column_subsample": Range(low=0.1, high=1),
 }
-_OF_ONE_KIND = {*TUNABLE, "engine_options", "early_stopping"}
+_OF_ONE_KIND = {*TUNABLE, "engine_options", "early_stopping", "additive_l2", "blend"}
 """Settings that are not carried over from the `trainer` section to another kind of model."""
+_KEPT_FROM_THE_START = {"additive_start", "additive_l2", "threshold_subsample"}
+"""The usual space leaves these as the Trainer's own search found them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +65,12 @@ def without_unused(values: Values) -> Values:
 
 
 def candidates(
-    trainer: TrainerSettings, tuner: TunerSettings, weight_unit: float = 1.0
+    trainer: TrainerSettings,
+    tuner: TunerSettings,
+    weight_unit: float = 1.0,
+    start: TrainerSettings | None = None,
 ) -> list[Candidate]:
-    """`weight_unit` is a typical row's weight."""
+    """`weight_unit` is a typical row's weight. `start` holds the settings of the first trial."""
     learners = tuner.learners or [Learner(learner=trainer.learner)]
     kinds = [{"learner": it.learner, "engine": it.engine or trainer.engine} for it in learners]
     own = {"learner": trainer.learner, "engine": trainer.engine}
@@ -82,6 +87,9 @@ def candidates(
     for learner, kind in zip(learners, kinds, strict=True):
         base = trainer if kind == own else apply_overrides(TrainerSettings(), shared | kind)
         ranges = learner.space or (tuner.space if kind == own else {})
+        base = base.model_copy(update={"blend": []})
+        if start and kind == own and not ranges:
+            base = apply_overrides(base, start.model_dump(include=_KEPT_FROM_THE_START))
         label = {name: kind[name] for name in varying}
         space = SearchSpace(ranges or _usual_space(base, weight_unit))
         found.append(Candidate(base, space, label, not ranges))

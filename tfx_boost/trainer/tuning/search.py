@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tfx_boost.config.trainer import OF_THE_MACHINE, TrainerSettings
 from tfx_boost.config.tuner import TunerSettings
 from tfx_boost.errors import ConfigError, DeviceError
@@ -47,10 +49,11 @@ def tune(
 
     started = time.perf_counter()
     folds = CrossValidation(batches, features, task, trainer, tuner.folds, classes, by_time)
-    kinds = candidates(trainer, tuner, folds.weight_unit)
+    candidates(trainer, tuner)  # A faulty section is refused before any training.
     key = _digest(setting, tuner.model_dump(exclude={"every", "trials", "minutes"}), folds.digest())
     log = read_journal(journal, key) if journal else None
     log = log or Journal(key=key, start=folds.as_trained(trainer))
+    kinds = candidates(trainer, tuner, folds.weight_unit, log.start)
     trials = log.trials = log.trials[: tuner.trials]
     notes = [f"The search resumed after trial {len(trials)}."] if trials else []
 
@@ -79,6 +82,9 @@ def tune(
     best = scores.index(min(scores))
     if trials[best].score is None:
         raise ConfigError(f"Every trial of the tuner failed. The first: {trials[0].error}")
+    if best and log.start != trainer and not _is_clearly_better(trials[best], trials[0]):
+        notes.append(f"The tuner kept the default model: trial {best + 1} led it only by noise.")
+        best = 0
     if failed := [trial for trial in trials if trial.error]:
         notes.append(f"{len(failed)} of the tuner's trials failed. The first: {failed[0].error}")
     final = settings_of(best, trials[best].settings)
@@ -96,6 +102,14 @@ def tune(
         notes=notes,
         fingerprint=fingerprint,
     )
+
+
+def _is_clearly_better(trial: Trial, default: Trial) -> bool:
+    """The best of many trials owes some of its lead to luck, so it needs two standard errors."""
+    if default.score is None:
+        return True
+    leads = np.subtract(default.fold_scores, trial.fold_scores)
+    return bool(leads.mean() > 2 * leads.std(ddof=1) / math.sqrt(len(leads)))
 
 
 def _first_values(kinds: list[Candidate], folds: CrossValidation, start: TrainerSettings) -> Values:

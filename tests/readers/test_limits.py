@@ -40,7 +40,7 @@ BEYOND = {
     "long.jsonl": (lines([{"k" * 2000: 1}]), "1,000 characters"),
     "deep.parquet": (nested_parquet(50_000), "32 levels"),
     "wide.svm": (b"1 2000000000:1\n", "limit is 20,000"),
-    "wider.svm": (b"1 99999999999999:1\n", "limit of 20,000"),
+    "wider.svm": (b"1 99999999999999:1\n", "limit is 20,000"),
     "huge.tfrecord": (struct.pack("<Q", 1 << 40) + b"0" * 20, "limit is 64 MB"),
 }
 

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.datasets import load_svmlight_file
 
 from tests.support.reading import read, read_column, write
 from tfx_boost.config.data import DataSettings
@@ -229,6 +230,15 @@ def test_parquet_timestamps_structs_and_lists(tmp_path):
     values, _ = read(tmp_path / "t.parquet")
     assert values.pop("hash") == [str(2**63)]
     assert values == {"at": ["2024-01-01T10:00:00"], "s.on": ["true"], "one": [3]}
+
+
+def test_libsvm_in_batches_is_what_scikit_learn_reads_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr("tfx_boost.readers.libsvm.batch_rows", lambda _: 2)
+    path = write(tmp_path, "# rows\r\n1 0:2\r\n0\r\n\r\n2 1:3 # 9:9\r\n1 0:1\r\n0.5 2:1.5", "t.svm")
+    write(tmp_path, "3\n2\n", "t.svm.query")
+    matrix, label = load_svmlight_file(str(path), zero_based=True)
+    expected = {f"f{index}": column for index, column in enumerate(matrix.T.toarray().tolist())}
+    assert read(path)[0] == {"label": label.tolist(), "qid": [0, 0, 0, 1, 1]} | expected
 
 
 def test_libsvm_with_a_file_of_query_sizes(tmp_path):

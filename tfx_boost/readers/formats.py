@@ -1,10 +1,9 @@
-"""LibSVM and tf.Example, and the choice of a source for a file."""
+"""tf.Example, and the choice of a source for a file."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from tfx_boost.config.data import DataSettings, FileFormat
@@ -14,55 +13,11 @@ from tfx_boost.readers.data_file import DataFile, as_data_file
 from tfx_boost.readers.delimited import DelimitedSource
 from tfx_boost.readers.excel import ExcelSource
 from tfx_boost.readers.json_lines import JsonLinesSource
+from tfx_boost.readers.libsvm import LibsvmSource
 from tfx_boost.readers.parquet import ParquetSource, check_row_bytes
 from tfx_boost.readers.snapshot import Snapshot, SnapshotSource
-from tfx_boost.readers.source import MAX_COLUMNS, Source
+from tfx_boost.readers.source import Source
 from tfx_boost.storage.files import compression_of, format_of
-
-
-class LibsvmSource(Source):
-    """Columns `label`, `qid` if there are queries, and `f<index>`, where absent entries are 0."""
-
-    least_width = 0
-    """A file need not show the highest index that a model or another file has."""
-
-    def width(self) -> int:
-        ends = (re.search(r"\s(\d{1,18}):\S+\s*$", line.partition("#")[0]) for line in self.lines())
-        return max((int(end[1]) + 1 for end in ends if end), default=0)
-
-    def tables(self) -> Iterator[pa.Table]:
-        from sklearn.datasets import load_svmlight_file
-
-        try:
-            matrix, label, query = load_svmlight_file(self.path, zero_based=True, query_id=True)
-        except ValueError as error:
-            raise DataError(f"{self.name} cannot be read as LibSVM: {error}") from None
-        except OverflowError:
-            raise DataError(
-                f"{self.name} has an index beyond the limit of {MAX_COLUMNS:,} columns. Number "
-                "its features from 0."
-            ) from None
-        width = max(matrix.shape[1], self.least_width)
-        self.check_width(width)
-        matrix.resize(len(label), width)
-        sizes = Path(f"{self.name}.query")
-        if not len(query) and sizes.exists():
-            try:
-                counts = np.loadtxt(sizes, np.uint32, ndmin=1).astype(np.int64)
-            except (ValueError, OverflowError) as error:
-                raise DataError(f"{sizes} must hold each query's row count: {error}") from None
-            if counts.sum() != len(label):
-                raise DataError(f"{sizes} counts {counts.sum()} rows, and there are {len(label)}.")
-            query = np.repeat(np.arange(len(counts)), counts)
-        if (label == np.round(label)).all():
-            label = label.astype(np.int64)
-
-        step = batch_rows(matrix.shape[1])
-        for start in range(0, len(label), step):
-            rows = slice(start, start + step)
-            columns = {"label": label[rows]} | ({"qid": query[rows]} if len(query) else {})
-            dense = matrix[rows].toarray(order="F")
-            yield pa.table(columns | {f"f{i}": values for i, values in enumerate(dense.T)})
 
 
 class TfRecordSource(Source):
@@ -133,7 +88,7 @@ def open_sources(
         source.check_expansion()
     if sparse := [source for source in sources if isinstance(source, LibsvmSource)]:
         widths = [int(name[1:]) + 1 for name in columns if re.fullmatch(r"f[0-9]+", name)]
-        widths += [source.width() for source in sparse if len(sparse) > 1]
+        widths += [source.width for source in sparse if len(sparse) > 1]
         for source in sparse:
             source.least_width = max(widths, default=0)
     return sources

@@ -16,6 +16,7 @@ from tfx_boost.model.task import Task
 from tfx_boost.trainer.boosting.checkpoints import Checkpoints
 from tfx_boost.trainer.boosting.rounds import Progress
 from tfx_boost.trainer.cluster import Cluster
+from tfx_boost.trainer.preparation.sparse_bins import Thinned
 from tfx_boost.trainer.training import Training, train
 
 
@@ -50,7 +51,7 @@ class Job(BaseModel):
             shard = import_function(self.open_shard)(cluster.rank, cluster.size, **self.arguments)
         seconds = self.settings.checkpoint_seconds
         return train(
-            shard,
+            Thinned(shard) if self.settings.engine == "native" else shard,
             self.features,
             self.task,
             self.settings,

@@ -1,16 +1,35 @@
 """Bins a sparse matrix without filling in its zeros."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from tfx_boost.model.batch import Batch
 from tfx_boost.model.matrices import stack_rows
 from tfx_boost.trainer.grower.compressed import Entries
 from tfx_boost.trainer.preparation.binning import BinnedColumn, bin_runs, tables_of
 
 MOST_DENSITY = 0.1
 """With a larger share of entries, whole columns of bytes are quicker and not much larger."""
+_WIDE = 256
+
+
+class Thinned:
+    """The same batches, as sparse rows where they are wide and mostly zero."""
+
+    def __init__(self, batches: Iterable[Batch]) -> None:
+        self._batches = batches
+
+    def __iter__(self) -> Iterator[Batch]:
+        for batch in self._batches:
+            values = batch.features
+            if values.shape[1] < _WIDE or np.count_nonzero(values) >= MOST_DENSITY * values.size:
+                yield batch
+            else:
+                yield replace(batch, features=sparse.csr_matrix(values))
 
 
 class SparseBins:

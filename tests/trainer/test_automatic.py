@@ -3,7 +3,9 @@
 import lightgbm
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.datasets import load_diabetes
+from sklearn.metrics import log_loss
 
 from tests.trainer.samples import assert_same_model, fit, grid_rows, margins
 from tfx_boost.config.trainer import TrainerSettings
@@ -25,8 +27,8 @@ def test_the_defaults_beat_those_of_lightgbm_on_a_small_table():
 def test_the_chosen_settings_give_the_same_model_from_all_rows():
     rows = grid_rows(200)
     training = fit(rows)
-    assert training.ensemble.cover[0] == 200
-    assert training.ensemble.n_trees == training.curve.refitted_rounds == training.settings.n_trees
+    assert training.ensemble.cover[training.ensemble.tree_start[:-1]] == pytest.approx(200)
+    assert training.curve.refitted_rounds == sum(it.n_trees for _, it in training.settings.models())
     assert_same_model(fit(rows, **training.settings.model_dump()).ensemble, training.ensemble)
 
 
@@ -62,7 +64,10 @@ def test_many_classes_get_a_small_l2_unless_they_overlap(noise, l2):
     assert fit(rows, Task("softmax", 8), validation_share=0.5, learning_rate=0.1).settings.l2 == l2
 
 
-def test_an_interaction_among_useless_columns_turns_column_sampling_off():
-    X = np.random.default_rng(0).normal(size=(1000, 25))
-    rows = Batch(X, (X[:, 0] * X[:, 1] > X[:, 2]) * 1.0)
-    assert fit(rows, Task("logistic"), n_threads=1).settings.node_column_subsample == 1
+def test_an_interaction_among_useless_columns_is_learnt_as_well_as_by_lightgbm():
+    X = np.random.default_rng(0).normal(size=(3000, 25))
+    label = (X[:, 0] * X[:, 1] > X[:, 2]) * 1.0
+    rows, new = Batch(X[:1000], label[:1000]), Batch(X[1000:], label[1000:])
+    theirs = lightgbm.LGBMClassifier(n_jobs=1, verbose=-1).fit(rows.features, rows.label)
+    ours = expit(margins(fit(rows, Task("logistic"), validation_share=0.4), new))
+    assert log_loss(new.label, ours) < log_loss(new.label, theirs.predict_proba(new.features))

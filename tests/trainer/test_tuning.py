@@ -311,6 +311,25 @@ def test_with_no_settings_the_first_trial_is_what_the_trainer_would_choose():
     assert_allclose(*(predict_margins(model, table().features) for model in models))
 
 
+@pytest.mark.parametrize(("leads", "best"), [([0.3, -0.1, 0.0], 0), ([0.06, 0.07, 0.07], 1)])
+def test_a_trial_replaces_the_default_model_only_with_a_lead_beyond_noise(leads, best, monkeypatch):
+    scores = iter([np.ones(3), 1 - np.array(leads)])
+    monkeypatch.setattr(
+        CrossValidation, "score", lambda *_: ((own := next(scores)).mean(), own.tolist(), 5)
+    )
+    assert tuned(TrainerSettings(n_threads=1, learning_rate=0.5), trials=2).best == best
+
+
+def test_a_blend_is_scored_as_its_one_model_would_be():
+    rows, blend = table(), [{"weight": 0.6, "max_depth": 1}, {"weight": 0.5, "n_trees": 9}]
+    settings = TrainerSettings(n_trees=6, max_depth=2, min_samples_leaf=4, blend=blend)
+    _, by_fold, n_trees = CrossValidation([rows], FEATURES, TASK, settings, 3).score(settings)
+    parts = [(np.flatnonzero(it.fitted), np.flatnonzero(it.held_out)) for it in folds_of(rows, 3)]
+    expected = [held_out_loss(rows.take(a), rows.take(b), settings) for a, b in parts]
+    assert_allclose(by_fold, expected, rtol=2e-3)
+    assert n_trees == 6
+
+
 def test_the_last_trial_of_the_usual_space_repeats_the_best_more_slowly():
     *searched, last = tuned(trials=10, method="random").trials[1:]
     best = min(searched, key=lambda trial: trial.score).settings

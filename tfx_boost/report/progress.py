@@ -28,8 +28,8 @@ def learning_chart(curve: Curve) -> Chart | None:
         chart.line([curve.best_round] * 2, [y.low, y.high], "guide", f"Best: {curve.best_round:,}")
     if curve.refitted_rounds:
         chart.caption = (
-            "This is the leading model in the search for settings. The final one was trained on all "
-            f"rows, at a lower rate, for {curve.refitted_rounds:,} rounds in all."
+            "This is the leading model in the search for settings. The final one was trained on "
+            f"all rows, at a lower rate, for {curve.refitted_rounds:,} rounds in all."
         )
     return chart
 

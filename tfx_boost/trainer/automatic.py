@@ -35,7 +35,7 @@ _NOISY_ROUNDS = 30
 """Classes that are learnt in fewer rounds overlap, and keep the usual `l2`."""
 _VALIDATION_ROWS, _MOST_FOLDS = 2000, 5
 _SEARCH_ROUNDS, _HUGE_ROUNDS = 1000, 2000
-_FINAL_TREES, _LEAST_FINAL_ROUNDS, _MOST_SLOWDOWN = 2000, 450, 7
+_FINAL_TREES, _LEAST_FINAL_ROUNDS, _MOST_SLOWDOWN = 1700, 450, 7
 """Of a whole blend, whose models share them by weight."""
 _FINAL_VALUES = 1e10
 """Smaller steps gain little on a large table, so there they stop once trees read this many."""
@@ -55,6 +55,8 @@ class _Trial:
     curve: Curve
     margins: NDArray[np.float64]
     """Of the held-out rows, at the best round."""
+    n_nodes: int
+    """Of one fold's trees, up to that round."""
 
 
 def is_automatic(settings: TrainerSettings) -> bool:
@@ -89,7 +91,8 @@ def choose_settings(
     if data.objective.custom:  # Such a loss is known only along the path that training took.
         weights = np.eye(len(trials))[np.argmin([min(it.curve.validation) for it in trials])]
     else:
-        weights = held_out.best_weights([trial.margins - held_out.origin for trial in trials])
+        steps = [trial.margins - held_out.origin for trial in trials]
+        weights = held_out.best_weights(steps, [trial.n_nodes for trial in trials])
     order = [index for index in np.argsort(-weights, kind="stable") if weights[index]]
     models = [
         (round(float(weights[it]), 4), _slowed(data, settings, trials[it], weights[it], share))
@@ -136,7 +139,9 @@ def _try_all(
         stopping = {"n_trees": max(_SEARCH_ROUNDS, math.ceil(needed)), "early_stopping": True}
         own = kind.model_copy(update=stopping | {"n_threads": n_threads // n_at_once})
         rounds = run_rounds(data, resolve_for(data, own), folds, checkpoints=checkpoints)
-        trials[index] = _Trial(kind, rounds.curve, np.hstack(rounds.held_out_margins))
+        kept = rounds.boosters[0].rounds[: rounds.curve.best_round]
+        n_nodes = sum(len(tree.covers) for trees in kept for tree in trees)
+        trials[index] = _Trial(kind, rounds.curve, np.hstack(rounds.held_out_margins), n_nodes)
 
     run_tasks(run, len(kinds), n_at_once)
     return [trials[index] for index in range(len(kinds))]

@@ -24,6 +24,8 @@ Floats = NDArray[np.float64]
 
 _PARTS = 6
 """Weights are multiples of one part in this many, so no model adds its trees for less."""
+_DOUBLING_COST, _FREE_NODES = 0.005, 300
+"""Nodes take time to predict and to explain, so twice as many must gain this share of the loss."""
 _SCALES = (1.0, 0.98, 1.02, 0.96, 1.04, 1.06, 1.08)
 """The mean of models that disagree is too timid, and then their weights sum to more than 1."""
 
@@ -44,11 +46,14 @@ class HeldOutRows:
         targets, margins = self._loss.targets, np.ascontiguousarray(self.origin + steps)
         return targets.total(self._loss.values(margins)) / targets.total()
 
-    def best_weights(self, steps: Sequence[Floats]) -> Floats:
+    def best_weights(self, steps: Sequence[Floats], n_nodes: Sequence[int]) -> Floats:
         """Caruana's ensemble selection: each part in turn goes to the model that helps most."""
         parts, total = np.zeros(len(steps)), np.zeros(self.origin.shape)
         for count in range(1, _PARTS + 1):
-            best = int(np.nanargmin([self.loss((total + own) / count) for own in steps]))
+            losses = np.array([self.loss((total + own) / count) for own in steps])
+            sizes = ((parts * n_nodes).sum() + np.array(n_nodes)) / count + _FREE_NODES
+            costs = _DOUBLING_COST * np.abs(losses) * np.log2(sizes).round(3)
+            best = int(np.nanargmin(losses + costs))
             parts[best] += 1
             total = total + steps[best]
         scale = min(_SCALES, key=lambda scale: self.loss(scale * total / _PARTS))

@@ -21,10 +21,17 @@ BY_LEAF: Preset = {
     "min_samples_leaf": 10,
     "learning_rate": 0.1,
 }
+_RANDOM_BY_LEAF: Preset = BY_LEAF | {
+    "max_depth": 12,
+    "node_column_subsample": 0.8,
+    "threshold_subsample": 0.05,
+    "min_samples_leaf": 3,
+    "learning_rate": 0.12,
+}
 _WHOLE_START, _PART_START = {"additive_start": 1.0}, {"additive_start": 0.6}
 
 FOR_FEW_ROWS = (_SHALLOW | _WHOLE_START, _USUAL | _PART_START, _RANDOM, _RANDOM | _PART_START)
-FOR_MANY_ROWS = (_DEPTH_4 | _PART_START, _PLAIN, BY_LEAF)
+FOR_MANY_ROWS = (_DEPTH_4 | _PART_START, _PLAIN, BY_LEAF, _RANDOM_BY_LEAF)
 
 _MANY_CLASSES = 8
 

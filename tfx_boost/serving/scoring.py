@@ -2,12 +2,10 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from tfx_boost.config.data import ORIGIN, ColumnType, DataSettings
@@ -15,22 +13,16 @@ from tfx_boost.config.database import origin_of
 from tfx_boost.config.loading import checked
 from tfx_boost.contract.arrays import read_ahead
 from tfx_boost.errors import ConfigError, DataError
-from tfx_boost.model.links import apply_link
-from tfx_boost.model.prediction import predict_margins
 from tfx_boost.readers.data_file import DataFile
 from tfx_boost.readers.fetching import fetch_delta, fetch_files, fetch_query
 from tfx_boost.readers.reader import open_table
 from tfx_boost.serving.attribution import (
     Background,
-    Floats,
-    contribution_arrays,
-    interventional_attribution,
     rows_at_once,
-    shap_attribution,
 )
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import find_model, version_of
-from tfx_boost.serving.reasons import reason_arrays
+from tfx_boost.serving.output_columns import Explaining, output_columns
 from tfx_boost.serving.scoring_summary import ScoringSummary, count_surprises
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.serving.table_writer import ending_of, write_tables
@@ -38,13 +30,6 @@ from tfx_boost.storage.files import format_of
 from tfx_boost.storage.table_folders import is_delta, list_loose_files
 
 _NUMBERS = {"integer": pa.int64(), "float": pa.float64()}
-
-
-@dataclass(frozen=True)
-class _Explaining:
-    all_columns: bool
-    reasons: int
-    background: Background | None
 
 
 def score_file(
@@ -86,7 +71,7 @@ def score_file(
     with tempfile.TemporaryDirectory() as scratch:
         files, settings = _open(model.card, path, data or {}, Path(scratch), out)
         compared = None if background is None else _background(model, background, data or {}, out)
-        explaining = _Explaining(explain, reasons, compared) if explain or reasons else None
+        explaining = Explaining(explain, reasons, compared) if explain or reasons else None
         _score(model, files, settings, out, explaining, keep, strict, summary)
     return summary
 
@@ -96,7 +81,7 @@ def _score(
     files: list[DataFile],
     settings: DataSettings,
     out: Path,
-    explaining: _Explaining | None,
+    explaining: Explaining | None,
     keep: list[str],
     strict: bool,
     summary: ScoringSummary,
@@ -111,7 +96,7 @@ def _score(
                 table = whole[rows]
                 features = model.features(table)
                 count_surprises(summary, model, table, features)
-                outputs = _outputs(model, table, features, explaining, as_text)
+                outputs = output_columns(model, table, features, explaining, as_text)
                 outputs["model_version"] = pa.repeat(version, len(table))
                 if taken := outputs.keys() & keep:
                     raise ConfigError(f"Cannot keep {taken.pop()!r}: an output has that name.")
@@ -204,38 +189,3 @@ def _cast(table: pa.Table, name: str, kind: pa.DataType) -> pa.ChunkedArray:
             f"Cannot keep {name!r} in Parquet: it starts with whole numbers and goes on with "
             "fractions. Write CSV, or set its type in data.types."
         ) from None
-
-
-def _outputs(
-    model: ServedModel,
-    table: pa.Table,
-    features: Floats,
-    explaining: _Explaining | None,
-    as_text: bool,
-) -> dict[str, pa.Array]:
-    offset, classes = model.offset(table), model.card.classes
-    margins = predict_margins(model.ensemble, features, offset)
-    predicted = apply_link(model.ensemble.link, margins)
-    labels = pa.array([str(label) for label in classes] if as_text else classes)
-    if classes:
-        chosen = model.card.decide(predicted)
-        outputs = {"prediction": labels.take(chosen)}
-        outputs |= {f"probability_{it}": pa.array(predicted[:, n]) for n, it in enumerate(classes)}
-    else:
-        outputs = {"prediction": pa.array(predicted[:, 0])}
-    if explaining is None:
-        return outputs
-
-    if explaining.background is None:
-        shap = shap_attribution(model, features, offset)
-    else:
-        shap = interventional_attribution(model, features, offset, explaining.background)
-    rows, output = np.arange(len(table)), chosen if len(classes) > 2 else -1
-    values, base = shap.values[rows, :, output], shap.base[rows, output]
-    sides = labels if len(classes) == 2 else None
-    if explaining.all_columns:
-        outputs["margin"] = pa.array(margins[rows, output])
-        outputs |= contribution_arrays("shap", shap.columns, values, base)
-    if classes:
-        outputs["explained_class"] = labels.take(np.ones_like(rows) if sides else chosen)
-    return outputs | reason_arrays(table, shap.columns, values, explaining.reasons, sides)

@@ -1,24 +1,26 @@
-"""Test quality and time with no settings, beside the defaults of XGBoost, LightGBM and CatBoost.
+"""Test loss and CPU time with no settings, beside XGBoost, LightGBM and CatBoost.
 
 Every fifth row is held out, starting with the first; further folds start with the next rows.
-On a large table XGBoost and CatBoost take minutes, and are left out unless the table is named.
+On a very large table the other peers take minutes, so only LightGBM runs unless it is named.
 """
 
 import argparse
 import importlib.util
+import os
 import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import gmean
 from sklearn import datasets
 from sklearn.metrics import log_loss, roc_auc_score
 
 from benchmarks import real_tables
+from benchmarks.default_models import PEERS, predict_with_defaults
 from benchmarks.shapes import SHAPES
 from benchmarks.synthetic_tables import shaped
 
-PEERS = ("lightgbm", "xgboost", "catboost")
 _LARGE_VALUES = 10**7
 """Rows times columns times classes."""
 _USUAL = (
@@ -38,31 +40,6 @@ def tables(data: Path | None) -> dict:
     return found
 
 
-def predict_with_defaults(library: str, train, labels, test) -> np.ndarray:
-    classifies = labels.dtype.kind == "i"
-    if library == "tfx-boost":
-        from tfx_boost import BoostedTreesClassifier, BoostedTreesRegressor
-
-        model = BoostedTreesClassifier() if classifies else BoostedTreesRegressor()
-    elif library == "xgboost":
-        from xgboost import XGBClassifier, XGBRegressor
-
-        model = (XGBClassifier if classifies else XGBRegressor)(enable_categorical=True)
-    elif library == "lightgbm":
-        from lightgbm import LGBMClassifier, LGBMRegressor
-
-        model = (LGBMClassifier if classifies else LGBMRegressor)(verbose=-1)
-    else:
-        from catboost import CatBoostClassifier, CatBoostRegressor
-
-        text = list(train.select_dtypes("category"))
-        train, test = real_tables.with_codes(train), real_tables.with_codes(test)
-        kind = CatBoostClassifier if classifies else CatBoostRegressor
-        model = kind(cat_features=text, verbose=False, allow_writing_files=False)
-    model.fit(train, labels)
-    return model.predict_proba(test) if classifies else model.predict(test)
-
-
 def scores(labels, predicted: np.ndarray) -> dict[str, float]:
     if predicted.ndim == 1:
         return {"RMSE": float(np.sqrt(np.mean(np.square(labels - predicted))))}
@@ -74,15 +51,34 @@ def scores(labels, predicted: np.ndarray) -> dict[str, float]:
 
 
 def cross_validate(predict, frame, labels, n_folds: int) -> dict[str, float]:
-    """The mean of each score, and of the seconds that a fold took."""
+    """The mean of each score, and of the CPU seconds that a fold took."""
     results = []
     for fold in range(n_folds):
         is_test = np.arange(len(frame)) % 5 == fold
-        start = time.perf_counter()
+        start = time.process_time()
         predicted = predict(frame[~is_test], labels[~is_test], frame[is_test])
-        seconds = time.perf_counter() - start
-        results.append({**scores(labels[is_test], predicted), "seconds": seconds})
+        seconds = time.process_time() - start
+        results.append({**scores(labels[is_test], predicted), "CPU seconds": seconds})
     return {name: float(np.mean([result[name] for result in results])) for name in results[0]}
+
+
+def summarize(results: list[dict[str, dict[str, float]]], peers: list[str]) -> None:
+    """Our loss and CPU time as shares of each peer's, in geometric means over the tables."""
+    print("\n| Peer | Tables | Loss | Won | Worst | CPU time |\n" + "|---" * 6 + "|")
+    for peer in peers:
+        pairs = [(table["tfx-boost"], table[peer]) for table in results if peer in table]
+        if not pairs:
+            continue
+        losses = np.array([_loss(ours) / _loss(theirs) for ours, theirs in pairs])
+        times = [ours["CPU seconds"] / theirs["CPU seconds"] for ours, theirs in pairs]
+        print(
+            f"| {peer} | {len(pairs)} | {gmean(losses):.3f} | {(losses < 1).sum()} "
+            f"| {losses.max():.3f} | {gmean(times):.2f} |"
+        )
+
+
+def _loss(result: dict[str, float]) -> float:
+    return result["RMSE" if "RMSE" in result else "log loss"]
 
 
 def main() -> None:
@@ -92,8 +88,13 @@ def main() -> None:
     parser.add_argument("--more", type=Path, help="a folder of CSV files with a `label` column")
     parser.add_argument("--folds", type=int, default=1, choices=range(1, 6))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
-    libraries = ["tfx-boost", *filter(importlib.util.find_spec, arguments.peers)]
+    peers = [it for it in arguments.peers if importlib.util.find_spec(it.partition("-")[0])]
+    predictors = {
+        library: partial(predict_with_defaults, library, n_threads=arguments.threads)
+        for library in ["tfx-boost", *peers]
+    }
     known = tables(arguments.data)
     usual = [name for name in _USUAL if name in known]
     if arguments.more:
@@ -101,23 +102,31 @@ def main() -> None:
         known |= {file.stem: partial(real_tables.read_table, [file], "label", []) for file in files}
         usual = [file.stem for file in files]
     frame, labels = known["iris"]()
-    for library in libraries:  # Imports and loading kernels are not timed.
-        predict_with_defaults(library, frame, labels, frame)
+    for predict in predictors.values():  # Imports and loading kernels are not timed.
+        predict(frame, labels, frame)
 
-    print(f"| Table | Rows | Measure | {' | '.join(libraries)} |")
-    print("|---" * (3 + len(libraries)) + "|")
+    print(f"| Table | Rows | Measure | {' | '.join(predictors)} |")
+    print("|---" * (3 + len(predictors)) + "|")
+    results = []
     for name in arguments.names or usual:
         frame, labels = known[name]()
         n_classes = labels.nunique() if labels.dtype.kind == "i" else 1
-        is_large = frame.size * n_classes > _LARGE_VALUES and not arguments.names
-        results = [
-            cross_validate(partial(predict_with_defaults, library), frame, labels, arguments.folds)
-            for library in libraries[: 2 if is_large else None]
-        ]
-        for measure in results[0]:
-            digits = 3 if measure == "seconds" else 5
-            cells = " | ".join(f"{result[measure]:.{digits}g}" for result in results)
-            print(f"| {name} | {len(frame):,} | {measure} | {cells} |", flush=True)
+        is_large = frame.size * n_classes > _LARGE_VALUES and not (
+            arguments.names or arguments.more
+        )
+        result = {
+            library: cross_validate(predict, frame, labels, arguments.folds)
+            for library, predict in predictors.items()
+            if not is_large or library in ("tfx-boost", "lightgbm")
+        }
+        results.append(result)
+        for measure in result["tfx-boost"]:
+            digits = 3 if measure == "CPU seconds" else 5
+            cells = (
+                f"{result[it][measure]:.{digits}g}" if it in result else "" for it in predictors
+            )
+            print(f"| {name} | {len(frame):,} | {measure} | {' | '.join(cells)} |", flush=True)
+    summarize(results, peers)
 
 
 if __name__ == "__main__":

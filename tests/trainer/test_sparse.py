@@ -7,9 +7,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from tests.trainer.samples import assert_same_model
+from tests.trainer.samples import SQUARED, assert_same_model, cut, numbers
 from tfx_boost import BoostedTreesClassifier, BoostedTreesRegressor
+from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.errors import ConfigError, DataError
+from tfx_boost.model.batch import Batch
+from tfx_boost.trainer.preparation.sparse_bins import Thinned
+from tfx_boost.trainer.training import train
 
 
 def table(n_rows=600, n_columns=70, density=0.04):
@@ -121,3 +125,17 @@ def test_lightgbm_reads_an_absent_entry_as_zero_too():
 def test_the_other_engines_refuse(engine):
     with pytest.raises(ConfigError, match="does not take a sparse matrix"):
         BoostedTreesRegressor(engine=engine).fit(*table())
+
+
+@pytest.mark.parametrize("n_full", [0, 100])
+def test_thinning_a_pipelines_batches_changes_no_tree(n_full):
+    X, y = table(n_columns=300)
+    X = X.toarray()
+    X[:n_full, 10:] += 1
+    batches = cut(Batch(X, y), [100, 350])
+    assert [sparse.issparse(it.features) for it in Thinned(batches)] == [not n_full, True, True]
+    thinned, dense = (
+        train(rows, numbers(300), SQUARED, TrainerSettings(n_trees=4)).ensemble
+        for rows in (Thinned(batches), batches)
+    )
+    assert_same_model(thinned, dense)

@@ -33,6 +33,7 @@ _HUGE_ROWS = 500_000
 """With more rows, one preset is trained once: the held-out rows would add little."""
 _NOISY_ROUNDS = 30
 """Classes that are learnt in fewer rounds overlap, and keep the usual `l2`."""
+_WIDE_LEAD = 0.15
 _VALIDATION_ROWS, _MOST_FOLDS = 2000, 5
 _SEARCH_ROUNDS, _HUGE_ROUNDS = 1000, 2000
 _FINAL_TREES, _LEAST_FINAL_ROUNDS, _MOST_SLOWDOWN = 1700, 450, 7
@@ -83,8 +84,12 @@ def choose_settings(
     start: Preset = {"additive_start": 0.0}
     if settings.additive_start or (settings.additive_start is None and _may_start(data, settings)):
         start = {"additive_l2": _best_penalty(data, settings, folds, held_out)}
-    kinds = {repr(it): it for it in (filled(settings, suited(it, data) | start) for it in tried)}
-    trials = _try_all(data, list(kinds.values()), folds, checkpoints)
+    kinds = [filled(settings, suited(preset, data) | start) for preset in tried]
+    trials = _try_all(data, list({repr(it): it for it in kinds}.values()), folds, checkpoints)
+    if n_rows < _SMALL_ROWS and data.task.n_outputs < presets.MANY_CLASSES and _needs_depth(trials):
+        # Columns act together, and sampling them hides that.
+        kind = filled(settings, presets.ALL_COLUMNS | start)
+        trials += _try_all(data, [kind], folds, checkpoints)
 
     # A trial without a round could not improve on the model that it continues.
     trials = [trial for trial in trials if trial.curve.best_round] or trials[:1]
@@ -99,6 +104,11 @@ def choose_settings(
         for it in order
     ]
     return as_blend(models), trials[order[0]].curve
+
+
+def _needs_depth(trials: list[_Trial]) -> bool:
+    losses = [min(trial.curve.validation) for trial in trials]
+    return losses[0] - min(losses) > _WIDE_LEAD * abs(min(losses))
 
 
 def _may_start(data: TrainingData, settings: TrainerSettings) -> bool:

@@ -32,13 +32,20 @@ _WHOLE_START, _PART_START = {"additive_start": 1.0}, {"additive_start": 0.6}
 
 FOR_FEW_ROWS = (_SHALLOW | _WHOLE_START, _USUAL | _PART_START, _RANDOM, _RANDOM | _PART_START)
 FOR_MANY_ROWS = (_DEPTH_4 | _PART_START, _PLAIN, BY_LEAF, _RANDOM_BY_LEAF)
+"""In each, the first has the smallest trees."""
+ALL_COLUMNS = BY_LEAF | {
+    "max_leaves": 32,
+    "max_depth": 12,
+    "row_subsample": 0.9,
+    "node_column_subsample": 1.0,
+}
 
-_MANY_CLASSES = 8
+MANY_CLASSES = 8
 
 
 def suited(preset: Preset, data: TrainingData) -> Preset:
     """With many classes a round is many trees, and a class's Hessians are small beside `l2`."""
-    if data.task.n_outputs < _MANY_CLASSES:
+    if data.task.n_outputs < MANY_CLASSES:
         return preset
     return preset | {"learning_rate": 2 * preset["learning_rate"], "l2": 0.1 * data.weight_unit}
 

@@ -11,6 +11,7 @@ from tfx_boost.config.evaluation import AmsSettings
 from tfx_boost.metrics import thresholds
 from tfx_boost.metrics.catalog import wilson_interval
 from tfx_boost.metrics.estimate import Floats, Outcomes, sums
+from tfx_boost.model.ties import beyond_ties
 
 _COST_SIGMAS = 3
 """The best of many thresholds is ahead by two standard errors too often by luck."""
@@ -36,11 +37,17 @@ def choose_threshold(rows: Outcomes, decision: DecisionSettings, ams: AmsSetting
     scores, cells = thresholds.by_threshold(rows)
     # Halfway to the next score, so that no rounding moves a row across.
     cuts = (scores + np.append(scores[1:], 0)) / 2
+    # No threshold parts scores that tie.
+    parts = np.append((scores > beyond_ties(cuts))[:-1], True)
+    cuts, cells = cuts[parts], thresholds.Cells(*(it[parts] for it in cells))
     if decision.costs:
         cheapest = cuts[thresholds.cost(cells, decision.costs).argmin()]
         return Choice(_least_costly(rows, decision.costs, float(cheapest)))
     if decision.maximize:
-        values = _MAXIMIZED.get(decision.maximize, partial(_ams, rows=rows, settings=ams))(cells)
+        n_background = sums(rows.rank, rows.label == 0).cumsum()[parts]
+        values = _MAXIMIZED.get(
+            decision.maximize, partial(_ams, n_background=n_background, settings=ams)
+        )(cells)
         return Choice(float(cuts[np.nan_to_num(values, nan=-np.inf).argmax()]))
 
     assert decision.target is not None
@@ -50,7 +57,7 @@ def choose_threshold(rows: Outcomes, decision: DecisionSettings, ams: AmsSetting
         sizes = cells.tp[-1] ** 2 / squares
     else:
         shares, squares = thresholds.precision(cells), sums(rows.rank, rows.weight**2).cumsum()
-        sizes = (cells.tp + cells.fp) ** 2 / squares
+        sizes = (cells.tp + cells.fp) ** 2 / squares[parts]
     # `sizes` are how many rows of equal weight would be as telling.
     assured = wilson_interval(shares, sizes, NormalDist().inv_cdf(decision.confidence))[0]
     if len(enough := np.flatnonzero(assured >= least)):
@@ -71,7 +78,7 @@ def _least_costly(rows: Outcomes, costs: Costs, cheapest: float) -> float:
     expected, found = (
         thresholds.as_decided(
             partial(thresholds.cost, costs=costs),
-            replace(rows, decided=(rows.value > cut).astype(np.intp)),
+            replace(rows, decided=(rows.value > beyond_ties(cut)).astype(np.intp)),
         )
         for cut in (break_even(costs), cheapest)
     )
@@ -79,12 +86,11 @@ def _least_costly(rows: Outcomes, costs: Costs, cheapest: float) -> float:
     return cheapest if saving.value > _COST_SIGMAS * saving.standard_error else break_even(costs)
 
 
-def _ams(cells: thresholds.Cells, rows: Outcomes, settings: AmsSettings) -> Floats:
+def _ams(cells: thresholds.Cells, n_background: Floats, settings: AmsSettings) -> Floats:
     assert settings.signal_weight
     assert settings.background_weight
     values = thresholds.ams(
         cells, settings.signal_weight, settings.background_weight, settings.regularization
     )
-    n_background = sums(rows.rank, rows.label == 0).cumsum()
     is_measured = n_background >= min(settings.min_background_rows, n_background[-1])
     return np.where(is_measured, values, np.nan)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from tfx_boost.export.outputs import Outputs
+from tfx_boost.export.outputs import Outputs, decide
 from tfx_boost.export.shap_graph import ShapGraph, sparse_product
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.routing import route
@@ -28,7 +28,7 @@ def explanation_graph(ensemble: Ensemble, card: ModelCard) -> Explanation:
     def explanation(outputs: Outputs, features: tf.Tensor, offset: tf.Tensor | None) -> Outputs:
         n_rows = tf.shape(features)[0]
         if ensemble.n_outputs > 2:
-            output = tf.argmax(outputs["probabilities"] * card.decision_weights, 1, tf.int32)
+            output = decide(outputs["probabilities"], card)
         else:
             output = tf.fill([n_rows], ensemble.n_outputs - 1)
         base = tf.gather(plan_shap(ensemble).base, output)

@@ -19,7 +19,7 @@ from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import CARD_FILE, ENSEMBLE_FILE, PLAN_FILE, WARM_UP_FILE
 from tfx_boost.transform.blocks import Blocks, raw_dtype, stack
 from tfx_boost.transform.feature_graph import FeatureGraph
-from tfx_boost.transform.missing import blank_markers, to_float64
+from tfx_boost.transform.missing import blank_markers, to_float32, to_float64
 from tfx_boost.transform.plan import FeaturePlan
 
 
@@ -99,7 +99,8 @@ def export_model(
 
 
 def _log_exposure(exposure: tf.Tensor, name: str, markers: list[str]) -> tf.Tensor:
-    exposure = blank_markers(exposure, markers)
+    exposure = to_float64(to_float32(blank_markers(exposure, markers)))
+    is_valid = (exposure > 0) & tf.math.is_finite(exposure)
     message = f"The exposure {name!r} must be a number above 0 in every row."
-    with tf.control_dependencies([tf.Assert(tf.reduce_all(exposure > 0), [message])]):
-        return tf.math.log(to_float64(tf.cast(exposure, tf.float32)))
+    with tf.control_dependencies([tf.Assert(tf.reduce_all(is_valid), [message])]):
+        return tf.math.log(exposure)

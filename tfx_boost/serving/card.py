@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from tfx_boost.config.data import ColumnType
 from tfx_boost.config.decision import DecisionSettings
 from tfx_boost.contract.inputs import InputContract
+from tfx_boost.model.ties import first_best
 from tfx_boost.transform.plan import Label
 
 
@@ -49,7 +50,10 @@ class ModelCard(InputContract, frozen=True):
 
     @property
     def decision_weights(self) -> list[float]:
-        """Every back end predicts the class whose probability times this is the largest."""
+        """Every back end predicts the class whose probability times this is the largest.
+
+        Of classes that tie, it predicts the first in `positive_last`.
+        """
         if len(self.classes) != 2:
             return self.class_weights or [1.0] * len(self.classes)
         weights = [self.threshold, self.threshold]
@@ -58,4 +62,5 @@ class ModelCard(InputContract, frozen=True):
 
     def decide(self, probabilities: NDArray[np.float64]) -> NDArray[np.intp]:
         """Each row's predicted class, as an index into `classes`."""
-        return (probabilities * self.decision_weights).argmax(axis=1)
+        order = np.array(self.positive_last)
+        return order[first_best(probabilities[:, order], np.take(self.decision_weights, order))]

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tfx_boost.contract.floats import narrowed
 from tfx_boost.errors import DataError
 from tfx_boost.model.batch import Batch
 from tfx_boost.serving.card import ModelCard
@@ -26,8 +27,7 @@ def labelled_batch(features: NDArray[np.floating], table: pa.Table, card: ModelC
 def log_exposure(table: pa.Table, card: ModelCard) -> NDArray[np.float64] | None:
     if card.exposure is None:
         return None
-    # Rounded as the SavedModel rounds it, whichever type the column has.
-    exposure = _numbers(table[card.exposure]).astype(np.float32).astype(np.float64)
+    exposure = narrowed(_numbers(table[card.exposure]))  # Whichever type the column has.
     _require(exposure > 0, exposure, f"exposure {card.exposure!r} must be a number above 0")
     return np.log(exposure)
 

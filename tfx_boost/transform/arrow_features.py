@@ -16,6 +16,7 @@ from tfx_boost.config.features import (
     DatePart,
 )
 from tfx_boost.contract.arrays import flags, whole, without
+from tfx_boost.contract.floats import narrowed
 from tfx_boost.contract.words import CROSSING, numeric_markers
 from tfx_boost.errors import DataError
 from tfx_boost.transform import primitives as op
@@ -84,7 +85,7 @@ class ArrowFeatures:
         if self._plan.inputs[name] == "integer":
             values = np.rint(values.clip(-LARGEST_INTEGER, LARGEST_INTEGER))
         else:
-            values, markers = _narrowed(values), _narrowed(markers)
+            values, markers = narrowed(values), narrowed(markers)
         return np.where(np.isin(values, markers), np.nan, values) if len(markers) else values
 
     def _texts(self, name: str, raw: dict[str, pa.ChunkedArray]) -> pa.Array:
@@ -97,11 +98,6 @@ class ArrowFeatures:
 
 def _code(table: op.LookUp, place: int, word: str) -> float:
     return table.codes.get(table.word_ids.get(word, -1) * len(table.names) + place, np.nan)
-
-
-def _narrowed(values: Floats) -> Floats:
-    with np.errstate(over="ignore"):
-        return values.astype(np.float32).astype(np.float64)
 
 
 def _as_text(numbers: Floats) -> pa.Array:
@@ -122,7 +118,7 @@ def _rescale(operation: op.Rescale, values: Floats) -> Floats:
         values = np.sign(values) * np.log1p(np.abs(values))
     if operation.moments:
         values = (values - operation.moments[0]) / operation.moments[1]
-    return _narrowed(values)
+    return narrowed(values)
 
 
 def _date_parts(wanted: list[DatePart], texts: pa.Array) -> list[Floats]:

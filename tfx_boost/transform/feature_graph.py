@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.config.data import ColumnType
 from tfx_boost.transform.blocks import Blocks, names_by_type, raw_dtype, table_blocks, unstack
-from tfx_boost.transform.missing import blank, to_float64, to_integer
+from tfx_boost.transform.missing import blank, to_float32, to_float64, to_integer
 from tfx_boost.transform.plan import USER_PREFIX, FeaturePlan, read_plan
 from tfx_boost.transform.preprocessing import preprocess
 
@@ -56,7 +56,7 @@ def _narrowed(kind: ColumnType, block: tf.Tensor) -> tf.Tensor:
     """As Examples hold it."""
     if kind == "integer":
         return to_integer(block)
-    return tf.cast(block, tf.float32) if kind == "float" else block
+    return to_float32(block) if kind == "float" else block
 
 
 def _assemble(plan: FeaturePlan, outputs: dict[str, tf.Tensor]) -> tf.Tensor:

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_boost.config.data import ColumnType
+from tfx_boost.contract.floats import SMALLEST
 from tfx_boost.contract.words import numeric_markers
 
 # TensorFlow Transform narrows float64, so whole numbers and codes travel as int64.
@@ -45,6 +46,12 @@ def to_float64(values: tf.Tensor) -> tf.Tensor:
     if values.dtype == tf.int64:
         return tf.where(is_missing(values), np.float64("nan"), wide)
     return wide
+
+
+def to_float32(values: tf.Tensor) -> tf.Tensor:
+    """As `contract/floats.py` rounds, also on a thread that TensorFlow has not set to flush."""
+    rounded = tf.cast(values, tf.float32)
+    return tf.where(tf.abs(rounded) < SMALLEST, np.float32(0), rounded)
 
 
 def to_integer(values: tf.Tensor) -> tf.Tensor:

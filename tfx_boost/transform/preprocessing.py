@@ -17,6 +17,7 @@ from tfx_boost.transform.missing import (
     blank,
     blank_markers,
     is_missing,
+    to_float32,
     to_float64,
     to_integer,
 )
@@ -117,4 +118,4 @@ def _rescale(operation: op.Rescale, values: tf.Tensor) -> tf.Tensor:
         result = tf.sign(result) * tf.math.log1p(tf.abs(result))
     if operation.moments:
         result = (result - operation.moments[0]) / operation.moments[1]
-    return blank(tf.cast(result, tf.float32), tf.math.is_nan(values))
+    return blank(to_float32(result), tf.math.is_nan(values))

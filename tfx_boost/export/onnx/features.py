@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfx_boost.contract import floats
 from tfx_boost.contract.words import numeric_markers
 from tfx_boost.errors import ModelError
 from tfx_boost.export.onnx.dates import iso_seconds
@@ -50,7 +51,9 @@ def feature_matrix(plan: FeaturePlan, blocks: Sequence[Block]) -> Tensor:
 
 
 def narrowed(values: Tensor) -> Tensor:
-    return values.cast(np.float32).cast(np.float64)
+    """As `contract/floats.py` rounds."""
+    rounded = values.cast(np.float32).cast(np.float64)
+    return rounded.replaced(rounded.op("Abs") < floats.SMALLEST, 0)
 
 
 def blank_numbers(
@@ -113,8 +116,7 @@ class _Backend:
         markers = [numeric_markers(self._plan.markers.get(name, [])) for name in block.names]
         if self._plan.inputs[block.names[0]] == "integer":
             return blank_numbers(_whole(block.values), markers)
-        with np.errstate(over="ignore"):
-            markers = [np.array(it, np.float32).tolist() for it in markers]
+        markers = [floats.narrowed(it).tolist() for it in markers]
         return blank_numbers(narrowed(block.values), markers)
 
     def _texts(self, source: op.Read) -> Tensor:

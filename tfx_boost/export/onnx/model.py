@@ -14,6 +14,7 @@ from tfx_boost.export.onnx.request_values import as_read, log_exposure
 from tfx_boost.export.onnx.trees import margins_of
 from tfx_boost.export.onnx.verification import verify_onnx
 from tfx_boost.model.ensemble import Ensemble
+from tfx_boost.model.ties import TIE
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import PLAN_FILE, find_model
 from tfx_boost.serving.served_model import ServedModel
@@ -71,9 +72,17 @@ def _outputs(
     # Sigmoid would round a small probability to zero. A forest's margins are its probabilities.
     scores = margins * [0, 1] if ensemble.link == "logit" else margins
     probabilities = scores if ensemble.link == "identity" else scores.op("Softmax")
-    chosen = (probabilities * card.decision_weights).op("ArgMax", axis=1, keepdims=0)
     return {
-        "prediction": (margins.graph.tensor(card.classes).take(chosen), []),
+        "prediction": (_predicted_class(probabilities, card), []),
         "probabilities": (probabilities, [len(card.classes)]),
         "margin": margin,
     }
+
+
+def _predicted_class(probabilities: Tensor, card: ModelCard) -> Tensor:
+    """By the rule of `ModelCard.decide`."""
+    order = card.positive_last
+    scores = (probabilities * card.decision_weights).take(order, 1)
+    capped = scores.op("Min", scores.op("ReduceMax", [1]) * (1 - TIE))
+    classes = scores.graph.tensor([card.classes[index] for index in order])
+    return classes.take(capped.op("ArgMax", axis=1, keepdims=0))

@@ -128,3 +128,19 @@ def test_metrics_of_the_decision_and_their_standard_errors(name):
 def test_two_rules_are_refused():
     with pytest.raises(ValidationError, match="threshold and min_recall would each set"):
         DecisionSettings(threshold=0.3, min_recall=0.8)
+
+
+@pytest.mark.parametrize("decision", [{"maximize": "f1"}, {"maximize": "ams"}, {"min_recall": 0.8}])
+def test_rounding_noise_in_votes_does_not_move_the_threshold(decision):
+    rows = scored(2000, seed=0, digits=1)
+    # The noise even favours the positive rows, so a cut inside a tie would look good.
+    noisy = rows.predicted + np.outer(rows.label, [-2e-10, 2e-10])
+    found = chosen(Outcomes(rows.label, noisy, rows.weight), **decision).threshold
+    assert found == pytest.approx(chosen(rows, **decision).threshold, abs=1e-9)
+
+
+def test_rows_without_a_vote_are_not_counted_as_found():
+    p = np.repeat([0.9, 0.4, 0.0], [10, 4, 30])
+    label = np.r_[np.ones(10), np.zeros(4), np.ones(30)]
+    rows = Outcomes(label, np.column_stack([1 - p, p]), np.ones(len(p)))
+    assert chosen(rows, maximize="f1").threshold == pytest.approx(0.65)

@@ -61,7 +61,10 @@ def assert_equals_scored_file(folder, rows):
     assert_allclose(explained.pop("shap_base"), scores.shap_base, atol=1e-9)
     assert explained.keys() == predicted.keys()
     for name, values in predicted.items():
-        assert_array_equal(explained[name], values)
+        if values.dtype.kind == "f":
+            assert_allclose(explained[name], values, rtol=1e-12, atol=1e-12)
+        else:
+            assert_array_equal(explained[name], values)
     return expected
 
 

@@ -37,8 +37,9 @@ def choose_threshold(rows: Outcomes, decision: DecisionSettings, ams: AmsSetting
     scores, cells = thresholds.by_threshold(rows)
     # Halfway to the next score, so that no rounding moves a row across.
     cuts = (scores + np.append(scores[1:], 0)) / 2
-    # No threshold parts scores that tie.
-    parts = np.append((scores > beyond_ties(cuts))[:-1], True)
+    # No threshold parts scores that tie, or takes a score of zero.
+    parts = scores > beyond_ties(cuts)
+    parts[-1] |= not parts.any()
     cuts, cells = cuts[parts], thresholds.Cells(*(it[parts] for it in cells))
     if decision.costs:
         cheapest = cuts[thresholds.cost(cells, decision.costs).argmin()]
@@ -54,7 +55,7 @@ def choose_threshold(rows: Outcomes, decision: DecisionSettings, ams: AmsSetting
     metric, least = decision.target
     if metric == "recall":
         shares, squares = thresholds.recall(cells), np.square(rows.weight * rows.label).sum()
-        sizes = cells.tp[-1] ** 2 / squares
+        sizes = (cells.tp + cells.fn) ** 2 / squares
     else:
         shares, squares = thresholds.precision(cells), sums(rows.rank, rows.weight**2).cumsum()
         sizes = (cells.tp + cells.fp) ** 2 / squares[parts]

@@ -5,18 +5,19 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from tfx_boost.export.outputs import Outputs, decide
+from tfx_boost.export.outputs import Outputs, decide, outputs_of
 from tfx_boost.export.shap_graph import ShapGraph, sparse_product
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.routing import route
 from tfx_boost.model.shap_plan import plan_shap
 from tfx_boost.serving.card import ModelCard
 
-Explanation = Callable[[Outputs, tf.Tensor, tf.Tensor | None], Outputs]
+Scoring = Callable[[tf.Tensor, tf.Tensor | None], Outputs]
+"""A function of the features and the offset."""
 
 
-def explanation_graph(ensemble: Ensemble, card: ModelCard) -> Explanation:
-    """A function of what `predict` returns, the features and the offset.
+def explanation_graph(ensemble: Ensemble, card: ModelCard, score: Scoring) -> Scoring:
+    """What `score` gives, with the SHAP values.
 
     It follows the rules of `serving/attribution.py`. A model beyond the limits of
     `shap_tables.py` raises TooLargeError.
@@ -25,8 +26,9 @@ def explanation_graph(ensemble: Ensemble, card: ModelCard) -> Explanation:
     shap_of = ShapGraph(ensemble) if len(columns) else None
     pairs, shares = _credits(card, columns)
 
-    def explanation(outputs: Outputs, features: tf.Tensor, offset: tf.Tensor | None) -> Outputs:
+    def explanation(features: tf.Tensor, offset: tf.Tensor | None) -> Outputs:
         n_rows = tf.shape(features)[0]
+        outputs = score(features, offset) if ensemble.n_outputs > 1 else {}
         if ensemble.n_outputs > 2:
             output = decide(outputs["probabilities"], card)
         else:
@@ -40,10 +42,10 @@ def explanation_graph(ensemble: Ensemble, card: ModelCard) -> Explanation:
             shap = tf.zeros([n_rows, n_inputs], tf.float64)
         if offset is not None:
             shap += offset * np.array([name == card.exposure for name in card.inputs], float)
-        return {
-            "shap": tf.ensure_shape(shap, [None, n_inputs]),
-            "shap_base": tf.ensure_shape(base, [None]),
-        }
+        shap, base = tf.ensure_shape(shap, [None, n_inputs]), tf.ensure_shape(base, [None])
+        if not outputs:  # The values add up to the only margin, which saves a walk of the trees.
+            outputs = outputs_of(tf.expand_dims(base + tf.reduce_sum(shap, 1), 1), ensemble, card)
+        return outputs | {"shap": shap, "shap_base": base}
 
     return explanation
 

@@ -17,14 +17,14 @@ from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.storage import save_ensemble
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import CARD_FILE, ENSEMBLE_FILE, PLAN_FILE, WARM_UP_FILE
+from tfx_boost.serving.targets import exposure_rule
 from tfx_boost.transform.blocks import Blocks, raw_dtype, stack
 from tfx_boost.transform.feature_graph import FeatureGraph
 from tfx_boost.transform.missing import blank_markers, to_float32, to_float64
 from tfx_boost.transform.plan import FeaturePlan
 
 
-class _Scored(NamedTuple):
-    outputs: Outputs
+class _Rows(NamedTuple):
     features: tf.Tensor
     offset: tf.Tensor | None
 
@@ -42,37 +42,39 @@ def export_model(
     margins_of = margin_graph(ensemble)
 
     @tf.function(autograph=False)
-    def score(blocks: Blocks, exposure: Blocks) -> _Scored:
+    def read(blocks: Blocks, exposure: Blocks) -> _Rows:
         features, offset = graph.of_blocks(as_read(blocks, plan, card)), None
-        margins = margins_of(features)
         for name, kind in exposure_input.items():
             offset = _log_exposure(exposure[kind], name, plan.markers.get(name, []))
-            margins += offset
-        return _Scored(outputs_of(margins, ensemble, card), features, offset)
+        return _Rows(features, offset)
 
-    def score_columns(values: tuple[tf.Tensor, ...]) -> _Scored:
+    @tf.function(autograph=False)
+    def score(features: tf.Tensor, offset: tf.Tensor | None) -> Outputs:
+        margins = margins_of(features)
+        return outputs_of(margins if offset is None else margins + offset, ensemble, card)
+
+    def read_columns(values: tuple[tf.Tensor, ...]) -> _Rows:
         columns = dict(zip(card.signature, values, strict=True))
-        return score(stack(columns, plan.inputs), stack(columns, exposure_input))
+        return read(stack(columns, plan.inputs), stack(columns, exposure_input))
 
     @tf.function(input_signature=specs, autograph=False)
     def predict(*values: tf.Tensor) -> Outputs:
-        return score_columns(values).outputs
+        return score(*read_columns(values))
 
     @tf.function(input_signature=specs, autograph=False)
     def explain(*values: tf.Tensor) -> Outputs:
-        scored = score_columns(values)
-        return scored.outputs | explanation_of(*scored)
+        return explanation_of(*read_columns(values))
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
     def serving_default(examples: tf.Tensor) -> Outputs:
         exposure = (
             parse_examples(examples, exposure_input, card.either_number) if exposure_input else {}
         )
-        return score(parse_examples(examples, plan.inputs, card.either_number), exposure).outputs
+        return score(*read(parse_examples(examples, plan.inputs, card.either_number), exposure))
 
     signatures, notes = {"serving_default": serving_default, "predict": predict}, []
     try:
-        explanation_of = explanation_graph(ensemble, card)
+        explanation_of = explanation_graph(ensemble, card, score)
         signatures["explain"] = explain
     except TooLargeError as limit:
         notes.append(
@@ -101,6 +103,6 @@ def export_model(
 def _log_exposure(exposure: tf.Tensor, name: str, markers: list[str]) -> tf.Tensor:
     exposure = to_float64(to_float32(blank_markers(exposure, markers)))
     is_valid = (exposure > 0) & tf.math.is_finite(exposure)
-    message = f"The exposure {name!r} must be a number above 0 in every row."
+    message = f"The {exposure_rule(name)} in every row."
     with tf.control_dependencies([tf.Assert(tf.reduce_all(is_valid), [message])]):
         return tf.math.log(exposure)

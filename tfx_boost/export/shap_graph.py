@@ -40,12 +40,23 @@ class ShapGraph:
             self._tables: ShapTables = (
                 tables if self._is_small else tf.nest.map_structure(tf.constant, tables)
             )
+        # Traced once, so that its tables are saved once.
+        bins = tf.TensorSpec([self._n_slots, None], tf.int64)
+        self._only_block = tf.function(lambda it: self._explain(0, 0, it), [bins], autograph=False)
 
     def __call__(self, features: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
         """The SHAP values of each row's own output, shape (rows, slots)."""
         n_rows = tf.size(outputs)
         if self._n_outputs == 1:
-            return self._in_chunks(features, outputs, tf.range(0, n_rows, self._chunk))
+
+            def in_chunks() -> tf.Tensor:
+                return self._in_chunks(features, outputs, tf.range(0, n_rows, self._chunk))
+
+            if not self._is_small:
+                return in_chunks()
+            # The loop would take a seventh of one row's time.
+            is_one_job = (n_rows > 0) & (n_rows <= self._chunk)
+            return tf.cond(is_one_job, lambda: self._only_block(self._to_bins(features)), in_chunks)
         # A chunk holds rows of one output, so that the trees of other outputs are skipped.
         negated, order = tf.math.top_k(-outputs, n_rows)
         outputs = -negated
@@ -66,9 +77,8 @@ class ShapGraph:
 
         def add_job(job: tf.Tensor, totals: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
             chunk, block, start, stop, column = tf.unstack(tf.gather(jobs, job), 5)
-            if self._is_small:
-                column = block = 0
-            values = self._explain(block, column, bins[:, start:stop])
+            own = bins[:, start:stop]
+            values = self._only_block(own) if self._is_small else self._explain(block, column, own)
             return job + 1, totals.write(chunk, totals.read(chunk) + values)
 
         # A tensor of all rows would be copied for each job.
@@ -109,10 +119,16 @@ class ShapGraph:
         shift = pull * slope
 
         leaves = tables.leaves[column, 2 * splits.start : 2 * splits.stop]
+        shares, leaves = by_level(share, sizes), by_level(tf.reshape(leaves, [-1, 1, 1]), 2 * sizes)
+        if self._is_small:
+            # Done as the model loads, this spares one row the broadcasts, which are slow.
+            shares, leaves = (
+                [tf.tile(it, [1, len(odds), 1]) for it in each] for each in (shares, leaves)
+            )
         swing = _swing(
-            by_level(shift + share, sizes),
+            list(map(tf.add, by_level(shift, sizes), shares)),
             by_level(tf.cast(place, tf.int32), sizes),
-            by_level(tf.reshape(leaves, [-1, 1, 1]), 2 * sizes),
+            leaves,
             tf.unstack(2 * sizes, n_levels),
         )
         credit = tf.reshape(swing * shift * slope, [n_splits, -1])

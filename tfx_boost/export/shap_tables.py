@@ -171,8 +171,7 @@ def _conditions(ensemble: Ensemble, nodes: Integers) -> tuple[Integers, ...]:
     All are places in `nodes`.
     """
     index, feature = np.arange(len(nodes)), ensemble.feature[nodes]
-    parent = np.full(len(ensemble.feature), LEAF)
-    parent[ensemble.left[nodes]] = parent[ensemble.right[nodes]] = index
+    parent = ensemble.parents(nodes)
     found = [(index, index, np.zeros(len(nodes), bool))]
     split, below = index, nodes
     while (has_parent := parent[below] != LEAF).any():

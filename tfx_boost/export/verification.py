@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from tfx_boost.contract.arrays import ARROW_TYPES
 from tfx_boost.contract.day_formats import day_pattern
+from tfx_boost.contract.floats import SMALLEST
 from tfx_boost.errors import ModelError
 from tfx_boost.export.fresh_process import fresh_process
 from tfx_boost.export.requests import raw_columns, serialized_examples
@@ -69,6 +70,15 @@ def verify_export(
                     f"Through {route!r}, the exported model gives a {name} up to {gap:.3g} "
                     "away from the trained trees', so it will not be served."
                 )
+        if model.card.classes:
+            decided = np.take(
+                model.card.classes, model.card.decide(np.array(outputs["probabilities"]))
+            )
+            if not np.array_equal(outputs["prediction"], decided):
+                raise ModelError(
+                    f"Through {route!r}, the exported model does not predict the class that its "
+                    "probabilities call for, so it will not be served."
+                )
 
 
 def _shap_outputs(model: ServedModel, rows: pa.Table, served: dict) -> dict[str, np.ndarray]:
@@ -120,6 +130,7 @@ def _probing_rows(model: ServedModel, real: pa.Table) -> pa.Table:
                 values[2 * n_real :] = (np.floor(on).astype(np.int64) + steps).tolist()
             else:
                 on = on.astype(np.float32)
-                values[2 * n_real :] = (on + steps.astype(np.float32) * np.spacing(on)).tolist()
+                gaps = np.maximum(np.spacing(np.abs(on)), np.float32(SMALLEST))
+                values[2 * n_real :] = (on + steps.astype(np.float32) * gaps).tolist()
         columns[name] = pa.array(values, rows[name].type)
     return pa.table(columns)

@@ -93,6 +93,12 @@ class Ensemble:
     def tree_of_node(self) -> NDArray[np.int64]:
         return np.repeat(np.arange(self.n_trees), np.diff(self.tree_start))
 
+    def parents(self, splits: NDArray[np.integer]) -> NDArray[np.int64]:
+        """For each node, the place in `splits` of the split above it, or else `LEAF`."""
+        parents = np.full(len(self.feature), LEAF)
+        parents[self.left[splits]] = parents[self.right[splits]] = np.arange(len(splits))
+        return parents
+
     def levels(self) -> Iterator[NDArray[np.integer]]:
         """The nodes at each depth: the left children of the level above, then its right ones."""
         nodes = self.tree_start[:-1]

@@ -54,9 +54,8 @@ def plan_pairs(ensemble: Ensemble) -> PairPlan:
 
     splits, n_slots = plan_shap(ensemble).splits, len(route(ensemble).columns)
     slot, depth = splits["slot"].astype(np.int64), splits["level"].astype(np.int64) // 2
-    parent = np.full(len(ensemble.feature), LEAF)
-    parent[splits["left"]] = parent[splits["right"]] = np.arange(len(splits))
-    parent = parent[ensemble.feature != LEAF]
+    inner = np.flatnonzero(ensemble.feature != LEAF)
+    parent = ensemble.parents(inner)[inner]
 
     start = n_slots + np.cumsum(depth) - depth
     keys = np.empty(n_slots + depth.sum(), np.int64)
@@ -64,10 +63,8 @@ def plan_pairs(ensemble: Ensemble) -> PairPlan:
     below = above = np.arange(len(splits))
     while (has_parent := parent[above] != LEAF).any():
         below, above = below[has_parent], parent[above[has_parent]]
-        one, other = slot[below], slot[above]
-        keys[start[below] + depth[above]] = np.minimum(one, other) * n_slots + np.maximum(
-            one, other
-        )
+        low, high = np.minimum(slot[below], slot[above]), np.maximum(slot[below], slot[above])
+        keys[start[below] + depth[above]] = low * n_slots + high
     coded = pa.array(keys).dictionary_encode()
     slots = np.array(np.divmod(coded.dictionary.to_numpy(), n_slots))
     return PairPlan(slots, start, coded.indices.to_numpy())

@@ -19,7 +19,8 @@ from tfx_boost.metrics.estimate import Floats
 from tfx_boost.model.links import apply_link
 from tfx_boost.report.charts import Axis, Chart, swarm
 from tfx_boost.report.pair_views import PairGrid, commonest, pair_grids
-from tfx_boost.serving.attribution import Attribution, telling_output
+from tfx_boost.serving.attribution import Attribution
+from tfx_boost.serving.card import ModelCard
 
 N_DOTS, N_SWARMS, N_DEPENDENCES, N_CLASSES, N_REASONS = 1000, 15, 6, 3, 6
 N_CATEGORIES, N_SHADES = 12, 7
@@ -58,21 +59,25 @@ class ShapViews:
     grids: list[PairGrid]
 
 
-def shap_views(folder: Path) -> ShapViews:
+def shap_views(folder: Path, card: ModelCard | None = None) -> ShapViews:
+    """Of many classes, a row's is the one that the `card` decides on, or else the likeliest."""
     summary = read_summary(folder)
     attribution, rows = read_attribution(folder)
     outputs = {"": -1}
     if is_for_first := summary.classes[:1] == [summary.positive]:
         attribution = _for_first_class(attribution)
+    predicted = apply_link(summary.link, attribution.total)
+    chosen = np.full(len(predicted), -1)
     if attribution.base.shape[1] > 2:
-        chosen = np.bincount(attribution.total.argmax(axis=1), minlength=len(summary.classes))
-        common = np.argsort(-chosen, kind="stable")[:N_CLASSES]
+        chosen = card.decide(predicted) if card else predicted.argmax(axis=1)
+        counts = np.bincount(chosen, minlength=len(summary.classes))
+        common = np.argsort(-counts, kind="stable")[:N_CLASSES]
         outputs = {summary.classes[index]: index for index in common}
     return ShapViews(
         summary,
         UNITS.get(summary.link, "probability" if summary.classes else "prediction"),
         [_output_view(name, attribution, index, rows) for name, index in outputs.items()],
-        _explained_rows(summary, attribution, rows),
+        _explained_rows(summary, attribution, rows, chosen),
         pair_grids(folder, summary, rows, is_for_first),
     )
 
@@ -166,19 +171,20 @@ def _strongest_texts(name: str, raw: pa.ChunkedArray, values: Floats, effect: Ax
 
 
 def _explained_rows(
-    summary: ExplanationSummary, attribution: Attribution, rows: pa.Table
+    summary: ExplanationSummary, attribution: Attribution, rows: pa.Table, chosen: np.ndarray
 ) -> list[ExplainedRow]:
+    """`chosen` has the output to explain in each row."""
     margins = attribution.total
     predicted = apply_link(summary.link, margins)
     if several := margins.shape[1] > 2:
         titles = ["The surest prediction", "A typical one", "The least sure"]
-        order = np.argsort(-predicted.max(axis=1))
+        order = np.argsort(-predicted[np.arange(len(chosen)), chosen])
     else:
         titles = ["The highest prediction", "The median", "The lowest"]
         order = np.argsort(-margins[:, -1])
     explained = []
     for row, title in dict(zip(order[[0, len(order) // 2, -1]], titles, strict=True)).items():
-        output = telling_output(margins)[row]
+        output = chosen[row]
         values = attribution.values[row, :, output]
         strongest = [it for it in np.argsort(-np.abs(values))[:N_REASONS] if values[it]]
         names = [attribution.columns[it] for it in strongest]

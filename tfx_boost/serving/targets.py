@@ -24,11 +24,16 @@ def labelled_batch(features: NDArray[np.floating], table: pa.Table, card: ModelC
     )
 
 
+def exposure_rule(name: str) -> str:
+    """What every back end asks of an exposure, once it is `narrowed`."""
+    return f"exposure {name!r} must be a number above 0"
+
+
 def log_exposure(table: pa.Table, card: ModelCard) -> NDArray[np.float64] | None:
     if card.exposure is None:
         return None
     exposure = narrowed(_numbers(table[card.exposure]))  # Whichever type the column has.
-    _require(exposure > 0, exposure, f"exposure {card.exposure!r} must be a number above 0")
+    _require(exposure > 0, exposure, exposure_rule(card.exposure))
     return np.log(exposure)
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tfx_boost.contract.dates import EARLIEST, LATEST, to_iso
+from tfx_boost.contract.floats import SMALLEST
 from tfx_boost.contract.words import numeric_markers
 from tfx_boost.model.ensemble import LEAF, Ensemble
 from tfx_boost.serving.served_model import ServedModel
@@ -26,8 +27,7 @@ def probing_columns(model: ServedModel, plan: FeaturePlan) -> dict[str, np.ndarr
     columns = _mixed(model, plan, rng)
     features, sources = model.features(pa.table(columns)), [names[0] for names in plan.sources]
     splits = np.flatnonzero(ensemble.feature != LEAF)
-    parent = np.full(len(ensemble.feature), LEAF)
-    parent[ensemble.left[splits]] = parent[ensemble.right[splits]] = splits
+    parent = np.append(splits, LEAF)[ensemble.parents(splits)]
     children = [
         child
         for split in rng.permutation(splits)[:SPLITS]
@@ -118,7 +118,7 @@ def _numbers(
         on = np.concatenate(found)
         on = on[np.abs(on) < np.finfo(np.float32).max]
         on = np.floor(on) if kind == "integer" else on.astype(np.float32)
-        step = np.maximum(np.spacing(np.abs(on)), kind == "integer")
+        step = np.maximum(np.spacing(np.abs(on)), 1 if kind == "integer" else SMALLEST)
     return (on[:, None] + step[:, None] * np.array([-1, 0, 0.25, 1], np.float64)).ravel()
 
 

@@ -14,6 +14,7 @@ from tfx_boost.export.onnx.request_text import clean_text, trim
 from tfx_boost.export.onnx.strings import blank, matches
 from tfx_boost.readers.inference import STAND_INS
 from tfx_boost.serving.card import ModelCard
+from tfx_boost.serving.targets import exposure_rule
 from tfx_boost.transform.plan import FeaturePlan
 
 
@@ -47,7 +48,7 @@ def log_exposure(graph: Graph, name: str, markers: list[str]) -> Tensor:
     """Shape (rows, 1)."""
     written = stack([graph.inputs[name]])
     exposure = narrowed(blank_numbers(written, [numeric_markers(markers)])).reshape(-1, 1)
-    message = f"The exposure {name!r} must be a number above 0 in every row."
+    message = f"The {exposure_rule(name)} in every row."
     return exposure.required((exposure > 0) & (exposure < np.inf), message).op("Log")
 
 

@@ -29,7 +29,7 @@ TINY = [-1e-37, -1e-40, -1e-45, -0.0, 0.0, 1e-45, 1e-40, 1e-37]
 
 def doors_of(folder):
     """Functions from a table to its margins."""
-    signatures, written = tf.saved_model.load(str(folder)).signatures, export_onnx(folder)
+    loaded, written = tf.saved_model.load(str(folder)), export_onnx(folder)
 
     def tensors(rows):
         return {name: tf.constant(it, tf.float64) for name, it in raw_columns(rows).items()}
@@ -39,12 +39,12 @@ def doors_of(folder):
 
     doors = [
         ServedModel.load(folder).predict,
-        lambda rows: signatures["predict"](**tensors(rows)),
-        lambda rows: signatures["explain"](**tensors(rows)),
-        lambda rows: signatures["serving_default"](examples=examples(rows)),
+        lambda rows: loaded.signatures["predict"](**tensors(rows)),
+        lambda rows: loaded.signatures["explain"](**tensors(rows)),
+        lambda rows: loaded.signatures["serving_default"](examples=examples(rows)),
         lambda rows: onnx_outputs(written, raw_columns(rows)),
     ]
-    return [lambda rows, door=door: np.array(door(rows)["margin"]) for door in doors], signatures
+    return [lambda rows, door=door: np.array(door(rows)["margin"]) for door in doors]
 
 
 @pytest.mark.parametrize("engine", ["native", "xgboost", "lightgbm", "sklearn"])
@@ -58,7 +58,7 @@ def test_a_split_at_zero_passes_the_check_and_tiny_numbers_are_zero(tmp_path, en
         verify_export(folder, model, table)
     if engine == "xgboost":
         assert np.abs(model.ensemble.threshold[model.ensemble.feature != LEAF]).max() < 1e-44
-    doors, _kept = doors_of(folder)
+    doors = doors_of(folder)
     expected = doors[0](pa.table({"x": [TINY[0], *[0.0] * 6, TINY[-1]]}))
     for door in doors:
         assert_allclose(door(pa.table({"x": TINY})), expected, atol=1e-12)
@@ -66,7 +66,7 @@ def test_a_split_at_zero_passes_the_check_and_tiny_numbers_are_zero(tmp_path, en
 
 def test_every_door_takes_and_refuses_the_same_exposures(tmp_path):
     table = as_table({"x": X, "years": rng.uniform(0.5, 2, N), "y": rng.poisson(np.exp(X))})
-    doors, _kept = doors_of(exported(table, tmp_path, exposure="years", objective="poisson")[0])
+    doors = doors_of(exported(table, tmp_path, exposure="years", objective="poisson")[0])
     years = np.array([1, 2e-38, 3e38])
     for door in doors:
         margins = door(pa.table({"x": [0.5] * 3, "years": years}))

@@ -46,6 +46,8 @@ TrainWithout = Callable[[int, TrainingRows], Ensemble]
 
 _ENOUGH_ROWS, _FEWEST_ROWS, _FEWEST_NEW_ROWS = 1000, 5, 50
 """Held-out rows of the rarer class. A thousand measure a recall to about a point."""
+_VOTE_DIGITS = 7
+"""A forest's shares are exact to about nine."""
 _SAMPLE_VALUES, _SAMPLE_ROWS = 1_000_000, 50_000
 
 
@@ -217,6 +219,8 @@ class Decider:
         card, sizes = self._card, self._rows.info.rows
         margins = self._calibration.of_margins(held_out) if self._calibration else held_out
         predicted = apply_link(grown.link, margins.values)
+        if grown.link == "identity":  # Or a cut could fall among unanimous votes, by their noise.
+            predicted = predicted.round(_VOTE_DIGITS)
         rows = as_served(Outcomes(margins.label, predicted, margins.weight), card)
         totals = self._totals[card.positive_last] * sum(sizes.values()) / sizes["train"]
         choice = choose_threshold(rows, self._decision, ams.with_totals(*totals))

@@ -118,8 +118,8 @@ class ShapGraph:
         slope = tf.convert_to_tensor(1 / (1 + kept[:, None, None] * odds))
         shift = pull * slope
 
-        leaves = tables.leaves[column, 2 * splits.start : 2 * splits.stop]
-        shares, leaves = by_level(share, sizes), by_level(tf.reshape(leaves, [-1, 1, 1]), 2 * sizes)
+        values = tables.leaves[column, 2 * splits.start : 2 * splits.stop]
+        shares, leaves = by_level(share, sizes), by_level(tf.reshape(values, [-1, 1, 1]), 2 * sizes)
         if self._is_small:
             # Done as the model loads, this spares one row the broadcasts, which are slow.
             shares, leaves = (

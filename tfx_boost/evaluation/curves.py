@@ -8,6 +8,7 @@ from tfx_boost.metrics import thresholds
 from tfx_boost.metrics.classification import confusion_matrix, forecasts, weights_by_rank
 from tfx_boost.metrics.estimate import Floats, Outcomes
 from tfx_boost.model.task import Task
+from tfx_boost.model.ties import beyond_ties
 
 N_POINTS = 200
 N_THRESHOLDS = 50
@@ -42,7 +43,8 @@ def operating_points(rows: Outcomes, own: float, costs: Costs) -> list[Operating
     cuts = np.unique([*(float(f"{cut:.2g}") for cut in spread), own])
     # Before the first score comes the decision that takes no row.
     none = np.array([cells.fp[-1], 0, cells.tp[-1], 0])
-    table = np.column_stack([none, np.array(cells)])[:, np.searchsorted(-scores, -cuts)]
+    taken = np.searchsorted(-scores, -beyond_ties(cuts))
+    table = np.column_stack([none, np.array(cells)])[:, taken]
     table[:, cuts == own] = confusion_matrix(rows).reshape(4, 1)
     at = thresholds.Cells(*table)
     columns = {

@@ -79,7 +79,7 @@ def write_report(content: ReportContent, path: Path) -> None:
         confusion=quality.confusion(evaluation) if evaluation else None,
         thresholds=threshold_views(evaluation) if evaluation else None,
         slice_tables=quality.slice_tables(evaluation) if evaluation else [],
-        shap=shap_views(content.explanation) if content.explanation else None,
+        shap=shap_views(content.explanation, content.card) if content.explanation else None,
         learning_chart=progress.learning_chart(content.curve) if content.curve else None,
         tuning_charts=progress.tuning_charts(content.tuning) if content.tuning else [],
         settings=yaml.safe_dump(dict(content.settings), sort_keys=False, allow_unicode=True),

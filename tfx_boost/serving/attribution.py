@@ -101,13 +101,6 @@ def interventional_attribution(
     return attribute(model, values, base + background.offset, offset)
 
 
-def telling_output(margins: Floats) -> NDArray[np.intp]:
-    """For each row, the one output to explain: the predicted class or, of two, the second."""
-    if margins.shape[1] > 2:
-        return margins.argmax(axis=1)
-    return np.full(len(margins), margins.shape[1] - 1)
-
-
 def rows_at_once(model: ServedModel) -> int:
     return max(1, MAX_CELLS // (len(model.ensemble.features) * model.ensemble.n_outputs))
 

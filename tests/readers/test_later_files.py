@@ -14,7 +14,7 @@ def values_of(reader):
     return [row for table in reader for row in zip(*table.to_pydict().values(), strict=True)]
 
 
-def read_later(folder, training, later, name="table.csv", label=None):
+def read_later(folder, training, later, name="table.csv"):
     first = open_table([write(folder / "first", training, name)], SETTINGS)
     list(first)
     return open_table(
@@ -23,7 +23,6 @@ def read_later(folder, training, later, name="table.csv", label=None):
         first.types,
         list(first.types),
         spellings=first.spellings,
-        label=label,
         keeps_blank_rows=True,
     )
 
@@ -62,22 +61,16 @@ def test_only_columns_that_were_written_alike_speak_for_each_other(
     assert values_of(read_later(tmp_path, *texts)) == [expected]
 
 
-def test_a_file_to_score_must_have_day_and_month_in_the_models_order(tmp_path):
-    with pytest.raises(DataError, match=r"'03/13/2021'.*another order than the training files"):
-        values_of(read_later(tmp_path, "a\n18/08/2024\n", "a\n01/02/2021\n03/13/2021\n"))
-
-
-def test_a_file_to_train_on_that_shows_the_other_order_is_read_by_its_own(tmp_path):
-    later = "a,y\n01/02/2024,1\n25/02/2024,0\n"
-    reader = read_later(tmp_path, "a,y\n08/18/2024,1\n", later, label="y")
-    assert values_of(reader) == [("2024-02-01", 1), ("2024-02-25", 0)]
+def test_a_file_that_shows_the_other_order_of_day_and_month_is_read_by_its_own(tmp_path):
+    reader = read_later(tmp_path, "a\n08/18/2024\n", "a\n01/02/2024\n25/02/2024\n")
+    assert values_of(reader) == [("2024-02-01",), ("2024-02-25",)]
     assert "another order" in next(iter(reader.notes))
 
 
 def test_the_other_order_after_dates_were_already_read_is_an_error(tmp_path):
     later = "a,b\n" + f"01/02/2024,{'x' * 200}\n" * 100_000 + "25/02/2024,x\n"
     with pytest.raises(DataError, match=r"'25/02/2024'.*another order"):
-        values_of(read_later(tmp_path, "a,b\n08/18/2024,x\n", later, label="b"))
+        values_of(read_later(tmp_path, "a,b\n08/18/2024,x\n", later))
 
 
 def test_a_doubt_that_training_never_met_is_an_error(tmp_path):

@@ -36,8 +36,6 @@ class DateReader:
             else [day_formats.DAY_FIRST, day_formats.MONTH_FIRST]
         )
         self._first_year = settings.first_year.get(name) or known.first_year
-        self._is_order_fixed = not is_training and known.day_first is not None
-        """In rows to score, 01/02/2024 must mean what it means to the signatures."""
         self._finds_century = is_training and self._first_year is None
         self._short_years: set[int] = set()
         self._years: set[int] = set()
@@ -117,9 +115,8 @@ class DateReader:
         )
         if len(complete) < len(readings):
             if known and known not in complete:
-                if self._is_order_fixed or self.assumed_order:
-                    others = "the training files" if self._is_order_fixed else "the dates before it"
-                    problem = f"has day and month in another order than {others}."
+                if self.assumed_order:
+                    problem = "has day and month in another order than the dates before it."
                     raise BadValueError(
                         texts, np.isnan(readings[known]), f"{problem} {_SET_FORMAT}"
                     )

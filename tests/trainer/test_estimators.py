@@ -56,7 +56,7 @@ def test_the_estimators_take_every_setting_with_the_same_default():
     parameters = BoostedTreesClassifier().get_params() | BoostedTreesRegressor().get_params()
     for name, default in TrainerSettings():
         if name not in ("workers", "checkpoint_seconds"):
-            assert parameters[name] == (None if default == {} else default)
+            assert parameters[name] == (None if default in ({}, []) else default)
 
 
 def test_every_kind_of_table_gives_the_same_model(table):

@@ -5,8 +5,8 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from tfx_boost.cli.prediction import model_on_disk, naming_damage
 from tfx_boost.errors import ConfigError
+from tfx_boost.registry.loading import model_on_disk, naming_damage
 from tfx_boost.serving.layout import find_model
 from tfx_boost.storage.atomic import write_whole
 from tfx_boost.storage.location import locate

@@ -3,20 +3,18 @@
 import contextlib
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from tfx_boost.config.loading import overridden
 from tfx_boost.config.section import is_remote
-from tfx_boost.errors import ConfigError, ModelError
-from tfx_boost.registry.file_checks import first_malformed
-from tfx_boost.registry.serving_folder import ServingFolder
+from tfx_boost.errors import ConfigError
+from tfx_boost.registry.loading import model_on_disk, naming_damage
 from tfx_boost.runtime.imports import importing_quickly
 from tfx_boost.runtime.library_output import redirect_output
 from tfx_boost.serving.layout import PLAN_FILE, find_model
 from tfx_boost.serving.scoring import score_file
 from tfx_boost.serving.scoring_summary import ScoringSummary
-from tfx_boost.storage.atomic import copy_folder
 from tfx_boost.storage.location import list_anywhere, locate
 from tfx_boost.transform.plan import FeaturePlan
 
@@ -65,29 +63,3 @@ def predict_file(
 
 def _holds(source: str, file: str) -> bool:
     return file.startswith(re.split(r"[*?\[]", source)[0]) and file in list_anywhere(source)
-
-
-@contextlib.contextmanager
-def naming_damage(model: Path) -> Iterator[None]:
-    """Looks for damage only after a failure, so that a sound model costs nothing."""
-    try:
-        yield
-    except Exception as error:
-        if name := first_malformed(model):
-            raise ModelError(
-                f"{model / name} is damaged or missing. `tfx-boost run` serves the model again "
-                "from the registry, or use another version."
-            ) from error
-        raise
-
-
-def model_on_disk(location: str, scratch: Path) -> Path:
-    if not is_remote(location):
-        return Path(location)
-    serving = ServingFolder(location)
-    version = serving.newest()
-    source = serving.path if version is None else serving[version]
-    # The copy keeps a version's name, which the scored file tells.
-    copy = scratch / source.name if source.name.isdecimal() else scratch
-    copy_folder(source, copy)
-    return copy

@@ -17,6 +17,7 @@ WITH_TFX = {
     "sources": "sources",
     "decisions": "decisions",
     "explain": "explain",
+    "frames": "frames",
     "onnx": "onnx_file {data}",
     "distributed": "distributed --trees 25",
 }

@@ -33,6 +33,10 @@ class GateError(TfxBoostError):
     """A gate refused the data, in a pipeline that has no registry to record the refusal."""
 
 
+class DataWarning(UserWarning):
+    """Rows were scored, but are unlike those that the model was trained on."""
+
+
 def describe(error: BaseException) -> str:
     """Our own message as it is, and the kind and the end of any other."""
     if isinstance(error, TfxBoostError | OSError):

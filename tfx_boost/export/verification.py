@@ -13,8 +13,6 @@ from tfx_boost.errors import ModelError
 from tfx_boost.export.fresh_process import fresh_process
 from tfx_boost.export.requests import raw_columns, serialized_examples
 from tfx_boost.model.ensemble import LEAF
-from tfx_boost.readers.in_memory import TableSource
-from tfx_boost.readers.reader import TableReader
 from tfx_boost.serving.attribution import shap_attribution
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.served_model import ServedModel
@@ -51,7 +49,7 @@ def verify_export(
     with fresh_process() as process:
         with process.talking() as connection:
             connection.send_bytes(json.dumps(request).encode())
-        predicted, reopened = model.predict(rows), stored.predict(rows)
+        predicted, reopened = (it.outputs(it.margins(it.read(rows))) for it in (model, stored))
         with process.talking() as connection:
             response = json.loads(connection.recv_bytes()) | {"assets.extra": reopened}
 
@@ -74,8 +72,7 @@ def verify_export(
 def _shap_outputs(model: ServedModel, rows: pa.Table, served: dict) -> dict[str, np.ndarray]:
     """The kernels' values. The class is the `served` one, since rounding may break a tie."""
     card, n_outputs = model.card, model.ensemble.n_outputs
-    source = TableSource(rows, card.settings, card.inputs)
-    (table,) = TableReader([source], card, list(card.inputs))
+    table = model.read(rows)
     shap = shap_attribution(model, model.features(table), model.offset(table))
     each = np.arange(len(rows))
     output = card.decide(np.array(served["probabilities"])) if n_outputs > 2 else n_outputs - 1

@@ -5,6 +5,7 @@ import sys
 import traceback
 from pathlib import Path
 
+from tfx_boost.components.events import Listener
 from tfx_boost.config.loading import load_config
 from tfx_boost.config.pipeline import Config
 from tfx_boost.errors import TfxBoostError, describe
@@ -27,9 +28,15 @@ def run_config(path: str | Path) -> None:
             sys.exit(outcome.exit_code)
 
 
-def run_on_display(config: Config, *, owns_process: bool = False) -> Outcome | None:
+def run_on_display(
+    config: Config, *, owns_process: bool = False, listener: Listener | None = None
+) -> Outcome | None:
+    """A `listener` takes the terminal's place."""
     log = new_log(config.work_folder / "logs", config.retraining.keep_artifacts)
-    with redirect_output(log) as terminal, ProgressDisplay(terminal) as display:
+    with (
+        redirect_output(log) as terminal,
+        contextlib.nullcontext(listener) if listener else ProgressDisplay(terminal) as display,
+    ):
         try:
             return run_locally(config, display, owns_process=owns_process)
         except Exception as error:

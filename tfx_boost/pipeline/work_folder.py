@@ -5,9 +5,13 @@ import re
 import shutil
 import sqlite3
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
+
+FRAME_FILE = "data-frame.parquet"
 
 _LOG_NAME = re.compile(r"tfx-boost-\d{8}-\d{6}\.log")
 
@@ -18,6 +22,27 @@ def new_log(folder: Path, keep: int) -> Path:
     for old in logs[:-keep]:
         old.unlink(missing_ok=True)
     return folder / time.strftime("tfx-boost-%Y%m%d-%H%M%S.log")
+
+
+@contextlib.contextmanager
+def holding_frame(work_folder: Path, timeout: float = -1) -> Iterator[Path]:
+    """Yields the place for a data frame's rows, and deletes them afterwards.
+
+    It is the same in every run, so that a changed frame counts as a file that was written anew.
+    """
+    path = work_folder / ".frame" / FRAME_FILE
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name("lock"), timeout):
+        try:
+            yield path
+        finally:
+            path.unlink(missing_ok=True)
+
+
+def remove_abandoned_frame(path: Path) -> None:
+    """That of a run which was killed. If another run holds the place, it will do this."""
+    with contextlib.suppress(Timeout), holding_frame(path.parents[1], timeout=0):
+        pass
 
 
 def prepare_metadata(pipeline: Any) -> list[str]:

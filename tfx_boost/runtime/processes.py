@@ -45,7 +45,10 @@ class Child:
         *arguments: int,
         environment: Mapping[str, str],
         cwd: Path | None = None,
+        is_detached: bool = False,
     ):
+        """A child that `is_detached` gets none of the terminal's signals, such as Ctrl-C."""
+        search_path = os.pathsep.join(str(Path(it).absolute()) for it in sys.path)
         self._name = name
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         ours, theirs = socket.socketpair()
@@ -57,7 +60,8 @@ class Child:
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **environment},
+                env={**os.environ, "PYTHONPATH": search_path, **environment},
+                start_new_session=is_detached,
             )
         self._connection = Connection(ours.detach())
 
@@ -85,11 +89,13 @@ class Child:
 
     def close(self, grace_seconds: float = 0) -> None:
         self._connection.close()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(grace_seconds)
-        self._process.kill()
-        self._process.wait()
-        self._log.close()
+        try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(grace_seconds)
+        finally:  # Also on a second Ctrl-C.
+            self._process.kill()
+            self._process.wait()
+            self._log.close()
 
     def failure(self, code: int, output: str) -> TfxBoostError:
         return WorkerError(

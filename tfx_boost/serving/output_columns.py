@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from tfx_boost.contract.arrays import batch_rows
+from tfx_boost.errors import ConfigError
 from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.serving.attribution import (
@@ -12,6 +14,7 @@ from tfx_boost.serving.attribution import (
     Floats,
     contribution_arrays,
     interventional_attribution,
+    rows_at_once,
     shap_attribution,
 )
 from tfx_boost.serving.reasons import reason_arrays
@@ -23,6 +26,19 @@ class Explaining:
     all_columns: bool
     reasons: int
     background: Background | None
+
+
+def check_explaining(explain: bool, reasons: int, background: object) -> None:
+    if reasons < 0:
+        raise ConfigError(f"Cannot give {reasons} reasons. Ask for 1 or more.")
+    if background is not None and not (explain or reasons):
+        raise ConfigError("A background is for SHAP values. Ask for them: --explain or --reasons.")
+
+
+def slices(model: ServedModel, n_rows: int, explaining: Explaining | None) -> list[slice]:
+    """As many rows as may be scored at once. No rows give one empty slice."""
+    step = rows_at_once(model) if explaining else batch_rows(len(model.ensemble.features))
+    return [slice(start, start + step) for start in range(0, max(n_rows, 1), step)]
 
 
 def output_columns(

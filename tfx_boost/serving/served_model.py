@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,27 +15,32 @@ from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.model.storage import load_ensemble
-from tfx_boost.readers.in_memory import TableSource
+from tfx_boost.readers.in_memory import TableSource, require_table
 from tfx_boost.readers.reader import TableReader
 from tfx_boost.serving.card import ModelCard
-from tfx_boost.serving.layout import CARD_FILE, ENSEMBLE_FILE, PLAN_FILE, find_model
+from tfx_boost.serving.layout import CARD_FILE, ENSEMBLE_FILE, PLAN_FILE, find_model, version_of
 from tfx_boost.serving.targets import labelled_batch, log_exposure
 from tfx_boost.transform.arrow_features import ArrowFeatures
 from tfx_boost.transform.plan import FeaturePlan
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 Transform = Callable[[pa.Table], NDArray[np.float64]]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ServedModel:
     """Gives the same numbers as the SavedModel's signatures, with faster trees.
 
-    `predict` takes a user's rows. The other methods take tables that the reader has typed.
+    `predict` and `read` take a user's rows. The other methods take tables that have been read.
     """
 
     ensemble: Ensemble
     card: ModelCard
     transform: Transform
+    version: int | None = None
+    """Its folder's name, if that is a number."""
 
     @classmethod
     def load(cls, path: str | Path) -> "ServedModel":
@@ -45,10 +50,16 @@ class ServedModel:
         card = ModelCard.model_validate_json((folder / CARD_FILE).read_bytes())
         plan = FeaturePlan.model_validate_json((folder / PLAN_FILE).read_bytes())
         if not plan.user_outputs:
-            return cls(ensemble, card, ArrowFeatures(plan))
+            return cls(ensemble, card, ArrowFeatures(plan), version_of(folder))
         from tfx_boost.serving.stored_transform import load_transform  # It imports TensorFlow.
 
-        return cls(ensemble, card, load_transform(folder))
+        return cls(ensemble, card, load_transform(folder), version_of(folder))
+
+    def __repr__(self) -> str:
+        return (
+            f"ServedModel(label={self.card.label!r}, version={self.version}, "
+            f"inputs={len(self.card.inputs)}, trees={self.ensemble.n_trees})"
+        )
 
     def features(self, table: pa.Table) -> NDArray[np.float64]:
         return self.transform(table)
@@ -63,14 +74,40 @@ class ServedModel:
     def margins(self, table: pa.Table) -> NDArray[np.float64]:
         return predict_margins(self.ensemble, self.features(table), self.offset(table))
 
-    def predict(self, rows: Any) -> dict[str, np.ndarray]:
-        """Score an Arrow table or a pandas data frame, whose values are read as a file's are."""
+    def read(self, rows: "pd.DataFrame | pa.Table") -> pa.Table:
+        """The model's inputs from a data frame or an Arrow table, read as a file's values are."""
         card = self.card
+        require_table(rows)
         if not len(rows):
-            return self.outputs(self.margins(conform(pa.table({}), card.inputs)))
+            return conform(pa.table({}), card.inputs)
         source = TableSource(rows, card.settings, card.inputs)
         (table,) = TableReader([source], card, list(card.inputs))
-        return self.outputs(self.margins(table))
+        return table
+
+    def predict(
+        self,
+        rows: "pd.DataFrame | pa.Table",
+        *,
+        explain: bool = False,
+        reasons: int = 0,
+        background: "pd.DataFrame | pa.Table | None" = None,
+        strict: bool = False,
+    ) -> Any:
+        """Score rows. Columns are matched by name, and others are ignored.
+
+        Args:
+            explain: Add SHAP values. With more than two classes, those of the predicted class.
+            reasons: Add this many of each row's strongest columns.
+            background: Rows to explain against. With them, SHAP values are interventional.
+            strict: Raise a `DataError` in place of each `DataWarning`, as on an unseen category.
+
+        Returns:
+            For a data frame, one with its index and the columns of `tfx-boost predict`. For an
+            Arrow table, the signatures' outputs by name, and those columns too if it explains.
+        """
+        from tfx_boost.serving.row_scoring import score_rows  # It builds on this module.
+
+        return score_rows(self, rows, explain, reasons, background, strict)
 
     def outputs(self, margins: NDArray[np.float64]) -> dict[str, np.ndarray]:
         """What the signatures return for these margins."""

@@ -22,7 +22,7 @@ NAME = "The table"
 class TableSource(Source):
     """Of a data frame, only the columns in `types` are converted."""
 
-    typed = True
+    typed = is_in_memory = True
 
     def __init__(self, rows: Any, settings: DataSettings, types: dict[str, ColumnType]) -> None:
         super().__init__(DataFile(NAME, Path(NAME)), settings)

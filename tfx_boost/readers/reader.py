@@ -4,10 +4,11 @@ import csv
 import functools
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -73,6 +74,10 @@ class TableReader:
         self._wanted = None if columns is None else dict.fromkeys(columns)
         self._columns: dict[str, ColumnReader] = {}
         self._kinds: dict[str, ColumnType | None] = dict(self._given)
+        # Starting a thread takes longer than scoring a row.
+        self._ahead: Callable[[Iterator[Any]], Iterator[Any]] = (
+            iter if all(source.is_in_memory for source in sources) else read_ahead
+        )
         self._partition_types = partition_types(source.file for source in sources)
         self.notes: dict[str, None] = {}
         """What the user should know of how the files were read, in order and once each."""
@@ -110,7 +115,7 @@ class TableReader:
     def by_file(self) -> Iterator[tuple[Runs, pa.Table]]:
         """Each table with its files. Unless columns were named, it has those of these files."""
         any_rows = False
-        for source in read_ahead(joined(self._sources, _explained)):
+        for source in self._ahead(joined(self._sources, _explained)):
             n_rows, name = 0, Path(source.name).name
             for table in self._read(source):
                 n_rows += len(table)
@@ -130,7 +135,7 @@ class TableReader:
         all_names: dict[str, None] = {}
         first_row, marks, totals = 0, {}, TotalsFinder()
         expected = set(map(folded_name, self._expected)) if source.file.whole_partition else set()
-        for raw in read_ahead(_explained(source)):
+        for raw in self._ahead(_explained(source)):
             for key, values in partition_columns(raw, source.runs(len(raw)), expected):
                 raw = raw.append_column(key, values)
                 self._kinds.setdefault(key, self._partition_types.get(key))

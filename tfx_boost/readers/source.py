@@ -35,6 +35,7 @@ class Source(ABC):
     separator: str | None = None
     decimal: str | None = None
     """The decimal mark, if the format settles it and the settings do not."""
+    is_in_memory = False
     may_have_totals = False
     keeps_blank_rows = False
     """Whether a row without any value counts, as it does where each row gets a score."""

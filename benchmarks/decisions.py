@@ -38,7 +38,7 @@ def measure(folder: Path, name: str, fresh: pd.DataFrame) -> list[str]:
     model = ServedModel.load(outcome.model)
     served, truth = model.predict(fresh), fresh.income == outcome.positive
     decided = served["prediction"] == outcome.positive
-    probability = served["probabilities"][:, model.card.positive_index]
+    probability = served[f"probability_{outcome.positive}"]
     figures = [
         outcome.threshold,
         *metrics.precision_recall_fscore_support(truth, decided, average="binary")[:3],

@@ -44,7 +44,9 @@ def error_on(model: str, rows: pd.DataFrame, label: str) -> tuple[str, float]:
     served = ServedModel.load(model)
     outputs = served.predict(rows)
     if classes := served.card.classes:
-        return "log_loss", log_loss(rows[label], outputs["probabilities"], labels=classes)
+        return "log_loss", log_loss(
+            rows[label], outputs.filter(like="probability_"), labels=classes
+        )
     return "rmse", root_mean_squared_error(rows[label], outputs["prediction"])
 
 

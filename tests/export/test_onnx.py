@@ -163,7 +163,7 @@ def test_free_text_and_dates_are_scored_as_in_a_frame():
     written = checked(model, plan)
     frame.loc[:3, "day"] = ["3 Feb 2024", " 2024-02-29T00:00 ", "?", ""]
     for rows in (frame, frame[:1], frame[:0]):
-        assert_same_outputs(onnx_outputs(written, rows), model.predict(rows))
+        assert_same_outputs(onnx_outputs(written, rows), model.predict(pa.table(rows)))
     with pytest.raises(Exception, match="A value in column 'day' is not a date"):
         onnx_outputs(written, frame.assign(day="01/02/2024"))
 

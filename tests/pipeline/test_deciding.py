@@ -33,7 +33,7 @@ FRESH = churners(20_000, 7)
 
 
 def served(outcome):
-    return ServedModel.load(outcome.model).predict(FRESH)
+    return ServedModel.load(outcome.model).predict(pa.table(FRESH))
 
 
 def recall(outcome):

@@ -19,7 +19,7 @@ def test_notes_are_learnt_served_explained_as_one_column_and_kept_by_a_warm_star
     outcome = run(config)
     assert outcome.status == "pushed", outcome.reason
     model, (new, margins) = ServedModel.load(outcome.model), noted(seed=9)
-    found = roc_auc_score(new.y, model.predict(new)["margin"])
+    found = roc_auc_score(new.y, model.predict(pa.table(new))["margin"])
     assert found > roc_auc_score(new.y, margins) - 0.025
     assert "The texts that move it most" in next(tmp_path.rglob("report.html")).read_text()
 
@@ -44,7 +44,7 @@ def test_notes_are_learnt_served_explained_as_one_column_and_kept_by_a_warm_star
     grown, table = ServedModel.load(later.model), pa.Table.from_pandas(new)
     assert grown.ensemble.n_trees == 2 * model.ensemble.n_trees
     assert_array_equal(grown.features(table), model.features(table))
-    before, after = (log_loss(new.y, it.predict(new)["probabilities"]) for it in (model, grown))
+    before, after = (log_loss(new.y, it.predict(table)["probabilities"]) for it in (model, grown))
     assert after < 1.01 * before
 
 
@@ -58,5 +58,7 @@ def test_notes_of_noise_fool_neither_early_stopping_nor_the_evaluation(tmp_path,
     model = ServedModel.load(outcome.model)
     assert "notes" in model.card.inputs
     best = log_loss(new.y, 1 / (1 + np.exp(-margins)))
-    assert log_loss(new.y, model.predict(new.assign(day=50))["probabilities"]) < 1.03 * best
+    assert (
+        log_loss(new.y, model.predict(new.assign(day=50)).filter(like="probability_")) < 1.03 * best
+    )
     assert outcome.metrics["log_loss"] > 0.93 * best

@@ -14,8 +14,6 @@ from tests.support.tables import QUICK, run, write_config
 from tfx_boost.errors import DataError, ModelError
 from tfx_boost.examples.reading import read_split
 from tfx_boost.export.onnx.model import export_onnx
-from tfx_boost.readers.in_memory import TableSource
-from tfx_boost.readers.reader import TableReader
 from tfx_boost.serving.layout import PLAN_FILE
 from tfx_boost.serving.scoring import score_file
 from tfx_boost.serving.served_model import ServedModel
@@ -121,7 +119,7 @@ def test_all_doors_agree_on_drawn_tables_spellings_and_feature_columns(tmp_path,
     # One row alone seldom shows the decimal mark, or the order of day and month.
     for row in range(25):
         assert from_a_file(cells[row : row + 1]).tolist() == [expected[row]]
-        assert model.predict(cells[row : row + 1])["prediction"] == expected[row]
+        assert model.predict(cells[row : row + 1])["prediction"][row] == expected[row]
     (examples,) = tmp_path.glob("out/artifacts/ExampleGen/examples/*")
     rows = next(read_split(examples, "train"))
     assert_array_equal(model.features(rows), load_transform(folder)(rows))
@@ -133,7 +131,7 @@ def test_all_doors_agree_on_drawn_tables_spellings_and_feature_columns(tmp_path,
         with pytest.raises(ModelError, match=r"the (hashed|crossed) column '"):
             export_onnx(folder)
     plan, card = plan.model_copy(update={"columns": unhashed}), model.card
-    (rows,) = TableReader([TableSource(cells, card.settings, card.inputs)], card, list(card.inputs))
+    rows = model.read(cells)
     assert_array_equal(onnx_features(plan, typed, card), ArrowFeatures(plan)(rows))
     with pytest.raises(Exception, match="column 'day' is not a date"):
         onnx_features(plan, typed.assign(day="31/31/2024"), card)

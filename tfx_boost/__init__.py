@@ -41,6 +41,10 @@ else:  # A type checker that saw this would take any misspelt name.
         """Import on first use: the command line must not wait for NumPy or scikit-learn."""
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if _MODULES[name].startswith("pipeline."):
+            from tfx_boost.runtime.imports import import_rich
+
+            import_rich()
         return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
     def __dir__() -> list[str]:

@@ -6,6 +6,7 @@ that change logging and the environment. Only a process of its own keeps that fr
 
 import contextlib
 import os
+import pkgutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -72,7 +73,8 @@ def _request(config: Any, data: Any) -> Request:
         from tfx_boost.readers.in_memory import require_table
 
         require_table(data)
-    return Request(_plain(config), os.fspath(data) if is_path else None, has_frame, Path.cwd())
+    path = os.fspath(data) if is_path else None
+    return Request(_plain(config), path, has_frame, Path.cwd(), list(sys.path))
 
 
 def _plain(value: Any) -> Any:
@@ -95,9 +97,11 @@ def _plain(value: Any) -> Any:
 
 
 def _import_path(function: Any) -> str:
-    if "<" in function.__qualname__:  # A lambda, or one within another function.
-        raise not_importable(function.__qualname__)
-    return f"{function.__module__}:{function.__qualname__}"
+    path = f"{function.__module__}:{function.__qualname__}"
+    with contextlib.suppress(ValueError, ImportError, AttributeError):
+        if pkgutil.resolve_name(path) == function:  # No lambda, inner function or bound method is.
+            return path
+    raise not_importable(function.__qualname__)
 
 
 def _display(quiet: bool) -> contextlib.AbstractContextManager[Listener]:
@@ -112,7 +116,7 @@ def _carry_out(request: Request, rows: Any, listener: Listener) -> Result:
         "the run",
         "tfx_boost.pipeline.run_process",
         environment={},
-        cwd=Path(__file__).parents[2],
+        cwd=Path(__file__).parents[2],  # So that it starts from this copy of the package.
         is_detached=True,
     )
     try:

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -31,6 +32,7 @@ class Request(NamedTuple):
     has_frame: bool
     folder: Path
     """The caller's working folder."""
+    search_path: list[str]
 
 
 class _Forwarder(Listener):
@@ -69,6 +71,7 @@ def main() -> None:
     message: tuple[str, object]
     try:
         os.chdir(request.folder)
+        sys.path[:] = request.search_path
         message = "outcome", _run(request, caller, answered).model_dump()
     except (TfxBoostError, OSError) as error:
         message = "error", _portable(error)

@@ -89,6 +89,10 @@ def arrow_values(name: str, column: Any, is_number: bool = False) -> pa.Array | 
             values = pa.array(column, from_pandas=True)
             if _is_faithful(values.type, column):
                 return values
+        # One by one, the bounds of intervals would turn to floats wherever a value is missing.
+        if column.dtype == "category":
+            levels = arrow_values(name, column.cat.categories.to_series(), is_number)
+            return levels.take(pa.array(column.cat.codes.to_numpy(), mask=column.isna().to_numpy()))
         texts = list(map(_without_point if is_number else str, column))
         return pa.array(texts, pa.string(), mask=column.isna().to_numpy())
     except UnicodeError as error:

@@ -4,6 +4,7 @@ import contextlib
 import gc
 import importlib.util
 import os
+import random
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -34,6 +35,14 @@ def importing_quickly(*, owns_process: bool = False) -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def import_rich() -> None:
+    """It draws a number as it is imported, which would shift the sequence of a caller's seed."""
+    if "rich.style" not in sys.modules:
+        state = random.getstate()
+        importlib.import_module("rich.style")
+        random.setstate(state)
 
 
 def _without_init(package: str) -> contextlib.AbstractContextManager[None]:

@@ -46,6 +46,9 @@ def score_rows(
         return (columns if explaining else {}) | model.outputs(model.margins(table))
     import pandas as pd
 
+    if [str(it).lower() for it in model.card.classes] == ["false", "true"]:
+        # As pandas reads them from a file. Text would equal none of the caller's labels.
+        columns["prediction"] = columns["prediction"] == model.card.classes[1]
     return pd.DataFrame(columns, index=rows.index.copy())
 
 

@@ -173,7 +173,7 @@ def _report_content(config: Config, inputs: Artifacts, start: RunStart) -> Repor
         curve=read_stored(Curve, inputs["model"], CURVE_FILE),
         evaluation=read_stored(Evaluation, inputs["evaluation"], entry.EVALUATION),
         explanation=None if inputs.is_stopped("explanations") else inputs["explanations"],
-        settings=config.model_dump(mode="json", exclude_defaults=True),
+        settings=config.model_dump(mode="json", exclude_defaults=True, exclude={"revision"}),
         lineage=_lineage(inputs, start),
     )
 

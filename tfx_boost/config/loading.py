@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from tfx_boost.config.features import KINDS
 from tfx_boost.config.pipeline import Config, pipeline_name
+from tfx_boost.config.revision import revision_of
 from tfx_boost.config.yaml_reader import MAX_BYTES, MAX_DEPTH, parse_yaml
 from tfx_boost.errors import ConfigError
 
@@ -35,7 +36,11 @@ def load_config(path: str | Path, overrides: Sequence[str] = ()) -> Config:
         )
     if settings.get("name") is None:
         settings["name"] = pipeline_name(path.stem)
-    return build_config(settings, overrides, path.resolve().parent, origin=str(path))
+    config = build_config(settings, overrides, path.resolve().parent, origin=str(path))
+    if config.revision:
+        raise ConfigError(f"{path}: `revision` is not a setting. It is read from git.")
+    revision = revision_of(path)
+    return config.model_copy(update={"revision": revision}) if revision else config
 
 
 def build_config(
@@ -81,7 +86,8 @@ def _shortened(text: str, length: int) -> str:
 
 def _override(settings: dict[str, Any], override: str) -> Any:
     key, equals, text = override.partition("=")
-    origin = f"--set {_shortened(override, 200)}"
+    is_secret = override.lstrip().startswith("notify")
+    origin = f"--set {'notify' if is_secret else _shortened(override, 200)}"
     if not equals:
         raise ConfigError(f"{origin}: write KEY=VALUE, as in trainer.n_trees=200.")
     *sections, name = key.strip().split(".")

@@ -2,8 +2,9 @@
 
 import re
 from pathlib import Path
+from typing import Literal
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from tfx_boost.config.data import DataSettings, SplitSettings
 from tfx_boost.config.database import secret_variables
@@ -12,7 +13,10 @@ from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.explain import ExplainSettings
 from tfx_boost.config.features import FeatureSettings
 from tfx_boost.config.kubeflow import KubeflowSettings
+from tfx_boost.config.notify import Addresses, variables_of
+from tfx_boost.config.project import Project
 from tfx_boost.config.retraining import Cron, RetrainingSettings
+from tfx_boost.config.revision import Revision
 from tfx_boost.config.section import Location, Section, is_remote
 from tfx_boost.config.trainer import Objective, TrainerSettings
 from tfx_boost.config.tuner import TunerSettings
@@ -46,6 +50,10 @@ class Config(Section):
     decision: DecisionSettings = DecisionSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     explain: ExplainSettings = ExplainSettings()
+    push: Literal["auto", "manual"] = "auto"
+    """With `manual`, a blessed model is staged, and `tfx-boost promote` serves it."""
+    notify: Addresses = []
+    """Environment variables, as in `["${SLACK_URL}"]`, that hold Apprise addresses to tell."""
     retraining: RetrainingSettings = RetrainingSettings()
     schedule: Cron | None = None
     """When to retrain: five cron fields, such as `"0 3 * * *"`."""
@@ -58,6 +66,8 @@ class Config(Section):
     """The record of runs and versions. By default, `<output>/registry`."""
     beam_args: list[str] = []
     """Apache Beam's options. With them, statistics and your own analyzers run on that runner."""
+    revision: Revision | None = Field(None, repr=False)
+    """No setting: `load_config` fills it in."""
 
     @property
     def serving_folder(self) -> str:
@@ -66,6 +76,17 @@ class Config(Section):
     @property
     def registry_folder(self) -> str:
         return self.registry or f"{self.output.rstrip('/')}/registry"
+
+    @property
+    def project(self) -> Project:
+        return Project(
+            name=self.name,
+            serving=self.serving_folder,
+            registry=self.registry_folder,
+            keep_versions=self.retraining.keep_versions,
+            notify=self.notify,
+            revision=self.revision,
+        )
 
     @property
     def work_folder(self) -> Path:
@@ -90,11 +111,14 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check_database(self) -> "Config":
-        if self.data.database is None:
-            return self
-        if self.retraining.window:
+        if self.data.database and self.retraining.window:
             raise ValueError("a query has no spans for `retraining.window`: limit it with WHERE")
-        if exposed := secret_variables(self.data.database) & self.kubeflow.env.keys():
+        return self
+
+    @model_validator(mode="after")
+    def _check_secrets(self) -> "Config":
+        secrets = secret_variables(self.data.database) if self.data.database else set()
+        if exposed := {*secrets, *variables_of(self.notify)} & self.kubeflow.env.keys():
             raise ValueError(
                 f"`kubeflow.env` would write {exposed.pop()} into the compiled pipeline and the "
                 "report. Give it through `kubeflow.secrets`"

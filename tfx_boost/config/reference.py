@@ -36,6 +36,8 @@ def _describe(section: type[Section], prefix: str) -> Iterator[str]:
     yield "| Setting | Type | Default | Meaning |\n| --- | --- | --- | --- |"
     inner, docstrings = [], field_docstrings(section)
     for name, field in section.model_fields.items():
+        if not field.repr:
+            continue
         inner += [(found, f"{prefix}.{name}".lstrip(".")) for found in _sections(field.annotation)]
         meaning = " ".join(docstrings.get(name, "See below.").split()).replace("|", "\\|")
         default = "" if not prefix and name in _FILLED_IN else _default(field)

@@ -23,7 +23,8 @@ class Section(BaseModel):
         if isinstance(values, dict):
             for key in values:
                 if key not in cls.model_fields:
-                    raise ValueError(f"unknown key {key!r}. {nearest(key, list(cls.model_fields))}")
+                    known = [name for name, field in cls.model_fields.items() if field.repr]
+                    raise ValueError(f"unknown key {key!r}. {nearest(key, known)}")
         return values
 
     @property

@@ -37,7 +37,10 @@ def test_census_goes_from_csv_to_a_pushed_model_offline_and_quietly(census):
     output, ran = census
     assert ran.returncode == 0, ran.stderr
     result = json.loads(ran.stdout)
-    assert " ".join(result) == "status reason model rows metrics positive threshold seconds report"
+    assert " ".join(result) == (
+        "status reason model rows metrics intervals confidence positive threshold seconds report "
+        "staged"
+    )
     assert (result["positive"], result["threshold"]) == (">50K", 0.5)
     assert (result["status"], result["model"]) == ("pushed", str(output / "serving" / "1"))
     assert result["metrics"]["auc"] > 0.92

@@ -11,12 +11,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tfx_boost.cli import kubeflow
-from tfx_boost.cli.options import AsJson, ConfigFile, ModelDir, Overrides, Query
+from tfx_boost.cli.options import (
+    AsJson,
+    ConfigFile,
+    ConfigOrFolder,
+    ModelDir,
+    Overrides,
+    Query,
+    Reason,
+)
 from tfx_boost.errors import MOST_NOTES, describe
 
 if TYPE_CHECKING:
     from tfx_boost.registry.outcome import Outcome
-    from tfx_boost.registry.registry import Registry
 
 app = typer.Typer(
     help="Boosted trees with TFX: from a table to a validated, explained and served model.",
@@ -42,7 +49,7 @@ def run(
 ) -> None:
     """Validate the data, then train, evaluate, explain and push a model.
 
-    Exits with 0 if it pushed or nothing was new, 1 on an error, and 3 if a gate refused.
+    Exits with 0 if it pushed, staged or found nothing new, 1 on an error, and 3 if a gate refused.
     """
     if config_file is None and (data is None or label is None):
         raise typer.BadParameter("give a CONFIG, or both --data and --label.")
@@ -51,6 +58,7 @@ def run(
     from tfx_boost.pipeline.display import plain_console, show_outcome
     from tfx_boost.pipeline.local import outcome_without_running
     from tfx_boost.pipeline.session import run_on_display
+    from tfx_boost.registry.notification import check_addresses
     from tfx_boost.registry.outcome import Outcome
 
     try:
@@ -63,14 +71,17 @@ def run(
             if not leads:
                 return
             saved = save_quick_config(config) if config_file is None else None
-            outcome = outcome_without_running(config) or run_on_display(config, owns_process=True)
+            if outcome := outcome_without_running(config):
+                outcome.notes[:0] = check_addresses(config)
+            else:
+                outcome = run_on_display(config, owns_process=True)
     except Exception as error:
         if as_json:
             _print_json(Outcome(status="error", reason=describe(error)))
         raise
     assert outcome is not None
-    if saved and outcome.exit_code:
-        outcome.notes.append(f"For `accept` and `history`, this run's config is {saved}.")
+    if saved and (outcome.exit_code or outcome.staged):
+        outcome.notes.insert(0, f"Where a command asks for CONFIG, give {saved}.")
     show_outcome(outcome, plain_console(sys.stderr if as_json else None))
     if as_json:
         _print_json(outcome)
@@ -147,31 +158,46 @@ def export(
 
 
 @app.command()
-def history(config_file: ConfigFile, overrides: Overrides = None, as_json: AsJson = False) -> None:
-    """List the runs, refused and failed ones too, and the rollbacks and acceptances."""
+def history(config: ConfigOrFolder, overrides: Overrides = None, as_json: AsJson = False) -> None:
+    """List the runs, refused and failed ones too, and who promoted, rolled back or accepted."""
     from tfx_boost.cli.history import show_history
+    from tfx_boost.registry.output_folder import load_project
 
-    show_history(_registry(config_file, overrides), as_json)
+    show_history(load_project(config, overrides or []), as_json)
+
+
+@app.command()
+def promote(
+    config: ConfigOrFolder,
+    entry: Annotated[int, typer.Argument(help="A staged entry that `history` lists.")],
+    reason: Reason = None,
+    overrides: Overrides = None,
+) -> None:
+    """Serve a staged model, unless the serving version has changed since they were compared."""
+    from tfx_boost.cli.decisions import Decision
+
+    Decision(config, overrides, reason).promote(entry)
 
 
 @app.command()
 def rollback(
-    config_file: ConfigFile,
+    config: ConfigOrFolder,
     version: Annotated[int, typer.Argument(help="A version that `history` lists.")],
+    reason: Reason = None,
     overrides: Overrides = None,
 ) -> None:
     """Serve an older version again, and hold further pushes until `accept`."""
-    from tfx_boost.registry.decisions import roll_back
+    from tfx_boost.cli.decisions import Decision
 
-    print(roll_back(_registry(config_file, overrides), version).reason)
+    Decision(config, overrides, reason).roll_back(version)
 
 
 @app.command()
-def accept(config_file: ConfigFile, overrides: Overrides = None) -> None:
+def accept(config: ConfigOrFolder, reason: Reason = None, overrides: Overrides = None) -> None:
     """Take what stopped the last run as deliberate, so that the next run may push."""
-    from tfx_boost.registry import decisions
+    from tfx_boost.cli.decisions import Decision
 
-    print(decisions.accept(_registry(config_file, overrides)).reason)
+    Decision(config, overrides, reason).accept()
 
 
 @app.command()
@@ -181,20 +207,18 @@ def schedule(
     now: Annotated[bool, typer.Option("--now", help="Also run once at the start.")] = False,
 ) -> None:
     """Run at the times of the config's `schedule`, in the foreground, until interrupted."""
+    from tfx_boost.config.loading import load_config
     from tfx_boost.pipeline.schedule import run_on_schedule
+    from tfx_boost.registry.failures import print_note
+    from tfx_boost.registry.notification import check_addresses
 
+    for note in check_addresses(load_config(config_file, overrides or [])):
+        print_note(note)
     run_on_schedule(config_file, overrides or [], now)
 
 
 def _print_json(outcome: "Outcome") -> None:
     print(json.dumps(outcome.model_dump(mode="json", exclude={"notes"})))
-
-
-def _registry(config_file: Path, overrides: list[str] | None) -> "Registry":
-    from tfx_boost.config.loading import load_config
-    from tfx_boost.registry.baseline import open_registry
-
-    return open_registry(load_config(config_file, overrides or []))
 
 
 def _joining_hosts() -> contextlib.AbstractContextManager[bool]:

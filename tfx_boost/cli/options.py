@@ -6,6 +6,10 @@ from typing import Annotated
 import typer
 
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The pipeline's YAML file.")]
+ConfigOrFolder = Annotated[
+    str, typer.Argument(metavar="CONFIG", help="The pipeline's YAML file, or its output folder.")
+]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the history.")]
 ModelDir = Annotated[str, typer.Argument(help="A version, or serving/ for the newest.")]
 Overrides = Annotated[
     list[str] | None,

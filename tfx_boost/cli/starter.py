@@ -51,6 +51,9 @@ label: {label}
 # tuner:
 #   trials: 25
 
+# push: manual               # Stage a good model, for `tfx-boost promote` to serve.
+# notify: ["${{SLACK_URL}}"]   # Variables that hold Apprise addresses.
+
 # schedule: "0 3 * * *"      # For `tfx-boost schedule` and `tfx-boost kubeflow deploy`.
 
 output: {output}             # Models appear in serving/ there.

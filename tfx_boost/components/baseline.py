@@ -9,11 +9,13 @@ from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 
 from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.artifacts import BaselineState
+from tfx_boost.components.events import listener
 from tfx_boost.components.parameters import Given
 from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.pipeline import Config
 from tfx_boost.config.section import Section
 from tfx_boost.registry.baseline import BaselineFolder, write_baseline
+from tfx_boost.registry.notification import check_addresses
 
 Stored = TypeVar("Stored", bound=BaseModel)
 
@@ -28,6 +30,8 @@ class BaselineExecutor(Executor[BaselineSettings]):
     NAME, SETTINGS = "Baseline", BaselineSettings
 
     def run(self, inputs: Artifacts, outputs: Artifacts, settings: BaselineSettings) -> None:
+        for note in check_addresses(settings.config):
+            listener().noted(note)
         if write_baseline(settings.config, outputs["baseline"]).nothing_new:
             outputs.mark_stopped()
 

@@ -16,13 +16,21 @@ from tfx_boost.components.trainer import CURVE_FILE, NOTES_FILE, SETTINGS_FILE
 from tfx_boost.components.tuner import TUNING_FILE
 from tfx_boost.config.pipeline import Config
 from tfx_boost.evaluation.results import Evaluation
+from tfx_boost.evaluation.wording import apart
 from tfx_boost.examples.info import ROW_HASHES
 from tfx_boost.examples.reading import read_info
 from tfx_boost.registry import registry as entry
-from tfx_boost.registry.baseline import BaselineFolder, RunStart, open_registry
-from tfx_boost.registry.outcome import Outcome, nothing_new_outcome
-from tfx_boost.registry.record import Record, RegistryState
-from tfx_boost.registry.recovery import restore
+from tfx_boost.registry.actor import current_actor
+from tfx_boost.registry.announcements import announce
+from tfx_boost.registry.baseline import (
+    BaselineFolder,
+    RunStart,
+    back_to_serving,
+    open_registry,
+    staged_to_wait_for,
+)
+from tfx_boost.registry.outcome import Outcome, how_to_promote, nothing_new_outcome
+from tfx_boost.registry.record import MEASURED, Record, RegistryState
 from tfx_boost.report import ReportContent, write_report
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import ARTIFACT_FOLDER, CARD_FILE
@@ -47,11 +55,14 @@ def conclude(
     assert content.table is not None
     assert content.validation is not None
     evaluation = content.evaluation
+    restored = back_to_serving(config.project)
     with registry.changing(), tempfile.TemporaryDirectory() as scratch:
-        restored = restore(registry)
         state = registry.state()
         if state.has_seen(start.key) and state.version != start.state.version:
             reason = "Another run has just pushed the same."
+            return nothing_new_outcome(registry, state, reason, restored)
+        if (staged := staged_to_wait_for(config, registry, state)) and staged.key == start.key:
+            reason = "Another run has just staged the same."
             return nothing_new_outcome(registry, state, reason, restored)
         number, version = registry.next_entry()
         verdict: dict[str, Any]
@@ -61,45 +72,82 @@ def conclude(
             verdict = {"status": "not_blessed", "reason": refusal.reason, "gates": refusal.gates}
         else:
             best = number if evaluation.clearly_better else _best(state, baseline) or number
-            verdict = {"status": "pushed", "reason": evaluation.reason}
-            verdict |= {"version": version, "best": best}
+            verdict = {"status": "pushed", "reason": evaluation.reason, "best": best}
+            if config.push == "manual":
+                verdict |= {"status": "staged", "compared_with": registry.serving.fingerprint()}
+                verdict["reason"] += f" {how_to_promote(number)}"
+            else:
+                verdict["version"] = version
         record = Record(
             number=number,
             key=start.key,
             rows=content.table.rows,
-            metrics=evaluation.metrics if evaluation else {},
-            positive=evaluation.positive if evaluation else None,
-            threshold=evaluation.threshold if evaluation else None,
+            actor=current_actor(config),
             seconds=_seconds(inputs),
             findings=[(f.column, f.kind) for f in content.validation.findings if f.stops],
             lineage=dict(content.lineage),
+            **_measured(evaluation) if evaluation else {},
             **verdict,
         )
         ending = record.model_dump(include={"status", "reason", "version"})
         finished = f"{record.time:%Y-%m-%d %H:%M} UTC"
-        write_report(replace(content, **ending, finished=finished), report_folder / entry.REPORT)
+        lineage = {"entry": number, "run_by": str(record.actor), **content.lineage}
+        page = replace(content, **ending, finished=finished, lineage=lineage)
+        write_report(page, report_folder / entry.REPORT)
         _gather_entry(inputs, report_folder, record, Path(scratch))
         registry.add(record, Path(scratch))
         if config.retraining.keep_versions:
             registry.prune(config.retraining.keep_versions)
 
+    checks = evaluation.checks if evaluation else []
+    undelivered = announce(config.project, record, checks, content.table.types)
+    of_target = _target_notes(content.card, evaluation)
+    is_staged = record.status == "staged"
+    model = registry.folder(number) / entry.MODEL if is_staged else registry.serving[version]
     return Outcome(
-        **record.model_dump(
-            include={"status", "reason", "rows", "metrics", "positive", "threshold"}
-        ),
-        model=str(registry.serving[version]) if record.version else None,
+        **record.model_dump(include={"status", "reason", *MEASURED}),
+        model=str(model) if record.version or is_staged else None,
+        staged=number if is_staged else None,
         seconds=record.seconds | {"Pusher": elapsed()},
         report=str(registry.folder(number) / entry.REPORT),
         notes=[
+            *undelivered,
             *restored,
+            *of_target,  # Early, as a terminal shows only the first notes.
             *start.notes,
             *content.table.notes,
             *(finding.message for finding in content.validation.findings if not finding.stops),
-            *(note for note in content.notes if note not in start.notes),
+            *(note for note in content.notes if note not in (*start.notes, *of_target)),
             *(content.tuning.notes if content.tuning else ()),
             *(evaluation.notes if evaluation else ()),
         ],
     )
+
+
+def _measured(evaluation: Evaluation) -> dict[str, Any]:
+    scores = evaluation.scores.items()
+    return evaluation.model_dump(include={"metrics", "confidence", "positive", "threshold"}) | {
+        "intervals": {
+            name: (it.low, it.high) for name, it in scores if None not in (it.low, it.high)
+        }
+    }
+
+
+def _target_notes(card: ModelCard | None, evaluation: Evaluation | None) -> list[str]:
+    """A model may pass the gate on its decision's target without being sure to meet it."""
+    if card is None or evaluation is None or card.decision.target is None:
+        return []
+    metric, least = card.decision.target
+    score = evaluation.scores.get(metric)
+    found = f" On the eval rows the {metric} is {apart(score.value, least)[0]}." if score else ""
+    if not card.reaches_target:
+        return [
+            f"No threshold assured the min_{metric} of {least:g} on held-out training rows, so new "
+            f"rows may fall short of it.{found}"
+        ]
+    if score and score.value < least:
+        return [f"The min_{metric} of {least:g} was not met.{found}"]
+    return []
 
 
 @dataclass(frozen=True)
@@ -161,17 +209,20 @@ def _report_content(config: Config, inputs: Artifacts, start: RunStart) -> Repor
     ]
     notes = inputs["model"] / NOTES_FILE
     of_trainer = json.loads(notes.read_bytes()) if notes.exists() else []
+    card = read_stored(ModelCard, inputs["model"] / ARTIFACT_FOLDER, CARD_FILE)
+    evaluation = read_stored(Evaluation, inputs["evaluation"], entry.EVALUATION)
+    of_model = [*_target_notes(card, evaluation), *(plan.notes if plan else ()), *of_trainer]
     return ReportContent(
         name=config.name,
         status="",
         reason="",
-        notes=[*start.notes, *waiting, *(plan.notes if plan else ()), *of_trainer],
+        notes=[*start.notes, *waiting, *of_model],
         table=read_info(inputs["examples"]),
         validation=read_stored(Validation, inputs["anomalies"], entry.VALIDATION),
-        card=read_stored(ModelCard, inputs["model"] / ARTIFACT_FOLDER, CARD_FILE),
+        card=card,
         tuning=read_stored(Tuning, inputs.get("hyperparameters"), TUNING_FILE),
         curve=read_stored(Curve, inputs["model"], CURVE_FILE),
-        evaluation=read_stored(Evaluation, inputs["evaluation"], entry.EVALUATION),
+        evaluation=evaluation,
         explanation=None if inputs.is_stopped("explanations") else inputs["explanations"],
         settings=config.model_dump(mode="json", exclude_defaults=True, exclude={"revision"}),
         lineage=_lineage(inputs, start),
@@ -201,14 +252,14 @@ def _seconds(inputs: Artifacts) -> dict[str, float]:
 
 
 def _gather_entry(inputs: Artifacts, report_folder: Path, record: Record, folder: Path) -> None:
-    """What the registry keeps: of a refused run the reasons, and of a push the model too."""
+    """What the registry keeps: of a refused run the reasons, and of any other the model too."""
     parts = {
         entry.REPORT: report_folder / entry.REPORT,
         entry.SCHEMA: inputs["schema"],
         entry.VALIDATION: inputs["anomalies"] / entry.VALIDATION,
         entry.EVALUATION: inputs["evaluation"] / entry.EVALUATION,
     }
-    if record.version is not None:
+    if record.status in ("pushed", "staged"):
         parts[entry.MODEL] = inputs["model"] / ARTIFACT_FOLDER
         parts[entry.STATISTICS] = inputs["statistics"]
         parts[entry.ROW_HASHES] = inputs["examples"] / ROW_HASHES

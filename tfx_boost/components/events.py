@@ -4,11 +4,12 @@ import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 
+from tfx_boost.registry.failures import print_note
 from tfx_boost.registry.outcome import Outcome
 
 
 class Listener:
-    """Ignores everything but the outcome. A display overrides what it shows."""
+    """Keeps the outcome, prints notes and ignores the rest. A display overrides what it shows."""
 
     outcome: Outcome | None = None
 
@@ -17,6 +18,10 @@ class Listener:
     def progressed(self, done: int, total: int) -> None: ...
 
     def finished(self, step: str, seconds: float, passed: bool) -> None: ...
+
+    def noted(self, note: str) -> None:
+        """Something that cannot wait for the outcome, or that has none to go in."""
+        print_note(note)
 
 
 # TFX makes the executors itself, and can hand them nothing but text and artifacts.

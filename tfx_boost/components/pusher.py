@@ -81,8 +81,8 @@ class Pusher(Step):
         model: From our Trainer.
         blessing: From our Evaluator or the stock one.
         serving: The folder that TF Serving watches.
-        config: In place of `serving`, to record the run in the registry. It needs the other
-            inputs, which are the outputs of the same names.
+        config: In place of `serving`, to record the run in the registry and to follow its `push`
+            and `notify`. It needs the other inputs, which are the outputs of the same names.
 
     Outputs: `pushed_model` and, with a `config`, `report`.
     """

@@ -16,9 +16,14 @@ from tfx_boost.runtime.terminal import unfiltered
 
 _HEADLINES = {
     "pushed": ("Pushed.", "green"),
+    "staged": ("Staged.", "yellow"),
     "no_new_data": ("No new data.", "green"),
     "not_blessed": ("Not pushed.", "red"),
     "invalid_data": ("Stopped before training.", "red"),
+}
+_READINGS = {
+    "calibration": "1 is ideal: the mean prediction over the mean label",
+    "calibration_error": "0 is ideal",
 }
 _UNITS = {"Trainer": "tree", "Tuner": "trial"}
 
@@ -76,23 +81,21 @@ class ProgressDisplay(Listener):
         if not passed:
             self._console.print(f"{step:<14}{seconds:>7.1f} s{self._count}", style="dim")
 
+    def noted(self, note: str) -> None:
+        show_note(note, self._console)
+
+
+def show_note(note: str, console: Console) -> None:
+    console.print(Text.assemble(("Note: ", "yellow"), printable(note)))
+
 
 def show_outcome(outcome: Outcome, console: Console) -> None:
     for note in outcome.notes[:MOST_NOTES]:
-        console.print(Text.assemble(("Note: ", "yellow"), printable(note)))
+        show_note(note, console)
     if len(outcome.notes) > MOST_NOTES:
         console.print(f"The report has {len(outcome.notes) - MOST_NOTES} more notes.")
     if outcome.metrics and outcome.status != "no_new_data":
-        rows = outcome.rows
-        console.print(f"\nTrained on {rows['train']:,} rows, evaluated on {rows['eval']:,}:")
-        for name, value in outcome.metrics.items():
-            console.print(f"  {name:<19}{number(value)}")
-        if outcome.positive is not None and outcome.threshold is not None:
-            console.print(
-                f"The positive class is {outcome.positive!r}, predicted above a probability of "
-                f"{outcome.threshold:.4g}."
-            )
-        console.print()
+        _show_metrics(outcome, console)
     headline, colour = _HEADLINES[outcome.status]
     console.print(Text.assemble((headline, f"bold {colour}"), " ", printable(outcome.reason)))
     if outcome.status == "invalid_data":
@@ -100,6 +103,28 @@ def show_outcome(outcome: Outcome, console: Console) -> None:
     for title, location in (("Model", outcome.model), ("Report", outcome.report)):
         if location:
             console.print(f"{title + ':':<8}{_short(location)}")
+
+
+def _show_metrics(outcome: Outcome, console: Console) -> None:
+    rows, level = outcome.rows, outcome.confidence
+    with_intervals = f", with {100 * level:g}% intervals" if level and outcome.intervals else ""
+    console.print(
+        f"\nTrained on {rows['train']:,} rows, evaluated on {rows['eval']:,}{with_intervals}:"
+    )
+    table = [
+        (name, number(value), " to ".join(map(number, outcome.intervals.get(name, ()))))
+        for name, value in outcome.metrics.items()
+    ]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        cells = [*map(str.ljust, row, widths), _READINGS.get(row[0], "")]
+        console.print(f"  {'  '.join(cells)}".rstrip())
+    if outcome.positive is not None and outcome.threshold is not None:
+        console.print(
+            f"The positive class is {outcome.positive!r}, predicted above a probability of "
+            f"{outcome.threshold:.4g}."
+        )
+    console.print()
 
 
 def _short(location: str) -> str:

@@ -14,13 +14,17 @@ from pydantic import BaseModel
 import tfx_boost
 from tfx_boost.config.data import ORIGIN
 from tfx_boost.config.pipeline import Config
+from tfx_boost.config.project import Project
 from tfx_boost.config.section import Section
 from tfx_boost.config.trainer import OF_THE_MACHINE
 from tfx_boost.config.validation import read_schema_file
 from tfx_boost.errors import DataError
 from tfx_boost.examples.spans import DeltaVersion, Selection, select_files
+from tfx_boost.registry.actor import current_actor
+from tfx_boost.registry.announcements import announce
 from tfx_boost.registry.entry_files import part_of
 from tfx_boost.registry.file_checks import first_malformed
+from tfx_boost.registry.output_folder import leave_note
 from tfx_boost.registry.record import Record, RegistryState
 from tfx_boost.registry.recovery import push_to_restore, restore
 from tfx_boost.registry.registry import MODEL, STATISTICS, Registry
@@ -50,6 +54,8 @@ class RunStart(BaseModel, frozen=True):
     setup: str
     """A hash of the settings, the code and the files' partitions."""
     is_served_intact: bool
+    staged: Record | None = None
+    """With `push: manual`, the newest entry that waits, if its model is intact."""
     waiting: str | None = None
     """Why the run must wait for another time."""
     damage: str | None = None
@@ -64,9 +70,15 @@ class RunStart(BaseModel, frozen=True):
     @property
     def nothing_new(self) -> str | None:
         """Why the run need not go on."""
-        is_repeat = self.is_served_intact and self.state.has_seen(self.key)
-        same = "The data, settings and code are those of the last push."
-        return self.waiting or (same if is_repeat else None)
+        if self.waiting:
+            return self.waiting
+        if self.is_served_intact and self.state.has_seen(self.key):
+            return "The data, settings and code are those of the last push."
+        if self.staged and self.staged.key == self.key:
+            return (
+                f"The data, settings and code are those of the staged entry {self.staged.number}."
+            )
+        return None
 
     def having_read(self, digests: Mapping[str, str]) -> "RunStart":
         """With the digests that only reading a query or a Delta table gives."""
@@ -79,8 +91,10 @@ def open_registry(config: Config) -> Registry:
 
 def start_run(config: Config) -> RunStart:
     """Choose the files and see whether anything changed. It imports no heavy library."""
+    leave_note(config)
     registry = open_registry(config)
     state = registry.state()
+    staged = staged_to_wait_for(config, registry, state)
     own_folders = [config.output, config.registry_folder, config.serving_folder]
     selection = select_files(config.data, config.retraining, own_folders)
     lineage = state.serving.lineage if state.serving else {}
@@ -92,8 +106,9 @@ def start_run(config: Config) -> RunStart:
         if state.version is None:
             raise DataError(f"{waiting} Run again when it is whole.")
     unchanged = {
-        path: trained_on[path]
-        for path, version in (lineage.get("delta") or {}).items()
+        path: earlier.lineage["files"][path]
+        for earlier in filter(None, (state.serving, staged))
+        for path, version in (earlier.lineage.get("delta") or {}).items()
         if DeltaVersion(**version) == selection.delta.get(path)
     }
     return RunStart(
@@ -103,9 +118,26 @@ def start_run(config: Config) -> RunStart:
         is_served_intact=bool(
             state.serving and registry.files(state.serving).served_condition() == "intact"
         ),
+        staged=staged,
         waiting=waiting,
         notes=state.damaged,
     )
+
+
+def staged_to_wait_for(config: Config, registry: Registry, state: RegistryState) -> Record | None:
+    """Back on `push: auto`, a run does not wait for anyone."""
+    newest = state.staged[0] if state.staged and config.push == "manual" else None
+    return newest if newest and registry.files(newest).has_intact_model() else None
+
+
+def back_to_serving(project: Project) -> list[str]:
+    """Restores a serving version that is gone or damaged. Returns notes on what that took."""
+    registry = Registry(project.registry, project.serving)
+    if not push_to_restore(registry):
+        return []
+    with registry.changing():
+        record = restore(registry, current_actor(project))
+    return [record.reason, *announce(project, record)] if record else []
 
 
 def _setup(config: Config, selection: Selection) -> str:
@@ -135,10 +167,7 @@ def code_digests(settings: Section) -> list[str]:
 
 def write_baseline(config: Config, folder: Path) -> RunStart:
     """First gets back to serving, if the serving version is gone or damaged."""
-    registry, notes = open_registry(config), []
-    if push_to_restore(registry):
-        with registry.changing():
-            notes += restore(registry)
+    registry, notes = open_registry(config), back_to_serving(config.project)
     start = start_run(config)
     damage = None if start.nothing_new else _copy_baseline(registry, start.state, folder, notes)
     start = start.model_copy(update={"damage": damage, "notes": [*notes, *start.notes]})

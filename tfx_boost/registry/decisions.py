@@ -1,14 +1,11 @@
 """What a person decides between runs: to roll back, or to accept."""
 
-from upath import UPath
-
-from tfx_boost.contract.interface import breaking_changes, in_a_sentence, narrowings
 from tfx_boost.errors import ModelError
+from tfx_boost.registry.actor import Actor
+from tfx_boost.registry.client_changes import changes_for_clients
 from tfx_boost.registry.record import Record
 from tfx_boost.registry.recovery import serve_again
-from tfx_boost.registry.registry import MODEL, Registry
-from tfx_boost.serving.card import ModelCard
-from tfx_boost.serving.layout import CARD_FILE
+from tfx_boost.registry.registry import Registry
 
 _WAIVERS = {
     "worse_than_serving": "be worse than the serving one",
@@ -22,28 +19,36 @@ _WAIVERS = {
 }
 
 
-def roll_back(registry: Registry, version: int) -> Record:
+def roll_back(
+    registry: Registry, version: int, actor: Actor | None = None, comment: str | None = None
+) -> Record:
     """Serve an older version again under a new number, and hold further pushes."""
     with registry.changing():
         pushes = {r.version: r for r in registry.newest_first() if r.version is not None}
         if version not in pushes:
             known = ", ".join(map(str, sorted(pushes))) or "none"
             raise ModelError(f"The registry has no version {version}. It has: {known}.")
-        push, source = pushes[version], registry.folder(pushes[version].number)
+        push = pushes[version]
         if version == registry.serving.newest():
             if registry.files(push).served_condition() == "intact":
                 raise ModelError(f"Version {version} is already being served.")
-        elif not (source / MODEL).exists() and not registry.serving[version].exists():
+        elif not registry.has_model(push) and not registry.serving[version].exists():
             raise ModelError(f"Version {version} was deleted under `retraining.keep_versions`.")
 
         number, new_version = registry.next_entry()
+        sentences = [
+            f"Version {version} is served again as version {new_version}.",
+            *changes_for_clients(registry, push),
+            "No run will push until `tfx-boost accept`.",
+        ]
         return serve_again(
             registry,
             push,
             number=number,
             status="rolled_back",
-            reason=f"Version {version} is served again as version {new_version}. "
-            f"{_warning(registry, source / MODEL)}No run will push until `tfx-boost accept`.",
+            reason=" ".join(sentences),
+            actor=actor,
+            comment=comment,
             version=new_version,
             best=number,
             # The data of the version that was withdrawn is not new.
@@ -51,20 +56,7 @@ def roll_back(registry: Registry, version: int) -> Record:
         )
 
 
-def _warning(registry: Registry, model: UPath) -> str:
-    """A sentence on the requests that the serving version answers and `model` does not."""
-    folders = model, registry.serving[registry.serving.newest() or 0]
-    try:
-        card, serving = (
-            ModelCard.model_validate_json((folder / CARD_FILE).read_bytes()) for folder in folders
-        )
-    except (OSError, ValueError):  # A damaged version is a reason to roll back, not an obstacle.
-        return ""
-    changes = breaking_changes(card, serving) + narrowings(card, serving)
-    return f"Some clients must change with it: {in_a_sentence(changes)}. " if changes else ""
-
-
-def accept(registry: Registry) -> Record:
+def accept(registry: Registry, actor: Actor | None = None, comment: str | None = None) -> Record:
     """Let the next push past what stopped the last run, and past nothing else."""
     with registry.changing():
         state = registry.state()
@@ -72,7 +64,13 @@ def accept(registry: Registry) -> Record:
         if last is None:
             raise ModelError(f"There is nothing to accept: {registry.path} records no refusal.")
         if last.status == "accepted":
-            return last
+            if comment in (None, last.comment):
+                return last
+            # It waives nothing more, but the log should have what this person said.
+            again = last.model_dump(include={"status", "reason", "findings", "gates"})
+            record = Record(number=registry.next_entry()[0], actor=actor, comment=comment, **again)
+            registry.add(record)
+            return record
         findings, gates = ([], []) if state.is_held else (last.findings, last.gates)
         effects = ["pushes are no longer held, and every gate applies"] if state.is_held else []
         if findings:
@@ -89,12 +87,16 @@ def accept(registry: Registry) -> Record:
             reason=f"Accepted: {'; '.join(effects)}.",
             findings=findings,
             gates=gates,
+            actor=actor,
+            comment=comment,
         )
         registry.add(record)
         return record
 
 
 def _why_not(last: Record) -> str:
+    if last.status == "staged":
+        return f"entry {last.number} passed its gates. `tfx-boost promote` serves a staged model."
     if last.version is not None:
         return f"no gate has stopped a run since version {last.version} was pushed."
     return (

@@ -1,11 +1,14 @@
-"""Records the runs that end in an error."""
+"""Records the runs that end in an error, and tells `notify` of them."""
 
 import contextlib
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from itertools import takewhile
 
 from tfx_boost.config.pipeline import Config
 from tfx_boost.errors import describe
+from tfx_boost.registry.actor import Actor, current_actor
+from tfx_boost.registry.announcements import announce_failure, kind_of
 from tfx_boost.registry.record import Record
 from tfx_boost.registry.registry import Registry
 
@@ -13,18 +16,27 @@ MOST_ERRORS_IN_A_ROW = 10
 _LONGEST_REASON = 2000
 
 
+def print_note(note: str) -> None:
+    print(f"Note: {note}", file=sys.stderr)
+
+
 @contextlib.contextmanager
-def recording_errors(config: Config) -> Iterator[None]:
+def recording_errors(config: Config, tell: Callable[[str], None] = print_note) -> Iterator[None]:
+    """`tell` gets a note for each message that could not be delivered."""
     try:
         yield
     except Exception as error:
+        entry = None
         # The registry may be the very thing that failed, and the first error says more.
         with contextlib.suppress(Exception):
-            record_error(Registry(config.registry_folder, config.serving_folder), describe(error))
+            registry = Registry(config.registry_folder, config.serving_folder)
+            entry = record_error(registry, describe(error), current_actor(config))
+        for note in announce_failure(config.project, kind_of(error), entry):
+            tell(note)
         raise
 
 
-def record_error(registry: Registry, reason: str) -> None:
+def record_error(registry: Registry, reason: str, actor: Actor | None = None) -> Record:
     """A repeated error is counted in one entry. Of many in a row, the first and the newest stay."""
     reason = reason[:_LONGEST_REASON]
     with registry.changing():
@@ -35,4 +47,6 @@ def record_error(registry: Registry, reason: str) -> None:
             number, count = registry.next_entry()[0], 1
             for old in errors[MOST_ERRORS_IN_A_ROW - 2 : -1]:
                 registry.forget(old)
-        registry.add(Record(number=number, status="error", reason=reason, count=count))
+        record = Record(number=number, status="error", reason=reason, count=count, actor=actor)
+        registry.add(record)
+        return record

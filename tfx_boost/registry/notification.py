@@ -53,9 +53,12 @@ def as_plain_text(text: str) -> str:
 
 def _deliver_all(config: Config | Project, message: list[str] | None) -> list[str]:
     variables = variables_of(config.notify)
-    with ThreadPoolExecutor(len(variables) or 1) as pool:
-        faults = pool.map(lambda variable: _deliver(variable, message), variables)
-        return [f"${{{name}}}: {it}" for name, it in zip(variables, faults, strict=True) if it]
+    try:
+        with ThreadPoolExecutor(len(variables) or 1) as pool:
+            faults = list(pool.map(lambda variable: _deliver(variable, message), variables))
+    except RuntimeError as error:  # No thread can be started.
+        faults = [str(error)] * len(variables)
+    return [f"${{{name}}}: {it}" for name, it in zip(variables, faults, strict=True) if it]
 
 
 def _deliver(variable: str, message: list[str] | None) -> str | None:

@@ -5,17 +5,30 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, field_validator, model_validator
 
+from tfx_boost.registry.actor import Actor
+
 FORMAT_VERSION = 1
 
 Status = Literal[
-    "pushed", "not_blessed", "invalid_data", "error", "rolled_back", "restored", "accepted"
+    "pushed",
+    "staged",
+    "not_blessed",
+    "invalid_data",
+    "error",
+    "promoted",
+    "rolled_back",
+    "restored",
+    "accepted",
 ]
+
+MEASURED = {"rows", "metrics", "intervals", "confidence", "positive", "threshold"}
+"""The fields that describe a model. They go with it into later entries, and into an `Outcome`."""
 
 _COMPARISONS = ("worse_than_serving", "worse_than_best", "not_comparable", "max_regression")
 
 
 class Record(BaseModel, frozen=True):
-    """A run, a rollback, a restoration or an acceptance."""
+    """A run, a promotion, a rollback, a restoration or an acceptance."""
 
     format_version: int = FORMAT_VERSION
     number: int = 0
@@ -23,14 +36,23 @@ class Record(BaseModel, frozen=True):
     time: datetime = Field(default_factory=lambda: datetime.now(timezone.utc))
     status: Status
     reason: str
+    actor: Actor | None = None
+    comment: str | None = None
+    """What the person gave as `--reason`."""
     version: int | None = None
     """The version that it put in the serving folder."""
     best: int | None = None
     """The number of the entry that holds the last clearly better model."""
+    compared_with: str | None = None
+    """Of a staged model, the serving folder's `fingerprint` when it was judged."""
+    promoted: int | None = None
+    """The staged entry whose model this one serves."""
     key: str = ""
     """A hash of the run's data, settings and code."""
     rows: dict[str, int] = {}
     metrics: dict[str, float] = {}
+    intervals: dict[str, tuple[float, float]] = {}
+    confidence: float | None = None
     positive: str | None = None
     """Of two classes, the one that `metrics` are about."""
     threshold: float | None = None
@@ -79,6 +101,8 @@ class RegistryState(BaseModel, frozen=True):
     """A rollback holds pushes back until `accept`."""
     acceptances: list[Record] = []
     """Those made since the last push."""
+    staged: list[Record] = []
+    """The entries that can be promoted, newest first."""
     damaged: list[str] = []
     """The records since the serving version's that cannot be read."""
     has_damaged_push: bool = False

@@ -1,12 +1,13 @@
-"""Serves a stored model again: for a rollback, or because its version is gone or damaged."""
+"""Serves a stored model again: for a person, or because its version is gone or damaged."""
 
 import tempfile
 from pathlib import Path
 from typing import Any
 
 from tfx_boost.errors import ModelError
+from tfx_boost.registry.actor import Actor
 from tfx_boost.registry.entry_files import MODEL, part_of
-from tfx_boost.registry.record import Record
+from tfx_boost.registry.record import MEASURED, Record
 from tfx_boost.registry.registry import Registry
 
 
@@ -23,32 +24,32 @@ def push_to_restore(registry: Registry) -> Record | None:
     return push if push and registry.files(push).has_intact_model() else None
 
 
-def restore(registry: Registry) -> list[str]:
-    """Get back to serving, and say so if that took anything. Call it within `changing()`."""
+def restore(registry: Registry, actor: Actor | None = None) -> Record | None:
+    """Get back to serving. Returns the entry, if that took one. Call it within `changing()`."""
     if (push := push_to_restore(registry)) is None:
-        return []
+        return None
     fault = "damaged in" if registry.serving.newest() else "gone from"
     number, version = registry.next_entry()
     reason = (
         f"Version {push.version} was {fault} {registry.serving.path}, and is served again from "
         f"the registry as version {version}."
     )
-    fields = {"status": "restored", "reason": reason, "key": push.key, "best": push.best}
-    serve_again(registry, push, number=number, version=version, **fields)
-    return [reason]
+    fields = push.model_dump(include={"key", "best", "promoted"})
+    fields |= {"status": "restored", "reason": reason, "actor": actor}
+    return serve_again(registry, push, number=number, version=version, **fields)
 
 
 def serve_again(registry: Registry, push: Record, **fields: Any) -> Record:
-    """Add a checked copy of a push's entry, with these fields in its record."""
-    kept = {"rows", "metrics", "positive", "threshold", "lineage"}
-    record = Record(**fields, **push.model_dump(include=kept))
+    """Add a checked copy of an entry with a model, with these fields in its record."""
+    record = Record(**fields, **push.model_dump(include={*MEASURED, "lineage"}))
     with tempfile.TemporaryDirectory() as scratch:
         damaged = registry.files(push).copy_to(Path(scratch))
         if damaged := [name for name in damaged if part_of(name) == MODEL]:
+            name = f"Version {push.version}" if push.version else f"Entry {push.number}"
             raise ModelError(
-                f"Version {push.version} cannot be served: "
+                f"{name} cannot be served: "
                 f"{registry.folder(push.number) / damaged[0]} is damaged or missing. Put the file "
-                "back from a backup, or choose another version from `tfx-boost history`."
+                "back from a backup, or choose another from `tfx-boost history`."
             )
         registry.add(record, Path(scratch))
     return record

@@ -1,4 +1,4 @@
-"""The log of runs, rollbacks and acceptances, kept in step with the serving folder.
+"""The log of runs and of people's decisions, kept in step with the serving folder.
 
 An entry is a numbered folder. Its `pending.json` is written first and lists its files. Then come
 the files, the version in the serving folder, and `record.json`. A pending entry counts if its
@@ -76,6 +76,9 @@ class Registry:
         digests = record.digests or inferred_digests(folder, served, _PARTS)
         return EntryFiles(folder, served, digests)
 
+    def has_model(self, record: Record) -> bool:
+        return (self.folder(record.number) / MODEL).exists()
+
     def entries(self) -> Iterator[Record | Damaged]:
         """Newest first."""
         return filter(None, map(self._read, reversed(self._numbers())))
@@ -86,7 +89,7 @@ class Registry:
     def state(self) -> RegistryState:
         version = self.serving.newest()
         latest = last_push = decided = serving = None
-        acceptances, damaged, found_serving = [], [], False
+        acceptances, staged, damaged, found_serving = [], [], [], False
         for entry in self.entries():
             if isinstance(entry, Damaged):
                 if not found_serving:
@@ -97,6 +100,8 @@ class Registry:
                 latest = latest or entry
             if entry.status == "accepted" and decided is None:
                 acceptances.append(entry)
+            if entry.status == "staged" and decided is None:
+                staged.append(entry)
             if entry.version is None:
                 continue
             last_push = last_push or entry
@@ -106,6 +111,7 @@ class Registry:
                 serving, found_serving = entry if entry.version == version else None, True
             if found_serving and decided:
                 break
+        served = self.serving.fingerprint() if staged else None
         return RegistryState(
             version=version,
             serving=serving,
@@ -113,6 +119,7 @@ class Registry:
             latest=latest,
             is_held=decided is not None and decided.status == "rolled_back" and not acceptances,
             acceptances=acceptances,
+            staged=[it for it in staged if it.compared_with == served and self.has_model(it)],
             damaged=[entry.message for entry in damaged],
             has_damaged_push=any(entry.holds_model for entry in damaged),
         )
@@ -157,14 +164,15 @@ class Registry:
         remove_files(self.folder(record.number), [_RECORD])
 
     def prune(self, keep: int) -> None:
-        """Delete the files, but not the records, of all but the newest versions and refusals."""
+        """Delete the files, but not the records, of all but the newest entries of each kind."""
         state = self.state()
         records = list(self.newest_first())
         pushes = [record for record in records if record.version is not None]
         refusals = [r for r in records if r.status in ("not_blessed", "invalid_data")]
+        staged = [record for record in records if record.status == "staged"]
         needed = {state.serving.number, state.serving.best} if state.serving else set()
         versions = self.serving.versions()
-        for record in (*pushes[keep:], *refusals[keep:]):
+        for record in (*pushes[keep:], *refusals[keep:], *staged[keep:]):
             folder = self.folder(record.number)
             if record.version in versions[:-1]:
                 self.files(record).remove_served()

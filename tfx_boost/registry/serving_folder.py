@@ -1,13 +1,14 @@
 """TF Serving's folder of numbered versions."""
 
+import hashlib
 import shutil
 from pathlib import Path
 
 from upath import UPath
 
 from tfx_boost.config.section import is_remote
-from tfx_boost.serving.layout import GRAPH_FILE, complete_versions
-from tfx_boost.storage.atomic import copy_folder, numbered_folders
+from tfx_boost.serving.layout import ENSEMBLE_FILE, GRAPH_FILE, complete_versions
+from tfx_boost.storage.atomic import copy_folder, numbered_folders, read_if_there
 from tfx_boost.storage.location import locate
 
 
@@ -25,6 +26,14 @@ class ServingFolder:
 
     def newest(self) -> int | None:
         return max(self.versions(), default=None)
+
+    def fingerprint(self) -> str:
+        """Of the model being served, whatever its number and whoever put it there."""
+        digest = hashlib.sha256()
+        if (version := self.newest()) is not None:
+            for name in (GRAPH_FILE, ENSEMBLE_FILE):
+                digest.update(read_if_there(self[version] / name) or b"")
+        return digest.hexdigest()
 
     def next_version(self) -> int:
         return max(numbered_folders(self.path), default=0) + 1

@@ -68,7 +68,9 @@ def deploy(
 
 def _compile(config_file: Path, overrides: list[str] | None, out: Path) -> "Config":
     from tfx_boost.config.loading import load_config
+    from tfx_boost.config.notify import variables_of
     from tfx_boost.kubeflow.contract import check_paths_outlive_pods
+    from tfx_boost.registry.failures import print_note
     from tfx_boost.runtime.imports import importing_quickly
     from tfx_boost.runtime.library_output import redirect_output
 
@@ -76,6 +78,9 @@ def _compile(config_file: Path, overrides: list[str] | None, out: Path) -> "Conf
     if config.kubeflow.image is None:
         raise ConfigError(f"{config_file}: `kubeflow.image` is required. `make image` builds one.")
     check_paths_outlive_pods(config)
+    given = {variable for secret in config.kubeflow.secrets for variable in secret.env}
+    for name in sorted({*variables_of(config.notify)} - given):
+        print_note(f"`notify` needs {name} in the pods, and `kubeflow.secrets` does not set it.")
     if importlib.util.find_spec("kfp") is None:
         raise ConfigError("This command needs kfp: install tfx-boost with its `kubeflow` extra.")
     with tempfile.TemporaryDirectory() as scratch, redirect_output(Path(scratch, "log")):

@@ -93,7 +93,8 @@ def _for_the_ui(outcome: Outcome, paths: dict[str, str]) -> dict[str, dict[str, 
         shutil.copyfile(report, page)
     else:
         page.write_text(f"<p>No new data. {html.escape(outcome.reason)}</p>", "utf-8")
-    flags = {"pushed": int(outcome.status == "pushed"), "refused": int(outcome.exit_code != 0)}
+    flags = {status: int(outcome.status == status) for status in ("pushed", "staged")}
+    flags["refused"] = int(outcome.exit_code != 0)
     return {
         METRICS_OUTPUT: outcome.metrics | flags,
         PAGE_OUTPUT: outcome.model_dump(include={"status", "reason"}),

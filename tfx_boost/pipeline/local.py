@@ -33,7 +33,7 @@ def run_locally(
     """None if the runner ran nothing, as under `tfx pipeline create`, which only records it."""
     from tfx_boost.export.fresh_process import fresh_process  # It imports NumPy.
 
-    with recording_errors(config, listener.noted):
+    with recording_errors(config):
         if config.trainer.device == "cuda":
             require_gpus(config.trainer.workers)
         with fresh_process(), listening(listener):

@@ -3,6 +3,7 @@
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import BaseChannel, artifact_utils, standard_artifacts
 
+from tfx_boost.analysis.explanation_files import SUMMARY_FILE, ExplanationSummary
 from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.baseline import BASELINE_INPUT, baseline_of, read_stored, served
 from tfx_boost.components.parameters import Given, Text
@@ -14,7 +15,7 @@ from tfx_boost.evaluation.label_meaning import changed_labels
 from tfx_boost.evaluation.results import Evaluation
 from tfx_boost.examples.info import SPLITS, TableInfo
 from tfx_boost.examples.reading import labelled, read_info
-from tfx_boost.registry.registry import EVALUATION, MODEL, STATISTICS, VALIDATION
+from tfx_boost.registry.registry import EVALUATION, EXPLANATIONS, MODEL, STATISTICS, VALIDATION
 from tfx_boost.serving.layout import PLAN_FILE, TABLE_FILE
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.transform.plan import FeaturePlan, Targets
@@ -54,7 +55,10 @@ class GateExecutor(Executor[GateSettings]):
             passed = read_stored(Validation, served(inputs, VALIDATION))
             is_same_label = plan and plan.targets.label == settings.label
             scores = passed.leak_scores if passed and is_same_label else {}
-            serving = ServingData(info, statistics, scores)
+            explained = read_stored(ExplanationSummary, served(inputs, EXPLANATIONS), SUMMARY_FILE)
+            serving = ServingData(
+                info, statistics, scores, explained.importance if explained else {}
+            )
         validation = validate(
             inputs["examples"],
             inputs["statistics"],

@@ -39,6 +39,7 @@ from tfx_boost.serving.layout import (
     ENSEMBLE_FILE,
     MEASURED_FILE,
     TABLE_FILE,
+    USUAL_FILE,
 )
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.trainer.distributed.job import Job
@@ -46,6 +47,7 @@ from tfx_boost.trainer.distributed.launch import run_job
 from tfx_boost.trainer.training import Training
 from tfx_boost.trainer.tuning.result import apply_overrides
 from tfx_boost.transform.plan import FeaturePlan
+from tfx_boost.validation.usual import USUAL_NAME, Usual
 
 CHECKPOINT_FOLDER = "checkpoints"
 """It lies beside the numbered model artifacts, where the next run finds it."""
@@ -134,6 +136,11 @@ class TrainerExecutor(Executor[TrainerStepSettings]):
         if measured is not ensemble:
             save_ensemble(measured, folder / MEASURED_FILE)
         (folder / TABLE_FILE).write_text(rows.info.model_dump_json(), "utf-8")
+        if (gate := inputs.get("anomalies")) and (gate / USUAL_NAME).exists():
+            usual = Usual.from_json((gate / USUAL_NAME).read_bytes())
+            (folder / USUAL_FILE).write_text(
+                usual.only({*card.inputs, card.label}).to_json(), "utf-8"
+            )
         (outputs["model"] / CURVE_FILE).write_text(training.curve.model_dump_json(), "utf-8")
         chosen = training.settings.model_dump_json(exclude_defaults=True)
         (outputs["model"] / SETTINGS_FILE).write_text(chosen, "utf-8")
@@ -183,6 +190,7 @@ class Trainer(Step):
         examples: Rows from our ExampleGen or a stock one, with the splits `train` and `eval`.
         transform_graph: From our Transform.
         hyperparameters: From our Tuner. They override `trainer`.
+        anomalies: The Gate's output. The model keeps its statistics, to check rows against.
         trainer: The engine and its settings.
         decision: A classifier's positive class and threshold.
         evaluation: The Evaluator's settings, to have them checked before training.
@@ -193,7 +201,11 @@ class Trainer(Step):
 
     SPEC_CLASS = make_spec(
         inputs=TRAINING_INPUTS,
-        optional={"hyperparameters": standard_artifacts.HyperParameters, **BASELINE_INPUT},
+        optional={
+            "hyperparameters": standard_artifacts.HyperParameters,
+            "anomalies": standard_artifacts.ExampleAnomalies,
+            **BASELINE_INPUT,
+        },
         outputs={"model": standard_artifacts.Model},
     )
     EXECUTOR_SPEC = ExecutorClassSpec(TrainerExecutor)
@@ -204,6 +216,7 @@ class Trainer(Step):
         examples: BaseChannel,
         transform_graph: BaseChannel,
         hyperparameters: BaseChannel | None = None,
+        anomalies: BaseChannel | None = None,
         trainer: Given[TrainerSettings] | None = None,
         decision: Given[DecisionSettings] | None = None,
         evaluation: Given[EvaluationSettings] | None = None,
@@ -213,6 +226,7 @@ class Trainer(Step):
             examples=examples,
             transform_graph=transform_graph,
             hyperparameters=hyperparameters,
+            anomalies=anomalies,
             trainer=trainer,
             decision=decision,
             evaluation=evaluation,

@@ -18,6 +18,8 @@ MEASURED_FILE = "assets.extra/measured.npz"
 CARD_FILE = "assets.extra/card.json"
 PLAN_FILE = "assets.extra/features.json"
 TABLE_FILE = "assets.extra/table.json"
+USUAL_FILE = "assets.extra/usual.json"
+"""The statistics that rows to score are checked against. Up to 0.2.0, models had none."""
 
 
 def complete_versions(serving: "Path | UPath") -> list[int]:

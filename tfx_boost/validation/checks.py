@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tfx_boost.config.validation import ValidationSettings
 from tfx_boost.validation.columns import ColumnStatistics
 from tfx_boost.validation.findings import Kind
+from tfx_boost.validation.summaries import TOO_LONG
 
 Quantiles = NDArray[np.float64]
 
@@ -93,6 +94,32 @@ def is_beyond_selection(kind: Kind, old: ColumnStatistics, new: ColumnStatistics
 
 def _has_numbers(column: ColumnStatistics) -> bool:
     return not column.is_text and column.present >= _MIN_VALUES and len(column.quantiles) > 1
+
+
+def one_text_for_many(old: ColumnStatistics, new: ColumnStatistics, limit: float) -> Change | None:
+    """One text that has taken the place of many, as "[redacted]" or an error message does."""
+    text, count = next((it for it in new.counts.items() if it[0] != TOO_LONG), ("", 0))
+    if not count or not old.present:
+        return None
+    # Where "no comment" is already common, another wording of it changes nothing.
+    usual = next((n for it, n in old.counts.items() if it != TOO_LONG), 0) / old.present
+    share = count / new.present
+    if share - usual <= limit or least_share(count, new.present) - usual < limit / 2:
+        return None
+    return Change(
+        "placeholder",
+        True,
+        f"no text in more than {usual:.1%} of its values",
+        f"{text[:60]!r} in {share:.0%} of them",
+        remedy="If that means missing, add it to data.missing.",
+    )
+
+
+def is_passing_time(old: ColumnStatistics, new: ColumnStatistics) -> bool:
+    """Whether the column names periods or counts on, so that its drift is no news."""
+    if old.is_text:
+        return all(map(_PERIOD.fullmatch, [*old.counts, *new.counts]))
+    return old.is_integer and new.is_integer and _goes_on(old.quantiles, new.quantiles)
 
 
 def stuck_label(old: ColumnStatistics, spans: list[ColumnStatistics]) -> Change | None:
@@ -212,9 +239,12 @@ def _placeholder(old: ColumnStatistics, new: ColumnStatistics, limit: float) -> 
 def _counts_on(old: ColumnStatistics, new: ColumnStatistics) -> bool:
     """Whether whole numbers are a count of days or rows, or the number of a month or a week."""
     before, now = old.quantiles, new.quantiles
-    goes_on = 0 < now[0] - before[-1] <= 1 + 0.02 * np.ptp(before)
     is_calendar = max(before[-1], now[-1]) <= 53 and all(1 in np.diff(q) for q in (before, now))
-    return old.is_integer and new.is_integer and bool(goes_on or is_calendar)
+    return old.is_integer and new.is_integer and (_goes_on(before, now) or bool(is_calendar))
+
+
+def _goes_on(before: Quantiles, now: Quantiles) -> bool:
+    return bool(0 < now[0] - before[-1] <= 1 + 0.02 * np.ptp(before))
 
 
 def _unit_change(old: ColumnStatistics, new: ColumnStatistics, cause: str | None) -> Change | None:

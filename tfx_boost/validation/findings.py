@@ -37,6 +37,11 @@ class Finding(BaseModel):
 
     @property
     def message(self) -> str:
+        if self.kind in ("drift", "skew"):
+            how = "has drifted" if self.kind == "drift" else "is unlike the training rows"
+            return (
+                f"Column {self.column!r} {how} in {self.where}: {self.found}. {self.remedy}"
+            ).rstrip()
         examples = f" (such as {', '.join(map(repr, self.examples))})" if self.examples else ""
         return (
             f"Column {self.column!r} in {self.where}: expected {self.expected}, "
@@ -44,9 +49,20 @@ class Finding(BaseModel):
         ).rstrip()
 
 
+class Histograms(BaseModel):
+    """Two samples' shares of the same categories, or of the same ranges."""
+
+    names: list[str]
+    before: list[float]
+    now: list[float]
+
+
 class Distance(BaseModel):
     measure: Literal["jensen_shannon", "l_infinity"]
     value: float
+    histograms: Histograms | None = None
+    movement: str = ""
+    """What moved and which way, if that is beyond noise."""
 
 
 class Validation(BaseModel):

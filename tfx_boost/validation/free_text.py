@@ -16,7 +16,6 @@ from tfx_boost.transform.profile import ValueCounts
 from tfx_boost.transform.text_fitting import affordable_rows, fit_text, presence, regression_targets
 from tfx_boost.transform.text_model import Folds, OutOfFold
 from tfx_boost.transform.tokens import Lexicon
-from tfx_boost.validation.checks import Change, least_share
 from tfx_boost.validation.columns import Columns, ColumnStatistics
 from tfx_boost.validation.leaks import ANY_COLUMN, MOST_CLASSES, Evidence, Floats, screen
 from tfx_boost.validation.summaries import TOO_LONG
@@ -47,25 +46,6 @@ def _may_be_prose(column: ColumnStatistics) -> bool:
     if column.feature.string_stats.unique < FEWEST_TEXTS:
         return TOO_LONG in column.counts
     return TOO_LONG in column.counts or not all(map(_CODE.fullmatch, column.counts))
-
-
-def one_text_for_many(old: ColumnStatistics, new: ColumnStatistics, limit: float) -> Change | None:
-    """One text that has taken the place of many, as "[redacted]" or an error message does."""
-    text, count = next((it for it in new.counts.items() if it[0] != TOO_LONG), ("", 0))
-    if not count or not old.present:
-        return None
-    # Where "no comment" is already common, another wording of it changes nothing.
-    usual = next((n for it, n in old.counts.items() if it != TOO_LONG), 0) / old.present
-    share = count / new.present
-    if share - usual <= limit or least_share(count, new.present) - usual < limit / 2:
-        return None
-    return Change(
-        "placeholder",
-        True,
-        f"no text in more than {usual:.1%} of its values",
-        f"{text[:60]!r} in {share:.0%} of them",
-        remedy="If that means missing, add it to data.missing.",
-    )
 
 
 def with_words(

@@ -13,6 +13,7 @@ from tfx_boost.contract.arrays import as_numbers
 from tfx_boost.examples.info import TableInfo
 from tfx_boost.examples.reading import read_all
 from tfx_boost.examples.sampling import sample_rows
+from tfx_boost.examples.split import SplitRecipe
 from tfx_boost.validation.findings import Finding
 
 _MOST_ROWS = 500_000
@@ -24,7 +25,13 @@ def unsettled_labels(
     examples: Path, info: TableInfo, label: str, known_until: float | None
 ) -> Iterator[Finding]:
     rows = sample_rows(read_all(examples, [label, *info.recipe.columns]), _MOST_ROWS)
-    times, labels = info.recipe.moments(rows), as_numbers(rows[label])
+    return collapsed_labels(rows, info.recipe, label, known_until)
+
+
+def collapsed_labels(
+    rows: pa.Table, recipe: SplitRecipe, label: str, known_until: float | None
+) -> Iterator[Finding]:
+    times, labels = recipe.moments(rows), as_numbers(rows[label])
     values, counts = np.unique(labels, return_counts=True)
     if is_binary := len(values) == 2:
         labels = labels == values[counts.argmin()]

@@ -4,27 +4,18 @@ import shutil
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
 from tensorflow_metadata.proto.v0.statistics_pb2 import (
-    CommonStatistics,
     DatasetFeatureStatistics,
     DatasetFeatureStatisticsList,
-    FeatureNameStatistics,
 )
 
 from tfx_boost.contract.arrays import read_ahead
 from tfx_boost.examples.info import SPLITS
 from tfx_boost.examples.parts import list_parts, read_lists
 from tfx_boost.examples.reading import columnar, read_info
-from tfx_boost.validation.summaries import CategorySummary, NumberSummary
+from tfx_boost.validation.summaries import TableSummary
 
 _FILE = "FeatureStats.pb"
-_TYPES = {
-    pa.int64(): FeatureNameStatistics.INT,
-    pa.float32(): FeatureNameStatistics.FLOAT,
-    pa.large_binary(): FeatureNameStatistics.STRING,
-}
 
 
 def write_statistics(
@@ -79,36 +70,11 @@ def as_list(statistics: DatasetFeatureStatistics) -> DatasetFeatureStatisticsLis
 
 
 def _statistics(paths: Iterable[Path], codes: Collection[str]) -> DatasetFeatureStatisticsList:
-    result, random = DatasetFeatureStatisticsList(), np.random.default_rng(0)
-    dataset = result.datasets.add()
-    summaries: list[CategorySummary | NumberSummary] = []
-    n_missing = np.zeros(0, int)
+    summary = TableSummary(codes)
     for batch in read_ahead(batch for path in paths for batch in read_lists(path)):
-        if not summaries:
-            n_missing = np.zeros(batch.num_columns, int)
-            for field in batch.schema:
-                kind = _TYPES[field.type.value_type]
-                dataset.features.add(path={"step": [field.name]}, type=kind)
-                is_counted = kind == FeatureNameStatistics.STRING or field.name in codes
-                summaries.append(CategorySummary() if is_counted else NumberSummary(random))
-        dataset.num_examples += len(batch)
-        n_missing += [column.null_count for column in batch.columns]
-        for summary, column in zip(summaries, batch.columns, strict=True):
-            summary.add(column.flatten())
-
-    for feature, summary, missing in zip(dataset.features, summaries, n_missing, strict=True):
-        present = dataset.num_examples - missing
-        in_a_cell = min(present, 1)
-        common = CommonStatistics(
-            num_non_missing=present,
-            num_missing=missing,
-            min_num_values=in_a_cell,
-            max_num_values=in_a_cell,
-            avg_num_values=in_a_cell,
-            tot_num_values=present,
-        )
-        summary.describe(feature, common)
-    return result
+        values = (column.flatten() for column in batch.columns)
+        summary.add_values(len(batch), zip(batch.schema.names, values, strict=True))
+    return as_list(summary.describe())
 
 
 def _read(folder: Path) -> DatasetFeatureStatistics:

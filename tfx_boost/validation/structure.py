@@ -7,7 +7,7 @@ from tensorflow_metadata.proto.v0.schema_pb2 import DEPRECATED, Schema
 
 from tfx_boost.config.data import ColumnType
 from tfx_boost.config.validation import ValidationSettings
-from tfx_boost.examples.info import TableInfo
+from tfx_boost.examples.info import TableInfo, TypeChange
 from tfx_boost.validation.checks import least_share
 from tfx_boost.validation.findings import Finding
 
@@ -24,20 +24,27 @@ def structural_findings(
 ) -> Iterator[Finding]:
     yield from _lost_columns(info, earlier)
     yield from _unlabelled(info, label, settings.max_unlabelled)
-    for change in info.type_changes:
-        yield Finding(
-            column=change.column,
-            kind="changed_type",
-            stops=True,
-            where=change.place,
-            expected=_WORDS[change.expected],
-            found="other text",
-            examples=change.examples,
-            remedy="If it means missing, add it to data.missing. Accepted, the column is text.",
-        )
+    yield from map(changed_type, info.type_changes)
     if earlier:
         yield from _changed_columns(info, earlier)
         yield from _repeated_rows(info, earlier, label)
+
+
+def changed_type(change: TypeChange) -> Finding:
+    return Finding(
+        column=change.column,
+        kind="changed_type",
+        stops=True,
+        where=change.place,
+        expected=_WORDS[change.expected],
+        found="other text",
+        examples=change.examples,
+        remedy="If it means missing, add it to data.missing. Accepted, the column is text.",
+    )
+
+
+def lost_column(name: str, kind: ColumnType, where: str) -> Finding:
+    return _lost(name, where, f"a column of {_WORDS[kind]}")
 
 
 def absent_from_data(schema: Schema, info: TableInfo) -> Iterator[Finding]:
@@ -58,7 +65,7 @@ def _lost_columns(info: TableInfo, earlier: TableInfo | None) -> Iterator[Findin
         lacking = [file for file in new_files if name in file.absent or name not in info.types]
         if name not in optional and (lacking or name not in info.types):
             where = Path(lacking[0].path).name if lacking else "the data"
-            yield _lost(name, where, f"a column of {_WORDS[kind]}")
+            yield lost_column(name, kind, where)
 
 
 def _lost(name: str, where: str, expected: str) -> Finding:

@@ -3,17 +3,22 @@
 TFDV's own generators take several times as long, and their histograms hold only deciles.
 """
 
+from collections.abc import Collection, Iterable
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 from tensorflow_metadata.proto.v0.statistics_pb2 import (
     CommonStatistics,
+    DatasetFeatureStatistics,
     FeatureNameStatistics,
     Histogram,
     NumericStatistics,
 )
-from tfx_bsl.sketches import KmvSketch
+
+from tfx_boost.contract.arrays import whole
 
 N_QUANTILES = 100
 MAX_CATEGORIES = 60_000
@@ -23,6 +28,55 @@ _N_LISTED_IDS = 200  # Over 100, or TFDV would take the list for a domain.
 _LONGEST_CATEGORY, TOO_LONG = 1024, "__LARGE_BYTES__"  # As in TFDV.
 _SAMPLE_SIZE = 8192
 _RANKS = np.linspace(0, 1, N_QUANTILES + 1)
+
+
+class TableSummary:
+    """The statistics of every column. Numbers among `codes` are counted by value, as text is."""
+
+    def __init__(self, codes: Collection[str] = ()) -> None:
+        self.rows, self._codes, self._random = 0, codes, np.random.default_rng(0)
+        self._summaries: dict[str, CategorySummary | NumberSummary] = {}
+        self._present: dict[str, int] = {}
+        self._types: dict[str, int] = {}
+
+    def add(self, table: pa.Table) -> None:
+        values = (whole(column).drop_null() for column in table.columns)
+        self.add_values(len(table), zip(table.column_names, values, strict=True))
+
+    def add_values(self, n_rows: int, columns: Iterable[tuple[str, pa.Array]]) -> None:
+        """Each column comes without its missing values."""
+        self.rows += n_rows
+        for name, values in columns:
+            if name not in self._summaries:
+                is_text = values.type in (pa.string(), pa.large_binary())
+                is_counted = is_text or name in self._codes
+                self._summaries[name] = (
+                    CategorySummary() if is_counted else NumberSummary(self._random)
+                )
+                self._types[name] = (
+                    FeatureNameStatistics.STRING if is_text else FeatureNameStatistics.INT
+                )
+            if pa.types.is_floating(values.type):
+                self._types[name] = FeatureNameStatistics.FLOAT
+            self._present[name] = self._present.get(name, 0) + len(values)
+            self._summaries[name].add(values)
+
+    def describe(self) -> DatasetFeatureStatistics:
+        dataset = DatasetFeatureStatistics(num_examples=self.rows)
+        for name, summary in self._summaries.items():
+            present = self._present[name]
+            in_a_cell = min(present, 1)
+            common = CommonStatistics(
+                num_non_missing=present,
+                num_missing=self.rows - present,
+                min_num_values=in_a_cell,
+                max_num_values=in_a_cell,
+                avg_num_values=in_a_cell,
+                tot_num_values=present,
+            )
+            feature = dataset.features.add(path={"step": [name]}, type=self._types[name])
+            summary.describe(feature, common)
+        return dataset
 
 
 class NumberSummary:
@@ -99,7 +153,7 @@ class CategorySummary:
         self._values = pa.array([], pa.string())
         self._counts: NDArray[np.number] = np.empty(0)
         self._n_bytes = 0
-        self._dropped: KmvSketch | None = None
+        self._dropped: Any = None
 
     def add(self, column: pa.Array) -> None:
         values, counts = column.value_counts().flatten()
@@ -112,6 +166,8 @@ class CategorySummary:
         self._values = encoded.dictionary
         self._counts = np.bincount(encoded.indices, np.concatenate([self._counts, counts]))
         if len(self._values) > 2 * MAX_CATEGORIES:
+            from tfx_bsl.sketches import KmvSketch  # `predict` starts quicker without it.
+
             self._dropped = self._dropped or KmvSketch(1 << 14)
             self._dropped.AddValues(self._values)
             kept = np.argpartition(self._counts, -MAX_CATEGORIES)[-MAX_CATEGORIES:]

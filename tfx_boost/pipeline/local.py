@@ -1,6 +1,7 @@
 """One run on this machine, with TFX's LocalDagRunner."""
 
 import logging
+from collections.abc import Callable
 
 from filelock import FileLock
 
@@ -8,23 +9,27 @@ from tfx_boost.components.events import Listener, listening
 from tfx_boost.config.pipeline import Config
 from tfx_boost.pipeline.work_folder import prepare_metadata, prune_artifacts
 from tfx_boost.registry.baseline import open_registry, start_run
-from tfx_boost.registry.failures import recording_errors
+from tfx_boost.registry.failures import print_note, recording_errors
+from tfx_boost.registry.notification import check_addresses
 from tfx_boost.registry.outcome import Outcome, nothing_new_outcome
 from tfx_boost.registry.recovery import push_to_restore
 from tfx_boost.runtime.imports import importing_quickly
 from tfx_boost.trainer.gpu.availability import require_gpus
 
 
-def outcome_without_running(config: Config) -> Outcome | None:
+def outcome_without_running(
+    config: Config, tell: Callable[[str], None] = print_note
+) -> Outcome | None:
     """The outcome of a run that would find nothing new, known without importing TFX."""
-    with recording_errors(config):
+    with recording_errors(config, tell):
         registry = open_registry(config)
         if push_to_restore(registry):
             return None
         start = start_run(config)
         if start.nothing_new is None:
             return None
-        return nothing_new_outcome(registry, start.state, start.nothing_new, start.notes)
+        notes = [*check_addresses(config), *start.notes]
+        return nothing_new_outcome(registry, start.state, start.nothing_new, notes)
 
 
 def run_locally(
@@ -33,7 +38,7 @@ def run_locally(
     """None if the runner ran nothing, as under `tfx pipeline create`, which only records it."""
     from tfx_boost.export.fresh_process import fresh_process  # It imports NumPy.
 
-    with recording_errors(config):
+    with recording_errors(config, listener.noted):
         if config.trainer.device == "cuda":
             require_gpus(config.trainer.workers)
         with fresh_process(), listening(listener):

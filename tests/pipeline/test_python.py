@@ -163,6 +163,12 @@ def test_errors_are_raised_with_their_cause(config, data, kind, message, tmp_pat
     assert not list(tmp_path.rglob(FRAME_FILE))
 
 
+def test_a_frame_that_cannot_be_read_is_in_the_history(tmp_path):
+    with pytest.raises(DataError):
+        tfx_boost.run({"label": "churn", "output": tmp_path}, frame()[:0])
+    assert "The table has no rows" in command("tfx-boost", "history", tmp_path).stdout
+
+
 @pytest.mark.parametrize(
     ("victim", "sent", "last_words"),
     [

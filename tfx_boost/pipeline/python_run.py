@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from tfx_boost.components.events import Listener
+from tfx_boost.config.data import DataSettings
 from tfx_boost.errors import ConfigError, TfxBoostError
 from tfx_boost.pipeline.display import ProgressDisplay, plain_console, show_outcome
 from tfx_boost.pipeline.notebook_display import NotebookDisplay, in_notebook
@@ -130,15 +131,24 @@ def _carry_out(request: Request, rows: Any, listener: Listener) -> Result:
             if kind == "error":
                 raise details[0]
             if kind == "frame":
-                from tfx_boost.readers.frame_file import write_frame
-
                 frame_file, settings = details
-                write_frame(rows, frame_file, settings)
+                failure = _write(rows, frame_file, settings)
                 with process.talking() as connection:
-                    connection.send("written")
+                    connection.send(failure)
             else:
                 getattr(listener, kind)(*details)
     finally:
         process.close(GRACE_SECONDS)
         if frame_file:
             remove_abandoned_frame(frame_file)
+
+
+def _write(rows: Any, path: Path, settings: DataSettings) -> Exception | None:
+    """Returns its error, which the run records and announces as it would a file's."""
+    from tfx_boost.readers.frame_file import write_frame
+
+    try:
+        write_frame(rows, path, settings)
+    except (TfxBoostError, OSError) as error:
+        return error
+    return None

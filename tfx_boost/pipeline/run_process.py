@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import queue
 import signal
 import sys
 import threading
@@ -19,6 +20,7 @@ from tfx_boost.errors import ConfigError, TfxBoostError, describe
 from tfx_boost.pipeline.local import outcome_without_running
 from tfx_boost.pipeline.session import run_on_display
 from tfx_boost.pipeline.work_folder import FRAME_FILE, holding_frame
+from tfx_boost.registry.failures import recording_errors
 from tfx_boost.registry.outcome import Outcome
 from tfx_boost.runtime.processes import parent_connection
 
@@ -35,9 +37,12 @@ class Request(NamedTuple):
     search_path: list[str]
 
 
-class _Forwarder(Listener):
+class _Caller(Listener):
+    """The other end of the socket. It gets a listener's calls, and answers a request for rows."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection, self._lock = connection, threading.Lock()
+        self.answers: queue.Queue[Exception | None] = queue.Queue()
 
     def started(self, step: str) -> None:
         self.tell("started", step)
@@ -48,10 +53,22 @@ class _Forwarder(Listener):
     def finished(self, step: str, seconds: float, passed: bool) -> None:
         self.tell("finished", step, seconds, passed)
 
+    def noted(self, note: str) -> None:
+        self.tell("noted", note)
+
     def tell(self, *message: object) -> None:
         # A caller that has left is no error of the run's: an interrupt is on its way.
         with self._lock, contextlib.suppress(OSError):
             self._connection.send(message)
+
+    def watch(self) -> None:
+        """Interrupts the run when the caller hangs up, as it does on Ctrl-C or if it is killed."""
+        with contextlib.suppress(EOFError, OSError):
+            while True:
+                self.answers.put(self._connection.recv())
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        time.sleep(GRACE_SECONDS)
+        os._exit(1)
 
 
 def not_importable(function: str) -> ConfigError:
@@ -64,39 +81,27 @@ def not_importable(function: str) -> ConfigError:
 def main() -> None:
     connection = parent_connection()
     os.set_inheritable(connection.fileno(), False)
-    request, caller = connection.recv(), _Forwarder(connection)
-    answered, ended = threading.Event(), threading.Event()
+    request, caller = connection.recv(), _Caller(connection)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # The caller may be ignoring it.
-    threading.Thread(target=_watch, args=(connection, answered, ended), daemon=True).start()
+    threading.Thread(target=caller.watch, daemon=True).start()
     message: tuple[str, object]
     try:
         os.chdir(request.folder)
         sys.path[:] = request.search_path
-        message = "outcome", _run(request, caller, answered).model_dump()
+        message = "outcome", _run(request, caller).model_dump()
     except (TfxBoostError, OSError) as error:
         message = "error", _portable(error)
-    ended.set()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     caller.tell(*message)
     os._exit(0)  # Freeing its modules takes TensorFlow a second.
 
 
-def _watch(connection: Connection, answered: threading.Event, ended: threading.Event) -> None:
-    """Interrupts the run when the caller hangs up, as it does on Ctrl-C and when it is killed."""
-    with contextlib.suppress(EOFError, OSError):
-        while connection.recv():
-            answered.set()
-    if not ended.is_set():
-        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-    time.sleep(GRACE_SECONDS)
-    os._exit(1)
-
-
-def _run(request: Request, caller: _Forwarder, answered: threading.Event) -> Outcome:
+def _run(request: Request, caller: _Caller) -> Outcome:
     config = _config(request)
     with contextlib.ExitStack() as stack:
         if request.has_frame:
-            config = stack.enter_context(_with_frame(config, caller, answered))
-        outcome = outcome_without_running(config) or run_on_display(
+            config = stack.enter_context(_with_frame(config, caller))
+        outcome = outcome_without_running(config, caller.noted) or run_on_display(
             config, owns_process=True, listener=caller
         )
     assert outcome is not None
@@ -120,13 +125,15 @@ def _config(request: Request) -> Config:
 
 
 @contextlib.contextmanager
-def _with_frame(config: Config, caller: _Forwarder, answered: threading.Event) -> Iterator[Config]:
+def _with_frame(config: Config, caller: _Caller) -> Iterator[Config]:
     """The config, with the file that the caller writes its frame to."""
     caller.started("Waiting for another run")
     with holding_frame(config.work_folder) as path:
         caller.started("Reading the frame")
         caller.tell("frame", path, config.data)
-        answered.wait()
+        with recording_errors(config, caller.noted):
+            if failure := caller.answers.get():
+                raise failure
         origin = {"path": str(path)} | ({"format": None} if config.data.format else {})
         try:
             yield config.model_copy(update={"data": config.data.model_copy(update=origin)})

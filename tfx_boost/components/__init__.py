@@ -18,6 +18,7 @@ _MODULES = {
     "Evaluator": "evaluator",
     "Explainer": "explainer",
     "Pusher": "pusher",
+    "Monitor": "monitor",
 }
 __all__ = list(_MODULES)
 

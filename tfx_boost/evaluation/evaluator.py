@@ -1,6 +1,7 @@
 """Measures a model on the eval rows, and decides whether it may be pushed."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice
 
 import numpy as np
@@ -63,36 +64,13 @@ def evaluate(
         training_rows: Read only for the totals that `ams` rescales weights to.
         interface_changes: Why requests to the serving model would fail on this one.
     """
-    task, card, tables = model.ensemble.task, model.card, iter(rows)
-    head = list(islice(tables, 1))
-    if head:
-        check_settings(settings, task, head[0].column_names)
-    gated = [gate.slice for gate in settings.gates if gate.slice]
-    slicings = default_slicings(model) if settings.slices is None else list(settings.slices)
-    slicings = list(dict.fromkeys([*slicings, *gated]))
+    card = model.card
     others = {**baselines, **({"refit": EarlierModel(refit)} if refit else {})}
-    scored = score_rows(model, others, chain(head, tables), list(chain(*slicings)), units)
-
-    loss = loss_metric(model.ensemble, class_weighted)
-    result = Evaluation(
-        metric=settings.metric or loss,
-        confidence=settings.confidence,
-        rows=len(scored.candidate),
-        weighted=card.weight is not None,
-        classes=[cell(label) for label in card.classes],
-        checks=[*gates.check_labels(scored), *gates.check_scorable(scored)],
-    )
-    if len(card.classes) == 2:
-        result.positive, result.threshold = result.classes[card.positive_index], card.threshold
-        result.costs = card.decision.costs
+    measured = measure(model, others, rows, settings, units, class_weighted, training_rows)
+    result, scored, metrics = measured.result, measured.scored, measured.metrics
     if not result.checks:
-        if "ams" in (*settings.named_metrics, *card.decision.named_metrics):
-            settings = _with_class_totals(settings, model, scored, training_rows)
-        metrics = choose_metrics(task, model.ensemble.loss_parameters, settings, card.decision)
-        slicer = Slicer(model, scored.columns)
-        overall = {name: metric(scored.candidate) for name, metric in metrics.items()}
-        result.scores = _scores(overall, metrics, settings)
-        result.comparisons = list(_compare(scored, metrics, overall, loss, result.metric, settings))
+        loss = loss_metric(model.ensemble, class_weighted)
+        of_the_rows, result.notes = result.notes, []
         constant, *earlier = result.comparisons
         is_proven = "serving" in baselines and baselines["serving"].is_outdated
         result.checks = [gates.check_constant(constant, loss, metrics[loss], is_proven)]
@@ -123,14 +101,66 @@ def evaluate(
         if serving:
             result.notes += decision_gates.note_changes(card, serving.model.card)
         result.checks += gates.check_interface(interface_changes, waived_gates)
+        slicer = Slicer(model, scored.columns)
         for gate in settings.gates:
             result.checks += gates.check_gate(
                 gate, metrics[gate.metric], scored, slicer, waived_gates
             )
-        _add_slices(result, scored, slicer, slicings, metrics, settings)
-        _add_details(result, scored, model, settings)
+        result.notes += of_the_rows
     gates.decide(result)
     return result
+
+
+@dataclass(frozen=True)
+class Measurement:
+    result: Evaluation
+    """Without a verdict. It has checks only if the rows cannot be measured, and then no scores."""
+    scored: ScoredRows
+    metrics: dict[str, Metric]
+
+
+def measure(
+    model: ServedModel,
+    baselines: Mapping[str, EarlierModel],
+    rows: Iterable[pa.Table],
+    settings: EvaluationSettings,
+    units: Units = lambda _: None,
+    class_weighted: bool = False,
+    training_rows: Iterable[pa.Table] = (),
+) -> Measurement:
+    """The metrics with their intervals, the comparisons, the slices and the curves."""
+    task, card, tables = model.ensemble.task, model.card, iter(rows)
+    head = list(islice(tables, 1))
+    if head:
+        check_settings(settings, task, head[0].column_names)
+    gated = [gate.slice for gate in settings.gates if gate.slice]
+    slicings = default_slicings(model) if settings.slices is None else list(settings.slices)
+    slicings = list(dict.fromkeys([*slicings, *gated]))
+    scored = score_rows(model, baselines, chain(head, tables), list(chain(*slicings)), units)
+
+    loss = loss_metric(model.ensemble, class_weighted)
+    result = Evaluation(
+        metric=settings.metric or loss,
+        confidence=settings.confidence,
+        rows=len(scored.candidate),
+        weighted=card.weight is not None,
+        classes=[cell(label) for label in card.classes],
+        checks=[*gates.check_labels(scored), *gates.check_scorable(scored)],
+    )
+    if len(card.classes) == 2:
+        result.positive, result.threshold = result.classes[card.positive_index], card.threshold
+        result.costs = card.decision.costs
+    if result.checks:
+        return Measurement(result, scored, {})
+    if "ams" in (*settings.named_metrics, *card.decision.named_metrics):
+        settings = _with_class_totals(settings, model, scored, training_rows)
+    metrics = choose_metrics(task, model.ensemble.loss_parameters, settings, card.decision)
+    overall = {name: metric(scored.candidate) for name, metric in metrics.items()}
+    result.scores = _scores(overall, metrics, settings)
+    result.comparisons = list(_compare(scored, metrics, overall, loss, result.metric, settings))
+    _add_slices(result, scored, Slicer(model, scored.columns), slicings, metrics, settings)
+    _add_details(result, scored, model, settings)
+    return Measurement(result, scored, metrics)
 
 
 def _with_class_totals(

@@ -45,19 +45,33 @@ def changed_labels(
     parts = {span.name: read_all(examples, parts=span.parts) for span in info.fair_spans}
     for where, tables in (parts or {"the data": read_split(examples, "eval")}).items():
         rows = sample_rows(tables, _MOST_ROWS)
-        if not why_unscorable(model, rows.schema) and (found := _change(model, rows, then)):
-            yield Finding(
-                column=label,
-                kind="changed_label",
-                stops=True,
-                where=where,
-                expected="labels that mean what they did",
-                found=found,
-                remedy="Correct the rows. If the change is real, run `tfx-boost accept`.",
-            )
+        if not why_unscorable(model, rows.schema):
+            yield from changed_label(model, rows, then, where)
 
 
-def _change(model: ServedModel, table: pa.Table, then: Evaluation | None) -> str | None:
+def changed_label(
+    model: ServedModel,
+    rows: pa.Table,
+    then: Evaluation | None,
+    where: str,
+    are_all_in: bool = True,
+) -> Iterator[Finding]:
+    """Unless the labels `are_all_in`, a class may be scarce because it is reported later."""
+    if found := _change(model, rows, then, are_all_in):
+        yield Finding(
+            column=model.card.label,
+            kind="changed_label",
+            stops=True,
+            where=where,
+            expected="labels that mean what they did",
+            found=found,
+            remedy="Correct the rows. If the change is real, run `tfx-boost accept`.",
+        )
+
+
+def _change(
+    model: ServedModel, table: pa.Table, then: Evaluation | None, are_all_in: bool
+) -> str | None:
     unweighted = model.card.model_copy(update={"weight": None, "group": None})
     try:
         batch = replace(model, card=unweighted).batch(with_inputs(model, table))
@@ -77,7 +91,7 @@ def _change(model: ServedModel, table: pa.Table, then: Evaluation | None) -> str
         if swapped := _swapped_classes(rows):
             first, second = (repr(cell(classes[index])) for index in swapped)
             return f"{first} and {second} as if swapped, by the serving model's predictions"
-        if len(classes) == 2 and (scarce := _scarce_class(rows, constant[0], classes)):
+        if are_all_in and len(classes) == 2 and (scarce := _scarce_class(rows, constant[0], classes)):
             return scarce
         name, loss, usual = "log_loss", log_loss, 2 * scores.get("auc", 0.5) - 1
         skill = _from_auc(auc(rows))

@@ -1,6 +1,6 @@
-"""The HTML report of a run.
+"""The HTML report of a run, and that of a check of live rows.
 
-Start at `page.py`. The other modules turn results into what the templates draw.
+Start at `page.py` or `monitoring.py`. The others turn results into what the templates draw.
 """
 
 from tfx_boost.report.page import ReportContent, write_report

@@ -106,6 +106,15 @@ class Chart:
         outline = self._points(x, low) + self._points(x, high)[::-1]
         return self._add("M" + "L".join(outline) + "Z", "band", "first", name)
 
+    def bars(self, y: ArrayLike, lengths: ArrayLike, style: str, name: str = "") -> "Chart":
+        """They lie on their sides, and two fit between neighbouring whole numbers of `y`."""
+        start, thickness = float(self.across(0)), float(self.down(0) - self.down(0.38))
+        ends = zip(self.down(y) - thickness / 2, self.across(lengths), strict=True)
+        path = "".join(
+            f"M{start:.1f} {top:.1f}H{end:.1f}v{thickness:.1f}H{start:.1f}Z" for top, end in ends
+        )
+        return self._add(path, "bars", style, name)
+
     def _points(self, x: ArrayLike, y: ArrayLike) -> list[str]:
         across, down = self.across(x), self.down(y)
         shown = np.isfinite(across + down)

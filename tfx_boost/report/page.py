@@ -13,6 +13,7 @@ import yaml
 from tfx_boost.evaluation import wording
 from tfx_boost.evaluation.gates import BASELINE_NAMES
 from tfx_boost.report import progress, quality
+from tfx_boost.report.distributions import distribution_charts, small_bars
 from tfx_boost.report.shap_views import shap_views
 from tfx_boost.report.thresholds import threshold_views
 
@@ -52,6 +53,36 @@ class ReportContent:
 
 
 def write_report(content: ReportContent, path: Path) -> None:
+    evaluation = content.evaluation
+    notes = [*content.notes]
+    for part in (content.table, content.tuning, evaluation):
+        notes += part.notes if part else []
+    validation = content.validation
+    compared = (validation.drift or validation.skew) if validation else {}
+    is_drift = bool(validation and validation.drift)
+    sides = ("Serving model's rows", "New rows") if is_drift else ("Training rows", "Eval rows")
+    farthest = sorted(compared, key=lambda name: -compared[name].value)
+    render(
+        "page.html",
+        path,
+        run=content,
+        at_push=None,
+        row_noun="eval row",
+        sides=sides,
+        distribution_charts=distribution_charts(compared, farthest, *sides),
+        notes=list(dict.fromkeys(notes)),
+        quality_charts=quality.quality_charts(evaluation) if evaluation else [],
+        confusion=quality.confusion(evaluation) if evaluation else None,
+        thresholds=threshold_views(evaluation) if evaluation else None,
+        slice_tables=quality.slice_tables(evaluation) if evaluation else [],
+        shap=shap_views(content.explanation) if content.explanation else None,
+        learning_chart=progress.learning_chart(content.curve) if content.curve else None,
+        tuning_charts=progress.tuning_charts(content.tuning) if content.tuning else [],
+        settings=yaml.safe_dump(dict(content.settings), sort_keys=False, allow_unicode=True),
+    )
+
+
+def render(template: str, path: Path, **values: Any) -> None:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -66,23 +97,9 @@ def write_report(content: ReportContent, path: Path) -> None:
         whole="{:,.0f}".format,
         percent="{:.1%}".format,
         metric=lambda name: quality.METRIC_TITLES.get(name, name),
-        baseline=BASELINE_NAMES.get,
+        baseline=lambda name: BASELINE_NAMES.get(name, name),
+        small_bars=small_bars,
     )
-    evaluation = content.evaluation
-    notes = [*content.notes]
-    for part in (content.table, content.tuning, evaluation):
-        notes += part.notes if part else []
-    page = environment.get_template("page.html").render(
-        run=content,
-        notes=list(dict.fromkeys(notes)),
-        quality_charts=quality.quality_charts(evaluation) if evaluation else [],
-        confusion=quality.confusion(evaluation) if evaluation else None,
-        thresholds=threshold_views(evaluation) if evaluation else None,
-        slice_tables=quality.slice_tables(evaluation) if evaluation else [],
-        shap=shap_views(content.explanation) if content.explanation else None,
-        learning_chart=progress.learning_chart(content.curve) if content.curve else None,
-        tuning_charts=progress.tuning_charts(content.tuning) if content.tuning else [],
-        settings=yaml.safe_dump(dict(content.settings), sort_keys=False, allow_unicode=True),
-    )
+    page = environment.get_template(template).render(**values)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, encoding="utf-8", errors="replace")

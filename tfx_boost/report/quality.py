@@ -40,7 +40,7 @@ METRIC_TITLES = {
 }
 
 
-def quality_charts(evaluation: Evaluation) -> list[Chart]:
+def quality_charts(evaluation: Evaluation, rows: str = "eval rows") -> list[Chart]:
     curves, charts = evaluation.curves, []
     many = len(evaluation.classes) > 2
     if "roc" in curves:
@@ -52,7 +52,7 @@ def quality_charts(evaluation: Evaluation) -> list[Chart]:
     if "residuals" in curves:
         dots, shares = curves["residuals"], curves["residual_shares"]
         x, y = Axis.over(dots.x, "Prediction"), Axis.over([*dots.y, 0], "Label less prediction")
-        chart = Chart("Residuals", x, y, f"{len(dots.x):,} eval rows.")
+        chart = Chart("Residuals", x, y, f"{len(dots.x):,} {rows}.")
         charts.append(chart.dots(dots.x, dots.y).line([x.low, x.high], [0, 0], "guide"))
         x, y = (
             Axis.over(shares.x, "Label less prediction"),

@@ -23,9 +23,11 @@ from tfx_boost.serving.attribution import (
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import find_model, version_of
 from tfx_boost.serving.output_columns import Explaining, output_columns
-from tfx_boost.serving.scoring_summary import ScoringSummary, count_surprises
+from tfx_boost.serving.row_checks import RowChecks
+from tfx_boost.serving.scoring_summary import ScoringSummary
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.serving.table_writer import ending_of, write_tables
+from tfx_boost.serving.user_rows import name_of, open_rows
 from tfx_boost.storage.files import format_of
 from tfx_boost.storage.table_folders import is_delta, list_loose_files
 
@@ -53,7 +55,8 @@ def score_file(
         reasons: Add this many of each row's strongest columns, with their values and SHAP values.
         background: A table that is written like `path`. With it, SHAP values are interventional.
         keep: Columns to copy to the output.
-        strict: Write nothing if any category is unseen or any value newly missing.
+        strict: Write nothing if there is any warning: of an unseen category, a newly missing
+            value, or a column that would stop a training run.
         data: Settings of the `data` section that differ from those of the training files.
     """
     out, keep = Path(out), list(dict.fromkeys(keep))
@@ -63,21 +66,26 @@ def score_file(
     if background is not None and not (explain or reasons):
         raise ConfigError("A background is for SHAP values. Ask for them: --explain or --reasons.")
     if isinstance(model_dir, ServedModel):
-        model, version = model_dir, None
+        model, folder, version = model_dir, None, None
     else:
         folder = find_model(Path(model_dir))
         model, version = ServedModel.load(folder), version_of(folder)
     summary = ScoringSummary(model_version=version, missing_shares=model.card.missing_shares)
     with tempfile.TemporaryDirectory() as scratch:
-        files, settings = _open(model.card, path, data or {}, Path(scratch), out)
-        compared = None if background is None else _background(model, background, data or {}, out)
+        files, settings = open_rows(model.card, path, data or {}, Path(scratch))
+        _refuse_as_output(out, files)
+        compared = None
+        if background is not None:
+            compared, summary.of_background = _background(model, folder, background, data or {}, out)
+            _refuse_warnings(summary, strict)
         explaining = Explaining(explain, reasons, compared) if explain or reasons else None
-        _score(model, files, settings, out, explaining, keep, strict, summary)
+        _score(model, folder, files, settings, out, explaining, keep, strict, summary)
     return summary
 
 
 def _score(
     model: ServedModel,
+    folder: Path | None,
     files: list[DataFile],
     settings: DataSettings,
     out: Path,
@@ -88,6 +96,7 @@ def _score(
 ) -> None:
     as_text = ending_of(out) != ".parquet"
     version = pa.scalar(summary.model_version, pa.int64())
+    checks = RowChecks(model, folder, summary)
 
     def scored() -> Iterator[pa.Table]:
         for whole, kept in _read(model.card, files, settings, keep, as_text, summary.notes):
@@ -95,62 +104,44 @@ def _score(
             for rows in (slice(start, start + step) for start in range(0, len(whole), step)):
                 table = whole[rows]
                 features = model.features(table)
-                count_surprises(summary, model, table, features)
+                checks.add(table, features)
                 outputs = output_columns(model, table, features, explaining, as_text)
                 outputs["model_version"] = pa.repeat(version, len(table))
                 if taken := outputs.keys() & keep:
                     raise ConfigError(f"Cannot keep {taken.pop()!r}: an output has that name.")
                 yield pa.table({name: column[rows] for name, column in kept.items()} | outputs)
-        if strict and summary.warnings:
-            raise DataError(" ".join([*summary.warnings[:5], "Nothing was written."]))
+        checks.finish(name_of(files))
+        _refuse_warnings(summary, strict)
 
     write_tables(read_ahead(scored()), out)
 
 
-def _open(
-    card: ModelCard,
-    path: str | Path | list[Path],
-    given: Mapping[str, Any],
-    scratch: Path,
-    out: Path,
-) -> tuple[list[DataFile], DataSettings]:
-    """A table's files, and how to read them."""
-    settings = _reading_settings(card, path, given)
-    files = _fetch(path, settings, scratch)
-    first = files[0].path
-    is_named = ".csv" in first.suffixes or format_of(first) != "csv"
-    if is_named and "format" not in given:
-        settings = settings.model_copy(update={"format": None})
+def _refuse_warnings(summary: ScoringSummary, strict: bool) -> None:
+    if strict and summary.warnings:
+        raise DataError(" ".join([*summary.warnings[:5], "Nothing was written."]))
+
+
+def _refuse_as_output(out: Path, files: list[DataFile]) -> None:
     if out.exists() and any(out.samefile(file.path) for file in files):
         raise ConfigError(f"{out} is also an input. Write the predictions to another file.")
-    return files, settings
 
 
 def _background(
-    model: ServedModel, path: str | Path, given: Mapping[str, Any], out: Path
-) -> Background:
+    model: ServedModel, folder: Path | None, path: str | Path, given: Mapping[str, Any], out: Path
+) -> tuple[Background, list[str]]:
+    """With the warnings about its rows."""
     given = {key: value for key, value in given.items() if key not in ORIGIN}
     with tempfile.TemporaryDirectory() as scratch:
-        files, settings = _open(model.card, path, given, Path(scratch), out)
+        files, settings = open_rows(model.card, path, given, Path(scratch))
+        _refuse_as_output(out, files)
         tables = [table for table, _ in _read(model.card, files, settings, [], True, [])]
-    return Background.of(model, pa.concat_tables(tables))
-
-
-def _reading_settings(
-    card: ModelCard, path: str | Path | list[Path], given: Mapping[str, Any]
-) -> DataSettings:
-    stored = card.data.model_dump(exclude=ORIGIN) if card.data else {}
-    origin = origin_of(str(path[0] if isinstance(path, list) else path), given.get("query"))
-    return checked(DataSettings, {**stored, **given, **origin}, "The `data` settings")
-
-
-def _fetch(path: str | Path | list[Path], settings: DataSettings, scratch: Path) -> list[DataFile]:
-    if settings.path is None:
-        return [fetch_query(settings, scratch)]
-    if is_delta(settings.path):
-        return [fetch_delta(settings.path, scratch)]
-    names = list(map(str, path)) if isinstance(path, list) else list_loose_files(str(path))
-    return fetch_files(names, str(path), scratch)
+    rows = pa.concat_tables(tables)
+    background = Background.of(model, rows)
+    summary = ScoringSummary(missing_shares=model.card.missing_shares)
+    checks = RowChecks(model, folder, summary)
+    checks.add(rows, background.features)
+    checks.finish(name_of(files))
+    return background, [f"In the background: {warning}" for warning in summary.warnings]
 
 
 def _read(

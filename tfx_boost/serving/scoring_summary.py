@@ -24,6 +24,10 @@ class ScoringSummary(BaseModel):
     """By column, the rows that lack it."""
     missing_shares: dict[str, float] = {}
     """By column, the share of training rows that lacked it."""
+    broken: list[str] = []
+    """What would stop a training run, such as a change of unit."""
+    of_background: list[str] = []
+    """The warnings about the background's rows."""
     notes: list[str] = []
     """How the files were read."""
 
@@ -43,9 +47,9 @@ class ScoringSummary(BaseModel):
 
     @property
     def warnings(self) -> list[str]:
-        """The counts as sentences."""
+        """All that `strict` refuses, as sentences."""
         of_all = f"of {self.rows:,} rows"
-        return [
+        return [*self.broken, *self.of_background] + [
             f"Column {name!r} has a category that the model does not know in {count:,} {of_all}, "
             f"such as {', '.join(map(repr, self.unseen_examples[name]))}."
             for name, count in self.unseen.items()

@@ -18,8 +18,7 @@ SCHEMA_FILE = "schema.pbtxt"
 
 def write_schema(statistics_uri: Path, out_uri: Path, settings: ValidationSettings) -> Schema:
     if settings.schema_path:
-        schema = _parse(read_schema_file(locate(settings.schema_path)), settings.schema_path)
-        _check_whole(schema, settings.schema_path)
+        schema = read_users_schema(settings.schema_path)
         # The user's may list only what it constrains, and Transform drops what a schema lacks.
         listed = {feature.name for feature in schema.feature}
         for feature in infer_schema(read_statistics(statistics_uri)).feature:
@@ -30,6 +29,12 @@ def write_schema(statistics_uri: Path, out_uri: Path, settings: ValidationSettin
     out_uri.mkdir(parents=True, exist_ok=True)
     text = text_format.MessageToString(schema, as_utf8=True)
     (out_uri / SCHEMA_FILE).write_text(text, encoding="utf-8")
+    return schema
+
+
+def read_users_schema(location: str) -> Schema:
+    schema = _parse(read_schema_file(locate(location)), location)
+    _check_whole(schema, location)
     return schema
 
 

@@ -130,6 +130,7 @@ class Usual:
 
     def distances(self, columns: Columns) -> dict[str, Distance]:
         """Those of the columns that can drift come with their histograms and their movement."""
+        # A model does not keep the values of a column that has very many.
         listed = {name: it for name, it in self.normal.items() if list(it.counts) != [""]}
         measured = drift.distances(listed, columns)
         for name, distance in measured.items():

@@ -1,0 +1,60 @@
+"""The checks that stop training, applied to rows as they stream by to be scored."""
+
+from pathlib import Path
+
+import pyarrow as pa
+
+from tfx_boost.examples.info import TableInfo
+from tfx_boost.serving.attribution import Floats
+from tfx_boost.serving.layout import TABLE_FILE, USUAL_FILE
+from tfx_boost.serving.scoring_summary import ScoringSummary, count_surprises
+from tfx_boost.serving.served_model import ServedModel
+from tfx_boost.serving.split_ranges import SplitRanges
+from tfx_boost.validation.columns import by_column
+from tfx_boost.validation.summaries import TableSummary
+from tfx_boost.validation.usual import Usual, moving_columns
+
+FEWEST_ROWS = 20
+"""A handful of rows is often one customer's, or made up, and need not look like a sample."""
+
+
+def stored_usual(folder: Path) -> Usual | None:
+    path = folder / USUAL_FILE
+    return Usual.from_json(path.read_bytes()) if path.exists() else None
+
+
+class RowChecks:
+    """Fills in a summary. `folder` is the model's, if it came from one."""
+
+    def __init__(self, model: ServedModel, folder: Path | None, summary: ScoringSummary) -> None:
+        self._model, self._summary = model, summary
+        self._usual = stored_usual(folder) if folder else None
+        self._statistics = TableSummary(self._usual.codes if self._usual else ())
+        self._ranges = None if self._usual else SplitRanges(model, _moving(folder))
+
+    def add(self, table: pa.Table, features: Floats) -> None:
+        count_surprises(self._summary, self._model, table, features)
+        if self._ranges:
+            self._ranges.add(features)
+        else:
+            self._statistics.add(table.select(list(self._model.card.inputs)))
+
+    def finish(self, where: str) -> None:
+        summary, usual = self._summary, self._usual
+        if summary.rows < FEWEST_ROWS:
+            return
+        if self._ranges:
+            summary.broken = self._ranges.warnings
+        elif usual:
+            said = {"unseen_categories": summary.unseen, "missing_values": summary.newly_missing}
+            summary.broken = [
+                it.message
+                for it in usual.changes(by_column(self._statistics.describe()), where)
+                if it.stops and it.column not in (*usual.settings.ignore, *said.get(it.kind, ()))
+            ]
+
+
+def _moving(folder: Path | None) -> set[str]:
+    if folder is None or not (folder / TABLE_FILE).exists():
+        return set()
+    return moving_columns(TableInfo.model_validate_json((folder / TABLE_FILE).read_bytes()))

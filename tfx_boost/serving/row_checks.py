@@ -1,11 +1,12 @@
 """The checks that stop training, applied to rows as they stream by to be scored."""
 
+import functools
 from pathlib import Path
 
 import pyarrow as pa
 
 from tfx_boost.examples.info import TableInfo
-from tfx_boost.serving.attribution import Floats
+from tfx_boost.serving.attribution import Background, Floats
 from tfx_boost.serving.layout import TABLE_FILE, USUAL_FILE
 from tfx_boost.serving.scoring_summary import ScoringSummary, count_surprises
 from tfx_boost.serving.served_model import ServedModel
@@ -24,13 +25,14 @@ def stored_usual(folder: Path) -> Usual | None:
 
 
 class RowChecks:
-    """Fills in a summary. `folder` is the model's, if it came from one."""
+    """Fills in a summary."""
 
-    def __init__(self, model: ServedModel, folder: Path | None, summary: ScoringSummary) -> None:
+    def __init__(self, model: ServedModel, summary: ScoringSummary) -> None:
         self._model, self._summary = model, summary
-        self._usual = stored_usual(folder) if folder else None
+        self._usual = _usual(model.about_rows.get(USUAL_FILE))
         self._statistics = TableSummary(self._usual.codes if self._usual else ())
-        self._ranges = None if self._usual else SplitRanges(model, _moving(folder))
+        moving = _moving(model.about_rows.get(TABLE_FILE))
+        self._ranges = None if self._usual else SplitRanges(model, moving)
 
     def add(self, table: pa.Table, features: Floats) -> None:
         count_surprises(self._summary, self._model, table, features)
@@ -54,7 +56,23 @@ class RowChecks:
             ]
 
 
-def _moving(folder: Path | None) -> set[str]:
-    if folder is None or not (folder / TABLE_FILE).exists():
-        return set()
-    return moving_columns(TableInfo.model_validate_json((folder / TABLE_FILE).read_bytes()))
+def checked_background(
+    model: ServedModel, rows: pa.Table, where: str
+) -> tuple[Background, list[str]]:
+    """With the warnings about its rows."""
+    background = Background.of(model, rows)
+    summary = ScoringSummary(missing_shares=model.card.missing_shares)
+    checks = RowChecks(model, summary)
+    checks.add(rows, background.features)
+    checks.finish(where)
+    return background, [f"In the background: {warning}" for warning in summary.warnings]
+
+
+@functools.lru_cache(maxsize=8)  # A model in memory is called again and again.
+def _usual(content: bytes | None) -> Usual | None:
+    return Usual.from_json(content) if content else None
+
+
+@functools.lru_cache(maxsize=8)
+def _moving(content: bytes | None) -> set[str]:
+    return moving_columns(TableInfo.model_validate_json(content)) if content else set()

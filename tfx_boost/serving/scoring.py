@@ -9,27 +9,20 @@ from typing import Any
 import pyarrow as pa
 
 from tfx_boost.config.data import ORIGIN, ColumnType, DataSettings
-from tfx_boost.config.database import origin_of
-from tfx_boost.config.loading import checked
 from tfx_boost.contract.arrays import read_ahead
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.readers.data_file import DataFile
-from tfx_boost.readers.fetching import fetch_delta, fetch_files, fetch_query
 from tfx_boost.readers.reader import open_table
 from tfx_boost.serving.attribution import (
     Background,
-    rows_at_once,
 )
 from tfx_boost.serving.card import ModelCard
-from tfx_boost.serving.layout import find_model, version_of
-from tfx_boost.serving.output_columns import Explaining, output_columns
-from tfx_boost.serving.row_checks import RowChecks
+from tfx_boost.serving.output_columns import Explaining, check_explaining, output_columns, slices
+from tfx_boost.serving.row_checks import RowChecks, checked_background
 from tfx_boost.serving.scoring_summary import ScoringSummary
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.serving.table_writer import ending_of, write_tables
 from tfx_boost.serving.user_rows import name_of, open_rows
-from tfx_boost.storage.files import format_of
-from tfx_boost.storage.table_folders import is_delta, list_loose_files
 
 _NUMBERS = {"integer": pa.int64(), "float": pa.float64()}
 
@@ -61,31 +54,23 @@ def score_file(
     """
     out, keep = Path(out), list(dict.fromkeys(keep))
     ending_of(out)  # Refuses a wrong name before a query runs.
-    if reasons < 0:
-        raise ConfigError(f"Cannot give {reasons} reasons. Ask for 1 or more.")
-    if background is not None and not (explain or reasons):
-        raise ConfigError("A background is for SHAP values. Ask for them: --explain or --reasons.")
-    if isinstance(model_dir, ServedModel):
-        model, folder, version = model_dir, None, None
-    else:
-        folder = find_model(Path(model_dir))
-        model, version = ServedModel.load(folder), version_of(folder)
-    summary = ScoringSummary(model_version=version, missing_shares=model.card.missing_shares)
+    check_explaining(explain, reasons, background)
+    model = model_dir if isinstance(model_dir, ServedModel) else ServedModel.load(model_dir)
+    summary = ScoringSummary(model_version=model.version, missing_shares=model.card.missing_shares)
     with tempfile.TemporaryDirectory() as scratch:
         files, settings = open_rows(model.card, path, data or {}, Path(scratch))
         _refuse_as_output(out, files)
         compared = None
         if background is not None:
-            compared, summary.of_background = _background(model, folder, background, data or {}, out)
+            compared, summary.of_background = _background(model, background, data or {}, out)
             _refuse_warnings(summary, strict)
         explaining = Explaining(explain, reasons, compared) if explain or reasons else None
-        _score(model, folder, files, settings, out, explaining, keep, strict, summary)
+        _score(model, files, settings, out, explaining, keep, strict, summary)
     return summary
 
 
 def _score(
     model: ServedModel,
-    folder: Path | None,
     files: list[DataFile],
     settings: DataSettings,
     out: Path,
@@ -96,12 +81,11 @@ def _score(
 ) -> None:
     as_text = ending_of(out) != ".parquet"
     version = pa.scalar(summary.model_version, pa.int64())
-    checks = RowChecks(model, folder, summary)
+    checks = RowChecks(model, summary)
 
     def scored() -> Iterator[pa.Table]:
         for whole, kept in _read(model.card, files, settings, keep, as_text, summary.notes):
-            step = rows_at_once(model) if explaining else len(whole)
-            for rows in (slice(start, start + step) for start in range(0, len(whole), step)):
+            for rows in slices(model, len(whole), explaining):
                 table = whole[rows]
                 features = model.features(table)
                 checks.add(table, features)
@@ -127,7 +111,7 @@ def _refuse_as_output(out: Path, files: list[DataFile]) -> None:
 
 
 def _background(
-    model: ServedModel, folder: Path | None, path: str | Path, given: Mapping[str, Any], out: Path
+    model: ServedModel, path: str | Path, given: Mapping[str, Any], out: Path
 ) -> tuple[Background, list[str]]:
     """With the warnings about its rows."""
     given = {key: value for key, value in given.items() if key not in ORIGIN}
@@ -135,13 +119,7 @@ def _background(
         files, settings = open_rows(model.card, path, given, Path(scratch))
         _refuse_as_output(out, files)
         tables = [table for table, _ in _read(model.card, files, settings, [], True, [])]
-    rows = pa.concat_tables(tables)
-    background = Background.of(model, rows)
-    summary = ScoringSummary(missing_shares=model.card.missing_shares)
-    checks = RowChecks(model, folder, summary)
-    checks.add(rows, background.features)
-    checks.finish(name_of(files))
-    return background, [f"In the background: {warning}" for warning in summary.warnings]
+    return checked_background(model, pa.concat_tables(tables), name_of(files))
 
 
 def _read(

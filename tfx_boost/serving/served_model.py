@@ -1,7 +1,7 @@
 """A trained model that scores raw tables: its feature columns, then its trees."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,15 @@ from tfx_boost.model.storage import load_ensemble
 from tfx_boost.readers.in_memory import TableSource, require_table
 from tfx_boost.readers.reader import TableReader
 from tfx_boost.serving.card import ModelCard
-from tfx_boost.serving.layout import CARD_FILE, ENSEMBLE_FILE, PLAN_FILE, find_model, version_of
+from tfx_boost.serving.layout import (
+    CARD_FILE,
+    ENSEMBLE_FILE,
+    PLAN_FILE,
+    TABLE_FILE,
+    USUAL_FILE,
+    find_model,
+    version_of,
+)
 from tfx_boost.serving.targets import labelled_batch, log_exposure
 from tfx_boost.transform.arrow_features import ArrowFeatures
 from tfx_boost.transform.plan import FeaturePlan
@@ -41,6 +49,8 @@ class ServedModel:
     transform: Transform
     version: int | None = None
     """Its folder's name, if that is a number."""
+    about_rows: Mapping[str, bytes] = field(default_factory=dict)
+    """The file that rows to score are checked against. The model may outlive its folder."""
 
     @classmethod
     def load(cls, path: str | Path) -> "ServedModel":
@@ -49,11 +59,16 @@ class ServedModel:
         ensemble = load_ensemble(folder / ENSEMBLE_FILE)
         card = ModelCard.model_validate_json((folder / CARD_FILE).read_bytes())
         plan = FeaturePlan.model_validate_json((folder / PLAN_FILE).read_bytes())
-        if not plan.user_outputs:
-            return cls(ensemble, card, ArrowFeatures(plan), version_of(folder))
-        from tfx_boost.serving.stored_transform import load_transform  # It imports TensorFlow.
+        transform: Transform
+        if plan.user_outputs:
+            from tfx_boost.serving.stored_transform import load_transform  # It imports TensorFlow.
 
-        return cls(ensemble, card, load_transform(folder), version_of(folder))
+            transform = load_transform(folder)
+        else:
+            transform = ArrowFeatures(plan)
+        stored = [name for name in (USUAL_FILE, TABLE_FILE) if (folder / name).exists()]
+        about_rows = {name: (folder / name).read_bytes() for name in stored[:1]}
+        return cls(ensemble, card, transform, version_of(folder), about_rows)
 
     def __repr__(self) -> str:
         return (

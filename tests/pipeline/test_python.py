@@ -236,6 +236,17 @@ def test_a_model_loads_from_a_version_or_a_serving_folder_anywhere(result, s3, b
         tfx_boost.load(None)
 
 
+def test_a_loaded_model_notices_a_changed_unit_after_its_folder_is_gone(result, tmp_path):
+    model = tfx_boost.load(shutil.copytree(result.model, tmp_path / "model"))
+    shutil.rmtree(tmp_path / "model")
+    in_cents = frame().assign(**{"monthly spend (€)": lambda it: it["monthly spend (€)"] * 100})
+    assert len(model.predict(frame(), strict=True)) == len(in_cents)
+    with pytest.warns(tfx_boost.DataWarning, match="monthly spend"):
+        model.predict(in_cents)
+    with pytest.raises(DataError, match=r"In the background.*monthly spend"):
+        model.predict(frame()[:3], reasons=1, background=in_cents, strict=True)
+
+
 def test_importing_the_package_imports_nothing_else():
     program = (
         "import sys, typing, importlib; before = set(sys.modules)\n"

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tfx_boost.config.data import DataSettings
-from tfx_boost.contract.arrays import batch_rows, plain_values, without
+from tfx_boost.contract.arrays import batch_rows, plain_values, whole, without
 from tfx_boost.contract.numbers import first_code, parse_plain
 from tfx_boost.contract.words import column_name
 from tfx_boost.errors import DataError
@@ -39,10 +39,9 @@ def write_frame(rows: Any, path: Path, settings: DataSettings) -> None:
             raise DataError(f"{NAME}: two columns are named {name!r}. Rename one.")
     step = batch_rows(table.num_columns)
     try:
-        table = pa.table(list(map(_storable, table.columns)), table.column_names)
-        with pq.ParquetWriter(str(path), table.schema, version="2.6") as writer:
+        with pq.ParquetWriter(str(path), _storable(table[:1]).schema, version="2.6") as writer:
             for start in range(0, len(table), step):
-                writer.write_table(table.slice(start, step).combine_chunks())
+                writer.write_table(_storable(table.slice(start, step)))
     except pa.ArrowException as error:
         raise DataError(f"{NAME} cannot be read: {error}") from None
     os.utime(path, (0, 0))  # So that the run does not wait for it to settle.
@@ -52,20 +51,23 @@ def _frame_table(frame: Any, settings: DataSettings) -> pa.Table:
     names, columns = [], []
     for name, column in frame_columns(frame):
         values = arrow_values(name, column)
+        values = pa.chunked_array([values]) if isinstance(values, pa.Array) else values
         is_text = values.type in (pa.string(), pa.large_string())
-        if is_text and isinstance(values, pa.Array) and column_name(name) not in settings.types:
+        if is_text and column_name(name) not in settings.types:
             values = _numbers(values, column, settings.markers(column_name(name)), settings)
         names.append(name)
         columns.append(values)
     return flattened(pa.table(columns, names))
 
 
-def _numbers(texts: pa.Array, column: Any, markers: list[str], settings: DataSettings) -> pa.Array:
+def _numbers(
+    texts: pa.ChunkedArray, column: Any, markers: list[str], settings: DataSettings
+) -> pa.Array | pa.ChunkedArray:
     """The numbers of a column that only a marker such as "?" made text, or else `texts`."""
     gaps = pa.array(list({"", *markers, *STAND_INS.to_pylist()} - settings.label_map.keys()))
 
-    def given(values: pa.Array) -> pa.Array:
-        trimmed = pc.utf8_trim_whitespace(values.cast(pa.string()))
+    def given(values: pa.ChunkedArray) -> pa.Array:
+        trimmed = pc.utf8_trim_whitespace(whole(values).cast(pa.string()))
         return without(trimmed, pc.is_in(trimmed, gaps))
 
     if settings.decimal == "," or parse_plain(given(texts[:_SAMPLE])) is None:
@@ -79,7 +81,12 @@ def _numbers(texts: pa.Array, column: Any, markers: list[str], settings: DataSet
     return numbers
 
 
-def _storable(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_dictionary(column.type) or pa.types.is_float16(column.type):
-        return pa.chunked_array([plain_values(pa.chunked_array([it])) for it in column.chunks])
-    return column
+def _storable(table: pa.Table) -> pa.Table:
+    columns = []
+    for values in map(whole, table.columns):
+        if pa.types.is_dictionary(values.type):
+            values = values.dictionary_decode()
+        if values.type in (pa.large_string(), pa.float16()):
+            values = plain_values(pa.chunked_array([values]))
+        columns.append(values)
+    return pa.table(columns, table.column_names)

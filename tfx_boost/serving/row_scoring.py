@@ -1,6 +1,7 @@
 """Scores rows that are in memory, as `scoring.py` does a file's."""
 
 import warnings
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,14 +9,15 @@ import pyarrow as pa
 
 from tfx_boost.errors import DataError, DataWarning
 from tfx_boost.readers.in_memory import is_frame
-from tfx_boost.serving.attribution import Background
 from tfx_boost.serving.output_columns import Explaining, check_explaining, output_columns, slices
+from tfx_boost.serving.row_checks import FEWEST_ROWS, RowChecks, checked_background
 from tfx_boost.serving.scoring_summary import ScoringSummary, count_surprises
 from tfx_boost.serving.served_model import ServedModel
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_WHERE = "the table"
 _CALLER = 3
 """How far up the stack the user's call of `predict` is."""
 
@@ -25,16 +27,23 @@ def score_rows(
 ) -> "pd.DataFrame | dict[str, np.ndarray]":
     check_explaining(explain, reasons, background)
     table = model.read(rows)
-    compared = None if background is None else _background(model, background)
+    summary, compared = ScoringSummary(missing_shares=model.card.missing_shares), None
+    if background is not None:
+        if not len(others := model.read(background)):
+            raise DataError("The background has no rows.")
+        compared, summary.of_background = checked_background(model, others, _WHERE)
     explaining = Explaining(explain, reasons, compared) if explain or reasons else None
-    summary = ScoringSummary(missing_shares=model.card.missing_shares)
-    version = pa.scalar(model.version, pa.int64())
-    parts = []
-    for part in slices(model, len(table), explaining):
-        features = model.features(table[part])
-        count_surprises(summary, model, table[part], features)
-        outputs = output_columns(model, table[part], features, explaining, as_text=False)
-        parts.append(pa.table(outputs | {"model_version": pa.repeat(version, len(features))}))
+    # The statistics of a few rows would cost more than their scores, and would not be looked at.
+    checks = RowChecks(model, summary) if len(table) >= FEWEST_ROWS else None
+    check = checks.add if checks else partial(count_surprises, summary, model)
+    version, parts = pa.scalar(model.version, pa.int64()), []
+    for part in (table[it] for it in slices(model, len(table), explaining)):
+        features = model.features(part)
+        check(part, features)
+        outputs = output_columns(model, part, features, explaining, as_text=False)
+        parts.append(pa.table(outputs | {"model_version": pa.repeat(version, len(part))}))
+    if checks:
+        checks.finish(_WHERE)
     if strict and summary.warnings:
         raise DataError(" ".join(summary.warnings[:5]))
     for sentence in summary.warnings:
@@ -50,9 +59,3 @@ def score_rows(
         # As pandas reads them from a file. Text would equal none of the caller's labels.
         columns["prediction"] = columns["prediction"] == model.card.classes[1]
     return pd.DataFrame(columns, index=rows.index.copy())
-
-
-def _background(model: ServedModel, rows: Any) -> Background:
-    if not len(table := model.read(rows)):
-        raise DataError("The background has no rows.")
-    return Background.of(model, table)

@@ -17,6 +17,7 @@ WITH_TFX = {
     "sources": "sources",
     "decisions": "decisions",
     "explain": "explain",
+    "monitor": "monitor {data} --peers {peers}",
     "onnx": "onnx_file {data}",
     "distributed": "distributed --trees 25",
 }
@@ -41,7 +42,9 @@ def main() -> None:
         parser.error(f"there is no part {unknown.pop()!r}")
     data = shlex.join(["--data", str(arguments.data)]) if arguments.data else ""
     for part in arguments.parts or runs:
-        module, *options = shlex.split(runs[part].format(data=data))
+        module, *options = shlex.split(
+            runs[part].format(data=data, peers=shlex.quote(arguments.peers))
+        )
         python = sys.executable if part in WITH_TFX else arguments.peers
         print(f"\n## {part}: python -m benchmarks.{module} {' '.join(options)}\n", flush=True)
         subprocess.run([python, "-m", f"benchmarks.{module}", *options], check=True)

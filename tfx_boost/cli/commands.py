@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tfx_boost.cli import kubeflow
+from tfx_boost.cli import kubeflow, monitor
 from tfx_boost.cli.options import (
     AsJson,
     ConfigFile,
@@ -33,6 +33,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(kubeflow.app, name="kubeflow")
+app.command()(monitor.monitor)
 
 
 @app.command()
@@ -120,7 +121,7 @@ def predict(
     ] = None,
     keep: Annotated[list[str] | None, typer.Option(help="A column to copy, such as an id.")] = None,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Refuse unseen categories and newly missing values.")
+        bool, typer.Option("--strict", help="Refuse rows that draw any warning.")
     ] = False,
     overrides: Annotated[
         list[str] | None,
@@ -206,7 +207,7 @@ def schedule(
     overrides: Overrides = None,
     now: Annotated[bool, typer.Option("--now", help="Also run once at the start.")] = False,
 ) -> None:
-    """Run at the times of the config's `schedule`, in the foreground, until interrupted."""
+    """Run at the times of `schedule` and `monitor.schedule`, until interrupted."""
     from tfx_boost.config.loading import load_config
     from tfx_boost.pipeline.schedule import run_on_schedule
     from tfx_boost.registry.failures import print_note

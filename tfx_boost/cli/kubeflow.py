@@ -14,12 +14,16 @@ if TYPE_CHECKING:
     from tfx_boost.config.pipeline import Config
 
 app = typer.Typer(help="Run on Kubeflow Pipelines or Vertex AI.", no_args_is_help=True)
+Monitors = Annotated[
+    bool, typer.Option("--monitor", help="Take the pipeline that checks live rows instead.")
+]
 
 
 @app.command("compile")
 def compile_spec(
     config_file: ConfigFile,
     out: Annotated[Path, typer.Option(help="The YAML file to write.")],
+    monitors: Monitors = False,
     overrides: Overrides = None,
 ) -> None:
     """Write the pipeline as a Kubeflow Pipelines v2 spec."""
@@ -27,7 +31,7 @@ def compile_spec(
         raise typer.BadParameter("--out must end in .yaml.")
     if out.resolve() == config_file.resolve():
         raise typer.BadParameter("--out would overwrite the config.")
-    _compile(config_file, overrides, out)
+    _compile(config_file, overrides, out, monitors)
     print(f"Wrote {out}.")
 
 
@@ -41,6 +45,7 @@ def deploy(
     token: Annotated[
         str | None, typer.Option(envvar="KFP_TOKEN", help="A bearer token for the API.")
     ] = None,
+    monitors: Monitors = False,
     overrides: Overrides = None,
 ) -> None:
     """Upload the pipeline and put it on the config's schedule or, without one, run it once."""
@@ -48,7 +53,7 @@ def deploy(
         raise typer.BadParameter("--host must be a URL, such as http://localhost:8080.")
     with tempfile.TemporaryDirectory() as scratch:
         spec = Path(scratch, "pipeline.yaml")
-        config = _compile(config_file, overrides, spec)
+        config = _compile(config_file, overrides, spec, monitors)
 
         import kfp
         from kfp_server_api import ApiException
@@ -58,7 +63,7 @@ def deploy(
 
         try:
             client = kfp.Client(host=host, existing_token=token)
-            for sentence in deployment.deploy(client, config, spec, once):
+            for sentence in deployment.deploy(client, config, spec, once, monitors):
                 print(sentence)
         except ApiException as error:
             raise TfxBoostError(f"{host} answered {error.status}: {error.body}") from error
@@ -66,7 +71,7 @@ def deploy(
             raise TfxBoostError(f"Kubeflow Pipelines does not answer at {host}: {error}") from error
 
 
-def _compile(config_file: Path, overrides: list[str] | None, out: Path) -> "Config":
+def _compile(config_file: Path, overrides: list[str] | None, out: Path, monitors: bool) -> "Config":
     from tfx_boost.config.loading import load_config
     from tfx_boost.config.notify import variables_of
     from tfx_boost.kubeflow.contract import check_paths_outlive_pods
@@ -77,6 +82,8 @@ def _compile(config_file: Path, overrides: list[str] | None, out: Path) -> "Conf
     config = load_config(config_file, overrides or [])
     if config.kubeflow.image is None:
         raise ConfigError(f"{config_file}: `kubeflow.image` is required. `make image` builds one.")
+    if monitors and not config.monitor.has_rows:
+        raise ConfigError(f"{config_file}: --monitor needs `monitor.path` or `monitor.query`.")
     check_paths_outlive_pods(config)
     given = {variable for secret in config.kubeflow.secrets for variable in secret.env}
     for name in sorted({*variables_of(config.notify)} - given):
@@ -86,5 +93,5 @@ def _compile(config_file: Path, overrides: list[str] | None, out: Path) -> "Conf
     with tempfile.TemporaryDirectory() as scratch, redirect_output(Path(scratch, "log")):
         with importing_quickly(owns_process=True):
             from tfx_boost.kubeflow.compiler import compile_pipeline
-        compile_pipeline(config, out)
+        compile_pipeline(config, out, monitors)
     return config

@@ -20,12 +20,10 @@ from tfx_boost.config.validation import ValidationSettings
 from tfx_boost.errors import ConfigError
 from tfx_boost.monitoring.check import check_rows
 from tfx_boost.monitoring.pushed_model import PushedModel
-from tfx_boost.registry.monitoring_log import MonitorRecord
+from tfx_boost.registry.monitoring_log import RECORD_FILE, MonitorRecord
 from tfx_boost.registry.registry import EVALUATION, REPORT
 from tfx_boost.serving.user_rows import open_rows
 from tfx_boost.storage.location import locate
-
-RECORD_FILE = "record.json"
 
 
 class MonitorStepSettings(Section):

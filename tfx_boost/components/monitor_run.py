@@ -1,4 +1,4 @@
-"""A check of a registry's version: the rows, the report, the record and the alarm. It needs no TFX."""
+"""A check of a registry's version: its rows, report, record and alarm. It needs no TFX."""
 
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tfx_boost.config.data import ORIGIN, DataSettings
 from tfx_boost.config.pipeline import Config
 from tfx_boost.config.validation import ValidationSettings
-from tfx_boost.errors import ConfigError, DataError, ModelError, TfxBoostError
+from tfx_boost.errors import ConfigError, DataError, ModelError
 from tfx_boost.examples.spans import select_files
 from tfx_boost.monitoring.check import check_rows
 from tfx_boost.monitoring.pushed_model import PushedModel
@@ -53,7 +53,9 @@ def monitor(
         raise ConfigError("Name the rows to check, or set `monitor.path` in the config.")
     given = {key: value for key, value in (data or {}).items() if key not in ORIGIN}
     try:
-        return _monitor(config, source, given | ({"query": query} if query else {}), version, against)
+        return _monitor(
+            config, source, given | ({"query": query} if query else {}), version, against
+        )
     except Exception as error:
         if source is None:  # Nobody may be watching. The error's text could quote rows.
             body = f"The check ended in an error ({type(error).__name__}). Its log has the cause."
@@ -77,10 +79,10 @@ def _monitor(
     earlier = log.recent()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        pushed = _open_version(registry, version, config.validation, scratch)
+        pushed = open_version(registry, version, config.validation, scratch)
         other = None
         if against is not None:
-            other = _open_version(registry, against, config.validation, scratch)
+            other = open_version(registry, against, config.validation, scratch)
         card = pushed.model.card
         files, settings = (
             _configured_rows(config, card, given, scratch)
@@ -140,7 +142,7 @@ def _alarm(record: MonitorRecord) -> str:
     return f"The live rows are broken: {', '.join(found) or 'their labels cannot be used'}."
 
 
-def _open_version(
+def open_version(
     registry: Registry, version: int, settings: ValidationSettings, scratch: Path
 ) -> PushedModel:
     folder = scratch / f"version-{version}"
@@ -175,7 +177,9 @@ def _configured_rows(
     own_folders = [config.output, config.registry_folder, config.serving_folder]
     selection = select_files(settings, window, own_folders)
     if not selection.files:
-        raise DataError(f"{selection.unfinished[0]} is still being written. Check when it is whole.")
+        raise DataError(
+            f"{selection.unfinished[0]} is still being written. Check when it is whole."
+        )
     files: list[DataFile]
     if table := selection.delta.get(live.path):
         files = [fetch_delta(live.path, scratch, table.version, table.window)]

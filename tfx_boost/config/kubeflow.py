@@ -19,6 +19,7 @@ StepName = Literal[
     "Evaluator",
     "Explainer",
     "Pusher",
+    "Monitor",
 ]
 
 

@@ -29,6 +29,10 @@ class MonitorSettings(Section):
     def has_rows(self) -> bool:
         return bool(self.path or self.query)
 
+    @staticmethod
+    def pipeline_name(of_training: str) -> str:
+        return f"{of_training[:55]}-monitor"
+
     @model_validator(mode="after")
     def _one_origin(self) -> "MonitorSettings":
         if (self.path and self.query) or (self.database and not self.query):

@@ -13,6 +13,7 @@ from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.explain import ExplainSettings
 from tfx_boost.config.features import FeatureSettings
 from tfx_boost.config.kubeflow import KubeflowSettings
+from tfx_boost.config.monitor import MonitorSettings
 from tfx_boost.config.notify import Addresses, variables_of
 from tfx_boost.config.project import Project
 from tfx_boost.config.retraining import Cron, RetrainingSettings
@@ -57,6 +58,7 @@ class Config(Section):
     retraining: RetrainingSettings = RetrainingSettings()
     schedule: Cron | None = None
     """When to retrain: five cron fields, such as `"0 3 * * *"`."""
+    monitor: MonitorSettings = MonitorSettings()
     kubeflow: KubeflowSettings = KubeflowSettings()
     output: Location
     """The folder for everything that runs write. By default, `runs/<name>`."""
@@ -113,11 +115,14 @@ class Config(Section):
     def _check_database(self) -> "Config":
         if self.data.database and self.retraining.window:
             raise ValueError("a query has no spans for `retraining.window`: limit it with WHERE")
+        if self.monitor.query and not (self.monitor.database or self.data.database):
+            raise ValueError("`monitor.query` needs `monitor.database`")
         return self
 
     @model_validator(mode="after")
     def _check_secrets(self) -> "Config":
-        secrets = secret_variables(self.data.database) if self.data.database else set()
+        databases = filter(None, [self.data.database, self.monitor.database])
+        secrets = {name for address in databases for name in secret_variables(address)}
         if exposed := {*secrets, *variables_of(self.notify)} & self.kubeflow.env.keys():
             raise ValueError(
                 f"`kubeflow.env` would write {exposed.pop()} into the compiled pipeline and the "

@@ -91,7 +91,11 @@ def _change(
         if swapped := _swapped_classes(rows):
             first, second = (repr(cell(classes[index])) for index in swapped)
             return f"{first} and {second} as if swapped, by the serving model's predictions"
-        if are_all_in and len(classes) == 2 and (scarce := _scarce_class(rows, constant[0], classes)):
+        if (
+            are_all_in
+            and len(classes) == 2
+            and (scarce := _scarce_class(rows, constant[0], classes))
+        ):
             return scarce
         name, loss, usual = "log_loss", log_loss, 2 * scores.get("auc", 0.5) - 1
         skill = _from_auc(auc(rows))

@@ -22,15 +22,19 @@ from tfx_boost.kubeflow.contract import (
     kubernetes_name,
     run_parameters,
 )
-from tfx_boost.pipeline.definition import build_pipeline
+from tfx_boost.pipeline.definition import build_monitoring_pipeline, build_pipeline
 
 COMMAND = ["python", "-m", "tfx_boost.kubeflow.step"]
+_TRAINS = "Validates the data, then trains, explains and pushes boosted trees."
+_MONITORS = "Checks live rows against the serving model."
 _UI_TYPES = {"examples": dsl.Dataset, "model": dsl.Model, "pushed_model": dsl.Model}
 
 
-def compile_pipeline(config: Config, out: Path) -> None:
-    defaults = run_parameters(config)
-    nodes = build_pipeline(config).components
+def compile_pipeline(config: Config, out: Path, monitors: bool = False) -> None:
+    """The pipeline that trains or, if it `monitors`, the one that checks live rows."""
+    defaults = run_parameters(config, monitors)
+    built = (build_monitoring_pipeline if monitors else build_pipeline)(config)
+    nodes = built.components
 
     def assemble(*values: Any) -> None:
         parameters = dict(zip(defaults, values, strict=True))
@@ -46,8 +50,8 @@ def compile_pipeline(config: Config, out: Path) -> None:
     types = {name: type(default) for name, default in defaults.items()}
     pipeline = dsl.pipeline(
         _declared(assemble, "pipeline", types, defaults),
-        name=kubernetes_name(config.name),
-        description="Validates the data, then trains, explains and pushes boosted trees.",
+        name=kubernetes_name(built.pipeline_info.pipeline_name),
+        description=_MONITORS if monitors else _TRAINS,
     )
     out.parent.mkdir(parents=True, exist_ok=True)
     compiler.Compiler().compile(pipeline, str(out))

@@ -20,6 +20,7 @@ PAGE_OUTPUT = "report_page"
 # Run parameters, and the settings that they stand for.
 _TYPED_PARAMETERS: dict[str, tuple[type, str]] = {
     "data_path": (str, "data.path"),
+    "live_path": (str, "monitor.path"),
     "n_trees": (int, "trainer.n_trees"),
     "max_depth": (int, "trainer.max_depth"),
     "learning_rate": (float, "trainer.learning_rate"),
@@ -30,18 +31,20 @@ def kubernetes_name(name: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-") or "pipeline"
 
 
-def run_parameters(config: Config) -> dict[str, Any]:
+def run_parameters(config: Config, monitors: bool = False) -> dict[str, Any]:
     """Each parameter's default. Kubeflow has no null, so 0 or "" stands for one that is not set."""
     defaults: dict[str, Any] = {
         name: kind(attrgetter(setting)(config) or kind())
         for name, (kind, setting) in _TYPED_PARAMETERS.items()
+        if setting.startswith("monitor.") == monitors
     }
     return defaults | {"settings": []}
 
 
 def encode_config(config: Config) -> str:
     """In Base64, because Argo and Kubernetes expand `{{...}}` and `$(...)` in arguments."""
-    settings = config.model_dump_json(exclude_unset=True, exclude={"schedule"})
+    times: Any = {"schedule": True, "monitor": {"schedule"}}
+    settings = config.model_dump_json(exclude_unset=True, exclude=times)
     return base64.b64encode(settings.encode()).decode()
 
 
@@ -65,10 +68,11 @@ def decode_config(encoded: str, parameters: Mapping[str, Any]) -> Config:
 
 def check_paths_outlive_pods(config: Config) -> None:
     mounts = [volume.mount for volume in config.kubeflow.volumes]
-    database = config.data.database or ""
     paths = {
         "data.path": config.data.path,
-        "data.database": database.removeprefix(SQLITE) if database.startswith(SQLITE) else None,
+        "data.database": _sqlite_file(config.data.database),
+        "monitor.path": config.monitor.path,
+        "monitor.database": _sqlite_file(config.monitor.database),
         "data.eval_path": config.data.eval_path,
         "validation.schema_path": config.validation.schema_path,
         "serving" if config.serving else "output": config.serving_folder,
@@ -81,3 +85,7 @@ def check_paths_outlive_pods(config: Config) -> None:
                 f"`{setting}` leads to {path}, which would be on each pod's own disk and vanish "
                 "with it. Use s3:// or gs://, or a path under one of `kubeflow.volumes`."
             )
+
+
+def _sqlite_file(address: str | None) -> str | None:
+    return address.removeprefix(SQLITE) if address and address.startswith(SQLITE) else None

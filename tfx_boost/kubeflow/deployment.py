@@ -14,9 +14,12 @@ from tfx_boost.kubeflow.contract import kubernetes_name, run_parameters
 _ENDED = {"SUCCEEDED", "FAILED", "CANCELED", "SKIPPED"}
 
 
-def deploy(client: Any, config: Config, spec: Path, once: bool) -> Iterator[str]:
+def deploy(
+    client: Any, config: Config, spec: Path, once: bool, monitors: bool = False
+) -> Iterator[str]:
     """Upload `spec`, then schedule it or start one run. Yields what it did, in sentences."""
-    name, settings = kubernetes_name(config.name), config.kubeflow
+    name = kubernetes_name(config.monitor.pipeline_name(config.name) if monitors else config.name)
+    settings, line = config.kubeflow, config.monitor.schedule if monitors else config.schedule
     version_name = f"{name}-{_digest(spec.read_text('utf-8'))}"
     pipelines = _all(client.list_pipelines, "pipelines", namespace=settings.namespace)
     pipeline = next((found for found in pipelines if found.display_name == name), None)
@@ -34,16 +37,16 @@ def deploy(client: Any, config: Config, spec: Path, once: bool) -> Iterator[str]
         "job_name": name,
         "pipeline_id": pipeline_id,
         "version_id": version.pipeline_version_id,
-        "params": run_parameters(config),
+        "params": run_parameters(config, monitors),
         # Open-source Kubeflow ignores a root that is named in the spec.
         "pipeline_root": settings.pipeline_root,
         "service_account": settings.service_account,
     }
-    if once or config.schedule is None:
+    if once or line is None:
         started = client.run_pipeline(**run | {"job_name": f"{name} {time.strftime('%F %T')}"})
         yield f"Started run {started.run_id}."
     if not once:
-        yield from _replace_schedule(client, run, config.schedule)
+        yield from _replace_schedule(client, run, line)
 
 
 def six_field_cron(line: str) -> str:

@@ -33,6 +33,9 @@ _PROPERTIES = "tfx_properties"
 def run_step(step: str, encoded_config: str, executor_input: str, *pairs: str) -> None:
     request, paths = json.loads(executor_input), dict(zip(pairs[::2], pairs[1::2], strict=True))
     config = decode_config(encoded_config, request.get("inputs", {}).get("parameterValues", {}))
+    if step == "Monitor":  # It keeps out of the log of runs, with its errors too.
+        _execute(step, config, request, paths)
+        return
     # No later step runs after a failed one, so each records its own error.
     with recording_errors(config), fresh_process() if step == "Trainer" else nullcontext():
         _execute(step, config, request, paths)
@@ -44,13 +47,13 @@ def _execute(step: str, config: Config, request: dict[str, Any], paths: dict[str
         from google.protobuf import json_format
         from tfx.types import Channel
 
-        from tfx_boost.pipeline.definition import node_settings
+        from tfx_boost.pipeline.definition import monitoring_settings, node_settings
 
         # Only this one, as the others would bring Beam and Numba to steps that need neither.
         component = getattr(components, step)
     types = {key: component.SPEC_CLASS.INPUTS[key].type for key in given.get("artifacts", {})}
     channels = {key: Channel(type=kind) for key, kind in types.items()}
-    node = component(**channels, **node_settings(config)[step])
+    node = component(**channels, **(node_settings(config) | monitoring_settings(config))[step])
 
     inputs = {key: kind() for key, kind in types.items()}
     outputs = {key: channel.type() for key, channel in node.outputs.items()}
@@ -80,6 +83,8 @@ def _execute(step: str, config: Config, request: dict[str, Any], paths: dict[str
     if listener.outcome is not None:
         show_outcome(listener.outcome, plain_console())
         metadata |= _for_the_ui(listener.outcome, paths)
+    elif step == "Monitor":
+        metadata |= _check_for_the_ui(paths)
     reply = {key: {"artifacts": [{"metadata": fields}]} for key, fields in metadata.items()}
     output_file = Path(request["outputs"]["outputFile"])
     output_file.parent.mkdir(parents=True, exist_ok=True)
@@ -98,6 +103,21 @@ def _for_the_ui(outcome: Outcome, paths: dict[str, str]) -> dict[str, dict[str, 
     return {
         METRICS_OUTPUT: outcome.metrics | flags,
         PAGE_OUTPUT: outcome.model_dump(include={"status", "reason"}),
+    }
+
+
+def _check_for_the_ui(paths: dict[str, str]) -> dict[str, dict[str, Any]]:
+    from tfx_boost.pipeline.monitor_display import show_check
+    from tfx_boost.registry.monitoring_log import RECORD_FILE, MonitorRecord
+
+    record = MonitorRecord.model_validate_json(Path(paths["report"], RECORD_FILE).read_bytes())
+    show_check(record, plain_console())
+    Path(paths[PAGE_OUTPUT]).parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(Path(paths["report"], REPORT), paths[PAGE_OUTPUT])
+    values = {name: score.value for name, score in record.scores.items()}
+    return {
+        METRICS_OUTPUT: values | {"alarm": int(record.exit_code != 0), "rows": record.rows},
+        PAGE_OUTPUT: record.model_dump(include={"status", "reason"}),
     }
 
 

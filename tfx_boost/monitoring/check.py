@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import pyarrow as pa
+import pyarrow.compute as pc
 from tensorflow_metadata.proto.v0.schema_pb2 import Schema
 
 from tfx_boost.config.data import DataSettings
@@ -13,7 +13,7 @@ from tfx_boost.evaluation.results import Check, Evaluation
 from tfx_boost.evaluation.scored_rows import why_unscorable, with_inputs
 from tfx_boost.evaluation.wording import count, number
 from tfx_boost.monitoring.data_checks import ALL_IN, check_data
-from tfx_boost.monitoring.decay import check_decay, deciding_metric
+from tfx_boost.monitoring.decay import check_decay
 from tfx_boost.monitoring.effects import compare_predictions, shap_effects
 from tfx_boost.monitoring.live_rows import LiveRows, read_live_rows
 from tfx_boost.monitoring.new_rows import without_known_files
@@ -47,7 +47,9 @@ def check_rows(
     rows = without_known_files(every, pushed)
     labelled = rows.having(card.label)
     checked = check_data(pushed, rows, labelled, where, schema)
-    findings = settled(checked.findings, set(pushed.usual.settings.ignore if pushed.usual else ()), ())
+    findings = settled(
+        checked.findings, set(pushed.usual.settings.ignore if pushed.usual else ()), ()
+    )
     result = Monitoring(
         status="healthy",
         reason="",
@@ -60,7 +62,8 @@ def check_rows(
     )
     if _has_exposure(pushed, rows):
         live = with_inputs(pushed.model, rows.sample)
-        result.effects = shap_effects(pushed, live)
+        steady = {name for name, it in checked.drift.items() if it.histograms and not it.movement}
+        result.effects = shap_effects(pushed, live, steady - {it.column for it in findings})
         result.predictions = compare_predictions(pushed, live)
         why_not = other and _why_incomparable(other, rows)
         other_if_fit = None if why_not else other
@@ -78,9 +81,10 @@ def check_rows(
     result.validation = Validation(
         stop=stop, reason=reason_of(findings), findings=findings, drift=checked.drift
     )
-    result.notes += [finding.message for finding in findings if not finding.stops]
+    noted = sorted((it for it in findings if not it.stops), key=lambda it: it.kind != "drift")
     if (it := result.predictions) and it.distance.movement:
         result.notes.append(f"Since the push, {it.what} has moved: {it.distance.movement}.")
+    result.notes += [finding.message for finding in noted]
     _conclude(result)
     return result
 
@@ -109,7 +113,7 @@ def _has_exposure(pushed: PushedModel, rows: LiveRows) -> bool:
     name = pushed.model.card.exposure
     if name is None or not rows.has(name):
         return name is None
-    return all(not it[name].null_count and pa.compute.min(it[name]).as_py() > 0 for it in rows)
+    return all(not it[name].null_count and pc.min(it[name]).as_py() > 0 for it in rows)
 
 
 def _why_incomparable(other: PushedModel, rows: LiveRows) -> str | None:

@@ -41,7 +41,7 @@ class _Yardstick:
     """Of a false alarm, in this look."""
 
     def is_missed_by(self, now: Estimate, n_rows: int) -> bool:
-        # Few rows often lack the rare large errors, so each side's spread also stands for the other.
+        # Few rows often lack the rare large errors, so either side's spread counts for both.
         live = max(now.standard_error, self.error * math.sqrt(self.rows / n_rows))
         then = max(self.error, now.standard_error * math.sqrt(len(now.influence) / self.rows))
         loss = self.metric.direction * (self.value - now.value)

@@ -1,5 +1,7 @@
 """How the predictions have moved since the push, and which columns move them."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pyarrow as pa
 
@@ -17,10 +19,15 @@ from tfx_boost.validation.usual import Usual
 _RANKS = (np.arange(100) + 0.5) / 100
 _NOISE = 3.0
 """Two samples' quantiles lie about 1.3 standard errors apart, and seldom this many."""
+_NEGLIGIBLE = 0.005
+"""Of all columns' importance together."""
 
 
-def shap_effects(pushed: PushedModel, live: pa.Table) -> list[Effect]:
-    """By Wasserstein's distance, which also sees a change that moves some rows up and some down."""
+def shap_effects(pushed: PushedModel, live: pa.Table, steady: Collection[str]) -> list[Effect]:
+    """By Wasserstein's distance, which also sees a change that moves some rows up and some down.
+
+    The values of a `steady` column move only through its interactions with those that drift.
+    """
     model, then = pushed.model, pushed.shap
     if then is None:
         return []
@@ -30,11 +37,13 @@ def shap_effects(pushed: PushedModel, live: pa.Table) -> list[Effect]:
     card, effects = model.card, []
     sign = -1 if len(card.classes) == 2 and card.positive_index == 0 else 1
     scarcity = np.sqrt(1 / len(now.values) + 1 / len(then.values))
+    least = _NEGLIGIBLE * np.abs(then.values).mean(axis=0).sum()
     for index, column in enumerate(then.columns):
         before, after = then.values[:, index], now.values[:, now.columns.index(column)]
         gaps = np.abs(np.quantile(after, _RANKS, axis=0) - np.quantile(before, _RANKS, axis=0))
         noise = _NOISE * scarcity * before.std(axis=0)
         size = float(np.maximum(gaps.mean(axis=0) - noise, 0).sum())
+        size = 0 if column in steady or size < least else size
         shift = sign * (after[:, -1].mean() - before[:, -1].mean())
         effects.append(
             Effect(column=column, size=size, shift=shift if len(card.classes) <= 2 else None)

@@ -162,7 +162,9 @@ def _read_once(
             by_file.setdefault(file.name, set()).update(columns)
         named = [(file.name, n_rows) for file, n_rows in runs]
         pieces.append(Piece(scratch / f"{len(pieces)}.arrow", named, np.ones(len(table), bool)))
-        write_arrow(pa.table({name: columns[name] for name in types if name in columns}), pieces[-1].path)
+        write_arrow(
+            pa.table({name: columns[name] for name in types if name in columns}), pieces[-1].path
+        )
     lacking = {
         name: Path(file).name
         for file, present in reversed(by_file.items())

@@ -80,6 +80,11 @@ def _holds_known_rows(pushed: PushedModel, labelled: LiveRows) -> bool:
         combine((value_bits(table[name]) for name in pushed.sample.column_names), len(table))
         for table in (labelled.sample, pushed.sample)
     )
+    # Where columns have few values, new rows equal known ones as often as they equal each other.
+    some, others = np.split(live, [min(len(known), len(live) // 2)])
+    n_alike = np.count_nonzero(np.isin(others, some))
+    scale = len(live) * len(known) / max(len(some) * len(others), 1)
+    by_chance = scale * (n_alike + 3 * np.sqrt(n_alike))
+    if_all_known = len(live) * len(known) / sum(pushed.info.rows.values())
     n_found = np.count_nonzero(np.isin(live, known))
-    n_if_all_known = len(live) * len(known) / sum(pushed.info.rows.values())
-    return bool(n_found >= max(_FEWEST_MATCHES, _MOST_KNOWN_SHARE * n_if_all_known))
+    return bool(n_found - by_chance >= max(_FEWEST_MATCHES, _MOST_KNOWN_SHARE * if_all_known))

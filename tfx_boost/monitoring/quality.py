@@ -55,7 +55,9 @@ def measure_quality(
         rows = rows.where(lambda it, name=name, least=least: _is_at_least(it[name], least))  # type: ignore[misc]
     if len(rows) < n_rows:
         left_out = count(n_rows - len(rows), "row")
-        quality.notes.append(f"The metrics leave out {left_out} with no usable weight, group or label.")
+        quality.notes.append(
+            f"The metrics leave out {left_out} with no usable weight, group or label."
+        )
     if not len(rows):
         return quality
 
@@ -110,7 +112,9 @@ def versus(pushed: PushedModel, other: PushedModel, live: pa.Table, now: Evaluat
     else:
         values = [predicted(it, with_inputs(it, live)) for it in models]
         gap = number(float(np.abs(values[0] - values[1]).mean()))
-        sentences.append(f"The predictions of {pushed.name} and {theirs} are {gap} apart on average.")
+        sentences.append(
+            f"The predictions of {pushed.name} and {theirs} are {gap} apart on average."
+        )
     return " ".join(sentences)
 
 

@@ -1,4 +1,4 @@
-"""The one TFX pipeline that every runner runs."""
+"""The one TFX pipeline that every runner runs, and the one that monitors its model."""
 
 from typing import Any
 
@@ -39,10 +39,23 @@ def node_settings(config: Config) -> dict[str, dict[str, Any]]:
     }
 
 
+def monitoring_settings(config: Config) -> dict[str, dict[str, Any]]:
+    return {"Monitor": {"config": config}}
+
+
 def build_pipeline(config: Config) -> Pipeline:
+    return _build(config, config.name, node_settings(config))
+
+
+def build_monitoring_pipeline(config: Config) -> Pipeline:
+    """It checks the rows of the `monitor` section against the serving version."""
+    return _build(config, config.monitor.pipeline_name(config.name), monitoring_settings(config))
+
+
+def _build(config: Config, pipeline_name: str, steps: dict[str, dict[str, Any]]) -> Pipeline:
     nodes = []
     channels: dict[str, Any] = {}
-    for name, settings in node_settings(config).items():
+    for name, settings in steps.items():
         component = getattr(components, name)
         # Each input is the output of the same name, where an earlier node has one.
         inputs = {key: channels[key] for key in component.SPEC_CLASS.INPUTS if key in channels}
@@ -51,7 +64,7 @@ def build_pipeline(config: Config) -> Pipeline:
 
     database = str(config.work_folder / "metadata.db")
     return Pipeline(
-        pipeline_name=config.name,
+        pipeline_name=pipeline_name,
         pipeline_root=str(config.work_folder / "artifacts"),
         components=nodes,
         metadata_connection_config=metadata.sqlite_metadata_connection_config(database),

@@ -7,6 +7,7 @@ from tfx_boost.errors import MOST_NOTES, printable
 from tfx_boost.evaluation.results import Score
 from tfx_boost.evaluation.wording import apart, number
 from tfx_boost.monitoring.results import HEADLINES
+from tfx_boost.pipeline.display import show_note
 from tfx_boost.registry.monitoring_log import MonitorRecord
 
 _N_COLUMNS = 5
@@ -14,7 +15,7 @@ _N_COLUMNS = 5
 
 def show_check(record: MonitorRecord, console: Console) -> None:
     for note in record.notes[:MOST_NOTES]:
-        console.print(Text.assemble(("Note: ", "yellow"), printable(note)))
+        show_note(note, console)
     if len(record.notes) > MOST_NOTES:
         console.print(f"The report has {len(record.notes) - MOST_NOTES} more notes.")
     labelled = f"{record.labelled:,}" if record.labelled else "none"

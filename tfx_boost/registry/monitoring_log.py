@@ -18,7 +18,8 @@ from tfx_boost.storage.lock import locked
 
 RECENT = 200
 """As many records are read for the charts and to count the looks."""
-_RECORD, _N_EFFECTS = "record.json", 10
+RECORD_FILE = "record.json"
+_N_EFFECTS = 10
 
 
 class MonitorRecord(BaseModel, frozen=True):
@@ -90,7 +91,9 @@ class MonitoringLog:
             record = record.model_copy(update={"number": number, "report": str(report)})
             write_report(record, Path(scratch, REPORT))
             write_whole(report, Path(scratch, REPORT).read_bytes())
-            write_whole(self._folder(number) / _RECORD, record.model_dump_json(indent=1).encode())
+            write_whole(
+                self._folder(number) / RECORD_FILE, record.model_dump_json(indent=1).encode()
+            )
             for old in reversed([*numbers, number][:-keep]):
                 if not (self._folder(old) / REPORT).exists():
                     break
@@ -104,7 +107,7 @@ class MonitoringLog:
         for number in reversed(numbered_folders(self.path)):
             try:
                 yield MonitorRecord.model_validate_json(
-                    read_if_there(self._folder(number) / _RECORD) or b""
+                    read_if_there(self._folder(number) / RECORD_FILE) or b""
                 )
             except ValidationError:
                 continue

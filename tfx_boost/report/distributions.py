@@ -16,7 +16,9 @@ def distribution_chart(title: str, distance: Distance, before: str, now: str) ->
     bars = distance.histograms
     assert bars is not None
     x = Axis.over(100 * np.array([0, *bars.before, *bars.now]), "% of the values")
-    caption = f"{distance.movement[:1].upper()}{distance.movement[1:]}." if distance.movement else ""
+    caption = (
+        f"{distance.movement[:1].upper()}{distance.movement[1:]}." if distance.movement else ""
+    )
     chart = Chart(title, x, Axis.of_names(bars.names[::-1]), caption)
     places = np.arange(len(bars.names))[::-1]
     chart.bars(places + 0.2, 100 * np.array(bars.before), "missing", before)

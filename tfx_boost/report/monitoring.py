@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timezone
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +76,7 @@ def _over_time(checks: Sequence[Point]) -> list[Chart]:
     x = _time_axis(times)
     alarms = np.array([check.status != "healthy" for check in checks])
     versions = [check.version for check in checks]
-    changes = times[1:][[a != b for a, b in zip(versions, versions[1:], strict=False)]]
+    changes = times[1:][[a != b for a, b in pairwise(versions)]]
 
     def chart(title: str, values: Sequence[float | None], reach: Sequence[float] = ()) -> Chart:
         y = np.array(values, float)
@@ -88,10 +89,14 @@ def _over_time(checks: Sequence[Point]) -> list[Chart]:
     charts = []
     if key := next((check.metric for check in reversed(checks) if check.metric), None):
         nothing = Score(value=np.nan)
-        now, then = ([it.get(key, nothing) for it in side] for side in zip(*((c.scores, c.at_push) for c in checks), strict=True))
-        low, high, pushed = np.array([(a.low, a.high, b.value) for a, b in zip(now, then, strict=True)], float).T
-        made = chart(quality.METRIC_TITLES.get(key, key), [it.value for it in now], [*low, *high, *pushed])
-        charts.append(made.band(times, low, high, "Interval").line(times, pushed, "second", _BEFORE))
+        now = [check.scores.get(key, nothing) for check in checks]
+        pushed = [check.at_push.get(key, nothing).value for check in checks]
+        low, high = np.array([(it.low, it.high) for it in now], float).T
+        title = quality.METRIC_TITLES.get(key, key)
+        made = chart(title, [it.value for it in now], [*low, *high, *pushed])
+        charts.append(
+            made.band(times, low, high, "Interval").line(times, pushed, "second", _BEFORE)
+        )
     if any(check.mean_prediction is not None for check in checks):
         charts.append(chart("Mean prediction", [check.mean_prediction for check in checks]))
     if any(check.prediction_drift is not None for check in checks):

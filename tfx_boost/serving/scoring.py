@@ -9,12 +9,9 @@ from typing import Any
 import pyarrow as pa
 
 from tfx_boost.config.data import ORIGIN, ColumnType, DataSettings
-from tfx_boost.config.database import origin_of
-from tfx_boost.config.loading import checked
 from tfx_boost.contract.arrays import read_ahead
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.readers.data_file import DataFile
-from tfx_boost.readers.fetching import fetch_delta, fetch_files, fetch_query
 from tfx_boost.readers.reader import open_table
 from tfx_boost.serving.attribution import (
     Background,
@@ -28,8 +25,6 @@ from tfx_boost.serving.scoring_summary import ScoringSummary
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.serving.table_writer import ending_of, write_tables
 from tfx_boost.serving.user_rows import name_of, open_rows
-from tfx_boost.storage.files import format_of
-from tfx_boost.storage.table_folders import is_delta, list_loose_files
 
 _NUMBERS = {"integer": pa.int64(), "float": pa.float64()}
 
@@ -76,7 +71,9 @@ def score_file(
         _refuse_as_output(out, files)
         compared = None
         if background is not None:
-            compared, summary.of_background = _background(model, folder, background, data or {}, out)
+            compared, summary.of_background = _background(
+                model, folder, background, data or {}, out
+            )
             _refuse_warnings(summary, strict)
         explaining = Explaining(explain, reasons, compared) if explain or reasons else None
         _score(model, folder, files, settings, out, explaining, keep, strict, summary)

@@ -49,15 +49,17 @@ class ScoringSummary(BaseModel):
     def warnings(self) -> list[str]:
         """All that `strict` refuses, as sentences."""
         of_all = f"of {self.rows:,} rows"
-        return [*self.broken, *self.of_background] + [
+        unseen = [
             f"Column {name!r} has a category that the model does not know in {count:,} {of_all}, "
             f"such as {', '.join(map(repr, self.unseen_examples[name]))}."
             for name, count in self.unseen.items()
-        ] + [
+        ]
+        missing = [
             f"Column {name!r} is missing in {count:,} {of_all}, "
             f"against {100 * self.missing_shares[name]:.2g}% of the training rows."
             for name, count in self.newly_missing.items()
         ]
+        return [*self.broken, *unseen, *missing, *self.of_background]
 
 
 def count_surprises(

@@ -23,7 +23,9 @@ def open_rows(
     return files, fitted_to(files, settings, given)
 
 
-def fitted_to(files: list[DataFile], settings: DataSettings, given: Mapping[str, Any]) -> DataSettings:
+def fitted_to(
+    files: list[DataFile], settings: DataSettings, given: Mapping[str, Any]
+) -> DataSettings:
     """A name's ending outranks the format that the training files were said to have."""
     first = files[0].path
     is_named = ".csv" in first.suffixes or format_of(first) != "csv"
@@ -52,5 +54,3 @@ def _fetch(path: str | Path | list[Path], settings: DataSettings, scratch: Path)
         return [fetch_delta(settings.path, scratch)]
     names = list(map(str, path)) if isinstance(path, list) else list_loose_files(str(path))
     return fetch_files(names, str(path), scratch)
-
-

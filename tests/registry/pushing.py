@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from tfx_boost.registry.decisions import roll_back
+from tfx_boost.registry.promotion import promote
 from tfx_boost.registry.record import Record
 from tfx_boost.registry.registry import MODEL, REPORT, Registry
 
@@ -31,6 +32,13 @@ def push(registry, content, keep=None, **fields):
             registry.add(Record(number=number, reason="", **usual | fields), Path(scratch))
             if keep:
                 registry.prune(keep)
+
+
+def stage(registry, content, **fields):
+    """Returns its entry."""
+    compared_with = registry.serving.fingerprint()
+    push(registry, content, status="staged", version=None, compared_with=compared_with, **fields)
+    return next(registry.newest_first()).number
 
 
 def served_content(registry):
@@ -64,6 +72,8 @@ def die_at_step(root, action, step):
 ACTIONS = {
     "push": lambda registry: push(registry, "new", keep=2),
     "rollback": lambda registry: roll_back(registry, 1),
+    "promote": lambda registry: promote(registry, 3, keep_versions=2),
+    "stage": lambda registry: stage(registry, "new"),
 }
 
 if __name__ == "__main__":

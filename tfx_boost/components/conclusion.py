@@ -29,6 +29,7 @@ from tfx_boost.registry.baseline import (
     open_registry,
     staged_to_wait_for,
 )
+from tfx_boost.registry.client_changes import decision_change, decision_of
 from tfx_boost.registry.outcome import Outcome, how_to_promote, nothing_new_outcome
 from tfx_boost.registry.record import MEASURED, Record, RegistryState
 from tfx_boost.report import ReportContent, write_report
@@ -99,9 +100,14 @@ def conclude(
         if config.retraining.keep_versions:
             registry.prune(config.retraining.keep_versions)
 
-    checks = evaluation.checks if evaluation else []
-    undelivered = announce(config.project, record, checks, content.table.types)
     of_target = _target_notes(content.card, evaluation)
+    undelivered = announce(
+        config.project,
+        record,
+        warnings=[*of_target, *_decision_change(registry, state, record)],
+        checks=evaluation.checks if evaluation else [],
+        columns=content.table.types,
+    )
     is_staged = record.status == "staged"
     model = registry.folder(number) / entry.MODEL if is_staged else registry.serving[version]
     return Outcome(
@@ -131,6 +137,12 @@ def _measured(evaluation: Evaluation) -> dict[str, Any]:
             name: (it.low, it.high) for name, it in scores if None not in (it.low, it.high)
         }
     }
+
+
+def _decision_change(registry: entry.Registry, state: RegistryState, record: Record) -> list[str]:
+    if state.serving is None or record.status not in ("pushed", "staged"):
+        return []
+    return decision_change(decision_of(registry, state.serving), decision_of(registry, record))
 
 
 def _target_notes(card: ModelCard | None, evaluation: Evaluation | None) -> list[str]:

@@ -44,9 +44,14 @@ _LONGEST_NAME = 80
 
 
 def announce(
-    project: Project, record: Record, checks: Sequence[Check] = (), columns: Iterable[str] = ()
+    project: Project,
+    record: Record,
+    *,
+    warnings: Sequence[str] = (),
+    checks: Sequence[Check] = (),
+    columns: Iterable[str] = (),
 ) -> list[str]:
-    """Tell of a new entry, which may name `columns`. Returns notes on failed deliveries."""
+    """Tell of a new entry. Of quoted text only `columns` stay. Returns notes on failures."""
     if not project.notify:
         return []
     folder = Registry(project.registry, project.serving).folder(record.number)
@@ -57,10 +62,8 @@ def announce(
         "Reason": record.comment,
         "Report": folder / REPORT,
     }
-    lines = [
-        _verdict(record, checks, columns),
-        *(f"{key}: {it}" for key, it in facts.items() if it),
-    ]
+    verdict = _findings(record) or _without_values([record.reason, *warnings], checks, columns)
+    lines = [verdict, *(f"{key}: {it}" for key, it in facts.items() if it)]
     headline = _HEADLINES[record.status].format_map(dict(record))
     return notify(project, f"{project.name}: {headline}", "\n".join(lines))
 
@@ -86,18 +89,23 @@ def kind_of(error: BaseException) -> str:
     return next(known, f"It ended in an error of the kind {type(error).__name__}.")
 
 
-def _verdict(record: Record, checks: Sequence[Check], columns: Iterable[str]) -> str:
-    if record.status == "invalid_data":
-        found = list(dict.fromkeys(record.findings))
-        listed = [
-            f"{kind.replace('_', ' ')} in column {column[:_LONGEST_NAME]!r}"
-            for column, kind in found[:_MOST_FINDINGS]
-        ]
-        more = f", and {len(found) - len(listed)} more" if found[_MOST_FINDINGS:] else ""
-        return f"The data gate found: {'; '.join(listed)}{more}."
-    verdict = record.reason
-    # Any other check quotes the values that it names, as a rollback's reason does.
-    for check in (it for it in checks if it.slice_key):
+def _findings(record: Record) -> str | None:
+    """What stopped the data, by column and kind."""
+    if record.status != "invalid_data":
+        return None
+    found = list(dict.fromkeys(record.findings))
+    listed = [
+        f"{kind.replace('_', ' ')} in column {column[:_LONGEST_NAME]!r}"
+        for column, kind in found[:_MOST_FINDINGS]
+    ]
+    more = f", and {len(found) - len(listed)} more" if found[_MOST_FINDINGS:] else ""
+    return f"The data gate found: {'; '.join(listed)}{more}."
+
+
+def _without_values(sentences: list[str], checks: Sequence[Check], columns: Iterable[str]) -> str:
+    verdict = " ".join(sentences)
+    # A slice's value is written out. Every other value in a verdict is quoted.
+    for check in sorted((it for it in checks if it.slice_key), key=lambda it: -len(it.message)):
         by = " by ".join(map(repr, check.slice_key))
         verdict = verdict.replace(
             check.message, f"The gate on {check.metric} {check.status} in a slice of {by}."

@@ -26,9 +26,10 @@ def leave_note(config: Config) -> None:
     """Places within the folder are relative to it, so that it can be moved or mounted elsewhere."""
     settings = config.project.model_dump(exclude={"revision"})
     settings |= {it: settings[it].removeprefix(f"{config.output.rstrip('/')}/") for it in _PLACES}
-    path = locate(config.output) / _NOTES / f"{config.name}.json"
     content = json.dumps(settings, indent=1).encode()
-    with contextlib.suppress(OSError):  # With both places elsewhere, a pod may have no such folder.
+    # With both places elsewhere, a run may have no access to the folder, and needs none.
+    with contextlib.suppress(Exception):
+        path = locate(config.output) / _NOTES / f"{config.name}.json"
         if read_if_there(path) != content:
             write_whole(path, content)
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from tests.registry.pushing import push, registry_at, served_content, stage
 from tests.support.commands import command
 from tests.support.tables import REPOSITORY
+from tfx_boost.cli.decisions import Decision
 from tfx_boost.errors import ModelError
 from tfx_boost.registry.decisions import accept, roll_back
 from tfx_boost.registry.promotion import promote
@@ -59,6 +60,16 @@ def test_a_model_that_someone_else_put_in_service_ends_the_wait(tmp_path):
     (registry.serving[1] / "saved_model.pb").write_text("another")
     with pytest.raises(ModelError, match="has changed"):
         promote(registry, entry)
+
+
+def test_a_serving_folder_that_is_not_mounted_is_not_made_anew(tmp_path):
+    registry = registry_at(tmp_path)
+    push(registry, "first")
+    entry = stage(registry, "second")
+    (tmp_path / "serving").rename(tmp_path / "unmounted")
+    with pytest.raises(ModelError, match="where that folder is mounted"):
+        Decision(str(tmp_path), [f"serving={tmp_path}/serving"], None).promote(entry)
+    assert not (tmp_path / "serving").exists()
 
 
 def test_a_damaged_model_is_not_promoted(tmp_path):

@@ -20,7 +20,8 @@ class Decision:
         self._comment = storable(reason or "").strip() or None
 
     def promote(self, entry: int) -> None:
-        for note in back_to_serving(self._project):
+        # A folder that is absent may only not be mounted here, and a run would know better.
+        for note in back_to_serving(self._project) if self._registry.serving.path.exists() else ():
             print_note(note)
         keep = self._project.keep_versions
         done = promotion.promote(self._registry, entry, self._actor, self._comment, keep)

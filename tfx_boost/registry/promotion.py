@@ -72,12 +72,18 @@ def _why_not(registry: Registry, state: RegistryState, entry: int) -> str:
         )
     if not registry.has_model(found):
         return f"The model of entry {entry} is gone, as under `retraining.keep_versions`. {choice}"
+    if state.version is None:
+        return (
+            f"{registry.serving.path} holds no version, but did when entry {entry} was staged. "
+            "Promote where that folder is mounted. If it is lost, a run restores it."
+        )
     if state.is_held:
         choice = "Pushes are held since the rollback: `tfx-boost accept`, and run again."
-    now = "none is served now" if state.version is None else f"it is now {state.version}"
+    elif not waiting:
+        choice = "Run again, to compare a model with that one."
     return (
-        f"The serving version has changed since entry {entry} was compared with it: {now}. "
-        f"{choice if waiting or state.is_held else 'Run again to stage a model that has been.'}"
+        f"The serving version has changed since entry {entry} was staged, and is now "
+        f"{state.version}. {choice}"
     )
 
 

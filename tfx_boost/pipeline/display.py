@@ -1,5 +1,6 @@
 """What the terminal shows during and after a run. Users' text is shown, never obeyed."""
 
+import io
 import sys
 from pathlib import Path
 from typing import Any, TextIO
@@ -36,7 +37,10 @@ class _PlainConsole(Console):
 def plain_console(stream: TextIO | None = None) -> Console:
     """It escapes the control characters of a string, but not those of a `Text`."""
     file = unfiltered(stream or sys.stdout)
-    return _PlainConsole(file=file, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    # A notebook's kernel asks for colours, also in text that is only collected.
+    options: dict[str, Any] = {"color_system": None} if isinstance(file, io.StringIO) else {}
+    options |= {"markup": False, "highlight": False, "emoji": False, "force_jupyter": False}
+    return _PlainConsole(file=file, soft_wrap=True, **options)
 
 
 class ProgressDisplay(Listener):

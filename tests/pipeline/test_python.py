@@ -273,6 +273,7 @@ def test_the_example_notebook_runs_in_a_kernel(tmp_path, monkeypatch):
     assert "100 trees" in progress.data["text/plain"]
     assert "Pushed." in verdict.text
     assert "Pushed as version 1" in Tags(shown.data["text/html"]).found["iframe"]["srcdoc"]
+    assert "\x1b" not in progress.data["text/plain"] + verdict.text + shown.data["text/html"]
     assert "Astronaut" in unseen[0].text
     assert [it.data["text/plain"] for it in again] == ["'no_new_data'"]
     assert broken[-1].data["text/plain"] == "'invalid_data'"

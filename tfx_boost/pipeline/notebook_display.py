@@ -22,7 +22,6 @@ class NotebookDisplay(ProgressDisplay):
 
         self._finished, self._shown_at = io.StringIO(), 0.0
         super().__init__(self._finished)
-        self._console.is_jupyter = False
         self._block = display({"text/plain": ""}, raw=True, display_id=True)
 
     def __enter__(self) -> "NotebookDisplay":

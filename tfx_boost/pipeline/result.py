@@ -18,10 +18,7 @@ class Result(Outcome, frozen=True):
     """
 
     def __str__(self) -> str:
-        text = io.StringIO()
-        console = plain_console(text)
-        console.is_jupyter, console.no_color = False, True
-        show_outcome(self, console)
+        show_outcome(self, plain_console(text := io.StringIO()))
         return text.getvalue().strip()
 
     def _repr_html_(self) -> str:

@@ -11,7 +11,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-import tfx_boost
 from tfx_boost.config.data import ORIGIN
 from tfx_boost.config.pipeline import Config
 from tfx_boost.config.project import Project
@@ -157,7 +156,7 @@ def digest(parts: Any) -> str:
 
 def code_digests(settings: Section) -> list[str]:
     """Of this package, and of the user's modules and schema that `settings` name."""
-    package = Path(tfx_boost.__file__).parent
+    package = Path(__file__).parents[1]
     files = [*sorted(package.rglob("*.py")), *source_files(settings.import_paths)]
     contents = [path.read_bytes() for path in files]
     if (validation := getattr(settings, "validation", None)) and validation.schema_path:

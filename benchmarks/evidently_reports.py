@@ -8,7 +8,7 @@ python -m benchmarks.evidently_reports reference.parquet live.parquet report.htm
 import os
 import sys
 
-os.environ.update(DO_NOT_TRACK="1", EVIDENTLY_DISABLE_TELEMETRY="1")
+os.environ["DO_NOT_TRACK"] = "1"  # Turns its telemetry off.
 
 import evidently
 import pandas as pd

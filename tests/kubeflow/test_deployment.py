@@ -76,3 +76,13 @@ def test_a_single_run_leaves_the_schedule_alone(server, deployed):
     assert "Started run" in deployed("trainer.n_trees=5", once=True)
     assert api.tables["run"][0]["runtime_config"]["parameters"]["n_trees"] == 5
     assert statuses(api) == ["ENABLED"]
+
+
+def test_monitoring_is_scheduled_beside_training(server, config_file, deployed):
+    (api, host), spec = server, config_file.with_name("monitor.yaml")
+    deployed()
+    config = load_config(config_file, ["monitor={path: 's3://bucket/live', schedule: '5 * * * *'}"])
+    compile_pipeline(config, spec, monitors=True)
+    said = " ".join(deploy(kfp.Client(host=host), config, spec, once=False, monitors=True))
+    assert "Scheduled for '5 * * * *'" in said
+    assert statuses(api) == ["ENABLED", "ENABLED"]

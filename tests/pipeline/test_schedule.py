@@ -67,3 +67,15 @@ def test_the_schedule_outlives_failed_runs(tmp_path, monkeypatch, capfd):
         schedule.run_on_schedule(config, [], now=True)
     out, err = capfd.readouterr()
     assert out.count("exit code 1") == err.count("absent.csv does not exist") == 3
+
+
+def test_checks_have_a_schedule_of_their_own(tmp_path, monkeypatch, capfd):
+    config = tmp_path / "absent.yaml"
+    config.write_text('data: a.csv\nlabel: y\nmonitor: {path: live, schedule: "* * * * *"}')
+
+    monkeypatch.setattr(schedule, "next_run", Mock(side_effect=[datetime.now(), KeyboardInterrupt]))
+    monkeypatch.setattr(schedule.signal, "signal", lambda *_: None)
+    with pytest.raises(KeyboardInterrupt):
+        schedule.run_on_schedule(config, [], now=False)
+    out, err = capfd.readouterr()
+    assert out.count("The check ended") == err.count("holds no model yet") == 1

@@ -6,9 +6,9 @@ from pathlib import Path
 import pyarrow.compute as pc
 from tensorflow_metadata.proto.v0.schema_pb2 import Schema
 
-from tfx_boost.config.data import DataSettings
+from tfx_boost.config.data import ColumnType, DataSettings
 from tfx_boost.config.evaluation import EvaluationSettings
-from tfx_boost.contract.inputs import InputContract
+from tfx_boost.contract.inputs import InputContract, Spelling
 from tfx_boost.evaluation.results import Check, Evaluation
 from tfx_boost.evaluation.scored_rows import why_unscorable, with_inputs
 from tfx_boost.evaluation.wording import count, number
@@ -98,7 +98,9 @@ def _read(
     schema: Schema | None,
     scratch: Path,
 ) -> LiveRows:
-    types, spellings, wanted = {}, {}, {it.name for it in schema.feature} if schema else set()
+    types: dict[str, ColumnType] = {}
+    spellings: dict[str, Spelling] = {}
+    wanted = {it.name for it in schema.feature} if schema else set()
     for it in filter(None, [other, pushed]):
         types |= it.info.types | it.model.card.inputs
         spellings |= it.model.card.spellings

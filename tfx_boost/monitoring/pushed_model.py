@@ -15,7 +15,7 @@ from tfx_boost.serving.layout import PLAN_FILE, TABLE_FILE, find_model
 from tfx_boost.serving.row_checks import stored_usual
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.transform.plan import FeaturePlan
-from tfx_boost.validation.usual import Usual
+from tfx_boost.validation.usual import Usual, moving_columns
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,11 @@ class PushedModel:
         folder = find_model(folder)
         model = ServedModel.load(folder)
         info = TableInfo.model_validate_json((folder / TABLE_FILE).read_bytes())
+        usual: Usual | None
         if statistics and statistics.exists():
             texts = FeaturePlan.model_validate_json((folder / PLAN_FILE).read_bytes()).texts
-            usual: Usual | None = Usual.of(info, statistics, settings)
-            usual = replace(usual, texts=list(texts), moving={*usual.moving, *texts})
+            moving = {*moving_columns(info), *texts}
+            usual = replace(Usual.of(info, statistics, settings), texts=list(texts), moving=moving)
         elif usual := stored_usual(folder):
             usual = replace(usual, settings=settings)
         then = shap = sample = None

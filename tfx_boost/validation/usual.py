@@ -177,7 +177,7 @@ def _shareable(column: ColumnStatistics, moves_on: bool) -> FeatureNameStatistic
     if not column.is_text:
         return column.feature
     listed = column.feature.string_stats
-    if not moves_on and len(listed.rank_histogram.buckets) <= _MOST_STORED_CATEGORIES:
+    if not moves_on and listed.unique <= _MOST_STORED_CATEGORIES:
         return column.feature
     counts = (it.sample_count for it in listed.rank_histogram.buckets if it.label != TOO_LONG)
     return FeatureNameStatistics(

@@ -67,12 +67,13 @@ TABLES: dict[str, tuple[str, str, dict[str, Any]]] = {
     "claims, Tweedie": (
         CLAIMS,
         "amount",
-        without("id", "claim", "nclaims", "average", objective="tweedie", exposure="expo"),
+        without("id", "claim", "nclaims", "average", objective="tweedie", exposure="expo")
+        | {"trainer": QUICK | {"max_depth": 2, "learning_rate": 0.1}},
     ),
     "ranking": (
         "lambdarank/rank_t*.csv",
         "relevance",
-        {"group": "qid", "objective": "lambdarank"},
+        {"group": "qid", "objective": "lambdarank", "split": {"eval_share": 0.5}},
     ),
     "flights, by time and refitted": (
         "nycflights13/flights.csv.gz",

@@ -110,6 +110,10 @@ def test_few_rows_late_labels_and_unused_columns_are_none(check, change):
     assert check(change(live())).status == "healthy"
 
 
+def test_another_table_altogether_is_an_alarm(check):
+    assert check(pd.DataFrame({"a": [1], "b": [2]})).status == "invalid_data"
+
+
 def test_labels_may_be_in_only_some_files(config, tmp_path):
     save(noisy(live()), tmp_path / "live/1.csv")
     save(live(seed=8).drop(columns="churn"), tmp_path / "live/2.csv")

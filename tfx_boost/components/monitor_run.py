@@ -49,6 +49,10 @@ def monitor(
         against: Another version, to compare with on the same rows.
         data: Settings of the `data` section that differ from those of the training files.
     """
+    if query and source is None:
+        source = config.monitor.database or config.data.database
+        if source is None:
+            raise ConfigError("Name the database that the query is for.")
     if source is None and not config.monitor.has_rows:
         raise ConfigError("Name the rows to check, or set `monitor.path` in the config.")
     given = {key: value for key, value in (data or {}).items() if key not in ORIGIN}

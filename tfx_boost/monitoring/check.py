@@ -60,7 +60,7 @@ def check_rows(
         at_push=pushed.evaluation,
         notes=[*rows.notes, *_notes_on_rows(pushed, len(every), len(rows), len(labelled))],
     )
-    if _has_exposure(pushed, rows):
+    if any(map(rows.has, card.inputs)) and _has_exposure(pushed, rows):
         live = with_inputs(pushed.model, rows.sample)
         steady = {name for name, it in checked.drift.items() if it.histograms and not it.movement}
         result.effects = shap_effects(pushed, live, steady - {it.column for it in findings})

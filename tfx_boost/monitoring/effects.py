@@ -26,7 +26,8 @@ _NEGLIGIBLE = 0.005
 def shap_effects(pushed: PushedModel, live: pa.Table, steady: Collection[str]) -> list[Effect]:
     """By Wasserstein's distance, which also sees a change that moves some rows up and some down.
 
-    The values of a `steady` column move only through its interactions with those that drift.
+    A `steady` column's values move a little through its interactions with those that drift. If
+    they move much, the cause is a few rows that its distribution does not show.
     """
     model, then = pushed.model, pushed.shap
     if then is None:
@@ -37,17 +38,20 @@ def shap_effects(pushed: PushedModel, live: pa.Table, steady: Collection[str]) -
     card, effects = model.card, []
     sign = -1 if len(card.classes) == 2 and card.positive_index == 0 else 1
     scarcity = np.sqrt(1 / len(now.values) + 1 / len(then.values))
-    least = _NEGLIGIBLE * np.abs(then.values).mean(axis=0).sum()
     for index, column in enumerate(then.columns):
         before, after = then.values[:, index], now.values[:, now.columns.index(column)]
         gaps = np.abs(np.quantile(after, _RANKS, axis=0) - np.quantile(before, _RANKS, axis=0))
         noise = _NOISE * scarcity * before.std(axis=0)
         size = float(np.maximum(gaps.mean(axis=0) - noise, 0).sum())
-        size = 0 if column in steady or size < least else size
         shift = sign * (after[:, -1].mean() - before[:, -1].mean())
         effects.append(
             Effect(column=column, size=size, shift=shift if len(card.classes) <= 2 else None)
         )
+    least = _NEGLIGIBLE * np.abs(then.values).mean(axis=0).sum()
+    largest = max(effect.size for effect in effects)
+    for effect in effects:
+        if effect.size < least or (effect.column in steady and effect.size < largest / 2):
+            effect.size = 0
     return sorted(effects, key=lambda effect: -effect.size)
 
 

@@ -10,6 +10,7 @@ from tfx_boost.config.validation import ValidationSettings
 from tfx_boost.evaluation.baselines import before_refit
 from tfx_boost.evaluation.results import Evaluation
 from tfx_boost.examples.info import TableInfo
+from tfx_boost.runtime.devices import hide_gpus
 from tfx_boost.serving.attribution import Attribution
 from tfx_boost.serving.layout import PLAN_FILE, TABLE_FILE, find_model
 from tfx_boost.serving.row_checks import stored_usual
@@ -45,13 +46,16 @@ class PushedModel:
     ) -> "PushedModel":
         """All but the model may be absent, and the checks that need them are then left out."""
         folder = find_model(folder)
+        plan = FeaturePlan.model_validate_json((folder / PLAN_FILE).read_bytes())
+        if plan.user_outputs:
+            hide_gpus()
         model = ServedModel.load(folder)
         info = TableInfo.model_validate_json((folder / TABLE_FILE).read_bytes())
         usual: Usual | None
         if statistics and statistics.exists():
-            texts = FeaturePlan.model_validate_json((folder / PLAN_FILE).read_bytes()).texts
+            texts = list(plan.texts)
             moving = {*moving_columns(info), *texts}
-            usual = replace(Usual.of(info, statistics, settings), texts=list(texts), moving=moving)
+            usual = replace(Usual.of(info, statistics, settings), texts=texts, moving=moving)
         elif usual := stored_usual(folder):
             usual = replace(usual, settings=settings)
         then = shap = sample = None

@@ -72,16 +72,22 @@ def histograms(old: ColumnStatistics, new: ColumnStatistics) -> Histograms:
         edges = np.unique(pooled)
         names = list(map(_short, edges))
         if len(edges) > _N_BARS + 2:
-            # The outer bars take in the tails, so that one outlier does not squeeze the rest.
-            low, high = np.quantile(pooled, [0.03, 0.97])
-            low, high = (low, high) if low < high else edges[[0, -1]]
-            edges = np.linspace(low, high, _N_BARS + 1)[:-1]
-            if old.is_integer and new.is_integer:
-                edges = np.floor(low) + np.arange(_N_BARS) * np.ceil((high - low) / _N_BARS)
+            edges = _round_edges(pooled, old.is_integer and new.is_integer)
             names = [f"< {_short(edges[1])}", *(f"{_short(edge)} +" for edge in edges[1:])]
         shares = [_shares(edges[1:], it.quantiles, "right").tolist() for it in (old, new)]
     before, now = ([round(share, 3) for share in it] for it in shares)
     return Histograms(names=names, before=before, now=now)
+
+
+def _round_edges(points: NDArray[np.float64], are_whole: bool) -> NDArray[np.float64]:
+    """Where each bar starts. The outer ones take in the tails, or an outlier would squeeze them."""
+    low, high = np.quantile(points, [0.03, 0.97])
+    low, high = (low, high) if low < high else (points.min(), points.max())
+    rough = max((high - low) / _N_BARS, float(are_whole), np.finfo(float).tiny)
+    power = 10.0 ** np.floor(np.log10(rough))
+    step = next(power * multiple for multiple in (1, 2, 5, 10, 20) if power * multiple >= rough)
+    first = np.floor(low / step)
+    return step * (first + np.arange(max(np.floor(high / step) - first + 1, 2)))
 
 
 def _gain(old: ColumnStatistics, new: ColumnStatistics, category: str) -> float:

@@ -137,7 +137,9 @@ class Usual:
             old, new = self.normal[name], columns[name]
             if name not in self.moving and name not in self.unused:
                 distance.histograms = drift.histograms(old, new)
-                if drift.beyond_noise(distance, old, new) > self._least_drift / 4:
+                # Jensen-Shannon grows with the square of a small change.
+                least = self._least_drift / (4 if old.is_text else 16)
+                if drift.beyond_noise(distance, old, new) > least:
                     distance.movement = drift.movement(old, new)
         return measured
 

@@ -137,7 +137,9 @@ class Usual:
             old, new = self.normal[name], columns[name]
             if name not in self.moving and name not in self.unused:
                 distance.histograms = drift.histograms(old, new)
-                if drift.beyond_noise(distance, old, new) > self._least_drift / 4:
+                # Jensen-Shannon grows with the square of a small change.
+                least = self._least_drift / (4 if old.is_text else 16)
+                if drift.beyond_noise(distance, old, new) > least:
                     distance.movement = drift.movement(old, new)
         return measured
 
@@ -177,7 +179,7 @@ def _shareable(column: ColumnStatistics, moves_on: bool) -> FeatureNameStatistic
     if not column.is_text:
         return column.feature
     listed = column.feature.string_stats
-    if not moves_on and len(listed.rank_histogram.buckets) <= _MOST_STORED_CATEGORIES:
+    if not moves_on and listed.unique <= _MOST_STORED_CATEGORIES:
         return column.feature
     counts = (it.sample_count for it in listed.rank_histogram.buckets if it.label != TOO_LONG)
     return FeatureNameStatistics(

@@ -58,7 +58,6 @@ def run(
     from tfx_boost.pipeline.display import plain_console, show_outcome
     from tfx_boost.pipeline.local import outcome_without_running
     from tfx_boost.pipeline.session import run_on_display
-    from tfx_boost.registry.notification import check_addresses
     from tfx_boost.registry.outcome import Outcome
 
     try:
@@ -71,10 +70,7 @@ def run(
             if not leads:
                 return
             saved = save_quick_config(config) if config_file is None else None
-            if outcome := outcome_without_running(config):
-                outcome.notes[:0] = check_addresses(config)
-            else:
-                outcome = run_on_display(config, owns_process=True)
+            outcome = outcome_without_running(config) or run_on_display(config, owns_process=True)
     except Exception as error:
         if as_json:
             _print_json(Outcome(status="error", reason=describe(error)))

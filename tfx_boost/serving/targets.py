@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tfx_boost.contract.floats import narrowed
 from tfx_boost.errors import DataError
 from tfx_boost.model.batch import Batch
 from tfx_boost.serving.card import ModelCard
@@ -23,12 +24,16 @@ def labelled_batch(features: NDArray[np.floating], table: pa.Table, card: ModelC
     )
 
 
+def exposure_rule(name: str) -> str:
+    """What every back end asks of an exposure, once it is `narrowed`."""
+    return f"exposure {name!r} must be a number above 0"
+
+
 def log_exposure(table: pa.Table, card: ModelCard) -> NDArray[np.float64] | None:
     if card.exposure is None:
         return None
-    # Rounded as the SavedModel rounds it, whichever type the column has.
-    exposure = _numbers(table[card.exposure]).astype(np.float32).astype(np.float64)
-    _require(exposure > 0, exposure, f"exposure {card.exposure!r} must be a number above 0")
+    exposure = narrowed(_numbers(table[card.exposure]))  # Whichever type the column has.
+    _require(exposure > 0, exposure, exposure_rule(card.exposure))
     return np.log(exposure)
 
 

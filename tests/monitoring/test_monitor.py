@@ -67,7 +67,7 @@ def test_the_metrics_are_scikit_learns_and_stand_beside_the_pushs(check, config)
     rows = live()
     record = check(rows)
     assert (record.status, record.version, record.drift) == ("healthy", 2, [])
-    predicted = ServedModel.load(config.serving_folder).predict(rows)["probabilities"][:, 1]
+    predicted = ServedModel.load(config.serving_folder).predict(rows).probability_yes
     assert record.scores["auc"].value == pytest.approx(roc_auc_score(rows.churn, predicted))
     assert record.scores["log_loss"].value == pytest.approx(log_loss(rows.churn, predicted))
     assert record.at_push["auc"].value == open_registry(config).state().serving.metrics["auc"]

@@ -24,6 +24,10 @@ class ScoringSummary(BaseModel):
     """By column, the rows that lack it."""
     missing_shares: dict[str, float] = {}
     """By column, the share of training rows that lacked it."""
+    broken: list[str] = []
+    """What would stop a training run, such as a change of unit."""
+    of_background: list[str] = []
+    """The warnings about the background's rows."""
     notes: list[str] = []
     """How the files were read."""
 
@@ -43,17 +47,19 @@ class ScoringSummary(BaseModel):
 
     @property
     def warnings(self) -> list[str]:
-        """The counts as sentences."""
+        """All that `strict` refuses, as sentences."""
         of_all = f"of {self.rows:,} rows"
-        return [
+        unseen = [
             f"Column {name!r} has a category that the model does not know in {count:,} {of_all}, "
             f"such as {', '.join(map(repr, self.unseen_examples[name]))}."
             for name, count in self.unseen.items()
-        ] + [
+        ]
+        missing = [
             f"Column {name!r} is missing in {count:,} {of_all}, "
             f"against {100 * self.missing_shares[name]:.2g}% of the training rows."
             for name, count in self.newly_missing.items()
         ]
+        return [*self.broken, *unseen, *missing, *self.of_background]
 
 
 def count_surprises(

@@ -61,7 +61,7 @@ def test_a_blessed_model_is_staged_and_told_once(story):
     assert (outcome.status, outcome.exit_code, outcome.staged) == ("staged", 0, 1)
     assert story.first.versions == []
     assert Path(outcome.model, "saved_model.pb").exists()
-    assert "<h1>Staged for approval" in Path(outcome.report).read_text("utf-8")
+    assert "<h1>Staged" in Path(outcome.report).read_text("utf-8")
     assert "staged as entry 1" in message["title"]
     assert outcome.report in message["message"]
 

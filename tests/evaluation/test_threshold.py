@@ -89,6 +89,7 @@ def test_targets_that_the_rows_cannot_assure():
     rows = scored(300, 0)
     all_found = chosen(rows, min_recall=1)
     assert all_found.reaches_target
+    assert not all_found.is_assured
     assert all_found.threshold < rows.value[rows.label == 1].min()
     assert not chosen(rows, min_precision=0.99).reaches_target
 

@@ -225,6 +225,11 @@ class Decider:
         totals = self._totals[card.positive_last] * sum(sizes.values()) / sizes["train"]
         choice = choose_threshold(rows, self._decision, ams.with_totals(*totals))
         self._update(threshold=choice.threshold, reaches_target=choice.reaches_target)
+        if choice.reaches_target and not choice.is_assured:
+            self.notes.append(
+                "Too few held-out training rows are positive to assure decision.min_recall. The "
+                "threshold finds all of them, and new rows may still fall short."
+            )
         self.notes.append(
             f"The threshold was chosen for decision.{self._decision.rule} on "
             f"{count(len(rows), 'training row')}, scored by trees that had not fitted them."

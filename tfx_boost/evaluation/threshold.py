@@ -29,6 +29,7 @@ _MAXIMIZED: dict[str, thresholds.OfCells] = {
 class Choice:
     threshold: float
     reaches_target: bool = True
+    is_assured: bool = True
 
 
 def choose_threshold(rows: Outcomes, decision: DecisionSettings, ams: AmsSettings) -> Choice:
@@ -66,7 +67,7 @@ def choose_threshold(rows: Outcomes, decision: DecisionSettings, ams: AmsSetting
     # Too few rows to be sure, or the target is out of reach: come as near as the rows allow.
     reaches = shares >= least
     best = np.where(reaches | ~reaches.any(), assured, -1).argmax()
-    return Choice(float(cuts[best]), reaches_target=metric == "recall")
+    return Choice(float(cuts[best]), reaches_target=metric == "recall", is_assured=False)
 
 
 def break_even(costs: Costs) -> float:

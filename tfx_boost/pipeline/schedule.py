@@ -4,9 +4,10 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from cronsim import CronSim
@@ -14,6 +15,7 @@ from tzlocal import get_localzone
 
 from tfx_boost.config.loading import load_config
 from tfx_boost.errors import ConfigError
+from tfx_boost.pipeline.lost_runs import tell_if_lost
 from tfx_boost.trainer.gpu.availability import require_gpus
 
 _POLL_SECONDS = 0.2
@@ -31,6 +33,7 @@ class _Job:
     name: str
     line: str
     command: list[str]
+    on_exit: Callable[[int], None]
     due: datetime | None = None
     process: "subprocess.Popen[bytes] | None" = None
 
@@ -41,6 +44,7 @@ class _Job:
         if self.process and (code := self.process.poll()) is not None:
             now, self.process = f"{datetime.now():%Y-%m-%d %H:%M:%S}", None
             print(f"The {self.name} ended at {now} with exit code {code}.", flush=True)
+            self.on_exit(code)
         return self.process is None
 
     def advance(self) -> float:
@@ -62,8 +66,9 @@ def run_on_schedule(config_file: Path, overrides: Sequence[str], now: bool) -> N
     config = load_config(config_file, overrides)
     arguments = [str(config_file.absolute()), *(f"--set={override}" for override in overrides)]
     wanted = [("run", config.schedule, "run"), ("check", config.monitor.schedule, "monitor")]
+    on_exit = partial(tell_if_lost, config_file=config_file, overrides=overrides, known=config)
     jobs = [
-        _Job(name, line, [sys.executable, "-m", "tfx_boost", command, *arguments])
+        _Job(name, line, [sys.executable, "-m", "tfx_boost", command, *arguments], on_exit)
         for name, line, command in wanted
         if line
     ]

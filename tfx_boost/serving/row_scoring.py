@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfx_boost.errors import DataError, DataWarning
+from tfx_boost.model.prediction import predict_margins
 from tfx_boost.readers.in_memory import is_frame
 from tfx_boost.serving.output_columns import Explaining, check_explaining, output_columns, slices
 from tfx_boost.serving.row_checks import FEWEST_ROWS, RowChecks, checked_background
@@ -36,12 +37,15 @@ def score_rows(
     # The statistics of a few rows would cost more than their scores, and would not be looked at.
     checks = RowChecks(model, summary) if len(table) >= FEWEST_ROWS else None
     check = checks.add if checks else partial(count_surprises, summary, model)
-    version, parts = pa.scalar(model.version, pa.int64()), []
+    version, parts, margins = pa.scalar(model.version, pa.int64()), [], []
     for part in (table[it] for it in slices(model, len(table), explaining)):
         features = model.features(part)
         check(part, features)
-        outputs = output_columns(model, part, features, explaining, as_text=False)
-        parts.append(pa.table(outputs | {"model_version": pa.repeat(version, len(part))}))
+        if explaining or is_frame(rows):
+            outputs = output_columns(model, part, features, explaining, as_text=False)
+            parts.append(pa.table(outputs | {"model_version": pa.repeat(version, len(part))}))
+        if not is_frame(rows):
+            margins.append(predict_margins(model.ensemble, features, model.offset(part)))
     if checks:
         checks.finish(_WHERE)
     if strict and summary.warnings:
@@ -49,10 +53,10 @@ def score_rows(
     for sentence in summary.warnings:
         warnings.warn(sentence, DataWarning, stacklevel=_CALLER)
 
-    scored = pa.concat_tables(parts)
+    scored = pa.concat_tables(parts or [pa.table({})])
     columns = {name: scored[name].to_numpy() for name in scored.column_names}
     if not is_frame(rows):
-        return (columns if explaining else {}) | model.outputs(model.margins(table))
+        return columns | model.outputs(np.concatenate(margins))
     import pandas as pd
 
     if [str(it).lower() for it in model.card.classes] == ["false", "true"]:

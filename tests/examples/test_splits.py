@@ -282,3 +282,11 @@ def test_a_lost_column_leaves_the_recipe_while_older_files_still_hold_it(tmp_pat
     unseen = second.frame("eval").id[never_trained_on(second.uri, first.info)]
     assert len(unseen)
     assert first.ids("train").isdisjoint(unseen)
+
+
+@pytest.mark.parametrize("n_keys", [15, 80])
+def test_a_price_for_each_key_is_no_rare_class(tmp_path, n_keys):
+    product = np.arange(2000) % n_keys
+    frame = people(2000).assign(product=product, y=product * 1.25)
+    held_out = Run(tmp_path, frame, key=["product"]).frame("eval")
+    assert 0.1 <= held_out["product"].nunique() / n_keys <= 0.4

@@ -241,6 +241,11 @@ def test_libsvm_in_batches_is_what_scikit_learn_reads_whole(tmp_path, monkeypatc
     assert read(path)[0] == {"label": label.tolist(), "qid": [0, 0, 0, 1, 1]} | expected
 
 
+def test_libsvm_rows_may_lack_the_label(tmp_path):
+    values, _ = read(write(tmp_path, "0:2 1:3\n1 1:4\n", "t.svm"))
+    assert values == {"label": [None, 1], "f0": [2, 0], "f1": [3, 4]}
+
+
 def test_libsvm_with_a_file_of_query_sizes(tmp_path):
     path = write(tmp_path, "2 1:0.5\n0 2:1.5\n1 1:1 2:2\n", "rank.train")
     write(tmp_path, "2\n1\n", "rank.train.query")

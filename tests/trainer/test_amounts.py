@@ -67,3 +67,12 @@ def test_a_loss_of_ones_own_is_given_the_labels_and_not_their_logs():
         for loss in (on_the_log, None)
     )
     assert_allclose(own, built_in, rtol=1e-5)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("objective", ["poisson", "tweedie"])
+def test_tiny_rates_are_learnt_as_well_as_large_ones(engine, objective):
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    rates = 1e-5 * np.exp(X[:, 0])
+    model = BoostedTreesRegressor(engine=engine, objective=objective, n_trees=100, n_threads=1)
+    assert model.fit(X, rates).score(X, rates) > 0.9

@@ -1,6 +1,7 @@
 """The estimators keep a row's copies on one side, and tell them from rows that meet by chance."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.metrics import log_loss, mean_squared_error
@@ -62,3 +63,21 @@ def test_rows_that_repeat_by_nature_are_no_copies(table):
         "stores": (rng.normal(size=(128, 5))[kind], rng.integers(2, size=5000) * 1.0),
     }[table]
     assert find_copies(Batch(X, label), [table != "lookup"] * X.shape[1], 1) is None
+
+
+@pytest.mark.parametrize("settings", [{}, {"early_stopping": True}])
+def test_orders_from_a_catalogue_learn_each_items_price(settings):
+    rng = np.random.default_rng(0)
+    item, prices = rng.integers(100, size=2000), rng.uniform(5, 100, 100)
+    orders = pd.DataFrame({"sku": item.astype(str), "department": (item % 5).astype(str)})
+    model = BoostedTreesRegressor(n_threads=1, **settings).fit(orders[:1500], prices[item[:1500]])
+    assert model.score(orders[1500:], prices[item[1500:]]) > 0.99
+
+
+def test_a_classifiers_groups_keep_rows_that_are_only_alike_together():
+    X, y = noisy(5)
+    customer = np.repeat(np.arange(400), 3)
+    lines = np.column_stack([X[customer], np.random.default_rng(1).normal(size=1200)])
+    model = BoostedTreesClassifier(n_threads=1).fit(lines, y[customer] > 0, group=customer)
+    new = np.column_stack([X[400:], np.zeros(3000)])
+    assert log_loss(y[400:] > 0, model.predict_proba(new)) < np.log(2)

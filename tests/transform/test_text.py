@@ -216,3 +216,11 @@ def test_later_plans_keep_a_text_and_never_add_one_that_clients_do_not_send():
     assert extend_plan(first, plan_of(later, previous=first)).texts == first.texts
     assert "notes" in plan_of(later.take(np.arange(900) % 30), previous=first).texts
     assert "notes" not in plan_of(later, previous=plan_of(rows.drop(["notes"]))).inputs
+
+
+def test_turkish_capitals_give_the_tokens_of_their_small_letters():
+    small, capitals = pa.array(["iyi kırık"]), pa.array(["İYİ KIRIK"])  # noqa: RUF001
+    ((*_, expected),), ((*_, found),) = (
+        tokenize(it, Alphabet.of(small)) for it in (small, capitals)
+    )
+    assert_array_equal(found, expected)

@@ -10,7 +10,7 @@ from tfx_boost.contract.arrays import read_ahead
 from tfx_boost.examples.arrivals import changed_files
 from tfx_boost.examples.choice import Rule, choose_rule
 from tfx_boost.examples.fingerprints import Fingerprints, telling_types
-from tfx_boost.examples.hashing import Hashes, value_bits
+from tfx_boost.examples.hashing import Hashes, mix, value_bits
 from tfx_boost.examples.info import FileInfo, TableInfo, lost_columns
 from tfx_boost.examples.planning import plan_recipe, with_former_sides, with_rare_classes
 from tfx_boost.examples.split import BloomFilter, SplitHasher, SplitRecipe
@@ -67,7 +67,7 @@ def plan_split(
         latest = max(np.nanmax(values, initial=-np.inf) for values in times)
         return recipe.model_copy(update={"latest": float(latest)}), None
 
-    rows = _hashes_and_classes(recipe, stage, label, _has_classes(sample, label))
+    rows = _hashes_and_classes(recipe, stage, label, _has_classes(sample, label, recipe))
     recipe = with_rare_classes(recipe, rows, is_pinned)
     if previous and (previous.recipe.method, previous.recipe.eval_share) == (
         recipe.method,
@@ -108,11 +108,16 @@ def _keeping_sides(
     return with_former_sides(recipe, hashes(pieces), was_held_out, hashes(unchanged))
 
 
-def _has_classes(sample: pa.Table, label: str | None) -> bool:
+def _has_classes(sample: pa.Table, label: str | None, recipe: SplitRecipe) -> bool:
+    """Numbers of which nearly each key has its own, such as a product's price, are no classes."""
     if label is None:
         return False
-    n_values = len(sample[label].unique())
-    return pa.types.is_string(sample[label].type) or n_values <= min(100, len(sample) / 2)
+    if pa.types.is_string(sample[label].type):
+        return True
+    n_units = len(sample)
+    if recipe.method == "key":
+        n_units = len(np.unique(mix(recipe.hashes(sample)) ^ value_bits(sample[label])))
+    return len(sample[label].unique()) <= min(100, n_units / 2)
 
 
 def hashed_pieces(

@@ -51,7 +51,9 @@ class LibsvmSource(Source):
     def _parse(self, lines: list[str], width: int) -> tuple[Any, np.ndarray, np.ndarray]:
         from sklearn.datasets import load_svmlight_file
 
-        text = io.BytesIO("\n".join(lines).encode())
+        # Rows to score may start with their first entry.
+        labelled = (f"nan {it}" if ":" in it.split(maxsplit=1)[0] else it for it in lines)
+        text = io.BytesIO("\n".join(labelled).encode())
         try:
             parsed = load_svmlight_file(text, n_features=width, zero_based=True, query_id=True)
         except (ValueError, OverflowError) as error:

@@ -60,6 +60,10 @@ def as_weights(sample_weight: ArrayLike | None, y: np.ndarray) -> NDArray[np.flo
     return as_numbers(sample_weight, "sample_weight")
 
 
+def as_groups(group: ArrayLike | None) -> NDArray[np.intp] | None:
+    return None if group is None else pd.factorize(as_vector(group, "group"))[0]
+
+
 def as_offset(exposure: ArrayLike | None, task: Task) -> NDArray[np.float64] | None:
     if exposure is None:
         return None

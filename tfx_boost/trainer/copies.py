@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.model.batch import Batch, Feature
-from tfx_boost.model.matrices import is_sparse
+from tfx_boost.model.matrices import as_dense, is_sparse
 from tfx_boost.model.task import Task
 from tfx_boost.runtime.jit import float64_bits, inlined, kernel, splitmix64
 from tfx_boost.runtime.threads import run_ranges, thread_count
@@ -28,6 +28,7 @@ _CHANCE_SHARE = 0.5
 """Equal rows are no accident if independent columns would give less than this share of them."""
 _MEASURED_VALUES = 100
 """In a numeric column with more distinct values, a row's copies do not make its value common."""
+_CATALOGUE_REPEATS = 4
 _DISSENT_SHARE = 0.25
 """Copies may differ in their labels this often, relative to rows that are paired at random."""
 
@@ -35,9 +36,12 @@ _DISSENT_SHARE = 0.25
 def placed_for_hold_out(
     rows: Batch, features: Sequence[Feature], task: Task, settings: TrainerSettings
 ) -> Batch:
-    """With the copies of a row in one group, and each class spread evenly over the folds."""
-    is_numeric = [not feature.n_categories for feature in features]
-    group = find_copies(rows, is_numeric, thread_count(settings.n_threads))
+    """Spreads each class evenly over the folds. Without given groups, copies make one."""
+    if rows.group is None:
+        is_numeric = [not feature.n_categories for feature in features]
+        group = find_copies(rows, is_numeric, thread_count(settings.n_threads))
+    else:
+        group = np.unique(rows.group, return_inverse=True)[1]
     if not task.is_classifier:
         return replace(rows, group=group)
     label = rows.label if group is None else rows.label[np.unique(group, return_index=True)[1]]
@@ -55,6 +59,8 @@ def find_copies(rows: Batch, is_numeric: list[bool], n_threads: int) -> NDArray[
     _, firsts, kinds, sizes = np.unique(
         hashes, return_index=True, return_inverse=True, return_counts=True
     )
+    if _is_catalogue(rows.features[firsts], is_numeric, sizes):
+        return None
     repeated = np.flatnonzero((sizes > 1) & (sizes <= _COMMON_SHARE * len(rows)))
     is_copied = np.zeros(len(sizes), np.bool_)
     is_copied[repeated] = _are_beyond_chance(rows, is_numeric, firsts[repeated], sizes[repeated])
@@ -68,6 +74,18 @@ def find_copies(rows: Batch, is_numeric: list[bool], n_threads: int) -> NDArray[
     if dissent > _DISSENT_SHARE * (1 - np.mean(_frequencies(rows.label)) / len(rows)):
         return None
     return np.cumsum(~is_copy)[originals] - 1
+
+
+def _is_catalogue(kinds: Any, is_numeric: list[bool], sizes: NDArray[np.intp]) -> bool:
+    """Whether the rows are drawn again and again from items that their categories name.
+
+    The share of the rows that occur once estimates how often a new row is a new item (Good-Turing).
+    """
+    is_drawn = sizes.mean() >= _CATALOGUE_REPEATS and sizes.min() < sizes.max()
+    if all(is_numeric) or not is_drawn or np.sum(sizes == 1) > _COMMON_SHARE * sizes.sum():
+        return False
+    names = as_dense(kinds[:, np.flatnonzero(np.logical_not(is_numeric))])
+    return len(np.unique(_hash_rows(names, 1))) == len(sizes)
 
 
 def _are_beyond_chance(

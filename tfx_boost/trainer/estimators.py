@@ -29,7 +29,14 @@ from tfx_boost.model.shap_explanation import as_explanation
 from tfx_boost.model.shap_interactions import interaction_matrices, ranked_pairs, shap_interactions
 from tfx_boost.model.task import Task
 from tfx_boost.model.tree_shap import tree_shap
-from tfx_boost.trainer.arguments import as_numbers, as_offset, as_settings, as_vector, as_weights
+from tfx_boost.trainer.arguments import (
+    as_groups,
+    as_numbers,
+    as_offset,
+    as_settings,
+    as_vector,
+    as_weights,
+)
 from tfx_boost.trainer.copies import placed_for_hold_out
 from tfx_boost.trainer.frames import Schema, as_table, column_names
 from tfx_boost.trainer.training import TAKE_SPARSE_ROWS, train
@@ -247,7 +254,7 @@ class _BoostedTrees(BaseEstimator):
         rows = Batch(schema.encode(table), **per_row)
         if rows.weight is not None and 0 < np.count_nonzero(rows.weight) < len(rows):
             rows = rows.take(np.flatnonzero(rows.weight))
-        if settings.may_hold_out and rows.group is None and task.objective != "lambdarank":
+        if settings.may_hold_out and task.objective != "lambdarank":
             rows = placed_for_hold_out(rows, schema.features, task, settings)
         loss = self.loss if callable(self.loss) else None
         numbers = [str(index) for index in range(len(classes))]
@@ -336,7 +343,12 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
     class_weight: str | Mapping[Any, float] | None = None
 
     def fit(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        group: ArrayLike | None = None,
     ) -> "BoostedTreesClassifier":
         """Train the trees, and return this estimator.
 
@@ -348,6 +360,8 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
             The class labels.
         sample_weight : array-like of shape (n_samples,), default=None
             Each row's weight, of 0 or more.
+        group : array-like of shape (n_samples,), default=None
+            Such as each row's customer. Early stopping holds out whole groups.
         """
         y = as_vector(y, "y")
         if pd.isna(y).any():
@@ -363,7 +377,8 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
         task = Task("logistic" if len(classes) == 2 else "softmax", len(classes))
         label = np.searchsorted(classes, seen).astype(np.float64)[codes]
         del codes
-        self._fit(X, task, classes.tolist(), label=label, weight=as_weights(sample_weight, y))
+        weight = as_weights(sample_weight, y)
+        self._fit(X, task, classes.tolist(), label=label, weight=weight, group=as_groups(group))
         self.classes_: np.ndarray = classes
         return self
 
@@ -466,9 +481,8 @@ class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):
                 f"objective={self.objective!r}: {nearest(self.objective, _REGRESSION)}"
             )
         task, label = Task(self.objective), as_numbers(y, "y")
-        groups = None if group is None else pd.factorize(as_vector(group, "group"))[0]
         offset, weight = as_offset(exposure, task), as_weights(sample_weight, label)
-        self._fit(X, task, (), label=label, weight=weight, offset=offset, group=groups)
+        self._fit(X, task, (), label=label, weight=weight, offset=offset, group=as_groups(group))
         if exposure is not None:
             self.ensemble_ = dataclasses.replace(self.ensemble_, offset_name="exposure")
         return self

@@ -68,7 +68,7 @@ def resolve(
 ) -> ResolvedSettings:
     """Fill the blanks with plain values: no sampling, and trees of depth 6 at a rate of 0.1.
 
-    `weight_unit` is a typical row's weight.
+    `weight_unit` multiplies the default penalties.
     """
     is_forest = settings.learner == "random_forest"
     growth = settings.growth or ("leaf" if settings.max_leaves else "depth")

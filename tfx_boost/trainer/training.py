@@ -23,7 +23,6 @@ from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.losses.choice import choose_objective, with_class_weights
 from tfx_boost.trainer.losses.loss import LossTargets
-from tfx_boost.trainer.losses.quantiles import typical_weight
 from tfx_boost.trainer.preparation.continuation import append_trees
 from tfx_boost.trainer.preparation.data import (
     TrainingData,
@@ -189,7 +188,8 @@ def _train_elsewhere(
     objective = choose_objective(task, settings, targets_of(rows))
     rows = replace(rows, weight=with_class_weights(task, settings, targets_of(rows), classes))
     targets = targets_of(rows)
-    resolved, folds = _with_hold_out(settings, task, targets, rows, typical_weight(targets))
+    unit = objective.penalty_unit(targets)
+    resolved, folds = _with_hold_out(settings, task, targets, rows, unit)
     held_out = rows.take(np.flatnonzero(folds[0])) if folds else None
     fitted = rows.take(np.flatnonzero(~folds[0])) if folds else rows
     job = EngineJob(fitted, held_out, features, objective, resolved, on_round)

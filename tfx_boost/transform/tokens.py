@@ -29,6 +29,8 @@ PRIME = 2**30 - 35
 FACTORS = np.array([*(pow(48_271, 7 * (n + 1), PRIME) for n in range(LONGEST_WORD)), 0])
 """For each place in a token."""
 SCORE_UNIT = 1024
+_TURKISH_I = "iI\N{LATIN SMALL LETTER DOTLESS I}\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}"
+"""Which of these is whose capital depends on the language, so they are one letter."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Alphabet:
         for chunk in _chunks(texts):
             seen.update(map(chr, np.flatnonzero(np.bincount(_points(chunk))).tolist()))
         cases = {case for it in seen for case in (it.lower(), it.upper()) if len(case) == 1}
+        cases |= set(_TURKISH_I) if cases.intersection(_TURKISH_I) else set()
         return cls({ord(it): _code(it) for it in sorted(seen | cases)})
 
     def encode(self, points: NDArray[np.uint32]) -> Integers:
@@ -144,4 +147,5 @@ def _code(character: str) -> int:
         return 0
     plain = unicodedata.normalize("NFKC", character)
     folded = (plain if len(plain) == 1 else character).casefold()[0]
+    folded = "i" if folded in _TURKISH_I else folded
     return 2 * ord(folded) + (group[0] not in "LMN" or bool(IDEOGRAPH.match(folded)))

@@ -13,6 +13,7 @@ from tfx_boost.trainer.additive.tables import BinIndex
 from tfx_boost.trainer.boosting.origin import fitted_targets, origin_of
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
 from tfx_boost.trainer.losses.loss import Loss
+from tfx_boost.trainer.losses.quantiles import typical_weight
 from tfx_boost.trainer.preparation.data import TrainingData, monotone_directions
 from tfx_boost.trainer.resolved_settings import ResolvedSettings
 
@@ -89,7 +90,8 @@ def _fit(
     blocks[0] = np.pad(blocks[0], ((0, 0), (0, 1)), constant_values=_INTERCEPT)
     basis = sparse.block_diag(list(map(sparse.csr_matrix, blocks)), "csr")
     descent = _Descent(loss, index, basis, weight)
-    tables, hessian = descent.run(origin, mass, settings.additive_l2 * data.weight_unit)
+    prior_weight = settings.additive_l2 * typical_weight(data.targets)
+    tables, hessian = descent.run(origin, mass, prior_weight)
 
     left_over = loss.targets.total(loss.values(origin + index.look_up(tables))) / total
     # Rounding to a step of this size adds a twelfth of its square, for each table.

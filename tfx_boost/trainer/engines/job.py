@@ -120,8 +120,9 @@ class EngineJob:
         """As the libraries need them: each query's rows together, or else without groups."""
         if self.task != self.served_task:
             rows = replace(rows, label=log_rates(rows), offset=None)
-        if rows.weight is not None:
-            rows = replace(rows, weight=rows.weight / self._weight_unit)
+        if rows.weight is not None or self._weight_unit != 1:
+            weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+            rows = replace(rows, weight=weight / self._weight_unit)
         if rows.group is None or self.task.objective != "lambdarank":
             return replace(rows, group=None)
         return rows.take(np.argsort(rows.group, kind="stable"))

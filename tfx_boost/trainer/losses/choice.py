@@ -1,7 +1,7 @@
 """Picks the loss for a task, and checks that the rows suit it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from tfx_boost.trainer.losses import regression
 from tfx_boost.trainer.losses.classification import Logistic, Softmax
 from tfx_boost.trainer.losses.custom import Custom, Derivatives, as_derivatives
 from tfx_boost.trainer.losses.loss import Loss, LossTargets
+from tfx_boost.trainer.losses.quantiles import typical_weight
 from tfx_boost.trainer.losses.ranking import LambdaRank
 
 _HIGHEST_RELEVANCE = 31
@@ -36,6 +37,15 @@ class ObjectiveFunction:
         if self.custom is None:
             return loss
         return Custom(self.custom, targets, loss, self.task.n_outputs)
+
+    def penalty_unit(self, targets: LossTargets) -> float:
+        """A typical row's weight. Where Hessians shrink with the labels, it does too."""
+        unit, label = typical_weight(targets), targets.label
+        if self.task.objective not in ("poisson", "tweedie") or self.custom:
+            return unit
+        counted = label if targets.weight is None else label * (targets.weight > 0)
+        typical_label = min(typical_weight(replace(targets, weight=counted)), 1.0)
+        return unit * typical_label ** (2 - self.parameters.get("tweedie_power", 1.0))
 
     def _built_in(self, targets: LossTargets) -> Loss:
         match self.task.objective:

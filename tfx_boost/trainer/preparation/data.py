@@ -18,7 +18,6 @@ from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.gpu.availability import require_gpus
 from tfx_boost.trainer.losses.choice import ObjectiveFunction, choose_objective, with_class_weights
 from tfx_boost.trainer.losses.loss import LossTargets
-from tfx_boost.trainer.losses.quantiles import typical_weight
 from tfx_boost.trainer.preparation.continuation import adapt_base
 from tfx_boost.trainer.preparation.rows import BinnedRows, bin_rows
 
@@ -32,7 +31,7 @@ class TrainingData:
     """Their weights include those of the classes."""
     objective: ObjectiveFunction
     weight_unit: float
-    """A typical row's weight, by which the default penalties are multiplied."""
+    """What the default penalties are multiplied by."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -93,4 +92,4 @@ def prepare(
             f"The largest weight is {heaviest:g}, too small to train with. Rescale them."
         )
     rows = replace(rows, weight=weight)
-    return TrainingData(rows, objective, typical_weight(targets_of(rows, cluster)))
+    return TrainingData(rows, objective, objective.penalty_unit(targets_of(rows, cluster)))

@@ -70,7 +70,7 @@ def candidates(
     weight_unit: float = 1.0,
     start: TrainerSettings | None = None,
 ) -> list[Candidate]:
-    """`weight_unit` is a typical row's weight. `start` holds the settings of the first trial."""
+    """`weight_unit` multiplies the penalties. `start` holds the settings of the first trial."""
     learners = tuner.learners or [Learner(learner=trainer.learner)]
     kinds = [{"learner": it.learner, "engine": it.engine or trainer.engine} for it in learners]
     own = {"learner": trainer.learner, "engine": trainer.engine}

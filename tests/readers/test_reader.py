@@ -241,9 +241,9 @@ def test_libsvm_in_batches_is_what_scikit_learn_reads_whole(tmp_path, monkeypatc
     assert read(path)[0] == {"label": label.tolist(), "qid": [0, 0, 0, 1, 1]} | expected
 
 
-def test_libsvm_rows_may_lack_the_label(tmp_path):
-    values, _ = read(write(tmp_path, "0:2 1:3\n1 1:4\n", "t.svm"))
-    assert values == {"label": [None, 1], "f0": [2, 0], "f1": [3, 4]}
+def test_a_libsvm_row_that_starts_with_a_weight_or_an_entry_is_refused(tmp_path):
+    with pytest.raises(DataError, match="does not start with a plain label"):
+        read(write(tmp_path, "1 1:4\n0:2 1:3\n", "t.svm"))
 
 
 def test_libsvm_with_a_file_of_query_sizes(tmp_path):

@@ -51,9 +51,13 @@ class LibsvmSource(Source):
     def _parse(self, lines: list[str], width: int) -> tuple[Any, np.ndarray, np.ndarray]:
         from sklearn.datasets import load_svmlight_file
 
-        # Rows to score may start with their first entry.
-        labelled = (f"nan {it}" if ":" in it.split(maxsplit=1)[0] else it for it in lines)
-        text = io.BytesIO("\n".join(labelled).encode())
+        # XGBoost writes a weight in the same way, as label:weight.
+        if any(":" in line.split(maxsplit=1)[0] for line in lines):
+            raise DataError(
+                f"{self.name} has a row that does not start with a plain label. In rows to score, "
+                "any number will do."
+            )
+        text = io.BytesIO("\n".join(lines).encode())
         try:
             parsed = load_svmlight_file(text, n_features=width, zero_based=True, query_id=True)
         except (ValueError, OverflowError) as error:

@@ -15,7 +15,7 @@ from tfx_boost.evaluation.baselines import EarlierModel
 from tfx_boost.evaluation.curves import curves, operating_points
 from tfx_boost.evaluation.results import Comparison, Evaluation, Score, SliceScores
 from tfx_boost.evaluation.scored_rows import ScoredRows, Units, score_rows
-from tfx_boost.evaluation.slices import Slicer, default_slicings
+from tfx_boost.evaluation.slices import Slice, Slicer, default_slicings
 from tfx_boost.evaluation.wording import cell, count
 from tfx_boost.metrics.catalog import Metric, ams_with_threshold, choose_metrics, loss_metric
 from tfx_boost.metrics.classification import confusion_matrix
@@ -23,11 +23,13 @@ from tfx_boost.metrics.estimate import Estimate
 from tfx_boost.metrics.ranking import count_queries_without_relevant_rows
 from tfx_boost.metrics.thresholds import EQUAL_COSTS
 from tfx_boost.model.task import Task
+from tfx_boost.runtime.threads import run_tasks
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.serving.targets import labelled_batch
 
 MOST_SLICES = 200
 MOST_DEFAULT_SLICES = 10
+_ROWS_FOR_THREADS = 100_000
 
 
 def check_settings(settings: EvaluationSettings, task: Task, columns: Sequence[str]) -> None:
@@ -227,6 +229,7 @@ def _add_slices(
     settings: EvaluationSettings,
 ) -> None:
     asked = [*(settings.slices or ()), *(gate.slice for gate in settings.gates)]
+    chosen: list[Slice] = []
     for slicing in slicings:
         parts = list(slicer(slicing))
         most = MOST_SLICES if slicing in asked else MOST_DEFAULT_SLICES
@@ -236,11 +239,17 @@ def _add_slices(
                 "are reported."
             )
         largest = np.argsort([-len(part.rows) for part in parts], kind="stable")[:most]
-        for part in (parts[index] for index in sorted(largest)):
-            rows = scored.candidate.take(part.rows)
-            estimates = {name: metric(rows) for name, metric in metrics.items()}
-            scores = _scores(estimates, metrics, settings)
-            result.slices.append(SliceScores(key=part.key, rows=len(rows), scores=scores))
+        chosen += [parts[index] for index in sorted(largest)]
+    result.slices = [SliceScores(key=it.key, rows=len(it.rows), scores={}) for it in chosen]
+
+    def score(index: int) -> None:
+        rows = scored.candidate.take(chosen[index].rows)
+        estimates = {name: metric(rows) for name, metric in metrics.items()}
+        result.slices[index].scores = _scores(estimates, metrics, settings)
+
+    # Threads pay only on long arrays, and a user's function may not bear them.
+    is_long = len(scored.candidate) > _ROWS_FOR_THREADS and not settings.custom_metrics
+    run_tasks(score, len(chosen), None if is_long else 1)
 
 
 def _add_details(

@@ -1,6 +1,7 @@
 """One check of live rows: the data, the predictions and, where there are labels, the quality."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow.compute as pc
@@ -43,13 +44,22 @@ def check_rows(
 ) -> Monitoring:
     """`look_of` tells, from the rows' digest, how many looks at this model they make."""
     card, where = pushed.model.card, name_of(list(files))
-    every = _read(pushed, other, files, data, settings, schema, scratch)
-    rows = without_known_files(every, pushed)
-    labelled = rows.having(card.label)
-    checked = check_data(pushed, rows, labelled, where, schema)
-    findings = settled(
-        checked.findings, set(pushed.usual.settings.ignore if pushed.usual else ()), ()
-    )
+    with ThreadPoolExecutor(1) as beside:
+        if pushed.sample is not None:  # Loads the kernels while the rows are read.
+            beside.submit(pushed.model.margins, pushed.sample[:1])
+        every = _read(pushed, other, files, data, settings, schema, scratch)
+        rows = without_known_files(every, pushed)
+        labelled = rows.having(card.label)
+        checking = beside.submit(check_data, pushed, rows, labelled, where, schema)
+        can_score = any(map(rows.has, card.inputs)) and _has_exposure(pushed, rows)
+        why_not = _why_incomparable(other, rows) if other else None
+        quality = None
+        if can_score and len(labelled):
+            quality = measure_quality(pushed, None if why_not else other, labelled, settings)
+        checked = checking.result()
+
+    ignored = set(pushed.usual.settings.ignore if pushed.usual else ())
+    findings = settled(checked.findings, ignored, ())
     result = Monitoring(
         status="healthy",
         reason="",
@@ -60,15 +70,12 @@ def check_rows(
         at_push=pushed.evaluation,
         notes=[*rows.notes, *_notes_on_rows(pushed, len(every), len(rows), len(labelled))],
     )
-    if any(map(rows.has, card.inputs)) and _has_exposure(pushed, rows):
+    if can_score:
         live = with_inputs(pushed.model, rows.sample)
         steady = {name for name, it in checked.drift.items() if it.histograms and not it.movement}
         result.effects = shap_effects(pushed, live, steady - {it.column for it in findings})
         result.predictions = compare_predictions(pushed, live)
-        why_not = other and _why_incomparable(other, rows)
-        other_if_fit = None if why_not else other
-        if len(labelled):
-            quality = measure_quality(pushed, other_if_fit, labelled, settings)
+        if quality:
             _judge(result, quality, tolerance, look_of)
         if other:
             unfit = f"{other.name.capitalize()} cannot score these rows: {why_not}."

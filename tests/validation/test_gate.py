@@ -185,7 +185,7 @@ def test_drift_has_the_value_of_its_definition_and_can_be_made_to_stop(tmp_path,
     gate = with_april(tmp_path, spring, april, max_drift=0.15, ignore=["month", "day_count"])
     assert gate.stops >= {("carrier", "drift"), ("celsius", "drift")}
     assert ("month", "drift") in gate.found - gate.stops
-    assert "'AA' rose from 25% to 7" in gate.verdict.reason
+    assert "'AA' rose from 26% to 70%" in gate.verdict.reason
 
     before = spring.frame("train")
     shares = [frame.carrier.value_counts(normalize=True) for frame in (before, april)]

@@ -88,7 +88,8 @@ def test_a_class_that_grows_is_no_decay_although_the_loss_rises():
     live = rows("binary", 8000, 2)
     is_kept = (live["y"].to_numpy() == 1) | (np.arange(len(live)) % 4 == 0)
     found = verdict("binary", live.filter(is_kept))
-    assert (found.status, found.message[-31:]) == ("passed", " the classes have other shares.")
+    assert found.status == "passed"
+    assert "the classes have other shares" in found.message
 
 
 def test_harder_rows_are_no_decay_if_a_constant_suffers_as_much():
@@ -98,7 +99,7 @@ def test_harder_rows_are_no_decay_if_a_constant_suffers_as_much():
     live = live.filter((np.abs(live["x"].to_numpy()) > 0.7) & (np.abs(residual) > 0.8))
     found = verdict("squared", live)
     assert found.status == "passed"
-    assert "a constant loses as much" in found.message
+    assert "a constant does worse" in found.message
 
 
 def test_labels_of_one_class_cannot_judge():

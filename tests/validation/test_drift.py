@@ -25,7 +25,7 @@ def columns(**values):
     ("before", "now", "words"),
     [
         (STEPS, STEPS - 30, "its median fell from 50 to 20"),
-        (STEPS - 50, 3 * (STEPS - 50), "widened, from between -40 and 40 to between -120 and 120"),
+        (STEPS - 50, 3 * (STEPS - 50), "widened from between -40 and 40 to between -120 and 120"),
         (1 * (STEPS > 80), 1 * (STEPS > 30), "the value 1 rose from 20% to 69% of its values"),
         (list("aabc"), list("abbb"), "'b' rose from 25% to 75% of its values"),
     ],

@@ -95,14 +95,14 @@ def check_decay(
         relative = _over(now, metric(_best_constant(model, rows, constant)), lead.baseline)
         error = min(stick.error, _error(lead.change, then.confidence))
         if not replace(stick, error=error).is_missed_by(relative, len(rows)):
-            is_worse, excuse = False, "these labels vary more, and a constant loses as much"
+            is_worse, excuse = False, "a constant does worse on these labels too"
 
     figures = "{} {} against {} at the push".format(key, *apart(now.value, score.value))
     if is_worse:
         return finding("failed", f"The model has decayed, beyond noise: {figures}, {on_rows}.")
     if is_behind:
         return finding("failed", f"The model is worse than a constant now: {figures}, {on_rows}.")
-    why = f" That is worse, but {excuse}." if excuse else ""
+    why = f" That is worse, but {excuse}, which may explain it." if excuse else ""
     return finding("passed", f"The model has not decayed beyond noise: {figures}, {on_rows}.{why}")
 
 

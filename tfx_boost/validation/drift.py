@@ -51,8 +51,10 @@ def movement(old: ColumnStatistics, new: ColumnStatistics) -> str:
     if not at_the_ends:
         return f"its mean {_moved(old.feature.num_stats.mean, new.feature.num_stats.mean)}"
     way = "widened" if new_high - new_low > high - low else "narrowed"
+    if (new_low - low) * (new_high - high) > 0:
+        way = "rose" if new_low > low else "fell"
     return (
-        f"the middle 80% of its values {way}, from between {_short(low)} and {_short(high)} "
+        f"the middle 80% of its values {way} from between {_short(low)} and {_short(high)} "
         f"to between {_short(new_low)} and {_short(new_high)}"
     )
 

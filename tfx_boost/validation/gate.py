@@ -132,6 +132,7 @@ def validate(
     )
     findings += [*leaks, *found]
 
+    findings = [it for it in findings if it.kind != "unseen_categories" or it.column not in ignore]
     findings = settled(findings, {*ignore, *settings.ignore}, accepted)
     importance = baseline.importance if baseline else {}
     findings = without_minor_drift(findings, _effects(skew | drift, importance, label))

@@ -60,9 +60,10 @@ class Usual:
 
         is_dated = info.recipe.method == "time"
         latest = by_column(read_statistics(statistics, "eval")) if is_dated else {}
-        usual = cls(by_column(read_statistics(statistics)), {}, moving_columns(info), (), settings)
+        train = read_statistics(statistics)
+        usual = cls(by_column(train), {}, moving_columns(info), (), settings)
         span = read_span_statistics(statistics, len(info.spans) - 1) if is_settled else None
-        newest = by_column(span) if span else {}
+        newest = by_column(span) if span and span != train else {}
         accepted = {it.column: newest[it.column] for it in usual.changes(newest, "") if it.stops}
         return replace(usual, normal=usual.normal | accepted, latest=latest)
 

@@ -66,3 +66,11 @@ def test_a_model_keeps_no_ids_and_checks_as_the_gate_does():
     assert list(stored.normal["id"].counts) == [""]
     assert list(stored.changes(new, "May")) == list(usual.changes(new, "May")) != []
     assert stored.distances(new).keys() == {"x"}
+
+
+@pytest.mark.parametrize(("before", "now"), [(0, 0), (0, 1), (1, 0), (1, 1)])
+def test_libsvm_rows_that_count_from_another_base_stop(before, now):
+    values = np.arange(200.0) % 2
+    old, new = (columns(f0=values * (1 - base), f1=values) for base in (before, now))
+    found = Usual(old, {}, (), (), ValidationSettings()).changes(new, "the file")
+    assert [it.column for it in found if it.stops] == ["f0"] * (before != now)

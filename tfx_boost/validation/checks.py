@@ -143,6 +143,22 @@ def stuck_label(old: ColumnStatistics, spans: list[ColumnStatistics]) -> Change 
     )
 
 
+def other_index_base(old: ColumnStatistics, new: ColumnStatistics) -> Change | None:
+    """Of LibSVM's column `f0`, which is all zeros in a file that counts from 1."""
+    if old.is_text or new.is_text or not (old.present and new.present):
+        return None
+    before, now = (1 - it.feature.num_stats.num_zeros / it.present for it in (old, new))
+    if min(before, now) or before * new.present + now * old.present < _MIN_OTHER_LABELS:
+        return None
+    return Change(
+        "placeholder",
+        True,
+        f"an entry in {before:.0%} of the rows",
+        f"one in {now:.0%}",
+        remedy="If this is LibSVM, one file counts its indices from 0 and the other from 1.",
+    )
+
+
 def least_share(count: float, total: float) -> float:
     """The lower end of Wilson's interval for a share, wide enough for many columns and runs."""
     spread = _SIGMAS * np.sqrt(count * (total - count) / total + _SIGMAS**2 / 4)

@@ -111,6 +111,8 @@ class Usual:
                 continue
             latest, moves_on = self.latest.get(name), name in self.moving
             found = list(checks.changes(old, latest, now, moves_on, self.settings))
+            if name == "f0" and "f1" in self.normal:
+                found += filter(None, [checks.other_index_base(old, now)])
             if name in self.texts:
                 limit = self.settings.max_missing_increase
                 found += filter(None, [checks.one_text_for_many(old, now, limit)])

@@ -36,7 +36,7 @@ from tfx_boost.storage.partitions import partition_of, root_of
 _START_FILE = "start.json"
 _NO_BEARING_ON_THE_MODEL: dict[str, Any] = {
     **dict.fromkeys(("name", "output", "serving", "registry", "schedule", "kubeflow"), True),
-    **dict.fromkeys(("push", "notify", "revision"), True),
+    **dict.fromkeys(("push", "notify", "revision", "monitor"), True),
     "data": ORIGIN,
     "validation": {"schema_path"},
     "trainer": OF_THE_MACHINE,

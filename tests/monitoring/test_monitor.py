@@ -78,6 +78,11 @@ def test_the_metrics_are_scikit_learns_and_stand_beside_the_pushs(check, config)
     [
         ((SPEND, "unit_change"), lambda f: f.assign(**{SPEND: f[SPEND] * 100})),
         (("age", "placeholder"), lambda f: f.assign(age=f.age.where(f.index % 2 == 0, -999))),
+        (
+            ("age", "unit_change"),
+            lambda f: f.assign(age=f.age.where(f.index % 20 > 0, f.age * 365)),
+        ),
+        (("age", "unit_change"), lambda f: f.assign(age=f.age + 1900)),
         (("age", "changed_type"), lambda f: f.assign(age=f.age.astype(str) + " years")),
         (("plan", "lost_column"), lambda f: f.drop(columns="plan")),
         (("plan", "missing_values"), lambda f: f.assign(plan=f.plan.where(f.index % 2 == 0))),
@@ -141,6 +146,40 @@ def test_rows_that_the_model_trained_on_do_not_hide_decay(check, config, project
     assert again.scores["log_loss"].value == pytest.approx(again.at_push["log_loss"].value)
 
 
+@pytest.fixture(scope="module")
+def counts(tmp_path_factory):
+    """A model of counts, split by time, one of whose training dates is mistyped."""
+    folder = tmp_path_factory.mktemp("counts")
+    rows = visits("2024-01-01")
+    rows.loc[len(rows) - 1, "day"] = "2031-01-01"
+    save(rows, folder / "data" / "rows.csv")
+    config = write_config(folder, label="visits", objective="poisson", split={"time": "day"})
+    assert run(config).status == "pushed"
+    return load_config(config)
+
+
+def visits(start, factor=1):
+    rng = np.random.default_rng(int(start[:4]))
+    x, days = rng.normal(size=3000), pd.date_range(start, periods=3000, freq="60min")
+    label = factor * rng.poisson(np.exp(x))
+    return pd.DataFrame({"day": days.strftime("%Y-%m-%d"), "x": x, "visits": label})
+
+
+@pytest.mark.parametrize(("label", "status"), [(999_999, "decayed"), (-1, "invalid_data")])
+def test_one_odd_label_does_not_hide_decay(counts, tmp_path, label, status):
+    rows = visits("2025-01-01", factor=2)
+    rows.loc[5, "visits"] = label
+    record = monitor(counts, str(save(rows, tmp_path / "live.csv")))
+    assert record.status == status
+    assert "leave out 1 row" in " ".join(record.notes)
+
+
+def test_a_mistyped_training_date_does_not_make_new_rows_known(counts, tmp_path):
+    record = monitor(counts, str(save(visits("2025-01-01"), tmp_path / "live.csv")))
+    assert record.status == "healthy"
+    assert "trained on" not in " ".join(record.notes)
+
+
 def test_two_versions_are_compared_on_the_same_rows(check):
     record = check(live(), version=1, against=2)
     assert record.version == 1
@@ -174,10 +213,10 @@ def test_old_reports_go_and_a_damaged_record_is_passed_over(config, tmp_path):
     assert [it.parent.name for it in log.glob("*/report.html")] == ["2"]
 
 
-def test_an_alarm_is_sent_once_and_holds_no_values(check, config, monkeypatch, tmp_path):
+def test_an_alarm_is_sent_and_holds_no_values(check, config, monkeypatch, tmp_path):
     sent = []
     monkeypatch.setattr(monitor_run, "notify", lambda _, *message: sent.append(message) or [])
-    for rows in (live(), *[live().assign(plan="secret")] * 2):
+    for rows in (live(), live().assign(plan="secret")):
         check(rows)
     ((subject, body),) = sent
     assert subject == "churn: broken data (version 2)"

@@ -110,9 +110,7 @@ def _monitor(
     )
     write = partial(write_check_report, config.name, result, earlier)
     record = log.add(record, write, config.monitor.keep_reports)
-    last = next((it for it in reversed(earlier) if it.version == version), None)
-    is_repeat = last is not None and (last.digest, last.status) == (record.digest, record.status)
-    if record.exit_code and not is_repeat:
+    if record.exit_code:
         subject = f"{config.name}: {HEADLINES[record.status].lower()} (version {version})"
         failures = notify(config, subject, f"{_alarm(record)}\nReport: {record.report}")
         record = record.model_copy(update={"notes": [*failures, *record.notes]})

@@ -12,6 +12,7 @@ from tfx_boost.evaluation.label_meaning import changed_label
 from tfx_boost.evaluation.scored_rows import with_inputs
 from tfx_boost.monitoring.live_rows import LiveRows
 from tfx_boost.monitoring.pushed_model import PushedModel
+from tfx_boost.monitoring.quality import is_impossible
 from tfx_boost.validation.columns import Columns, by_column
 from tfx_boost.validation.findings import Distance, Finding
 from tfx_boost.validation.settling import collapsed_labels
@@ -50,7 +51,7 @@ def check_data(
     if usual:
         usual = usual.only({*card.inputs, card.label})
         inputs = {name: it for name, it in columns.items() if name != card.label}
-        findings += usual.changes(inputs, where)
+        findings += usual.live_changes(inputs, where)
         # The model was measured on its latest rows, so they are what drift is measured from.
         recent = replace(usual, normal=usual.normal | usual.latest)
         drift = recent.distances(columns)
@@ -98,6 +99,19 @@ def _labels(
 ) -> Iterator[Finding]:
     model, recipe = pushed.model, pushed.info.recipe
     label, sample = model.card.label, with_inputs(model, labelled.sample)
+    if not model.card.classes:
+        values = np.concatenate([as_numbers(it[label]) for it in labelled])
+        if len(wrong := values[is_impossible(model.ensemble.task, values)]):
+            yield Finding(
+                column=label,
+                kind="placeholder",
+                stops=True,
+                where=where,
+                expected=f"labels that the objective {model.ensemble.task.objective!r} takes",
+                found=f"others in {len(wrong):,} of {len(values):,} rows",
+                examples=[f"{wrong[0]:g}"],
+                remedy="If that means missing, add it to data.missing.",
+            )
     if usual:
         yield from usual.label_changes(label, columns, where)
         if are_all_in:

@@ -70,8 +70,11 @@ def check_decay(
 
     if score is None or score.low is None:
         return finding("skipped", f"Decay cannot be judged: the push has no interval for {key}.")
-    if len(rows) < FEWEST_ROWS or not (now.is_defined and math.isfinite(now.standard_error)):
+    if len(rows) < FEWEST_ROWS or not now.is_defined:
         return finding("skipped", f"Decay cannot be judged {on_rows}.")
+    if not math.isfinite(now.standard_error):
+        why = "they share one value of the split's key or time, and so count as one"
+        return finding("skipped", f"Decay cannot be judged {on_rows}: {why}.")
     lead = then.comparisons[0].differences.get(key) if then.comparisons else None
     stick = _Yardstick(
         metric,

@@ -56,6 +56,10 @@ def new_to(pushed: PushedModel, labelled: LiveRows) -> NewRows:
         if is_later.any():
             note = f"{name} is measured only on the rows that are later than all of its own."
             return NewRows(pushed.model, lambda table: recipe.moments(table) > latest, note)
+        # One mistyped date can put `latest` years ahead. Known rows would match the eval sample.
+        is_recent = recipe.kept_from_training(labelled.sample, recipe).all()
+        if is_recent and pushed.sample is not None and not _holds_known_rows(pushed, labelled):
+            return NewRows(pushed.model)
     elif not _holds_known_rows(pushed, labelled):
         return NewRows(pushed.model)
 

@@ -14,13 +14,17 @@ from tfx_boost.evaluation.results import Evaluation
 from tfx_boost.evaluation.scored_rows import Units, with_inputs
 from tfx_boost.evaluation.wording import apart, count, number
 from tfx_boost.examples.split import SplitRecipe
+from tfx_boost.model.task import Task
 from tfx_boost.monitoring.effects import predicted
 from tfx_boost.monitoring.live_rows import LiveRows
 from tfx_boost.monitoring.new_rows import new_to
 from tfx_boost.monitoring.pushed_model import PushedModel
 from tfx_boost.serving.served_model import ServedModel
+from tfx_boost.validation.checks import plausible_range
+from tfx_boost.validation.usual import Usual
 
 _BLOCKS = 20
+_MOST_WILD = 0.02
 
 
 @dataclass
@@ -50,9 +54,11 @@ def measure_quality(
     n_rows = len(rows)
     if group := card.group:
         rows = rows.having(group)
-    for name in filter(None, [card.weight, None if card.classes else card.label]):
-        least = 0 if name == card.weight else -np.inf
-        rows = rows.where(lambda it, name=name, least=least: _is_at_least(it[name], least))  # type: ignore[misc]
+    if weight := card.weight:
+        rows = rows.where(lambda it: _is_weight(as_numbers(it[weight])))
+    if not card.classes:
+        task, label = new.model.ensemble.task, card.label
+        rows = rows.where(lambda it: _is_label(task, as_numbers(it[label])))
     if len(rows) < n_rows:
         left_out = count(n_rows - len(rows), "row")
         quality.notes.append(
@@ -60,6 +66,8 @@ def measure_quality(
         )
     if not len(rows):
         return quality
+    if pushed.usual and not card.classes:
+        rows = _without_wild_labels(rows, card.label, pushed.usual, quality.notes)
 
     baselines = {}
     if other:
@@ -118,9 +126,33 @@ def versus(pushed: PushedModel, other: PushedModel, live: pa.Table, now: Evaluat
     return " ".join(sentences)
 
 
-def _is_at_least(column: pa.ChunkedArray, least: float) -> np.ndarray:
-    values = as_numbers(column)
-    return np.isfinite(values) & (values >= least)
+def is_impossible(task: Task, labels: np.ndarray) -> np.ndarray:
+    """Where the objective has no loss for a label."""
+    return (
+        labels <= 0
+        if task.objective in ("gamma", "log_squared")
+        else (labels < 0) & (task.link == "log")
+    )
+
+
+def _is_label(task: Task, values: np.ndarray) -> np.ndarray:
+    return np.isfinite(values) & ~is_impossible(task, values)
+
+
+def _is_weight(values: np.ndarray) -> np.ndarray:
+    return np.isfinite(values) & (values >= 0)
+
+
+def _without_wild_labels(rows: LiveRows, label: str, usual: Usual, notes: list[str]) -> LiveRows:
+    """One such label widens the intervals so much that no decay could be proven."""
+    low, high = plausible_range(usual.known(label))
+    kept = rows.where(lambda it: (as_numbers(it[label]) >= low) & (as_numbers(it[label]) <= high))
+    if not 0 < (n_wild := len(rows) - len(kept)) <= max(_MOST_WILD * len(rows), 1) or not len(kept):
+        return rows
+    notes.append(
+        f"The metrics leave out {count(n_wild, 'row')} with a label far beyond those of training."
+    )
+    return kept
 
 
 def _units(recipe: SplitRecipe, rows: LiveRows) -> Units:

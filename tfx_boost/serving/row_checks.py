@@ -51,7 +51,7 @@ class RowChecks:
             said = {"unseen_categories": summary.unseen, "missing_values": summary.newly_missing}
             summary.broken = [
                 it.message
-                for it in usual.changes(by_column(self._statistics.describe()), where)
+                for it in usual.live_changes(by_column(self._statistics.describe()), where)
                 if it.stops and it.column not in (*usual.settings.ignore, *said.get(it.kind, ()))
             ]
 

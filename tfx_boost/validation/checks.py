@@ -18,6 +18,7 @@ _SIGMAS = 3.5
 _MIN_VALUES, MIN_LEVELS = 10, 12
 _MIN_OTHER_LABELS = 30
 _STEADY = 0.12
+_RANGE_VALUES, _RANGES_BEYOND, _MOST_OUT_OF_RANGE = 100, 5, 0.02
 # Changes that are too small to tell from drift by size alone, as (name, factor, shift).
 CONVERSIONS = (
     ("miles and kilometres", 1.609344, 0),
@@ -140,6 +141,32 @@ def stuck_label(old: ColumnStatistics, spans: list[ColumnStatistics]) -> Change 
         f"other labels than {shown} in about {1 - usual:.1%} of the rows",
         f"none in {n_rows:,} rows",
         remedy="Where the outcome is not known yet, leave the label empty.",
+    )
+
+
+def plausible_range(known: list[ColumnStatistics]) -> tuple[float, float]:
+    """The range of the `known` numbers, widened so far that no trend or rare value leaves it."""
+    if not all(map(_has_numbers, known)) or sum(it.present for it in known) < _RANGE_VALUES:
+        return -np.inf, np.inf
+    every = np.concatenate([it.quantiles for it in known])
+    room = _RANGES_BEYOND * np.ptp(every) or np.inf
+    return every.min() - room, every.max() + room
+
+
+def out_of_range(known: list[ColumnStatistics], new: ColumnStatistics) -> Change | None:
+    """For rows to score. Trees give such values the prediction of the nearest that they know."""
+    if not _has_numbers(new) or not _has_numbers(known[0]) or _counts_on(known[0], new):
+        return None
+    if len(set(known[0].quantiles)) < MIN_LEVELS:  # A month or a code may go anywhere.
+        return None
+    low, high = plausible_range(known)
+    far = new.quantiles[(new.quantiles < low) | (new.quantiles > high)]
+    share = (len(far) - 1) / (len(new.quantiles) - 1)
+    if share < _MOST_OUT_OF_RANGE or share * new.present < _MIN_VALUES:
+        return None
+    found = f"{share:.0%} of its values far beyond them"
+    return Change(
+        "unit_change", True, _range(known[0].quantiles), found, [f"{far[len(far) // 2]:g}"]
     )
 
 

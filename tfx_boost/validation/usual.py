@@ -118,6 +118,19 @@ class Usual:
                 found += filter(None, [checks.one_text_for_many(old, now, limit)])
             yield from (Finding(column=name, where=where, **asdict(it)) for it in found)
 
+    def live_changes(self, columns: Columns, where: str) -> Iterator[Finding]:
+        """`changes`, and numbers far out of range. Training learns those, and a model cannot."""
+        found = list(self.changes(columns, where))
+        yield from found
+        explained = {*self.moving, *(finding.column for finding in found if finding.stops)}
+        for name, now in columns.items():
+            is_open = name in self.normal and name not in explained
+            if is_open and (change := checks.out_of_range(self.known(name), now)):
+                yield Finding(column=name, where=where, **asdict(change))
+
+    def known(self, name: str) -> list[ColumnStatistics]:
+        return [it[name] for it in (self.normal, self.latest) if name in it]
+
     def label_changes(self, label: str, columns: Columns, where: str) -> Iterator[Finding]:
         """A placeholder in the label is learnt as an outcome, so far fewer do harm."""
         limit = {"max_missing_increase": self.settings.max_missing_increase / 4}

@@ -1,4 +1,5 @@
-# Trains on four hosts under Kubeflow's training operator, which sets TF_CONFIG in each pod:
+# Trains on four hosts under Kubeflow's training operator 1, which sets TF_CONFIG in each pod.
+# Kubeflow Trainer 2, the default since Kubeflow 1.11, has no TFJob.
 #   kubectl apply --namespace YOURS -f kubeflow/volume.yaml -f kubeflow/training-job.yaml
 # Set `image` to the one that `make image` built. The data and the output are on the volume.
 apiVersion: kubeflow.org/v1
@@ -7,14 +8,15 @@ metadata:
   name: tfx-boost
 spec:
   successPolicy: AllWorkers
-  runPolicy:
-    backoffLimit: 12
   tfReplicaSpecs:
     Worker:
       replicas: 4
-      # When one host fails they all exit, and on restart they resume from the last checkpoint.
-      restartPolicy: OnFailure
+      # A restart would only repeat a refusal. After a lost host, delete the job and apply it
+      # again: it resumes from the last checkpoint.
+      restartPolicy: Never
       template:
+        metadata:
+          annotations: {sidecar.istio.io/inject: "false"}
         spec:
           securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
           containers:

@@ -67,10 +67,14 @@ class Hosts:
         self._relay.send(values)
         return self._relay.receive().reshape(values.shape).copy()
 
-    def leave(self) -> None:
-        """Wait for the others. A host that went sooner would look to them like one that failed."""
+    def leave(self, exit_code: int = 0) -> int:
+        """Wait for the others. A host that went sooner would look to them like one that failed.
+
+        One host may give an `exit_code`, which every host gets back.
+        """
         with contextlib.suppress(WorkerError):
-            self.reduce(np.zeros(1, np.int64))
+            return int(self.reduce(np.array([exit_code], np.int64))[0])
+        return exit_code
 
     def close(self) -> None:
         self._relay.close(grace_seconds=5)

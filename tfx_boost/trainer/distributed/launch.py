@@ -19,6 +19,12 @@ from tfx_boost.trainer.training import Training
 
 _hosts: ContextVar[Cluster | None] = ContextVar("hosts", default=None)
 """Set within `joining_hosts`. TFX's runner lies between it and `run_job`, and passes no objects."""
+_exit_code: ContextVar[int] = ContextVar("exit_code", default=0)
+
+
+def end_hosts_with(exit_code: int) -> None:
+    """For the leader. An operator would restart a host that failed alone, to wait for the rest."""
+    _exit_code.set(exit_code)
 
 
 @contextlib.contextmanager
@@ -26,7 +32,8 @@ def joining_hosts() -> Iterator[bool]:
     """Join the hosts of TF_CONFIG, if it names any, and yield whether this one leads.
 
     The leader's jobs within the block run on all hosts. Any other host does its part of them before
-    the block, which it enters once the leader has left its own.
+    the block, which it enters once the leader has left its own, unless the leader called
+    `end_hosts_with` a code other than 0: it then exits with that.
     """
     hosts = Hosts.from_environment()
     if hosts is None:
@@ -36,16 +43,18 @@ def joining_hosts() -> Iterator[bool]:
     with contextlib.closing(hosts):
         if hosts.rank:
             serve(cluster)
-            hosts.leave()
+            if exit_code := hosts.leave():
+                raise SystemExit(exit_code)
             yield False
             return
         token = _hosts.set(cluster)
+        _exit_code.set(0)
         try:
             yield True
         finally:
             _hosts.reset(token)
         announce(cluster, None)
-        hosts.leave()
+        hosts.leave(_exit_code.get())
 
 
 def run_job(job: Job, all_rows: Shard | None = None, on_round: Progress | None = None) -> Training:

@@ -8,6 +8,8 @@ VENV ?= .venv
 CONFIG ?= pipeline/census.yaml
 KUBEFLOW_CONFIG ?= pipeline/census-kubeflow.yaml
 IMAGE ?= tfx-boost:dev
+RUN_AS ?= 1000
+BUILDER ?= $(firstword $(foreach it,docker podman buildah,$(shell command -v $(it))))
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 PEERS := $(VENV)-peers
@@ -46,7 +48,8 @@ compile: $(READY)
 	$(BIN)/tfx-boost kubeflow compile $(KUBEFLOW_CONFIG) --set kubeflow.image=$(IMAGE) --out dist/pipeline.yaml
 
 image:
-	docker build --file kubeflow/Dockerfile --build-arg EXTRAS=$(EXTRAS) --tag $(IMAGE) .
+	$(if $(BUILDER),,$(error Building the image needs Docker, Podman or buildah))
+	$(BUILDER) build --file kubeflow/Dockerfile --build-arg EXTRAS=$(EXTRAS) --build-arg RUN_AS=$(RUN_AS) --tag $(IMAGE) .
 
 deploy: $(READY)
 	$(if $(HOST),,$(error Give the Kubeflow Pipelines URL: make deploy HOST=URL IMAGE=NAME))

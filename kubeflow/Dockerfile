@@ -16,7 +16,7 @@ RUN apt-get update && apt-get install --yes --no-install-recommends ca-certifica
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/tfx-boost /opt/tfx-boost
 # Kubeflow's launcher puts artifacts under /minio, /s3 or /gcs, which older versions do not mount.
-RUN useradd --uid 1000 --create-home boost \
+RUN useradd --uid 1000 --home-dir /tmp boost \
     && install --directory --mode 1777 /minio /s3 /gcs /var/cache/numba
 
 # Numba's cache is per processor model, so name one that every node can stand in for.
@@ -31,5 +31,10 @@ RUN umask 000 && python -m tfx_boost.kubeflow.kernels
 
 # Your own modules, such as that of a preprocessing_fn, go beside the configs.
 COPY pipeline /app
-WORKDIR /home/boost
+# Folders that any user may enter and write to.
+ENV HOME=/tmp
+WORKDIR /tmp
+# Kubeflow Pipelines before 2.0.2 makes folders that only root can enter: make image RUN_AS=0
+ARG RUN_AS=1000
+USER $RUN_AS
 CMD ["tfx-boost", "--help"]

@@ -1,6 +1,7 @@
 """Runs a compiled spec as open-source Kubeflow Pipelines 2 does, with folders for the bucket.
 
-It reads nothing but the YAML file, and has the real driver's and launcher's strictness and quirks.
+It reads nothing but the YAML file. Where the backends from 2.0 to 2.17 differ, it has the rule of
+the strictest, as read in backend/src/v2 of kubeflow/pipelines.
 """
 
 import graphlib
@@ -13,6 +14,7 @@ import runpy
 import shutil
 import sys
 import tempfile
+import uuid
 from pathlib import Path
 
 import yaml
@@ -27,6 +29,26 @@ OLDEST_KUBERNETES_FIELDS = {
     "secretAsEnv": {"secretName", "keyToEnv"},
     "secretAsVolume": {"secretName", "mountPath"},
 }
+OLDEST_TASK_FIELDS = {"cachingOptions", "componentRef", "dependentTasks", "inputs", "taskInfo"}
+OWN_VOLUMES = {"kfp-launcher": "/kfp-launcher"} | {
+    f"{store}-scratch": f"/{store}" for store in ("gcs", "s3", "minio")
+}
+# Argo expands `{{...}}` in a pod's spec, and Kubernetes `$(NAME)` and `$$` in its command.
+EXPANDED = re.compile(r"\{\{|\$[($]")
+LONGEST_ARGUMENT = 128 * 1024
+LONGEST_PROPERTY = 65535  # A MySQL TEXT column of ML Metadata.
+
+
+class StepFailedError(Exception):
+    """A step's process ended with another code than 0."""
+
+
+class RunFailedError(Exception):
+    """`outputs` are those of the tasks before `task`: a failed one leaves none."""
+
+    def __init__(self, task, outputs):
+        super().__init__(f"{task} failed.")
+        self.task, self.outputs = task, outputs
 
 
 class Cluster:
@@ -40,13 +62,49 @@ class Cluster:
         )
         assert self.spec["schemaVersion"] == "2.1.0"
         assert all(list(executor) == ["container"] for executor in self.executors.values())
+        # The first letter is Vertex AI's rule, for the id of a job.
+        assert re.fullmatch(r"[a-z][a-z0-9-]{0,112}", self.spec["pipelineInfo"]["name"])
+        # Nothing here retries a task or skips one, so none may ask for that.
+        assert all(
+            set(it) <= OLDEST_TASK_FIELDS for it in self.spec["root"]["dag"]["tasks"].values()
+        )
+        self.extras = {}
         for platform in platforms:
             json_format.ParseDict(platform, pipeline_spec_pb2.PlatformSpec())
-            for extras in platform["platforms"]["kubernetes"]["deploymentSpec"][
-                "executors"
-            ].values():
-                for field, entries in extras.items():
-                    assert all(set(entry) == OLDEST_KUBERNETES_FIELDS[field] for entry in entries)
+            (only,) = platform["platforms"]["kubernetes"].values()
+            self.extras = only["executors"]
+        for extras in self.extras.values():
+            for field, entries in extras.items():
+                assert all(set(entry) == OLDEST_KUBERNETES_FIELDS[field] for entry in entries)
+
+    def pod(self, executor):
+        """The spec of the pod that the oldest driver makes, for Kubernetes to judge."""
+        container, extras = self.executors[executor]["container"], self.extras.get(executor, {})
+        mounts = [(name, folder, {"emptyDir": {}}) for name, folder in OWN_VOLUMES.items()]
+        for it in extras.get("pvcMount", []):
+            source = {"persistentVolumeClaim": {"claimName": it["constant"]}}
+            mounts.append((it["constant"], it["mountPath"], source))
+        for it in extras.get("secretAsVolume", []):
+            source = {"secret": {"secretName": it["secretName"]}}
+            mounts.append((it["secretName"], it["mountPath"], source))
+        env = list(container.get("env", []))
+        for it in extras.get("secretAsEnv", []):
+            for pair in it["keyToEnv"]:
+                source = {"secretKeyRef": {"name": it["secretName"], "key": pair["secretKey"]}}
+                env.append({"name": pair["envVar"], "valueFrom": source})
+        asked = container.get("resources", {})
+        resources = {
+            f"{bound.lower()}s": {
+                kind: f"{asked[kind + bound]}{unit}"
+                for kind, unit in {"cpu": "", "memory": "G"}.items()
+                if kind + bound in asked
+            }
+            for bound in ("Limit", "Request")
+        }
+        main = {"name": "main", "image": container["image"], "env": env, "resources": resources}
+        main["volumeMounts"] = [{"name": name, "mountPath": folder} for name, folder, _ in mounts]
+        volumes = [{"name": name, **source} for name, _, source in mounts]
+        return {"containers": [main], "volumes": volumes}
 
     def run(self, start=None, **parameters):
         """By task, its output artifacts. `start` runs a command line in a new process."""
@@ -61,20 +119,25 @@ class Cluster:
             wiring = tasks[name]["inputs"]
             values = {
                 key: _as_double(parameters[source["componentInputParameter"]])
-                for key, source in wiring["parameters"].items()
+                for key, source in wiring.get("parameters", {}).items()
             }
             inputs = {}
             for key, source in wiring.get("artifacts", {}).items():
                 origin = source["taskOutputArtifact"]
                 assert origin["producerTask"] in waits[name]
+                assert origin["producerTask"] in outputs, "Cannot find the producer task."
                 inputs[key] = outputs[origin["producerTask"]][origin["outputArtifactKey"]]
             key = json.dumps([name, values, [artifact["name"] for artifact in inputs.values()]])
             if not (tasks[name].get("cachingOptions", {}).get("enableCache") and key in self.cache):
                 component = self.spec["components"][tasks[name]["componentRef"]["name"]]
-                self.cache[key] = self._launch(
-                    component, values, inputs, f"{run_root}/{name}", start or execute
-                )
-            outputs[name] = self.cache[key]
+                task_root = f"{run_root}/{name}/{uuid.uuid4()}"
+                try:
+                    launched = self._launch(component, values, inputs, task_root, start or execute)
+                except StepFailedError as error:
+                    raise RunFailedError(name, outputs) from error
+                self.cache[key] = launched
+            # Before 2.14 a task is filed under its display name, and looked up by its key.
+            outputs[tasks[name]["taskInfo"]["name"]] = self.cache[key]
         return outputs
 
     def stored(self, artifact):
@@ -83,7 +146,7 @@ class Cluster:
     def _launch(self, component, values, inputs, task_root, start):
         types = {
             key: output["artifactType"]
-            for key, output in component["outputDefinitions"]["artifacts"].items()
+            for key, output in component.get("outputDefinitions", {}).get("artifacts", {}).items()
         } | {"executor-logs": {"schemaTitle": "system.Artifact"}}
         outputs = {key: {"type": kind, "uri": f"{task_root}/{key}"} for key, kind in types.items()}
         with tempfile.TemporaryDirectory() as pod:
@@ -91,6 +154,7 @@ class Cluster:
             def local(artifact):
                 return Path(pod, "minio", artifact["uri"].removeprefix("minio://"))
 
+            # The oldest launcher does not make this file's folder.
             output_file = Path(pod, "tmp", "kfp_outputs", "output_metadata.json")
             request = {
                 "inputs": {"parameterValues": values}
@@ -98,21 +162,28 @@ class Cluster:
                 "outputs": {"artifacts": _listed(outputs), "outputFile": str(output_file)},
             }
             placeholders = {"{{$}}": json.dumps(request)}
+            # The driver puts the request, with the inputs' metadata, in the pod's command.
+            assert not EXPANDED.search(placeholders["{{$}}"])
+            assert len(placeholders["{{$}}"]) < LONGEST_ARGUMENT
             for side, artifacts in {"inputs": inputs, "outputs": outputs}.items():
                 for key, artifact in artifacts.items():
                     placeholders[f"{{{{$.{side}.artifacts['{key}'].path}}}}"] = str(local(artifact))
                     local(artifact).parent.mkdir(parents=True, exist_ok=True)
             for artifact in inputs.values():
                 assert _copy_files(self.stored(artifact), local(artifact)), "Nothing to download."
+                # Before 2.17 a download takes every key that starts like the artifact's.
+                for other in self.stored(artifact).parent.glob(f"{self.stored(artifact).name}?*"):
+                    _copy_files(other, local(artifact).with_name(other.name))
 
             container = self.executors[component["executorLabel"]]["container"]
             line = [*container["command"], *container["args"]]
-            assert all(word in placeholders or not re.search(r"\{\{|\$\(", word) for word in line)
+            assert all(word in placeholders or not EXPANDED.search(word) for word in line)
             line = [placeholders.get(word, word) for word in line]
-            assert max(len(word.encode()) for word in line) < 128 * 1024
+            assert max(len(word.encode()) for word in line) < LONGEST_ARGUMENT
             start(line, pod)
 
-            reply = json.loads(output_file.read_text())
+            said = output_file.read_text() if output_file.exists() else '{"artifacts": {}}'
+            reply = json.loads(said, parse_constant=_refuse_constant)
             json_format.ParseDict(reply, pipeline_spec_pb2.ExecutorOutput())
             assert pod not in json.dumps(reply)
             for key, artifact in outputs.items():
@@ -127,7 +198,8 @@ class Cluster:
 
 def execute(line, pod):
     ran = command(*line, cwd=pod)
-    assert ran.returncode == 0, ran.stderr[-3000:]
+    if ran.returncode:
+        raise StepFailedError(ran.returncode, ran.stdout[-3000:] + ran.stderr[-3000:])
 
 
 def fork(line, pod):
@@ -137,7 +209,8 @@ def fork(line, pod):
     process = context.Process(target=_run_module, args=(line, pod))
     process.start()
     process.join()
-    assert process.exitcode == 0
+    if process.exitcode:
+        raise StepFailedError(process.exitcode)
 
 
 def _run_module(line, pod):
@@ -155,8 +228,13 @@ def _as_double(value):
     return float(value) if isinstance(value, int) else value
 
 
+def _refuse_constant(name):
+    raise AssertionError(f"The launcher's JSON has no {name}.")
+
+
 def _as_metadata(value):
     assert value is not None
+    assert len(str(value).encode()) <= LONGEST_PROPERTY
     if isinstance(value, list | dict):
         return {"list" if isinstance(value, list) else "struct": value}
     return _as_double(value)

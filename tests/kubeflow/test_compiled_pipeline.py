@@ -1,18 +1,23 @@
 import json
+import math
 import sqlite3
+import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
-from tests.kubeflow.launcher import Cluster, fork
-from tests.support.commands import tfx_boost
+from tests.kubeflow.launcher import EXPANDED, Cluster, RunFailedError, execute, fork
+from tests.support.commands import command, tfx_boost
 from tests.support.tables import customers, run, save, write_config
 from tfx_boost.config.loading import load_config
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.kubeflow.compiler import compile_pipeline
 from tfx_boost.kubeflow.contract import check_paths_outlive_pods, decode_config, encode_config
-from tfx_boost.kubeflow.step import run_step
+from tfx_boost.kubeflow.step import inert_json, run_step, write_reply
 from tfx_boost.registry.baseline import open_registry
 from tfx_boost.serving.layout import ENSEMBLE_FILE, complete_versions
 
@@ -32,7 +37,7 @@ def cluster_config(volume, **settings):
 @pytest.fixture(scope="module")
 def compiled(tmp_path_factory):
     volume = tmp_path_factory.mktemp("volume")
-    config, spec = cluster_config(volume, name="Churn_2.0"), volume / "pipeline.yaml"
+    config, spec = cluster_config(volume, name="2nd_Churn.0"), volume / "pipeline.yaml"
     ran = tfx_boost("kubeflow", "compile", config, "--out", spec)
     assert ran.returncode == 0, ran.stderr
     return config, spec
@@ -85,16 +90,33 @@ def test_a_query_is_new_data_only_if_its_rows_are(tmp_path):
     assert statuses == ["pushed", "no_new_data"]
 
 
-def test_first_run_no_new_data_new_data_and_a_refused_model(compiled, tmp_path):
+@pytest.fixture(scope="module")
+def first_run(compiled, tmp_path_factory):
     config, spec = compiled
-    volume, cluster = config.parent, Cluster(spec, tmp_path / "bucket")
+    cluster = Cluster(spec, tmp_path_factory.mktemp("bucket"))
+    save(customers(), config.parent / "data" / "1.csv")
+    return cluster, cluster.run()
+
+
+def test_the_servers_loader_takes_a_pushed_model_through_a_bucket(
+    compiled, first_run, s3, bucket, tmp_path
+):
+    s3.put(str(compiled[0].parent / "out/serving/1"), f"{bucket}/serving/1", recursive=True)
+    ran = tfx_boost("kubeflow", "mirror", f"{bucket}/serving", tmp_path)
+    assert "Copied version 1" in ran.stdout, ran.stderr
+    ran = command(sys.executable, Path(__file__).with_name("cpp_loader.py"), tmp_path / "1")
+    assert ran.returncode == 0, ran.stderr
+    assert {"predict", "explain", "serving_default"} <= set(ran.stdout.split())
+
+
+def test_first_run_no_new_data_new_data_and_a_refused_model(compiled, first_run, tmp_path):
+    config, (cluster, first) = compiled[0], first_run
+    volume = config.parent
     serving = volume / "out" / "serving"
 
     def status(outputs):
         return outputs["pusher"]["report_page"]["metadata"]["status"], complete_versions(serving)
 
-    save(customers(), volume / "data" / "1.csv")
-    first = cluster.run()
     assert status(first) == ("pushed", [1])
     assert "<html" in cluster.stored(first["pusher"]["report_page"]).read_text()
     local = run(config, f"output={tmp_path / 'local'}")
@@ -105,9 +127,33 @@ def test_first_run_no_new_data_new_data_and_a_refused_model(compiled, tmp_path):
     assert status(cluster.run(fork)) == ("no_new_data", [1])
     save(customers(seed=1), volume / "data" / "2.csv")
     assert status(cluster.run(fork)) == ("pushed", [1, 2])
-    refused = cluster.run(fork, n_trees=1, settings=["trainer.max_depth=1"])
+
+    def start(line, pod):
+        (execute if line[2].endswith("verdict") else fork)(line, pod)
+
+    with pytest.raises(RunFailedError, match="verdict") as failure:
+        cluster.run(start, n_trees=1, settings=["trainer.max_depth=1"])
+    refused, (exit_code, log) = failure.value.outputs, failure.value.__cause__.args
+    page = refused["pusher"]["report_page"]
+    assert exit_code == 3
+    assert page["metadata"]["reason"] in log
+    assert "<html" in cluster.stored(page).read_text()
     assert status(refused) == ("not_blessed", [1, 2])
     assert refused["pusher"]["metrics"]["metadata"]["refused"] == 1
+
+
+@given(st.dictionaries(*[st.text('{}$()"\\a')] * 2))
+def test_properties_pass_through_a_pods_command_unchanged(properties):
+    text = inert_json(json.dumps({"properties": properties}))
+    assert not EXPANDED.search(text)
+    assert json.loads(text) == {"properties": properties}
+
+
+def test_a_metric_that_json_lacks_is_left_out(tmp_path):
+    metrics = {"auc": math.nan, "loss": math.inf, "lift": None, "rows": 0}
+    write_reply(tmp_path / "reply.json", {"metrics": metrics})
+    reply = json.loads((tmp_path / "reply.json").read_text())
+    assert reply["artifacts"]["metrics"]["artifacts"] == [{"metadata": {"rows": 0}}]
 
 
 def test_a_step_that_fails_records_its_error(tmp_path):

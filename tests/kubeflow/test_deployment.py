@@ -1,10 +1,14 @@
 import kfp
 import pytest
+from kfp_server_api import ApiException
 
 from tests.kubeflow.api_server import api_server
 from tests.support.commands import tfx_boost
 from tests.support.tables import write_config
+from tfx_boost.config.kubeflow import KubeflowSettings
 from tfx_boost.config.loading import load_config
+from tfx_boost.errors import ConfigError, TfxBoostError
+from tfx_boost.kubeflow.backend import backend_release, release_notes
 from tfx_boost.kubeflow.compiler import compile_pipeline
 from tfx_boost.kubeflow.deployment import deploy
 
@@ -86,3 +90,49 @@ def test_monitoring_is_scheduled_beside_training(server, config_file, deployed):
     said = " ".join(deploy(kfp.Client(host=host), config, spec, once=False, monitors=True))
     assert "Scheduled for '5 * * * *'" in said
     assert statuses(api) == ["ENABLED", "ENABLED"]
+
+
+def test_with_several_users_nothing_changes_until_all_can(server, deployed):
+    api, _ = server
+    api.profile = "team"
+    with pytest.raises(ConfigError, match=r"kubeflow\.namespace"):
+        deployed()
+    with pytest.raises(ApiException, match="403"):
+        deployed("kubeflow.namespace=other")
+    for table in ("pipelines", "experiments", "recurringruns", "runs"):
+        api.forbidden = {table}
+        with pytest.raises(ApiException, match="403"):
+            deployed("kubeflow.namespace=team")
+    assert api.changes == []
+
+    api.forbidden = set()
+    assert "Scheduled" in deployed("kubeflow.namespace=team")
+    assert [pipeline["namespace"] for pipeline in api.tables["pipeline"]] == ["team"]
+
+
+def test_an_archived_experiment_stops_a_deployment(server, deployed):
+    api, _ = server
+    api.add_named("experiment", "churn", storage_state="ARCHIVED")
+    with pytest.raises(TfxBoostError, match="archived"):
+        deployed()
+    assert api.changes == []
+
+
+def test_a_login_page_and_a_wrong_path_are_named(server):
+    api, host = server
+    api.token = "right"
+    assert backend_release(host, "right") == (2, 17, 0)
+    with pytest.raises(TfxBoostError, match="asks for a login"):
+        backend_release(host, "wrong")
+    with pytest.raises(TfxBoostError, match="ends in /pipeline"):
+        backend_release(f"{host}/dashboard", "right")
+    api.release = "unknown"
+    assert backend_release(host, "right") is None
+
+
+@pytest.mark.parametrize(
+    ("release", "note"), [((2, 0, 1), "RUN_AS=0"), ((2, 15, 0), None), ((2, 16, 0), "seaweedfs")]
+)
+def test_what_a_release_lacks_is_noted(release, note):
+    settings = KubeflowSettings(env={"AWS_ENDPOINT_URL": "http://minio-service.kubeflow:9000"})
+    assert [note in said for said in release_notes(release, settings)] == [True] * bool(note)

@@ -1,4 +1,4 @@
-"""`tfx-boost kubeflow compile` and `deploy`."""
+"""`tfx-boost kubeflow compile`, `deploy` and `mirror`."""
 
 import importlib.util
 import tempfile
@@ -59,9 +59,14 @@ def deploy(
         from kfp_server_api import ApiException
         from urllib3.exceptions import HTTPError
 
-        from tfx_boost.kubeflow import deployment
+        from tfx_boost.kubeflow import backend, deployment
+        from tfx_boost.registry.failures import print_note
 
         try:
+            for note in backend.release_notes(
+                backend.backend_release(host, token), config.kubeflow
+            ):
+                print_note(note)
             client = kfp.Client(host=host, existing_token=token)
             for sentence in deployment.deploy(client, config, spec, once, monitors):
                 print(sentence)
@@ -69,6 +74,20 @@ def deploy(
             raise TfxBoostError(f"{host} answered {error.status}: {error.body}") from error
         except HTTPError as error:
             raise TfxBoostError(f"Kubeflow Pipelines does not answer at {host}: {error}") from error
+
+
+@app.command()
+def mirror(
+    source: Annotated[str, typer.Argument(help="A serving folder, such as s3://models/serving.")],
+    folder: Annotated[Path, typer.Argument(help="The local folder that TF Serving watches.")],
+    every: Annotated[
+        int | None, typer.Option(min=1, help="Go on, and look again after so many seconds.")
+    ] = None,
+) -> None:
+    """Copy the served version from a bucket to a folder, for TF Serving or KServe."""
+    from tfx_boost.kubeflow.mirror import keep_mirroring
+
+    keep_mirroring(source, folder, every)
 
 
 def _compile(config_file: Path, overrides: list[str] | None, out: Path, monitors: bool) -> "Config":

@@ -20,6 +20,7 @@ StepName = Literal[
     "Explainer",
     "Pusher",
     "Monitor",
+    "Verdict",
 ]
 
 
@@ -40,7 +41,7 @@ class Volume(Section):
     """A persistent volume that every step mounts."""
 
     claim: str
-    """The PersistentVolumeClaim's name."""
+    """The PersistentVolumeClaim's name, which may have no dot."""
     mount: str = Field(pattern=r"^/.")
     """Where the steps see it."""
 
@@ -49,7 +50,7 @@ class Secret(Section):
     """A Kubernetes secret that every step is given."""
 
     name: str
-    """The secret's name."""
+    """The secret's name. With `mount`, it may have no dot."""
     env: dict[str, str] = {}
     """From an environment variable to the key in the secret that fills it."""
     mount: str | None = Field(None, pattern=r"^/.")

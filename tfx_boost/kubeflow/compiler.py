@@ -18,13 +18,16 @@ from tfx_boost.errors import ConfigError
 from tfx_boost.kubeflow.contract import (
     METRICS_OUTPUT,
     PAGE_OUTPUT,
+    VERDICT_OUTPUT,
     encode_config,
     kubernetes_name,
     run_parameters,
 )
+from tfx_boost.kubeflow.pod_checks import check_pod_settings
 from tfx_boost.pipeline.definition import build_monitoring_pipeline, build_pipeline
 
 COMMAND = ["python", "-m", "tfx_boost.kubeflow.step"]
+_VERDICT_COMMAND = ["python", "-m", "tfx_boost.kubeflow.verdict"]
 _TRAINS = "Validates the data, then trains, explains and pushes boosted trees."
 _MONITORS = "Checks live rows against the serving model."
 _UI_TYPES = {"examples": dsl.Dataset, "model": dsl.Model, "pushed_model": dsl.Model}
@@ -32,6 +35,7 @@ _UI_TYPES = {"examples": dsl.Dataset, "model": dsl.Model, "pushed_model": dsl.Mo
 
 def compile_pipeline(config: Config, out: Path, monitors: bool = False) -> None:
     """The pipeline that trains or, if it `monitors`, the one that checks live rows."""
+    check_pod_settings(config.kubeflow)
     defaults = run_parameters(config, monitors)
     built = (build_monitoring_pipeline if monitors else build_pipeline)(config)
     nodes = built.components
@@ -46,11 +50,15 @@ def compile_pipeline(config: Config, out: Path, monitors: bool = False) -> None:
             }
             tasks[node.id] = _component(node, config, defaults)(**inputs, **parameters)
             _configure(tasks[node.id], node.id, config)
+        (reporter,) = (task for task in tasks.values() if VERDICT_OUTPUT in task.outputs)
+        _configure(_verdict(config)(verdict=reporter.outputs[VERDICT_OUTPUT]), "Verdict", config)
 
+    name = kubernetes_name(built.pipeline_info.pipeline_name)
     types = {name: type(default) for name, default in defaults.items()}
     pipeline = dsl.pipeline(
         _declared(assemble, "pipeline", types, defaults),
-        name=kubernetes_name(built.pipeline_info.pipeline_name),
+        # Vertex AI makes a job's id from it, which must start with a letter.
+        name=name if name[0].isalpha() else f"pipeline-{name}",
         description=_MONITORS if monitors else _TRAINS,
     )
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -62,6 +70,7 @@ def _component(node: Any, config: Config, defaults: dict[str, Any]) -> Any:
     outputs = {key: dsl.Output[_UI_TYPES.get(key, dsl.Artifact)] for key in node.outputs}
     if "report" in outputs:
         outputs |= {METRICS_OUTPUT: dsl.Output[dsl.Metrics], PAGE_OUTPUT: dsl.Output[dsl.HTML]}
+        outputs[VERDICT_OUTPUT] = dsl.Output[dsl.Artifact]
     annotations = inputs | outputs | {name: type(value) for name, value in defaults.items()}
 
     def container(*placeholders: Any) -> dsl.ContainerSpec:
@@ -73,6 +82,14 @@ def _component(node: Any, config: Config, defaults: dict[str, Any]) -> Any:
 
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", node.id).lower()
     return dsl.container_component(_declared(container, name, annotations, {}))
+
+
+def _verdict(config: Config) -> Any:
+    def verdict(verdict: dsl.Input[dsl.Artifact]) -> dsl.ContainerSpec:
+        return dsl.ContainerSpec(str(config.kubeflow.image), _VERDICT_COMMAND, [verdict.path])
+
+    inputs = {VERDICT_OUTPUT: dsl.Input[dsl.Artifact]}
+    return dsl.container_component(_declared(verdict, "verdict", inputs, {}))
 
 
 def _declared(
@@ -100,9 +117,10 @@ def _count_gpus(step: str, asked: int | None, trainer: TrainerSettings) -> int:
 
 
 def _configure(task: dsl.PipelineTask, step: str, config: Config) -> None:
+    """No display name: backends before 2.14 file a task under it, and then cannot find the task."""
     settings = config.kubeflow
     # Kubeflow's cache does not look into files, so a cached step would serve old data for ever.
-    task.set_caching_options(False).set_display_name(step)
+    task.set_caching_options(False)
     by_step: dict[Any, Resources] = settings.resources
     own, default = (by_step.get(name, Resources()) for name in (step, "default"))
     if cpu := own.cpu or default.cpu:

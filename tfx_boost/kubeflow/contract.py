@@ -16,6 +16,7 @@ from tfx_boost.errors import ConfigError
 
 METRICS_OUTPUT = "metrics"
 PAGE_OUTPUT = "report_page"
+VERDICT_OUTPUT = "verdict"
 
 # Run parameters, and the settings that they stand for.
 _TYPED_PARAMETERS: dict[str, tuple[type, str]] = {

@@ -9,6 +9,7 @@ from typing import Any
 
 from tfx_boost.config.cron import weekdays
 from tfx_boost.config.pipeline import Config
+from tfx_boost.errors import ConfigError, TfxBoostError
 from tfx_boost.kubeflow.contract import kubernetes_name, run_parameters
 
 _ENDED = {"SUCCEEDED", "FAILED", "CANCELED", "SKIPPED"}
@@ -21,17 +22,19 @@ def deploy(
     name = kubernetes_name(config.monitor.pipeline_name(config.name) if monitors else config.name)
     settings, line = config.kubeflow, config.monitor.schedule if monitors else config.schedule
     version_name = f"{name}-{_digest(spec.read_text('utf-8'))}"
-    pipelines = _all(client.list_pipelines, "pipelines", namespace=settings.namespace)
-    pipeline = next((found for found in pipelines if found.display_name == name), None)
-    pipeline = pipeline or client.upload_pipeline(str(spec), name, namespace=settings.namespace)
+    namespace = _namespace(client, settings.namespace)
+    pipeline = _named(name, _all(client.list_pipelines, "pipelines", namespace=namespace))
+    _check_experiment(client, name, namespace)
+
+    experiment = client.create_experiment(name, namespace=namespace)
+    pipeline = pipeline or client.upload_pipeline(str(spec), name, namespace=namespace)
     pipeline_id = pipeline.pipeline_id
     versions = _all(client.list_pipeline_versions, "pipeline_versions", pipeline_id=pipeline_id)
-    version = next((found for found in versions if found.display_name == version_name), None)
+    version = _named(version_name, versions)
     if version is None:
         version = client.upload_pipeline_version(str(spec), version_name, pipeline_id=pipeline_id)
         yield f"Uploaded version {version_name}."
 
-    experiment = client.create_experiment(name, namespace=settings.namespace)
     run = {
         "experiment_id": experiment.experiment_id,
         "job_name": name,
@@ -47,6 +50,29 @@ def deploy(
         yield f"Started run {started.run_id}."
     if not once:
         yield from _replace_schedule(client, run, line)
+
+
+def _namespace(client: Any, configured: str | None) -> str | None:
+    """kfp's client falls back on its own for experiments, but would upload a shared pipeline."""
+    namespace = configured or client.get_user_namespace() or None
+    if namespace is None and client.get_kfp_healthz().multi_user:
+        raise ConfigError(
+            "This Kubeflow has several users. Set `kubeflow.namespace` to your profile's namespace."
+        )
+    return namespace
+
+
+def _check_experiment(client: Any, name: str, namespace: str | None) -> None:
+    """Reading what a deployment will change shows a missing permission before the first change."""
+    experiment = _named(name, _all(client.list_experiments, "experiments", namespace=namespace))
+    if experiment and experiment.storage_state == "ARCHIVED":
+        raise TfxBoostError(f"The experiment {name!r} is archived. Restore it, or change `name`.")
+    client.list_recurring_runs(page_size=1, namespace=namespace)
+    client.list_runs(page_size=1, namespace=namespace)
+
+
+def _named(name: str, candidates: Iterator[Any]) -> Any:
+    return next((found for found in candidates if found.display_name == name), None)
 
 
 def six_field_cron(line: str) -> str:

@@ -6,24 +6,32 @@ key and its local path.
 
 import html
 import json
+import math
+import os
+import re
 import shutil
 import sys
+import tempfile
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfx_boost import components
 from tfx_boost.components.events import Listener, listening
 from tfx_boost.config.pipeline import Config
 from tfx_boost.errors import TfxBoostError
 from tfx_boost.export.fresh_process import fresh_process
-from tfx_boost.kubeflow.contract import METRICS_OUTPUT, PAGE_OUTPUT, decode_config
+from tfx_boost.kubeflow.contract import METRICS_OUTPUT, PAGE_OUTPUT, VERDICT_OUTPUT, decode_config
+from tfx_boost.kubeflow.verdict import write_verdict
 from tfx_boost.pipeline.display import plain_console, show_outcome
 from tfx_boost.registry.failures import recording_errors
 from tfx_boost.registry.outcome import Outcome
 from tfx_boost.registry.registry import REPORT
 from tfx_boost.runtime.imports import importing_quickly
 from tfx_boost.runtime.terminal import filter_standard_streams
+
+if TYPE_CHECKING:
+    from tfx_boost.registry.monitoring_log import MonitorRecord
 
 # Kubeflow carries only an artifact's metadata between steps, and changes the types of its values.
 # So the TFX artifact's properties travel as one string.
@@ -77,16 +85,37 @@ def _execute(step: str, config: Config, request: dict[str, Any], paths: dict[str
     metadata: dict[str, dict[str, Any]] = {}
     for key, artifact in outputs.items():
         artifact.mlmd_artifact.ClearField("uri")  # This pod's path means nothing to the next.
-        metadata[key] = {
-            _PROPERTIES: json_format.MessageToJson(artifact.mlmd_artifact, indent=None)
-        }
+        properties = json_format.MessageToJson(artifact.mlmd_artifact, indent=None)
+        metadata[key] = {_PROPERTIES: inert_json(properties)}
     if listener.outcome is not None:
         show_outcome(listener.outcome, plain_console())
         metadata |= _for_the_ui(listener.outcome, paths)
     elif step == "Monitor":
         metadata |= _check_for_the_ui(paths)
-    reply = {key: {"artifacts": [{"metadata": fields}]} for key, fields in metadata.items()}
-    output_file = Path(request["outputs"]["outputFile"])
+    write_reply(Path(request["outputs"]["outputFile"]), metadata)
+
+
+def leave_closed_folder() -> None:
+    """Kubeflow may run a step as a user who cannot even look for a file in the image's folder."""
+    if not os.access(".", os.R_OK | os.X_OK):
+        os.chdir(tempfile.gettempdir())
+
+
+def inert_json(text: str) -> str:
+    """It joins the next pod's command, where Argo expands `{{...}}` and Kubernetes `$(...)`."""
+    return re.sub(r"\$|(?<=\{)\{", lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def write_reply(output_file: Path, metadata: dict[str, dict[str, Any]]) -> None:
+    """The launcher fails the step on a null, a NaN or an infinity, so those are left out."""
+
+    def is_storable(value: Any) -> bool:
+        return math.isfinite(value) if isinstance(value, float) else value is not None
+
+    reply = {
+        key: {"artifacts": [{"metadata": {k: v for k, v in fields.items() if is_storable(v)}}]}
+        for key, fields in metadata.items()
+    }
     output_file.parent.mkdir(parents=True, exist_ok=True)
     output_file.write_text(json.dumps({"artifacts": reply}), "utf-8")
 
@@ -98,6 +127,7 @@ def _for_the_ui(outcome: Outcome, paths: dict[str, str]) -> dict[str, dict[str, 
         shutil.copyfile(report, page)
     else:
         page.write_text(f"<p>No new data. {html.escape(outcome.reason)}</p>", "utf-8")
+    _leave_verdict(outcome, "Pusher", paths)
     flags = {status: int(outcome.status == status) for status in ("pushed", "staged")}
     flags["refused"] = int(outcome.exit_code != 0)
     return {
@@ -114,6 +144,7 @@ def _check_for_the_ui(paths: dict[str, str]) -> dict[str, dict[str, Any]]:
     show_check(record, plain_console())
     Path(paths[PAGE_OUTPUT]).parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(Path(paths["report"], REPORT), paths[PAGE_OUTPUT])
+    _leave_verdict(record, "Monitor", paths)
     values = {name: score.value for name, score in record.scores.items()}
     return {
         METRICS_OUTPUT: values | {"alarm": int(record.exit_code != 0), "rows": record.rows},
@@ -121,8 +152,14 @@ def _check_for_the_ui(paths: dict[str, str]) -> dict[str, dict[str, Any]]:
     }
 
 
+def _leave_verdict(result: "Outcome | MonitorRecord", step: str, paths: dict[str, str]) -> None:
+    message = f"{result.status}: {result.reason}\nThe report is in the {step}'s {PAGE_OUTPUT}."
+    write_verdict(Path(paths[VERDICT_OUTPUT]), result.exit_code, message)
+
+
 if __name__ == "__main__":
     filter_standard_streams()
+    leave_closed_folder()
     try:
         run_step(*sys.argv[1:])
     except (TfxBoostError, OSError) as error:

@@ -44,6 +44,11 @@ def test_a_mirror_never_deletes_originals(tmp_path):
     assert held(tmp_path / "other") == [1, 2]
 
 
+def test_a_folder_without_versions_is_named(tmp_path):
+    with pytest.raises(TfxBoostError, match="typo holds no version"):
+        keep_mirroring(str(tmp_path / "typo"), tmp_path / "copy", None)
+
+
 def test_a_mirror_outlasts_a_failed_copy(tmp_path, monkeypatch, capsys):
     source, copy = tmp_path / "source", tmp_path / "copy"
     upload(source, 1)

@@ -40,6 +40,10 @@ def mirror_once(source: str, folder: Path) -> int | None:
 
 def keep_mirroring(source: str, folder: Path, seconds: int | None) -> None:
     """Only the first look may fail: later, the server goes on with the version that it has."""
+    if ServingFolder(source).newest() is None:
+        if not seconds:
+            raise TfxBoostError(f"{source} holds no version. Give the folder that runs push to.")
+        print_note(f"{source} holds no version yet.")
     _report(mirror_once(source, folder), source)
     while seconds:
         time.sleep(seconds)

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
-from tests.kubeflow.launcher import Cluster, fork
+from tests.kubeflow.launcher import Cluster, RunFailedError, fork
 from tests.support.commands import tfx_boost
 from tests.support.tables import customers, run, save, write_config
 from tfx_boost.components import monitor_run
@@ -151,7 +151,7 @@ def counts(tmp_path_factory):
     """A model of counts, split by time, one of whose training dates is mistyped."""
     folder = tmp_path_factory.mktemp("counts")
     rows = visits("2024-01-01")
-    rows.loc[len(rows) - 1, "day"] = "2031-01-01"
+    rows.loc[len(rows) - 1, ["day", "visits"]] = "2031-01-01", 2
     save(rows, folder / "data" / "rows.csv")
     config = write_config(folder, label="visits", objective="poisson", split={"time": "day"})
     assert run(config).status == "pushed"
@@ -246,7 +246,9 @@ def test_kubeflow_checks_the_newest_span(config, project, tmp_path):
     settings += ["kubeflow.image=it", f"kubeflow.volumes={volume}", f"registry={config.registry}"]
     compile_pipeline(load_config(project, settings), tmp_path / "spec.yaml", monitors=True)
     cluster = Cluster(tmp_path / "spec.yaml", tmp_path / "bucket")
-    (outputs,) = cluster.run(fork).values()
+    with pytest.raises(RunFailedError, match="verdict") as failure:
+        cluster.run(fork)
+    (outputs,) = failure.value.outputs.values()
     assert outputs["metrics"]["metadata"].items() >= {"alarm": 1, "rows": 2000}.items()
     assert "Decayed" in cluster.stored(outputs["report_page"]).read_text()
 

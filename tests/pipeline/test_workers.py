@@ -30,17 +30,19 @@ def test_local_workers_push_the_same_model(alone, tmp_path):
 def test_hosts_run_the_same_command_and_all_end_even_if_nothing_is_trained(alone, tmp_path):
     config, expected = alone
 
-    def run_on_both():
+    def run_on_both(*flags, exit_code=0):
         cluster = {"worker": [free_address(), free_address()]}
 
         def host(index):
             place = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
-            return tfx_boost("run", config, "--json", "--output", tmp_path, TF_CONFIG=place)
+            return tfx_boost("run", config, "--json", "--output", tmp_path, *flags, TF_CONFIG=place)
 
         with ThreadPoolExecutor(2) as pool:
             leader, helper = pool.map(host, range(2))
-        assert (leader.returncode, helper.returncode) == (0, 0), leader.stderr + helper.stderr
+        assert leader.returncode == helper.returncode == exit_code, leader.stderr + helper.stderr
         return json.loads(leader.stdout)
 
     assert_same_model(ServedModel.load(run_on_both()["model"]).ensemble, expected)
     assert run_on_both()["status"] == "no_new_data"
+    stump = ["--set", "trainer.n_trees=1", "--set", "trainer.max_depth=1"]
+    assert run_on_both(*stump, exit_code=3)["status"] == "not_blessed"

@@ -72,11 +72,15 @@ def run(
                 return
             saved = save_quick_config(config) if config_file is None else None
             outcome = outcome_without_running(config) or run_on_display(config, owns_process=True)
+            assert outcome is not None
+            if "TF_CONFIG" in os.environ:
+                from tfx_boost.trainer.distributed.launch import end_hosts_with
+
+                end_hosts_with(outcome.exit_code)
     except Exception as error:
         if as_json:
             _print_json(Outcome(status="error", reason=describe(error)))
         raise
-    assert outcome is not None
     if saved and (outcome.exit_code or outcome.staged):
         outcome.notes.insert(0, f"Where a command asks for CONFIG, give {saved}.")
     show_outcome(outcome, plain_console(sys.stderr if as_json else None))

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.postgresql import postgresql_server
-from tests.support.s3 import s3_server
+from tests.support.s3 import store_or_skip
 
 # No library may look for a cloud host.
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", TF_CPP_MIN_LOG_LEVEL="2")
@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def s3():
-    with s3_server() as file_system:
+    with store_or_skip("minio") as store, store.selected() as file_system:
         yield file_system
 
 

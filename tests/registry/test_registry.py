@@ -1,7 +1,5 @@
 import errno
-import hashlib
 import itertools
-import json
 import os
 import shutil
 import sys
@@ -16,7 +14,6 @@ from tfx_boost.errors import ModelError
 from tfx_boost.registry.decisions import accept, roll_back
 from tfx_boost.registry.recovery import restore
 from tfx_boost.registry.registry import MODEL
-from tfx_boost.storage import lock
 
 
 @pytest.fixture(params=["disk", "s3"])
@@ -79,8 +76,7 @@ def test_a_lost_serving_folder_is_restored_from_the_registry(registry):
     assert statuses(registry) == [("pushed", 1), ("restored", 2)]
 
 
-def test_pushes_at_once_take_turns_and_a_watcher_sees_only_whole_models(registry, monkeypatch):
-    monkeypatch.setattr(lock, "LEASE_SECONDS", 10)
+def test_pushes_at_once_take_turns_and_a_watcher_sees_only_whole_models(registry):
     push(registry, "first")
     with ThreadPoolExecutor(4) as pool:
         pushes = [pool.submit(push, registry, f"model {number}") for number in range(4)]
@@ -88,22 +84,6 @@ def test_pushes_at_once_take_turns_and_a_watcher_sees_only_whole_models(registry
             served_content(registry)
     assert [future.result() for future in pushes] == [None] * 4
     assert statuses(registry) == [("pushed", version) for version in range(1, 6)]
-
-
-def test_the_lease_of_a_killed_process_runs_out_and_its_half_upload_goes(bucket, monkeypatch):
-    monkeypatch.setattr(lock, "LEASE_SECONDS", 1)
-    registry = registry_at(bucket)
-    push(registry, "first")
-    (registry.path / "leases" / "7").write_bytes(b"3")
-    pending = {"format_version": 1, "number": 2, "status": "pushed", "reason": "", "version": 2}
-    pending["digests"] = {"model/variables/stale": hashlib.sha256(b"half").hexdigest()}
-    (registry.folder(2) / "pending.json").write_text(json.dumps(pending))
-    (registry.serving[2] / "variables" / "stale").write_text("half")
-    (registry.path / "leases" / "2025" / "flat.pdf").write_text("Not ours.")
-    assert statuses(registry) == [("pushed", 1)]
-    push(registry, "second")
-    assert served_content(registry) == "second"
-    assert not (registry.serving[2] / "variables" / "stale").exists()
 
 
 def assert_whole_and_recovers(registry, before, after):

@@ -2,13 +2,11 @@
 
 import uuid
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from pydantic import model_validator
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import BaseChannel, standard_artifacts
-from upath import UPath
 
 from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.artifacts import Explanations, RunReport
@@ -20,10 +18,10 @@ from tfx_boost.components.parameters import Text
 from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.pipeline import Config
 from tfx_boost.config.section import Location, Section
+from tfx_boost.registry import plain_push
 from tfx_boost.registry.serving_folder import ServingFolder
 from tfx_boost.serving.layout import find_model
-from tfx_boost.storage.atomic import copy_folder, files_below, read_if_there
-from tfx_boost.storage.lock import locked
+from tfx_boost.storage.atomic import copy_folder
 
 OUTCOME_FILE = "outcome.json"
 
@@ -49,14 +47,14 @@ class PusherExecutor(Executor[PusherSettings]):
             (outputs["report"] / OUTCOME_FILE).write_text(outcome.model_dump_json(), "utf-8")
             listener().outcome = outcome
             destination = outcome.model if outcome.status == "pushed" else None
-        elif settings.serving is not None and (inputs["blessing"] / BLESSED_FILE).exists():
+        elif settings.serving is not None:
             serving = ServingFolder(settings.serving)
-            with locked(serving.path / ".pusher"):
-                model, version = find_model(inputs["model"]), serving.newest()
-                if not (self.may_be_cached and version and _is_same(model, serving[version])):
-                    version = serving.next_version()
-                    serving.publish(model, version)
-            destination = str(serving[version])
+            if (inputs["blessing"] / BLESSED_FILE).exists():
+                model = find_model(inputs["model"])
+                version = plain_push.push(serving, model, unless_served=self.may_be_cached)
+                destination = str(serving[version])
+            else:
+                plain_push.settle_if_needed(serving)
 
         pushed = outputs.by_key["pushed_model"]
         pushed.set_int_custom_property("pushed", int(destination is not None))
@@ -67,11 +65,6 @@ class PusherExecutor(Executor[PusherSettings]):
 
     def fingerprint(self, settings: PusherSettings) -> list[str]:
         return [uuid.uuid4().hex]  # Another model may have been pushed since this one was.
-
-
-def _is_same(model: Path, served: UPath) -> bool:
-    names = files_below(model)
-    return all(read_if_there(model / name) == read_if_there(served / name) for name in names)
 
 
 class Pusher(Step):

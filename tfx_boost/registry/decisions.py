@@ -6,6 +6,7 @@ from tfx_boost.registry.client_changes import changes_for_clients
 from tfx_boost.registry.record import Record
 from tfx_boost.registry.recovery import serve_again
 from tfx_boost.registry.registry import Registry
+from tfx_boost.storage.atomic import files_below
 
 _WAIVERS = {
     "worse_than_serving": "be worse than the serving one",
@@ -32,7 +33,7 @@ def roll_back(
         if version == registry.serving.newest():
             if registry.files(push).served_condition() == "intact":
                 raise ModelError(f"Version {version} is already being served.")
-        elif not registry.has_model(push) and not registry.serving[version].exists():
+        elif not registry.has_model(push) and not files_below(registry.serving[version]):
             raise ModelError(f"Version {version} was deleted under `retraining.keep_versions`.")
 
         number, new_version = registry.next_entry()

@@ -1,6 +1,7 @@
 """The records of `monitor`. They lie beside the log of runs, which neither reads nor locks them."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import datetime, timezone
 from itertools import islice
 from pathlib import Path
@@ -13,8 +14,8 @@ from tfx_boost.evaluation.results import Score
 from tfx_boost.monitoring.results import Effect, Monitoring, Status
 from tfx_boost.registry.actor import Actor
 from tfx_boost.registry.registry import REPORT, Registry
-from tfx_boost.storage.atomic import numbered_folders, read_if_there, write_whole
-from tfx_boost.storage.lock import locked
+from tfx_boost.storage.atomic import numbered_folders, read_if_there, remove_files, write_whole
+from tfx_boost.storage.lock import LeaseLostError, locked
 
 RECENT = 200
 """As many records are read for the charts and to count the looks."""
@@ -94,10 +95,11 @@ class MonitoringLog:
             write_whole(
                 self._folder(number) / RECORD_FILE, record.model_dump_json(indent=1).encode()
             )
-            for old in reversed([*numbers, number][:-keep]):
-                if not (self._folder(old) / REPORT).exists():
-                    break
-                (self._folder(old) / REPORT).unlink()
+            with suppress(LeaseLostError):  # The record stands, and the next check prunes.
+                for old in reversed([*numbers, number][:-keep]):
+                    if not (self._folder(old) / REPORT).exists():
+                        break
+                    remove_files(self._folder(old), [REPORT])
         return record
 
     def _folder(self, number: int) -> UPath:

@@ -12,7 +12,16 @@ from tfx_boost.registry.registry import Registry
 
 
 def push_to_restore(registry: Registry) -> Record | None:
-    """The push that should be served and is not, if the registry still has its model."""
+    """The push that should be served and is not, once a killed push has been cleared away.
+
+    Every run begins here, since part of a version keeps a new server from loading the one before.
+    """
+    registry.settle_if_needed()
+    return _lost_push(registry)
+
+
+def _lost_push(registry: Registry) -> Record | None:
+    """None, too, if the registry no longer has its model."""
     state = registry.state()
     if state.version is None:
         # A push with a damaged record may have been the rollback that withdrew the one before.
@@ -26,7 +35,7 @@ def push_to_restore(registry: Registry) -> Record | None:
 
 def restore(registry: Registry, actor: Actor | None = None) -> Record | None:
     """Get back to serving. Returns the entry, if that took one. Call it within `changing()`."""
-    if (push := push_to_restore(registry)) is None:
+    if (push := _lost_push(registry)) is None:
         return None
     fault = "damaged in" if registry.serving.newest() else "gone from"
     number, version = registry.next_entry()

@@ -4,6 +4,9 @@ An entry is a numbered folder. Its `pending.json` is written first and lists its
 the files, the version in the serving folder, and `record.json`. A pending entry counts if its
 version is complete, so a process may be killed at any point: the push then either happened, with
 its entry, or did not. Only files that an entry lists are removed, as both folders may be shared.
+
+In an object store, a server may have seen part of a version, and a former holder of the lock may
+still have a write under way. So there an entry that did not happen keeps its numbers for good.
 """
 
 import contextlib
@@ -14,6 +17,7 @@ from pathlib import Path
 
 from upath import UPath
 
+from tfx_boost.config.section import is_remote
 from tfx_boost.errors import ModelError
 from tfx_boost.registry.entry_files import MODEL, EntryFiles, inferred_digests, sha256
 from tfx_boost.registry.record import FORMAT_VERSION, Record, RegistryState
@@ -28,7 +32,7 @@ from tfx_boost.storage.atomic import (
     write_whole,
 )
 from tfx_boost.storage.location import locate
-from tfx_boost.storage.lock import locked
+from tfx_boost.storage.lock import LeaseLostError, locked
 
 SCHEMA = "schema"
 STATISTICS = "statistics"
@@ -42,6 +46,7 @@ VALIDATION = "validation.json"
 _PARTS = (MODEL, SCHEMA, STATISTICS, TUNING, REPORT, EVALUATION, EXPLANATIONS, VALIDATION)
 _RECORD = "record.json"
 _PENDING = "pending.json"
+_ABANDONED = "abandoned.json"
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,8 @@ class Registry:
         return EntryFiles(folder, served, digests)
 
     def has_model(self, record: Record) -> bool:
-        return (self.folder(record.number) / MODEL).exists()
+        # Some stores go on listing a folder whose files are gone.
+        return bool(files_below(self.folder(record.number) / MODEL))
 
     def entries(self) -> Iterator[Record | Damaged]:
         """Newest first."""
@@ -131,11 +137,18 @@ class Registry:
             self._settle()
             yield
 
+    def settle_if_needed(self) -> None:
+        """Takes the lock only if a change is unfinished. Do not call it within `changing()`."""
+        if any((self.folder(number) / _PENDING).exists() for number in self._numbers()[-1:]):
+            with self.changing():
+                pass
+
     def next_entry(self) -> tuple[int, int]:
         """The number of the next entry, and the version that it would push."""
-        last_pushed = next((r.version for r in self.newest_first() if r.version is not None), 0)
-        number = max(self._numbers(), default=0) + 1
-        return number, max(self.serving.next_version(), last_pushed + 1)
+        numbers = self._numbers()
+        entries = (self._read(it) or self._load(it, _ABANDONED) for it in reversed(numbers))
+        last = next((it.version for it in entries if isinstance(it, Record) and it.version), 0)
+        return max(numbers, default=0) + 1, max(self.serving.next_version(), last + 1)
 
     def add(self, record: Record, files: Path | None = None) -> None:
         """Store an entry and, if it names a version, serve the model among its `files`."""
@@ -150,14 +163,15 @@ class Registry:
                 if record.version is not None:
                     self.serving.publish(files / MODEL, record.version)
             write_whole(folder / _RECORD, content)
-        except OSError:
+            remove_files(folder, [_PENDING])
+        except Exception:  # Not all of a store's errors are an `OSError`.
             # On a full disk this frees what the attempt took.
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(Exception):
                 self._settle()
-            if not isinstance(self._read(record.number), Record):
+            # After a lost lease, the entry of that number may be another's.
+            stored = self._read(record.number)
+            if not isinstance(stored, Record) or stored.time != record.time:
                 raise
-        else:
-            (folder / _PENDING).unlink(missing_ok=True)
 
     def forget(self, record: Record) -> None:
         """Remove an entry that has no files."""
@@ -165,6 +179,11 @@ class Registry:
 
     def prune(self, keep: int) -> None:
         """Delete the files, but not the records, of all but the newest entries of each kind."""
+        # The push before it stands, and the next one prunes.
+        with contextlib.suppress(LeaseLostError):
+            self._prune(keep)
+
+    def _prune(self, keep: int) -> None:
         state = self.state()
         records = list(self.newest_first())
         pushes = [record for record in records if record.version is not None]
@@ -193,7 +212,8 @@ class Registry:
         # The record is read again, as a writer may have swapped the two files meanwhile.
         record = self._load(number, _RECORD)
         if record is None and pending is None and (folder / MODEL / CARD_FILE).exists():
-            return Damaged(number, folder / _RECORD, holds_model=True)
+            is_abandoned = (folder / _ABANDONED).exists()
+            return None if is_abandoned else Damaged(number, folder / _RECORD, holds_model=True)
         return record
 
     def _load(self, number: int, name: str) -> Record | Damaged | None:
@@ -217,13 +237,18 @@ class Registry:
 
     def _settle(self) -> None:
         for number in reversed(self._numbers()):
-            folder, entry = self.folder(number), self._read(number)
+            folder = self.folder(number)
+            if (folder / _PENDING).exists():
+                self.serving.settle()
+            entry = self._read(number)
             if isinstance(entry, Record):
                 if not (folder / _RECORD).exists():
                     write_whole(folder / _RECORD, entry.model_dump_json(indent=1).encode())
-                (folder / _PENDING).unlink(missing_ok=True)
+                remove_files(folder, [_PENDING])
                 return
             if entry is None and isinstance(pending := self._load(number, _PENDING), Record):
+                if is_remote(str(self.path)) or is_remote(str(self.serving.path)):
+                    write_whole(folder / _ABANDONED, pending.model_dump_json(indent=1).encode())
                 files = self.files(pending)
                 if pending.version is not None:
                     files.remove_served()

@@ -1,5 +1,6 @@
 """TF Serving's folder of numbered versions."""
 
+import contextlib
 import hashlib
 import shutil
 from pathlib import Path
@@ -8,15 +9,29 @@ from upath import UPath
 
 from tfx_boost.config.section import is_remote
 from tfx_boost.serving.layout import ENSEMBLE_FILE, GRAPH_FILE, complete_versions
-from tfx_boost.storage.atomic import copy_folder, numbered_folders, read_if_there
+from tfx_boost.storage.atomic import (
+    copy_folder,
+    copy_in_store,
+    files_below,
+    numbered_folders,
+    read_if_there,
+    remove_files,
+)
 from tfx_boost.storage.location import locate
+from tfx_boost.storage.lock import check_leases
 
 
 class ServingFolder:
-    """The highest complete version is the one being served."""
+    """The highest complete version is the one being served.
+
+    TF Serving tries only the highest number, whole or not. So a model is first written to a
+    staging folder, which it passes over, and a number is incomplete for as short a time as can be.
+    """
 
     def __init__(self, location: str) -> None:
         self.path = locate(location)
+        # Versions lie one level further down, so that no search for `*/saved_model.pb` finds them.
+        self._staging = self.path / ".tfx-boost-staging"
 
     def __getitem__(self, version: int) -> UPath:
         return self.path / str(version)
@@ -38,17 +53,36 @@ class ServingFolder:
     def next_version(self) -> int:
         return max(numbered_folders(self.path), default=0) + 1
 
-    def publish(self, model: Path | UPath, version: int) -> None:
+    def publish(self, model: Path, version: int) -> None:
         """On a disk the version appears at once. In an object store its graph comes last."""
-        if is_remote(str(self.path)):
-            copy_folder(model, self[version], last=GRAPH_FILE)
-            return
-        # One level further down, so that no search for `*/saved_model.pb` finds it early.
-        staging = Path(str(self.path), ".tfx-boost-staging")
+        self.settle()
+        staged = self._staging / str(version)
         try:
-            shutil.rmtree(staging, ignore_errors=True)
-            copy_folder(model, staging / str(version), last=GRAPH_FILE)
-            (staging / str(version) / "variables").mkdir(exist_ok=True)
-            (staging / str(version)).rename(str(self[version]))
+            copy_folder(model, staged, last=GRAPH_FILE)
+            if is_remote(str(self.path)):
+                for name in sorted(files_below(model), key=lambda name: name == GRAPH_FILE):
+                    copy_in_store(staged / name, self[version] / name)
+            else:
+                (staged / "variables").mkdir(exist_ok=True)
+                check_leases()
+                Path(str(staged)).rename(str(self[version]))
         finally:
-            shutil.rmtree(staging, ignore_errors=True)
+            with contextlib.suppress(Exception):  # The next writer tries again.
+                self.settle()
+
+    def is_settled(self) -> bool:
+        return not files_below(self._staging)
+
+    def settle(self) -> None:
+        """Remove what is staged, and the part of it that became no whole version."""
+        if not is_remote(str(self.path)):
+            check_leases()
+            shutil.rmtree(str(self._staging), ignore_errors=True)
+            return
+        staged = files_below(self._staging)
+        for version in {name.partition("/")[0] for name in staged}:
+            # Without its source, a copy that a former holder still has under way completes nothing.
+            remove_files(self._staging, [f"{version}/{GRAPH_FILE}"])
+            if not (self.path / version / GRAPH_FILE).exists():
+                remove_files(self.path, [name for name in staged if name.startswith(f"{version}/")])
+        remove_files(self._staging, staged)

@@ -1,4 +1,4 @@
-"""Whole-or-nothing writes, on a disk or in an object store."""
+"""Whole-or-nothing writes, on a disk or in an object store. None outlives a lost lock."""
 
 import contextlib
 import glob
@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from upath import UPath
 
 from tfx_boost.config.section import is_remote
+from tfx_boost.storage.lock import check_leases
 
 
 @contextlib.contextmanager
@@ -27,6 +28,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_whole(path: Path | UPath, content: bytes) -> None:
     """Readers see the old content or the new, never a part."""
+    check_leases()
     if is_remote(str(path)):
         path.write_bytes(content)
         return
@@ -40,7 +42,18 @@ def copy_folder(source: Path | UPath, target: Path | UPath, *, last: str = "") -
         write_whole(target / name, (source / name).read_bytes())
 
 
+def copy_in_store(source: UPath, target: UPath) -> None:
+    """The store makes the copy, so the content does not travel."""
+    check_leases()
+    source.fs.cp_file(source.path, target.path)
+
+
 def files_below(folder: Path | UPath) -> list[str]:
+    if isinstance(folder, UPath) and is_remote(str(folder)):
+        # One listing. Some stores show a folder, even a deleted one, as if it were a file.
+        prefix = f"{folder.path.rstrip('/')}/"
+        keys = (key for key in folder.fs.find(folder.path) if not key.endswith("/"))
+        return sorted(key.removeprefix(prefix) for key in keys if key.startswith(prefix))
     files = (path for path in folder.rglob("*") if path.is_file())
     return sorted("/".join(path.parts[len(folder.parts) :]) for path in files)
 
@@ -56,6 +69,7 @@ def remove_files(folder: Path | UPath, names: Iterable[str]) -> None:
     """Remove these files in order, then the folders that this empties. All else stays."""
     names = list(names)
     for name in names:
+        check_leases()
         (folder / name).unlink(missing_ok=True)
     if is_remote(str(folder)):
         return

@@ -3,23 +3,36 @@
 import contextlib
 import fcntl
 import itertools
+import random
 import threading
 import time
+import uuid
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 from upath import UPath
 
 from tfx_boost.config.section import is_remote
 
 LEASE_SECONDS = 30.0
-_RELEASED = b"released"
+# Up to 0.2.0 a holder left its claim behind, with this in it. A live claim is shorter.
+_RELEASED_SIZE = len(b"released")
+_KEEP = ".keep"
+
+_held: ContextVar[tuple["_Lease", ...]] = ContextVar("leases", default=())
+
+
+class LeaseLostError(OSError):
+    """Another process may hold the lock by now."""
 
 
 @contextlib.contextmanager
 def locked(folder: UPath) -> Iterator[None]:
+    """Within it, write through `storage.atomic`, which stops once the lock may be another's."""
     if is_remote(str(folder)):
-        with _lease(folder / "leases"):
+        with _acquire(folder / "leases").kept():
             yield
     else:
         folder.mkdir(parents=True, exist_ok=True)
@@ -29,55 +42,112 @@ def locked(folder: UPath) -> Iterator[None]:
             yield
 
 
-@contextlib.contextmanager
-def _lease(folder: UPath) -> Iterator[None]:
-    """Object stores have no locks, but they can create an object only if it is absent.
+def check_leases() -> None:
+    """Raises if this thread has lost a lock that it took."""
+    for lease in _held.get():
+        if not lease.is_valid():
+            raise LeaseLostError(
+                f"The lock in {lease.claim.parent} could not be renewed in time, so nothing more "
+                "was written. The store was out of reach, or this process was paused. Try again."
+            )
 
-    The highest-numbered lease holds the lock. Its holder keeps rewriting it, and the next number
-    may be taken once it is released or has stood still for `LEASE_SECONDS`.
-    """
-    lease = _acquire(folder)
-    done = threading.Event()
 
-    def renew() -> None:
+class _Lease:
+    """A claim that its holder keeps rewriting. Others remove it after `LEASE_SECONDS` at rest."""
+
+    def __init__(self, folder: UPath) -> None:
+        self.claim = folder / str(uuid.uuid4().int)
+        self._renewed = _clocks()
+        self._is_lost = False
+
+    def is_valid(self) -> bool:
+        """It ends early, so that a write which has begun can land before another's turn."""
+        age = max(now - then for now, then in zip(_clocks(), self._renewed, strict=True))
+        if age > LEASE_SECONDS * 2 / 3:
+            self._is_lost = True
+        return not self._is_lost
+
+    def write(self, beat: int) -> None:
+        began = _clocks()
+        self.claim.fs.pipe_file(self.claim.path, str(beat).encode())
+        # A late write may have brought back a claim that another had removed.
+        if self.is_valid():
+            self._renewed = began
+
+    def withdraw(self) -> None:
+        with contextlib.suppress(Exception):  # It then runs out.
+            self.claim.fs.rm_file(self.claim.path)
+
+    @contextlib.contextmanager
+    def kept(self) -> Iterator[None]:
+        done = threading.Event()
+        renewer = threading.Thread(target=self._renew, args=[done], daemon=True)
+        renewer.start()
+        token = _held.set((*_held.get(), self))
+        try:
+            yield
+        finally:
+            _held.reset(token)
+            done.set()
+            renewer.join()
+            self.withdraw()
+
+    def _renew(self, done: threading.Event) -> None:
         for beat in itertools.count(1):
-            if done.wait(LEASE_SECONDS / 6):
+            if done.wait(LEASE_SECONDS / 15) or not self.is_valid():
                 return
-            lease.write_bytes(str(beat).encode())
-
-    renewer = threading.Thread(target=renew, daemon=True)
-    renewer.start()
-    try:
-        yield
-    finally:
-        done.set()
-        renewer.join()
-        lease.write_bytes(_RELEASED)
+            with contextlib.suppress(Exception):  # Each store's client has errors of its own.
+                self.write(beat)
 
 
-def _acquire(folder: UPath) -> UPath:
-    last_seen, unchanged_since = None, time.monotonic()
+def _clocks() -> tuple[float, float]:
+    """The first stands still while the machine sleeps, and the second can be set back."""
+    return time.monotonic(), time.time()
+
+
+def _acquire(folder: UPath) -> _Lease:
+    """Write a claim, list the claims, and go on only if alone.
+
+    Of two that try at once, the later to list sees the other. That takes only consistent listing,
+    whereas "create if absent" lets both in on some stores.
+    """
+    first_seen: dict[str, float] = {}
     while True:
-        with contextlib.suppress(FileExistsError, FileNotFoundError):  # Another was quicker.
-            number = max(_leases(folder), default=0)
-            # In one request: a file object makes two, between which a renewal may land.
-            content = folder.fs.cat_file((folder / str(number)).path) if number else _RELEASED
-            if (number, content) != last_seen:
-                last_seen, unchanged_since = (number, content), time.monotonic()
-            if content == _RELEASED or time.monotonic() - unchanged_since > LEASE_SECONDS:
-                lease = folder / str(number + 1)
-                lease.fs.pipe_file(lease.path, b"0", mode="create")
-                *older, highest = _leases(folder)
-                if highest == number + 1:
-                    for old in older:
-                        (folder / str(old)).unlink(missing_ok=True)
+        if not _has_live_claims(folder, first_seen):
+            lease = _Lease(folder)
+            try:
+                lease.write(0)
+                if list(_claims(folder)) == [lease.claim.name] and lease.is_valid():
                     return lease
-        time.sleep(LEASE_SECONDS / 100)
+            except BaseException:
+                lease.withdraw()
+                raise
+            lease.withdraw()
+        # Not the shared generator, which rivals may have seeded alike.
+        time.sleep(random.SystemRandom().uniform(0, LEASE_SECONDS / 50))
 
 
-def _leases(folder: UPath) -> list[int]:
-    """Their numbers. Anything else in the folder is someone else's."""
-    found = folder.fs.ls(folder.path, detail=True) if folder.exists() else []
-    small = (it for it in found if it["type"] == "file" and it["size"] <= len(_RELEASED))
-    names = (it["name"].rpartition("/")[2] for it in small)
-    return sorted(int(name) for name in names if name.isdecimal())
+def _has_live_claims(folder: UPath, first_seen: dict[str, float]) -> bool:
+    """Removes the others. Only our own clock is used, so machines need not agree on the time."""
+    asked, has_live = time.monotonic(), False
+    for name, details in _claims(folder).items():
+        at_rest = asked - first_seen.setdefault(repr(details), time.monotonic())
+        if details["size"] == _RELEASED_SIZE or at_rest > LEASE_SECONDS:
+            with contextlib.suppress(FileNotFoundError):
+                folder.fs.rm_file((folder / name).path)
+        else:
+            has_live = True
+    return has_live
+
+
+def _claims(folder: UPath) -> dict[str, dict[str, Any]]:
+    """By name, with a checksum among the details. Anything else in the folder is someone else's."""
+    found = []
+    with contextlib.suppress(FileNotFoundError):
+        found = folder.fs.ls(folder.path, detail=True)
+    small = (it for it in found if it["type"] == "file" and it["size"] <= _RELEASED_SIZE)
+    files = {it["name"].rpartition("/")[2]: it for it in small}
+    if _KEEP not in files:
+        # SeaweedFS sweeps empty folders away in the background, and a claim must not go with one.
+        folder.fs.pipe_file((folder / _KEEP).path, b"keep")
+    return {name: details for name, details in files.items() if name.isdecimal()}

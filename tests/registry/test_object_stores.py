@@ -3,18 +3,20 @@
 import hashlib
 import itertools
 import json
+import sys
 import threading
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from benchmarks import races
+from benchmarks.races import FAULTS
 from benchmarks.stores import STORES, new_folder
 from tests.registry.pushing import MODEL_FILES, push, registry_at, served_content, stage
+from tests.support.commands import command
 from tests.support.s3 import store_or_skip
+from tests.support.tables import REPOSITORY
 from tfx_boost.registry import plain_push, serving_folder
 from tfx_boost.registry.monitoring_log import MonitoringLog, MonitorRecord
 from tfx_boost.registry.promotion import promote
@@ -87,8 +89,16 @@ def test_the_lock_admits_one_at_a_time(root):
 
 
 def test_processes_that_race_and_die_do_no_damage(files):
-    counts = races.race(files, 1, lease_seconds=15)
-    assert +counts - Counter({"half versions cleared": 1}) == {"pushes": 1, "kills": 1}
+    # Apart, since a process has one fork server, and other tests prepare it for TFX.
+    script = (
+        "import json, s3fs; from benchmarks.races import race; "
+        "print(json.dumps(race(s3fs.S3FileSystem(use_listings_cache=False), 1, lease_seconds=15)))"
+    )
+    ran = command(sys.executable, "-c", script, cwd=REPOSITORY)
+    assert ran.returncode == 0, ran.stderr
+    counts = json.loads(ran.stdout)
+    assert (counts["pushes"], counts["kills"]) == (1, 1), ran.stderr
+    assert not any(counts.get(fault) for fault in FAULTS)
 
 
 def test_leases_of_a_release_are_cleared_and_other_files_stay(root, monkeypatch):

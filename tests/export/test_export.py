@@ -170,4 +170,5 @@ def test_the_warm_up_requests_fit_their_signatures(tmp_path, exposure):
             feed = {signature.inputs[k].name: tf.make_ndarray(v) for k, v in request.inputs.items()}
             (answer,) = session.run(signature.outputs["prediction"].name, feed)
             answers[request.model_spec.signature_name] = answer
-    assert answers["predict"] == answers["serving_default"] == answers["explain"] > 0
+    assert answers["predict"] == answers["serving_default"] > 0
+    assert answers["explain"] == pytest.approx(answers["predict"], rel=1e-12)

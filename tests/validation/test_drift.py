@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfx_boost.config.validation import ValidationSettings
+from tfx_boost.contract.words import number_words
 from tfx_boost.validation.columns import by_column
 from tfx_boost.validation.drift import histograms, movement
 from tfx_boost.validation.findings import Finding
@@ -74,3 +75,14 @@ def test_libsvm_rows_that_count_from_another_base_stop(before, now):
     old, new = (columns(f0=values * (1 - base), f1=values) for base in (before, now))
     found = Usual(old, {}, (), (), ValidationSettings()).changes(new, "the file")
     assert [it.column for it in found if it.stops] == ["f0"] * (before != now)
+
+
+def test_true_and_false_as_digits_are_understood_by_a_model_and_stop_training():
+    old, new = (columns(paid=words * 100) for words in (["true", "false"], ["1", "0"]))
+    usual = Usual(old, {}, (), (), ValidationSettings())
+    assert [it.kind for it in usual.changes(new, "the file")] == ["unseen_categories"]
+    assert not list(usual.live_changes(new, "the file"))
+
+    word_ids, codes = number_words([["True", "False"], ["a", "true"]], [[], []])
+    assert [codes.get(2 * word_ids[it]) for it in ("1", "0.0")] == [0, 1]
+    assert 2 * word_ids["1"] + 1 not in codes

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 CROSSING = "\x1f"
 """Stands between the values of crossed columns when they are hashed."""
 _NO_BREAK_SPACE = "\xa0"
+_DIGITS = {"true": ("1", "1.0"), "false": ("0", "0.0")}
 
 
 def number_words(
@@ -18,7 +19,7 @@ def number_words(
     word_ids: dict[str, int] = {}
     codes: dict[int, int] = {}
     for index, vocabulary in enumerate(vocabularies):
-        for code, word in enumerate(vocabulary):
+        for code, word in [*enumerate(vocabulary), *digits_of_booleans(vocabulary)]:
             if word and word not in markers[index]:
                 if word not in word_ids:
                     plain, *others = _spellings(word)
@@ -26,6 +27,13 @@ def number_words(
                     word_ids.update(dict.fromkeys(others, word_id))
                 codes.setdefault(word_ids[word] * len(vocabularies) + index, code)
     return word_ids, codes
+
+
+def digits_of_booleans(vocabulary: Sequence[str]) -> list[tuple[int, str]]:
+    """SQLite, and a cast in pandas, write a column of true and false as 1 and 0."""
+    if not all(word.lower() in _DIGITS for word in vocabulary):
+        return []
+    return [(code, it) for code, word in enumerate(vocabulary) for it in _DIGITS[word.lower()]]
 
 
 def numeric_markers(markers: Iterable[str]) -> list[float]:

@@ -12,6 +12,7 @@ from tensorflow_metadata.proto.v0.statistics_pb2 import (
 )
 
 from tfx_boost.config.validation import ValidationSettings
+from tfx_boost.contract.words import digits_of_booleans
 from tfx_boost.examples.info import TableInfo
 from tfx_boost.validation import checks, drift
 from tfx_boost.validation.columns import Columns, ColumnStatistics, by_column
@@ -120,13 +121,17 @@ class Usual:
 
     def live_changes(self, columns: Columns, where: str) -> Iterator[Finding]:
         """`changes`, and numbers far out of range. Training learns those, and a model cannot."""
-        found = list(self.changes(columns, where))
+        found = [it for it in self.changes(columns, where) if not self._is_understood(it)]
         yield from found
         explained = {*self.moving, *(finding.column for finding in found if finding.stops)}
         for name, now in columns.items():
             is_open = name in self.normal and name not in explained
             if is_open and (change := checks.out_of_range(self.known(name), now)):
                 yield Finding(column=name, where=where, **asdict(change))
+
+    def _is_understood(self, finding: Finding) -> bool:
+        digits = {it for _, it in digits_of_booleans(list(self.normal[finding.column].counts))}
+        return finding.kind == "unseen_categories" and digits.issuperset(finding.examples)
 
     def known(self, name: str) -> list[ColumnStatistics]:
         return [it[name] for it in (self.normal, self.latest) if name in it]

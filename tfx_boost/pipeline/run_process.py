@@ -43,6 +43,7 @@ class _Caller(Listener):
     def __init__(self, connection: Connection) -> None:
         self._connection, self._lock = connection, threading.Lock()
         self.answers: queue.Queue[Exception | None] = queue.Queue()
+        self.frame_file: Path | None = None
 
     def started(self, step: str) -> None:
         self.tell("started", step)
@@ -66,6 +67,9 @@ class _Caller(Listener):
         with contextlib.suppress(EOFError, OSError):
             while True:
                 self.answers.put(self._connection.recv())
+        # First, as a library that is being imported may swallow the interrupt, or crash on it.
+        if path := self.frame_file:
+            path.unlink(missing_ok=True)
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
         time.sleep(GRACE_SECONDS)
         os._exit(1)
@@ -128,7 +132,9 @@ def _config(request: Request) -> Config:
 def _with_frame(config: Config, caller: _Caller) -> Iterator[Config]:
     """The config, with the file that the caller writes its frame to."""
     caller.started("Waiting for another run")
-    with holding_frame(config.work_folder) as path:
+    with holding_frame(config.work_folder) as path, contextlib.ExitStack() as stack:
+        caller.frame_file = path
+        stack.callback(setattr, caller, "frame_file", None)
         caller.started("Reading the frame")
         caller.tell("frame", path, config.data)
         with recording_errors(config, caller.noted):

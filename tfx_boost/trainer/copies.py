@@ -59,7 +59,7 @@ def find_copies(rows: Batch, is_numeric: list[bool], n_threads: int) -> NDArray[
     _, firsts, kinds, sizes = np.unique(
         hashes, return_index=True, return_inverse=True, return_counts=True
     )
-    if _is_catalogue(rows.features[firsts], is_numeric, sizes):
+    if _is_catalogue(rows, is_numeric, firsts, sizes):
         return None
     repeated = np.flatnonzero((sizes > 1) & (sizes <= _COMMON_SHARE * len(rows)))
     is_copied = np.zeros(len(sizes), np.bool_)
@@ -76,7 +76,9 @@ def find_copies(rows: Batch, is_numeric: list[bool], n_threads: int) -> NDArray[
     return np.cumsum(~is_copy)[originals] - 1
 
 
-def _is_catalogue(kinds: Any, is_numeric: list[bool], sizes: NDArray[np.intp]) -> bool:
+def _is_catalogue(
+    rows: Batch, is_numeric: list[bool], firsts: NDArray[np.intp], sizes: NDArray[np.intp]
+) -> bool:
     """Whether the rows are drawn again and again from items that their categories name.
 
     The share of the rows that occur once estimates how often a new row is a new item (Good-Turing).
@@ -84,7 +86,7 @@ def _is_catalogue(kinds: Any, is_numeric: list[bool], sizes: NDArray[np.intp]) -
     is_drawn = sizes.mean() >= _CATALOGUE_REPEATS and sizes.min() < sizes.max()
     if all(is_numeric) or not is_drawn or np.sum(sizes == 1) > _COMMON_SHARE * sizes.sum():
         return False
-    names = as_dense(kinds[:, np.flatnonzero(np.logical_not(is_numeric))])
+    names = as_dense(rows.features[firsts][:, np.flatnonzero(np.logical_not(is_numeric))])
     return len(np.unique(_hash_rows(names, 1))) == len(sizes)
 
 

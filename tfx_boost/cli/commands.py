@@ -6,7 +6,8 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -67,16 +68,13 @@ def run(
             config = load_config(config_file, overrides)
         else:
             config = quick_config(str(data), str(label), overrides)
-        with _joining_hosts() as leads:
-            if not leads:
-                return
+        with _joining_hosts(config.output) as role:
+            if not role.leads:
+                sys.exit(role.exit_code)
             saved = save_quick_config(config) if config_file is None else None
             outcome = outcome_without_running(config) or run_on_display(config, owns_process=True)
             assert outcome is not None
-            if "TF_CONFIG" in os.environ:
-                from tfx_boost.trainer.distributed.launch import end_hosts_with
-
-                end_hosts_with(outcome.exit_code)
+            role.exit_code = outcome.exit_code
     except Exception as error:
         if as_json:
             _print_json(Outcome(status="error", reason=describe(error)))
@@ -222,10 +220,10 @@ def _print_json(outcome: "Outcome") -> None:
     print(json.dumps(outcome.model_dump(mode="json", exclude={"notes"})))
 
 
-def _joining_hosts() -> contextlib.AbstractContextManager[bool]:
+def _joining_hosts(output: str) -> contextlib.AbstractContextManager[Any]:
     """Only a cluster's hosts wait for the engine to be imported before they look at the data."""
     if "TF_CONFIG" not in os.environ:
-        return contextlib.nullcontext(True)
+        return contextlib.nullcontext(SimpleNamespace(leads=True))
     from tfx_boost.trainer.distributed.launch import joining_hosts
 
-    return joining_hosts()
+    return joining_hosts(output)

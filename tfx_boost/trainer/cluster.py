@@ -16,6 +16,9 @@ def _alone(values: NDArray[np.int64]) -> NDArray[np.int64]:
     return values
 
 
+def _all_is_well() -> None: ...
+
+
 @dataclass(frozen=True)
 class Cluster:
     """This worker's place among those that train one model. The default is a single machine.
@@ -30,6 +33,14 @@ class Cluster:
     size: int = 1
     first_row: int = 0
     """How many rows the workers of lower rank hold."""
+    check: Callable[[], None] = _all_is_well
+    """Raises an error if another worker is known to have stopped. It waits for none."""
+
+    def broadcast(self, message: bytes = b"") -> bytes:
+        """The first worker's `message`. The others give none."""
+        length = self.count(len(message))
+        words = np.frombuffer(message.ljust(length + -length % 8, b"\0"), np.int64)
+        return self.reduce(words).tobytes()[:length]
 
     def count(self, number: int | np.integer) -> int:
         return int(self.reduce(np.array([number], np.int64))[0])
@@ -49,6 +60,10 @@ class Cluster:
         joined = np.zeros((lengths.sum(), *values.shape[1:]), wide)
         joined[lengths[: self.rank].sum() :][: len(values)] = values
         return self.reduce(joined.view(np.int64)).view(wide).astype(values.dtype)
+
+    def before(self, number: int | np.integer) -> int:
+        """The sum of the numbers that the workers of lower rank pass."""
+        return int(self.gather(np.array([number], np.int64))[: self.rank].sum())
 
     def maximum(self, values: np.ndarray) -> float:
         return float(self.gather(np.array([values.max(initial=-np.inf)], np.float64)).max())

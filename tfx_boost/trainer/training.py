@@ -105,8 +105,6 @@ def fit(
     if base is not None:
         ensemble = base if ensemble is None else append_trees(base, ensemble)
     assert ensemble is not None
-    if checkpoints:
-        checkpoints.clear()
     return Training(ensemble, curve, as_blend(models))
 
 

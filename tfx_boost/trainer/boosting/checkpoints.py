@@ -4,6 +4,7 @@ Each worker saves its own trees and margins. A file's name holds a digest of the
 and the engine's code, so a checkpoint is never taken up by a run that would have gone another way.
 """
 
+import contextlib
 import hashlib
 import inspect
 import io
@@ -12,7 +13,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +25,9 @@ from tfx_boost.trainer.grower.tree import Tree, join_trees
 from tfx_boost.trainer.preparation.data import TrainingData
 from tfx_boost.trainer.resolved_settings import ResolvedSettings
 
+if TYPE_CHECKING:  # The estimators never save, and fsspec is slow to import.
+    from upath import UPath
+
 _PER_ROW = ("bins", "label", "weight", "offset", "group", "position", "base_margins")
 _PER_NODE = ("nodes", "splits", "values", "covers")
 _NAME = "checkpoint"
@@ -33,16 +37,23 @@ _KEPT = 2
 
 @dataclass
 class Checkpoints:
-    """A folder that outlives the process."""
+    """A folder that outlives the process, on a disk or in a bucket."""
 
-    folder: Path
+    folder: "Path | UPath"
     seconds: float = 60.0
     """The time between two checkpoints."""
 
     def clear(self) -> None:
         """Remove all checkpoints, those of abandoned runs too, once a model is complete."""
-        for path in self.folder.glob(f"*{_NAME}-*"):  # A partial file is hidden.
-            path.unlink(missing_ok=True)
+        for name in self.names():
+            (self.folder / name).unlink(missing_ok=True)
+
+    def names(self) -> list[str]:
+        """Partial files are among them, under hidden names."""
+        try:
+            return [path.name for path in self.folder.iterdir() if f"{_NAME}-" in path.name]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
 
 
 class Saver:
@@ -65,16 +76,17 @@ class Saver:
 
     def restore(self) -> bool:
         """Put all that it was given in the last state that all workers have, if any."""
-        has_any = any(self._checkpoints.folder.glob(f"{_NAME}-*"))
+        has_any = bool(self._checkpoints.names())
         saved = np.zeros(_KEPT + 1, np.int64)
         if self._cluster.count(has_any) == self._cluster.size:
+            self._prefix = self._digest()
             rounds = self._saved_rounds()[-len(saved) :]
             saved[: len(rounds)] = rounds
         everyones = map(set, self._cluster.gather(saved).tolist())
         common = max(set.intersection(*everyones), default=0)
         if not common:
             return False
-        with np.load(self._path(common)) as file:
+        with np.load(io.BytesIO(self._path(common).read_bytes())) as file:
             self._curve.train[:] = file["train"].tolist()
             self._curve.validation[:] = file["validation"].tolist()
             self._best_margins[:] = [file[f"best{it}"] for it in range(len(self._best_margins))]
@@ -93,9 +105,6 @@ class Saver:
     def save_if_due(self) -> None:
         if not self._cluster.count(time.monotonic() >= self._due):
             return
-        # Here, as the estimators never save and fsspec is slow to import.
-        from upath import UPath
-
         from tfx_boost.storage.atomic import write_whole
 
         arrays: dict[str, Any] = {"train": self._curve.train, "validation": self._curve.validation}
@@ -109,19 +118,20 @@ class Saver:
                 "margins": booster.margins.read(),
             }
             arrays |= {f"{name}{index}": array for name, array in own.items()}
+        self._prefix = self._prefix or self._digest()
         done = len(self._boosters[0].rounds)
         np.savez(content := io.BytesIO(), **arrays)
-        write_whole(UPath(self._path(done)), content.getvalue())
+        with contextlib.suppress(FileNotFoundError):  # Another run has just cleared the folder.
+            write_whole(self._path(done), content.getvalue())
         for old in [number for number in self._saved_rounds() if number <= done][:-_KEPT]:
-            self._path(old).unlink()
+            self._path(old).unlink(missing_ok=True)
         self._due = time.monotonic() + self._checkpoints.seconds
 
     def _saved_rounds(self) -> list[int]:
-        paths = self._checkpoints.folder.glob(self._path("*").name)
-        return sorted(int(path.stem.rpartition("-")[2]) for path in paths)
+        own = [name for name in self._checkpoints.names() if name.startswith(f"{self._prefix}-")]
+        return sorted(int(Path(name).stem.rpartition("-")[2]) for name in own)
 
-    def _path(self, n_rounds: int | str) -> Path:
-        self._prefix = self._prefix or self._digest()
+    def _path(self, n_rounds: int) -> "Path | UPath":
         return self._checkpoints.folder / f"{self._prefix}-{n_rounds}.npz"
 
     def _digest(self) -> str:

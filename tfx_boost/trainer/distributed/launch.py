@@ -1,60 +1,103 @@
-"""Runs a job alone, on local worker processes, or on the hosts of TF_CONFIG."""
+"""Runs a job alone, on local worker processes, or on several hosts."""
 
 import contextlib
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
-from numpy.typing import NDArray
+from upath import UPath
 
 from tfx_boost.errors import ConfigError
-from tfx_boost.runtime.processes import Child
+from tfx_boost.runtime.processes import Child, WorkerError
 from tfx_boost.runtime.threads import thread_count
+from tfx_boost.storage.location import locate
 from tfx_boost.trainer.boosting.rounds import Progress
 from tfx_boost.trainer.cluster import ALONE, Cluster
-from tfx_boost.trainer.distributed.hosts import Hosts
-from tfx_boost.trainer.distributed.job import Job, Shard, announce, serve
+from tfx_boost.trainer.distributed.job import Job, Search, Shard, announce, serve
+from tfx_boost.trainer.distributed.link import Link
+from tfx_boost.trainer.distributed.summing import sum_over_tree
+from tfx_boost.trainer.distributed.tf_config import place_in_tf_config
+from tfx_boost.trainer.distributed.watch import Ending
 from tfx_boost.trainer.gpu.availability import own_gpu, require_gpus
 from tfx_boost.trainer.training import Training
+from tfx_boost.trainer.tuning.result import Tuning
 
-_hosts: ContextVar[Cluster | None] = ContextVar("hosts", default=None)
-"""Set within `joining_hosts`. TFX's runner lies between it and `run_job`, and passes no objects."""
-_exit_code: ContextVar[int] = ContextVar("exit_code", default=0)
+JOIN_SECONDS = 600
+_LATE_SECONDS = 20
+"""How long a first host that has failed waits for the others, to tell them."""
 
 
-def end_hosts_with(exit_code: int) -> None:
-    """For the leader. An operator would restart a host that failed alone, to wait for the rest."""
-    _exit_code.set(exit_code)
+@dataclass(frozen=True)
+class Hosts:
+    """The first host's way to the others."""
+
+    join: Callable[[], Cluster]
+    """Called before each job, so hosts need not be started until there is one."""
+    share_disk: bool
+
+
+@dataclass
+class Role:
+    leads: bool = True
+    exit_code: int = 0
+    """The leader sets it and the others get it. An operator would restart one that failed alone."""
+
+
+_hosts: ContextVar[Hosts | None] = ContextVar("hosts", default=None)
+"""TFX's runner lies between `leading` and `run_job`, and passes no objects."""
 
 
 @contextlib.contextmanager
-def joining_hosts() -> Iterator[bool]:
-    """Join the hosts of TF_CONFIG, if it names any, and yield whether this one leads.
+def leading(hosts: Hosts) -> Iterator[None]:
+    """The jobs within the block run on these hosts."""
+    token = _hosts.set(hosts)
+    try:
+        yield
+    finally:
+        _hosts.reset(token)
+
+
+def follow(link: Link) -> int:
+    """Do this host's part of the first one's jobs, and return that host's exit code."""
+    try:
+        serve(link.cluster)
+    except WorkerError:
+        if not link.ending or link.ending.error:
+            raise
+    assert link.ending
+    return link.ending.exit_code
+
+
+def meeting_folder(output: str, job: str) -> UPath:
+    """Where the hosts of a job leave their certificates."""
+    return locate(output) / f".hosts-{hashlib.sha256(job.encode()).hexdigest()[:16]}"
+
+
+@contextlib.contextmanager
+def joining_hosts(output: str) -> Iterator[Role]:
+    """Join the hosts of TF_CONFIG, if it names any. All must have the same `output` folder.
 
     The leader's jobs within the block run on all hosts. Any other host does its part of them before
-    the block, which it enters once the leader has left its own, unless the leader called
-    `end_hosts_with` a code other than 0: it then exits with that.
+    the block, which it enters once the leader has left its own.
     """
-    hosts = Hosts.from_environment()
-    if hosts is None:
-        yield True
+    place = place_in_tf_config()
+    if place is None:
+        yield Role()
         return
-    cluster = Cluster(hosts.reduce, hosts.rank, hosts.size)
-    with contextlib.closing(hosts):
-        if hosts.rank:
-            serve(cluster)
-            if exit_code := hosts.leave():
-                raise SystemExit(exit_code)
-            yield False
+    with Link(place, meeting_folder(output, str(place.first)), JOIN_SECONDS) as link:
+        if place.rank:
+            yield Role(leads=False, exit_code=follow(link))
             return
-        token = _hosts.set(cluster)
-        _exit_code.set(0)
         try:
-            yield True
-        finally:
-            _hosts.reset(token)
-        announce(cluster, None)
-        hosts.leave(_exit_code.get())
+            with leading(Hosts(lambda: link.cluster, share_disk=True)):
+                yield (role := Role())
+        except Exception:
+            link.is_joining(_LATE_SECONDS)
+            raise
+        link.is_joining(None)
+        link.end(Ending(exit_code=role.exit_code))
 
 
 def run_job(job: Job, all_rows: Shard | None = None, on_round: Progress | None = None) -> Training:
@@ -64,13 +107,8 @@ def run_job(job: Job, all_rows: Shard | None = None, on_round: Progress | None =
         return job.run(ALONE, all_rows, on_round)
     if job.settings.engine != "native":
         raise ConfigError(f"Engine {job.settings.engine!r} cannot train on several workers.")
-    if job.task.objective == "lambdarank":
-        raise ConfigError("'lambdarank' cannot train on several workers: they would split queries.")
     if hosts:
-        if n_workers > 1:
-            raise ConfigError("trainer.workers starts local processes, but TF_CONFIG names hosts.")
-        announce(hosts, job)
-        return job.run(hosts, on_round=on_round)
+        return job.run(_announced(hosts, job), on_round=on_round)
 
     n_threads = job.settings.n_threads or max(thread_count() // n_workers, 1)
     settings = job.settings.model_copy(update={"n_threads": n_threads})
@@ -83,12 +121,27 @@ def run_job(job: Job, all_rows: Shard | None = None, on_round: Progress | None =
         return job.run(cluster, on_round=on_round)
 
 
-@contextlib.contextmanager
-def local_workers(size: int, on_gpus: bool) -> Iterator[Cluster]:
-    """This process and `size - 1` children.
+def run_search(
+    search: Search, all_rows: Shard | None = None, on_trial: Progress | None = None
+) -> Tuning:
+    """On the hosts, unless it tries other engines. On one machine, folds share the threads."""
+    engines = {search.settings.engine, *(it.engine for it in search.tuner.learners if it.engine)}
+    if (hosts := _hosts.get()) and engines == {"native"}:
+        return search.lead(_announced(hosts, search), on_trial=on_trial)
+    return search.lead(ALONE, all_rows, on_trial)
 
-    They do not use tf.distribute, whose servers take requests from anyone who can reach them.
-    """
+
+def _announced(hosts: Hosts, work: Job | Search) -> Cluster:
+    if work.settings.workers > 1:
+        raise ConfigError("trainer.workers starts local processes, but there are several hosts.")
+    cluster = hosts.join()
+    announce(cluster, work, sends_files=not hosts.share_disk)
+    return cluster
+
+
+@contextlib.contextmanager
+def local_workers(size: int, on_gpus: bool = False) -> Iterator[Cluster]:
+    """This process and `size - 1` children, which need no port."""
     module = "tfx_boost.trainer.distributed.helper"
     with contextlib.ExitStack() as stack:
         children = []
@@ -96,13 +149,4 @@ def local_workers(size: int, on_gpus: bool) -> Iterator[Cluster]:
             environment = own_gpu(rank) if on_gpus else {}
             child = Child(f"worker {rank}", module, rank, size, environment=environment)
             children.append(stack.enter_context(contextlib.closing(child)))
-
-        def reduce(values: NDArray[np.int64]) -> NDArray[np.int64]:
-            total = values.astype(np.int64)
-            for child in children:
-                total += child.receive().reshape(values.shape)
-            for child in children:
-                child.send(total)
-            return total
-
-        yield Cluster(reduce, 0, size)
+        yield Cluster(partial(sum_over_tree, parent=None, children=children), 0, size)

@@ -9,6 +9,7 @@ from tfx_boost.runtime.jit import exp, kernel
 from tfx_boost.runtime.threads import run_ranges
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
 from tfx_boost.trainer.losses.loss import Loss, LossTargets
+from tfx_boost.trainer.losses.queries import WholeQueries
 
 _TOP_PLACES = 30
 """A pair counts if one of its rows is ranked this high."""
@@ -26,12 +27,19 @@ class LambdaRank(Loss):
         super().__init__(targets)
         assert targets.group is not None
         self._n_threads = n_threads
-        self._gains = np.exp2(targets.label) - 1
-        self._by_query = np.argsort(targets.group, kind="stable")
-        sizes = np.unique(targets.group, return_counts=True)[1]
+        self._queries = queries = WholeQueries(targets.group, targets.cluster)
+        self._gains = np.exp2(queries.complete(targets.label)) - 1
+        group = queries.complete(targets.group)
+        self._by_query = np.argsort(group, kind="stable")
+        sizes = np.unique(group, return_counts=True)[1]
         self._query_start = np.cumsum([0, *sizes])
         self._discounts = 1 / np.log2(np.arange(sizes.max(initial=0)) + 2.0)
         self._best_dcg = {n: self._dcg(self._gains, n) for n in (_TOP_PLACES, _SCORED_PLACES)}
+        # A query is counted by the worker that has its first row.
+        starts_here = self._by_query[self._query_start[:-1]] >= queries.own.start
+        n_scored = np.count_nonzero(self._best_dcg[_SCORED_PLACES][starts_here])
+        count = targets.cluster.count
+        self._rows_per_query = count(len(targets.label)) / max(count(n_scored), 1)
 
     def best_constant(self) -> NDArray[np.float64]:
         return np.zeros(1)
@@ -39,21 +47,26 @@ class LambdaRank(Loss):
     def fill_gradients(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
         def compute_queries(first: int, last: int) -> None:
             starts, best = self._query_start[first : last + 1], self._best_dcg[_TOP_PLACES][first:]
-            _rank(margins[0], self._by_query, starts, ranked)
+            _rank(margin, self._by_query, starts, ranked)
             sums = np.empty((4, len(self._discounts)))
-            _lambdas(self._gains, margins[0], ranked, starts, best, self._discounts, sums, pairs[0])
+            _lambdas(self._gains, margin, ranked, starts, best, self._discounts, sums, whole)
 
-        ranked = np.empty_like(self._by_query)
+        margin, own = self._queries.complete(margins[0]), self._queries.own
+        ranked, borrows = np.empty_like(self._by_query), len(margin) > margins.shape[1]
+        whole = np.empty(2 * len(margin), pairs.dtype) if borrows else pairs[0]
         run_ranges(compute_queries, len(self._query_start) - 1, _QUERIES_PER_TASK, self._n_threads)
+        if borrows:
+            pairs[0] = whole[2 * own.start : 2 * own.stop]
 
     def values(self, margins: np.ndarray) -> NDArray[np.float64]:
         """Shares out each query's loss among its rows, so that all queries count the same."""
         best, sizes = self._best_dcg[_SCORED_PLACES], np.diff(self._query_start)
-        lost = (best - self._dcg(margins[0], _SCORED_PLACES)) / np.where(best > 0, best, 1)
+        reached = self._dcg(self._queries.complete(margins[0]), _SCORED_PLACES)
+        lost = (best - reached) / np.where(best > 0, best, 1)
         values = np.empty(len(self._gains))
-        per_row = len(values) / max(np.count_nonzero(best), 1) / sizes
+        per_row = self._rows_per_query / sizes
         values[self._by_query] = np.repeat(lost * per_row, sizes)
-        return values
+        return values[self._queries.own]
 
     def _dcg(self, scores: NDArray[np.float64], n_places: int) -> NDArray[np.float64]:
         ranked, starts = np.empty_like(self._by_query), self._query_start[:-1]

@@ -10,6 +10,10 @@ from tfx_boost.trainer.boosting.holdout import random_positions
 from tfx_boost.trainer.losses.loss import LossTargets
 from tfx_boost.trainer.sampling import key_for
 
+MOST_DEALT_ROWS = 2**21
+"""Up to this many rows are dealt one by one, for which each worker needs the labels of all."""
+_RANGES = 2**16
+
 
 @dataclass(frozen=True, eq=False)
 class Fold:
@@ -32,27 +36,55 @@ def make_folds(
     """
     if position is None:
         position = random_positions(targets, key_for(0, "folds"))
-    key = position if targets.group is None else targets.group
-    _, first, unit = np.unique(key, return_index=True, return_inverse=True)
-    weight = np.bincount(unit, targets.weight)
+    counts = np.ones(len(position), np.bool_) if targets.weight is None else targets.weight > 0
+    if targets.cluster.count(len(position)) <= MOST_DEALT_ROWS:
+        turn, n_turns = _turns_of_rows(targets, position, counts, stratified and not by_time)
+    else:
+        if targets.group is not None and not by_time:
+            position = random_positions(targets, key_for(0, "folds"))
+        turn, n_turns = _turns_of_ranges(targets, position, counts)
     n_parts = n_folds + 1 if by_time else n_folds
-    if np.count_nonzero(weight) < n_parts:
+    if n_turns < n_parts:
         raise DataError(
             f"Tuning on {n_folds} folds needs {n_parts} training rows, groups or times that "
-            f"differ, but there are {np.count_nonzero(weight)}. Lower tuner.folds."
+            f"differ, but there are {n_turns}. Lower tuner.folds."
         )
+    if by_time:
+        period = turn * n_parts // n_turns
+        return [Fold(period == index, period < index) for index in range(1, n_parts)]
+    part = turn % n_folds
+    return [Fold(part == index, part != index) for index in range(n_folds)]
 
+
+def _turns_of_rows(
+    targets: LossTargets, position: NDArray[np.float64], counts: NDArray[np.bool_], stratified: bool
+) -> tuple[NDArray[np.intp], int]:
+    """Each row's place in the order of dealing, and the number of places that have weight."""
+    cluster, n_own = targets.cluster, len(position)
+    position = cluster.concatenate(position)
+    key = position if targets.group is None else cluster.concatenate(targets.group)
+    _, first, unit = np.unique(key, return_index=True, return_inverse=True)
+    has_weight = np.bincount(unit, cluster.concatenate(counts)) > 0
     stratum = np.zeros(len(first), np.intp)
-    if stratified and not by_time:
+    if stratified:
         # Rows that stay together are dealt with the rarest class among them.
-        label = targets.label.astype(np.intp)
+        label = cluster.concatenate(targets.label).astype(np.intp)
         rarity = np.argsort(np.argsort(-np.bincount(label), kind="stable"))
         np.maximum.at(stratum, unit, rarity[label])
     order = np.lexsort([position[first], stratum])
-    rank = np.empty_like(order)
-    rank[order] = (np.cumsum(weight[order] > 0) - 1).clip(min=0)
-    if by_time:
-        period = (rank * n_parts // np.count_nonzero(weight))[unit]
-        return [Fold(period == index, period < index) for index in range(1, n_parts)]
-    part = (rank % n_folds)[unit]
-    return [Fold(part == index, part != index) for index in range(n_folds)]
+    turn = np.empty_like(order)
+    turn[order] = _turns(has_weight[order])
+    return turn[unit[cluster.before(n_own) :][:n_own]], int(has_weight.sum())
+
+
+def _turns_of_ranges(
+    targets: LossTargets, position: NDArray[np.float64], counts: NDArray[np.bool_]
+) -> tuple[NDArray[np.intp], int]:
+    """Like `_turns_of_rows`, with narrow ranges of position dealt whole, whatever their classes."""
+    unit = np.minimum(position * _RANGES, _RANGES - 1).astype(np.intp)
+    has_weight = targets.cluster.reduce(np.bincount(unit[counts], minlength=_RANGES)) > 0
+    return _turns(has_weight)[unit], int(has_weight.sum())
+
+
+def _turns(has_weight: NDArray[np.bool_]) -> NDArray[np.intp]:
+    return (np.cumsum(has_weight) - 1).clip(min=0)

@@ -17,11 +17,11 @@ class Journal(BaseModel):
     """The settings of the first trial."""
     trials: list[Trial] = []
 
-    def write(self, path: Path) -> None:
-        write_whole(UPath(path), self.model_dump_json().encode())
+    def write(self, path: Path | UPath) -> None:
+        write_whole(path, self.model_dump_json().encode())
 
 
-def read_journal(path: Path, key: str) -> Journal | None:
+def read_journal(path: Path | UPath, key: str) -> Journal | None:
     """None unless the file is whole and is about the same search."""
     try:
         journal = Journal.model_validate_json(path.read_bytes())

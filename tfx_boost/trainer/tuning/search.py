@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from upath import UPath
 
 from tfx_boost.config.trainer import OF_THE_MACHINE, TrainerSettings
 from tfx_boost.config.tuner import TunerSettings
-from tfx_boost.errors import ConfigError, DeviceError
+from tfx_boost.errors import ConfigError
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.task import Task
-from tfx_boost.trainer.tuning.cross_validation import CrossValidation
+from tfx_boost.trainer.cluster import ALONE, Cluster
+from tfx_boost.trainer.tuning.cross_validation import CrossValidation, spoils_only_its_trial
 from tfx_boost.trainer.tuning.journal import Journal, read_journal
 from tfx_boost.trainer.tuning.learners import Candidate, candidates
 from tfx_boost.trainer.tuning.proposals import best_of, propose, trials_of
@@ -32,25 +34,20 @@ def tune(
     *,
     classes: Sequence[str] = (),
     by_time: bool = False,
-    previous: Tuning | None = None,
-    journal: Path | None = None,
+    journal: Path | UPath | None = None,
     on_trial: Callable[[int, int], None] | None = None,
+    cluster: Cluster = ALONE,
 ) -> Tuning:
     """Search on the training rows, whose positions are times if `by_time`.
 
-    `previous` is the serving model's result, which `tuner.every` may reuse. A `journal` file lets
-    an interrupted search resume.
+    A `journal` file lets an interrupted search resume. The other workers of a `cluster` must
+    `follow` a CrossValidation of their own rows.
     """
-    setting = (task, [feature.name for feature in features], _portable(trainer), by_time)
-    fingerprint = _digest(setting, tuner.model_dump(exclude={"every"}))
-    if previous and previous.fingerprint == fingerprint and previous.n_reuses + 1 < tuner.every:
-        note = "The tuner did not search: the settings are the best of its last search."
-        return previous.model_copy(update={"n_reuses": previous.n_reuses + 1, "notes": [note]})
-
+    setting = _setting(features, task, trainer, by_time)
     started = time.perf_counter()
-    folds = CrossValidation(batches, features, task, trainer, tuner.folds, classes, by_time)
+    folds = CrossValidation(batches, features, task, trainer, tuner.folds, classes, by_time, cluster)
     candidates(trainer, tuner)  # A faulty section is refused before any training.
-    key = _digest(setting, tuner.model_dump(exclude={"every", "trials", "minutes"}), folds.digest())
+    key = _digest(setting, tuner.model_dump(exclude={"every", "trials", "minutes"}), folds.digest)
     log = read_journal(journal, key) if journal else None
     log = log or Journal(key=key, start=folds.as_trained(trainer))
     kinds = candidates(trainer, tuner, folds.weight_unit, log.start)
@@ -90,6 +87,7 @@ def tune(
     final = settings_of(best, trials[best].settings)
     if final.engine == "native":  # For a set number of trees, it might fill the blanks otherwise.
         final = folds.filled(final)
+    folds.dismiss()
     rounds = {"n_trees": trials[best].n_trees, "early_stopping": False}
     given = _portable(trainer)
     changed = {name: value for name, value in _portable(final).items() if value != given[name]}
@@ -100,8 +98,34 @@ def tune(
         best_settings=changed | rounds,
         surrogate=_slices(kinds, trials, trials[best]),
         notes=notes,
-        fingerprint=fingerprint,
+        fingerprint=_fingerprint(setting, tuner),
     )
+
+
+def reused(
+    previous: Tuning | None,
+    features: Sequence[Feature],
+    task: Task,
+    trainer: TrainerSettings,
+    tuner: TunerSettings,
+    by_time: bool = False,
+) -> Tuning | None:
+    """The serving model's result once more, if `tuner.every` allows it and no setting is new."""
+    fingerprint = _fingerprint(_setting(features, task, trainer, by_time), tuner)
+    if not previous or previous.fingerprint != fingerprint or previous.n_reuses + 1 >= tuner.every:
+        return None
+    note = "The tuner did not search: the settings are the best of its last search."
+    return previous.model_copy(update={"n_reuses": previous.n_reuses + 1, "notes": [note]})
+
+
+def _setting(
+    features: Sequence[Feature], task: Task, trainer: TrainerSettings, by_time: bool
+) -> object:
+    return task, [feature.name for feature in features], _portable(trainer), by_time
+
+
+def _fingerprint(setting: object, tuner: TunerSettings) -> str:
+    return _digest(setting, tuner.model_dump(exclude={"every"}))
 
 
 def _is_clearly_better(trial: Trial, default: Trial) -> bool:
@@ -124,9 +148,9 @@ def _run_trial(
 ) -> Trial:
     try:
         score, fold_scores, n_trees = folds.score(settings_of(values))
-    except DeviceError:
-        raise  # Going on without this trial would end with another model than on a CPU.
-    except (ValueError, ArithmeticError, MemoryError) as error:
+    except Exception as error:
+        if not spoils_only_its_trial(error):
+            raise
         return Trial(settings=values, error=str(error) or type(error).__name__)
     if not math.isfinite(score):
         return Trial(settings=values, error=f"The loss was {score}.")

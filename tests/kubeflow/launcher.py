@@ -206,14 +206,16 @@ def fork(line, pod):
     """Like `execute`, from a process that has already imported TFX, which is much quicker."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["tfx.orchestration.local.local_dag_runner"])
-    process = context.Process(target=_run_module, args=(line, pod))
+    process = context.Process(target=_run_module, args=(line, pod, dict(os.environ)))
     process.start()
     process.join()
     if process.exitcode:
         raise StepFailedError(process.exitcode)
 
 
-def _run_module(line, pod):
+def _run_module(line, pod, variables):
+    os.environ.clear()  # The server has those of the test that started it.
+    os.environ.update(variables)
     assert line[:2] == ["python", "-m"]
     os.chdir(pod)
     sys.argv = line[2:]

@@ -8,8 +8,11 @@ from pathlib import Path
 
 from tfx import types
 from tfx.utils import io_utils
+from upath import UPath
 
+from tfx_boost.config.section import is_remote
 from tfx_boost.errors import ConfigError
+from tfx_boost.storage.location import locate
 
 STOP_MARKER = "STOPPED"
 
@@ -26,6 +29,11 @@ class Artifacts:
 
     def get(self, key: str) -> Path | None:
         return self.folders.get(key)
+
+    def location(self, key: str) -> UPath:
+        """Where other machines find the artifact: in its bucket, or else in its folder."""
+        uri = self.by_key[key].uri
+        return locate(uri if is_remote(uri) else str(self[key]))
 
     def is_stopped(self, key: str) -> bool:
         return (self[key] / STOP_MARKER).exists()

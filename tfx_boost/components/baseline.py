@@ -11,6 +11,7 @@ from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.artifacts import BaselineState
 from tfx_boost.components.events import listener
 from tfx_boost.components.parameters import Given
+from tfx_boost.components.scratch import begin_run_folder
 from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.pipeline import Config
 from tfx_boost.config.section import Section
@@ -24,6 +25,7 @@ BASELINE_INPUT = {"baseline": BaselineState}
 
 class BaselineSettings(Section):
     config: Config
+    in_pods: bool = False
 
 
 class BaselineExecutor(Executor[BaselineSettings]):
@@ -34,6 +36,8 @@ class BaselineExecutor(Executor[BaselineSettings]):
             listener().noted(note)
         if write_baseline(settings.config, outputs["baseline"]).nothing_new:
             outputs.mark_stopped()
+        else:
+            begin_run_folder(settings.config, outputs["baseline"], settings.in_pods)
 
     def fingerprint(self, settings: BaselineSettings) -> list[str]:
         return [uuid.uuid4().hex]  # It has its own, better answer to whether anything is new.
@@ -44,6 +48,8 @@ class Baseline(Step):
 
     Args:
         config: The whole config.
+        in_pods: Whether each step gets its own copy of its inputs, as on Kubeflow. The rows then
+            lie under the config's `output` while the run lasts, and not in the Examples.
 
     Outputs: `baseline`.
     """
@@ -51,8 +57,8 @@ class Baseline(Step):
     SPEC_CLASS = make_spec(inputs={}, outputs=BASELINE_INPUT)
     EXECUTOR_SPEC = ExecutorClassSpec(BaselineExecutor)
 
-    def __init__(self, *, config: Given[Config]) -> None:
-        super().__init__(config=config)
+    def __init__(self, *, config: Given[Config], in_pods: bool = False) -> None:
+        super().__init__(config=config, in_pods=in_pods)
 
 
 def baseline_of(inputs: Artifacts) -> BaselineFolder | None:

@@ -18,6 +18,7 @@ from tfx.utils.import_utils import import_class_by_path
 from tfx_boost.components.artifact_folders import Artifacts, as_folders
 from tfx_boost.components.events import listener
 from tfx_boost.components.parameters import Settings, from_properties, to_properties
+from tfx_boost.components.scratch import using_run_folder
 from tfx_boost.registry.baseline import code_digests, digest
 
 ArtifactTypes = Mapping[str, type[types.Artifact]]
@@ -48,7 +49,10 @@ class Executor(base_executor.BaseExecutor, Generic[Settings]):
         os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
         self.started, self.may_be_cached = time.perf_counter(), "fingerprint" in exec_properties
         listener().started(self.NAME)
-        with as_folders(input_dict, output_dict) as (inputs, outputs):
+        with (
+            as_folders(input_dict, output_dict) as (inputs, outputs),
+            using_run_folder(inputs, outputs),
+        ):
             passes = not self.ALWAYS_RUNS and any(map(inputs.is_stopped, inputs.by_key))
             if passes:
                 outputs.mark_stopped()

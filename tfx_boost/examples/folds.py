@@ -5,12 +5,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from tfx_boost.examples.arrivals import changed_files
 from tfx_boost.examples.info import TableInfo
-from tfx_boost.examples.parts import list_parts
+from tfx_boost.examples.parts import count_rows, list_parts
 from tfx_boost.examples.reading import read_all, read_split
 
 N_FOLDS = 5
@@ -66,7 +65,7 @@ def new_since(earlier: TableInfo, examples: Path, info: TableInfo) -> Mask:
         read = partial(read_all, examples, columns, arrived)
         if known is None or known.recur_in(read, earlier.recipe, serials):
             arrived = []
-    sizes = [pq.read_metadata(path).num_rows for path in parts.values()]
+    sizes = [count_rows(path) for path in parts.values()]
     is_new = np.repeat(np.isin(list(parts), arrived), sizes)
     if recipe.method == "key":
         keys = np.concatenate([recipe.hashes(table) for table in tables])

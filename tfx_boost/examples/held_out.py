@@ -5,13 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from tfx_boost.contract.arrays import flags, whole
 from tfx_boost.examples.arrivals import changed_files
 from tfx_boost.examples.info import TableInfo
-from tfx_boost.examples.parts import list_parts
+from tfx_boost.examples.parts import count_rows, list_parts
 from tfx_boost.examples.reading import columnar, read_info, read_split
 from tfx_boost.readers.column import ColumnReader
 
@@ -23,7 +22,7 @@ def never_trained_on(uri: Path, earlier: TableInfo) -> NDArray[np.bool_]:
     if now and now <= then:
         return np.ones(info.rows["eval"], bool)
     parts = list_parts(columnar(uri), "eval")
-    sizes = [pq.read_metadata(path).num_rows for path in parts.values()]
+    sizes = [count_rows(path) for path in parts.values()]
     fair = np.zeros(sum(sizes), bool)
     if earlier.recipe.fits(info.types):
         fair = np.concatenate(

@@ -12,21 +12,23 @@ from tfx_boost.config.data import DataSettings, SplitSettings
 from tfx_boost.contract.arrays import read_ahead
 from tfx_boost.errors import DataError
 from tfx_boost.examples.info import AS_WRITTEN_FILE, INFO_FILE, SPLITS, TableInfo, dropped_note
-from tfx_boost.examples.parts import PartWriter, list_parts, read_plain, split_folder
+from tfx_boost.examples.parts import PartWriter, Place, list_parts, read_plain, split_folder
 from tfx_boost.examples.writing import write_examples
+from tfx_boost.storage.atomic import read_if_there
+from tfx_boost.storage.location import locate
 
 
-def read_info(uri: Path) -> TableInfo:
+def read_info(uri: Place) -> TableInfo:
     return TableInfo.model_validate_json((columnar(uri) / INFO_FILE).read_bytes())
 
 
-def read_as_written(uri: Path) -> pa.Table:
-    path = columnar(uri) / AS_WRITTEN_FILE
-    return feather.read_table(path) if path.exists() else pa.table({})
+def read_as_written(uri: Place) -> pa.Table:
+    stored = read_if_there(columnar(uri) / AS_WRITTEN_FILE)
+    return feather.read_table(pa.BufferReader(stored)) if stored else pa.table({})
 
 
 def read_split(
-    uri: Path,
+    uri: Place,
     split: str,
     columns: Sequence[str] | None = None,
     parts: Collection[int] | None = None,
@@ -37,26 +39,27 @@ def read_split(
 
 
 def read_all(
-    uri: Path, columns: Sequence[str] | None = None, parts: Collection[int] | None = None
+    uri: Place, columns: Sequence[str] | None = None, parts: Collection[int] | None = None
 ) -> Iterator[pa.Table]:
     for split in SPLITS:
         yield from read_split(uri, split, columns, parts)
 
 
-def columnar(uri: Path) -> Path:
+def columnar(uri: Place) -> Place:
     """`uri` itself or, for the output of a stock ExampleGen, a converted copy."""
-    return Path(uri) if (Path(uri) / INFO_FILE).exists() else Path(_converted(Path(uri)).name)
+    folder = locate(str(uri))
+    return folder if (folder / INFO_FILE).exists() else Path(_converted(str(uri)).name)
 
 
-def labelled(uri: Path, label: str) -> Path:
+def labelled(uri: Place, label: str) -> Place:
     """Like `columnar`, but without the rows that have no label, which a stock ExampleGen keeps."""
     examples = columnar(uri)
-    copy = None if examples == Path(uri) else _without_unlabelled(Path(uri), label)
+    copy = None if examples == locate(str(uri)) else _without_unlabelled(uri, label)
     return Path(copy.name) if copy else examples
 
 
 @cache
-def _without_unlabelled(uri: Path, label: str) -> "TemporaryDirectory[str] | None":
+def _without_unlabelled(uri: Place, label: str) -> "TemporaryDirectory[str] | None":
     info = read_info(uri)
     if label not in info.types:
         return None
@@ -79,8 +82,8 @@ def _without_unlabelled(uri: Path, label: str) -> "TemporaryDirectory[str] | Non
 
 
 @cache
-def _converted(uri: Path) -> "TemporaryDirectory[str]":
-    train, evaluation = (split_folder(uri, split) for split in SPLITS)
+def _converted(uri: str) -> "TemporaryDirectory[str]":
+    train, evaluation = (split_folder(locate(uri), split) for split in SPLITS)
     if not train.is_dir():
         raise DataError(f"The Examples at {uri} have no split named 'train'.")
     data = DataSettings(path=str(train), eval_path=str(evaluation) if evaluation.is_dir() else None)

@@ -61,7 +61,8 @@ def _execute(step: str, config: Config, request: dict[str, Any], paths: dict[str
         component = getattr(components, step)
     types = {key: component.SPEC_CLASS.INPUTS[key].type for key in given.get("artifacts", {})}
     channels = {key: Channel(type=kind) for key, kind in types.items()}
-    node = component(**channels, **(node_settings(config) | monitoring_settings(config))[step])
+    settings = node_settings(config, in_pods=True) | monitoring_settings(config)
+    node = component(**channels, **settings[step])
 
     inputs = {key: kind() for key, kind in types.items()}
     outputs = {key: channel.type() for key, channel in node.outputs.items()}

@@ -9,12 +9,12 @@ from tfx_boost import components
 from tfx_boost.config.pipeline import Config
 
 
-def node_settings(config: Config) -> dict[str, dict[str, Any]]:
+def node_settings(config: Config, in_pods: bool = False) -> dict[str, dict[str, Any]]:
     """The names of the components that `config` calls for, in order, with the settings of each."""
     targets = config.model_dump(include={"label", "objective", "weight", "exposure", "group"})
     training = {name: getattr(config, name) for name in ("trainer", "decision", "evaluation")}
     return {
-        "Baseline": {"config": config},
+        "Baseline": {"config": config, "in_pods": in_pods},
         "ExampleGen": {
             "data": config.data,
             "label": config.label,

@@ -9,6 +9,7 @@ import tensorflow_data_validation as tfdv
 from tensorflow_metadata.proto.v0.schema_pb2 import INT, Schema
 
 from tfx_boost.examples.parts import count_row_groups, read_lists
+from tfx_boost.storage.location import locate
 from tfx_boost.validation.summaries import MAX_CATEGORIES, N_QUANTILES
 
 
@@ -40,4 +41,4 @@ def write_on_beam(
 
 
 def _read_group(path: str, group: int) -> Iterator[pa.RecordBatch]:
-    return read_lists(Path(path), groups=[group])
+    return read_lists(locate(path), groups=[group])

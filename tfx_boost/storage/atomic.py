@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import os
+import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
@@ -16,7 +17,7 @@ from tfx_boost.storage.lock import check_leases
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a file to write, which takes the place of `path` if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         yield partial
         with partial.open("ab") as file:

@@ -1,0 +1,58 @@
+import functools
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.beam import TWO_PROCESSES, die_once
+from tfx_boost.errors import DataError
+from tfx_boost.runtime.processes import WorkerError
+from tfx_boost.sharding import workers
+from tfx_boost.sharding.workers import Workers
+
+
+def square(marker, shard):
+    if shard == 3:
+        die_once(marker)
+    if shard in (6, 8):
+        raise DataError(f"Shard {shard} is bad.")
+    return shard * shard, os.getpid()
+
+
+def always_die(shard):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_results_and_the_first_error_come_in_order_though_a_worker_is_killed(tmp_path):
+    shared = tmp_path / "shared"
+    function = functools.partial(square, tmp_path / "died")
+    results = Workers(TWO_PROCESSES, str(shared)).map(function, range(10))
+    squares, processes = zip(*(next(results) for _ in range(6)), strict=True)
+    with pytest.raises(DataError, match=r"^Shard 6 is bad\.$") as caught:
+        next(results)
+    assert squares == (0, 1, 4, 9, 16, 25)
+    assert caught.value.__cause__ is None
+    assert os.getpid() not in processes
+    assert (tmp_path / "died").exists()
+    assert not list(shared.iterdir())
+
+
+def test_a_shard_that_kills_every_worker_ends_the_run(monkeypatch):
+    monkeypatch.setattr(workers, "_ATTEMPTS", 1)
+    with pytest.raises(WorkerError, match="lost a worker"):
+        list(Workers(TWO_PROCESSES).map(always_die, [0]))
+
+
+def test_an_unknown_runner_is_named():
+    with pytest.raises(WorkerError, match=r"Check `beam_args`.*Flunk"):
+        list(Workers(["--runner=Flunk"]).map(abs, [0]))
+
+
+def test_without_beam_args_beam_is_not_imported():
+    program = (
+        "import sys; from tfx_boost.sharding.workers import IN_PROCESS;"
+        "assert list(IN_PROCESS.map(abs, [-1, 2])) == [1, 2] and 'apache_beam' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -1,0 +1,115 @@
+"""Maps a function over shards, in this process or as a Beam pipeline."""
+
+import contextlib
+import os
+import signal
+import tempfile
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from upath import UPath
+
+from tfx_boost.errors import TfxBoostError, printable
+from tfx_boost.runtime.processes import Child, WorkerError
+from tfx_boost.sharding.job import Job
+from tfx_boost.storage.location import locate
+
+Shard = TypeVar("Shard")
+Result = TypeVar("Result")
+
+_ATTEMPTS = 3
+"""So many pipelines in a row may lose a worker without finishing a shard."""
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where shards run: on the runner that `beam_args` name, or without them in this process."""
+
+    beam_args: Sequence[str] = ()
+    shared: str | None = None
+    """A folder, on a disk or in a bucket, that all workers reach. By default, a temporary one."""
+
+    def map(self, function: Callable[[Shard], Result], shards: Iterable[Shard]) -> Iterator[Result]:
+        """Yields the results in the order of the shards, and raises the first error in that order.
+
+        On Beam this is one pipeline, which takes seconds to start. The function, the shards and the
+        results are pickled, so the function is a module's own, or a `functools.partial` of one.
+        A shard may be killed, or run twice at once: it must write each file whole
+        (`storage.atomic`), under a name that depends only on the shard.
+        """
+        if not self.beam_args:
+            yield from map(function, shards)
+        elif shards := list(shards):
+            with self.scratch() as folder:
+                job = Job.create(folder, function, shards)
+                _finish(job, self.beam_args)
+                yield from job.results()
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[UPath]:
+        """Yields a new folder that all workers reach, and removes it."""
+        folder = locate(self.shared or tempfile.gettempdir()) / f"scratch-{uuid.uuid4().hex}"
+        if not folder.protocol:
+            folder = folder.absolute()
+            folder.mkdir(0o777 if self.shared else 0o700, parents=True)
+        try:
+            yield folder
+        finally:
+            with contextlib.suppress(OSError):
+                folder.fs.rm(folder.path, recursive=True)
+
+
+IN_PROCESS = Workers()
+
+
+class _LostWorkerError(WorkerError):
+    pass
+
+
+class _Driver(Child):
+    """Beam's local runner waits for ever for a dead worker, so it runs where it can be killed."""
+
+    def __init__(self) -> None:
+        super().__init__("Beam", "tfx_boost.sharding.driver", environment={}, is_detached=True)
+
+    def run(self, job: Job, indices: list[int], beam_args: Sequence[str]) -> None:
+        with self.talking() as connection:
+            connection.send((str(job.folder), indices, list(beam_args)))
+            fault = connection.recv()
+        if fault:
+            raise WorkerError(f"The Beam pipeline failed. Check `beam_args`. {printable(fault)}")
+
+    def close(self, grace_seconds: float = 30) -> None:
+        """The grace is for cancelling a job on a cluster."""
+        try:
+            super().close(grace_seconds)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def failure(self, code: int, output: str) -> TfxBoostError:
+        return _LostWorkerError(
+            f"Beam lost a worker {_ATTEMPTS} times without finishing a shard. If memory ran out, "
+            f"use fewer workers. Its last words:\n{printable(output)}"
+        )
+
+
+def _finish(job: Job, beam_args: Sequence[str]) -> None:
+    left, n_in_vain = job.unfinished(), 0
+    while left:
+        try:
+            with contextlib.closing(_Driver()) as driver:
+                driver.run(job, left, beam_args)
+        except _LostWorkerError:
+            n_in_vain = n_in_vain + 1 if job.unfinished() == left else 0
+            if n_in_vain == _ATTEMPTS:
+                raise
+            left = job.unfinished()
+        else:
+            if left := job.unfinished():
+                raise WorkerError(
+                    f"The Beam pipeline ended, but the results of {len(left)} shards are not in "
+                    f"{job.folder}. All workers must reach that folder: put `output` in a bucket."
+                )

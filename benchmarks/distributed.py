@@ -9,6 +9,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import replace
 
@@ -17,7 +18,7 @@ import numpy as np
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.task import Task
-from tfx_boost.trainer.cluster import ALONE
+from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.distributed.job import Job, announce
 from tfx_boost.trainer.distributed.launch import joining_hosts, local_workers, run_job
 
@@ -26,8 +27,8 @@ MODULE = "benchmarks.distributed"
 
 
 class Shard(list):
-    def __init__(self, rank: int, size: int, n_rows: int) -> None:
-        n_batches = n_rows // BATCH_ROWS
+    def __init__(self, cluster: Cluster, n_rows: int) -> None:
+        rank, size, n_batches = cluster.rank, cluster.size, n_rows // BATCH_ROWS
         own = range(n_batches * rank // size, n_batches * (rank + 1) // size)
         super().__init__(map(make_batch, own))
         self.first_row = own.start * BATCH_ROWS
@@ -80,21 +81,22 @@ def on_two_hosts(job: Job) -> float:
     leader, helper = (
         json.dumps({"cluster": {"worker": addresses}, "task": {"index": index}}) for index in (0, 1)
     )
-    command = [sys.executable, "-m", MODULE, "--help-the-leader"]
-    with subprocess.Popen(command, env={**os.environ, "TF_CONFIG": helper}):
-        os.environ["TF_CONFIG"] = leader
-        with joining_hosts():
-            return seconds_per_round(lambda on_round: run_job(job, on_round=on_round))
+    with tempfile.TemporaryDirectory() as output:
+        command = [sys.executable, "-m", MODULE, "--help-the-leader", output]
+        with subprocess.Popen(command, env={**os.environ, "TF_CONFIG": helper}):
+            os.environ["TF_CONFIG"] = leader
+            with joining_hosts(output):
+                return seconds_per_round(lambda on_round: run_job(job, on_round=on_round))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=4_000_000)
     parser.add_argument("--trees", type=int, default=25)
-    parser.add_argument("--help-the-leader", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--help-the-leader", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.help_the_leader:
-        with joining_hosts():
+        with joining_hosts(arguments.help_the_leader):
             return
 
     threaded, job = (make_job(arguments.rows, arguments.trees, n) for n in (2, 1))
@@ -104,13 +106,14 @@ def main() -> None:
     for name, seconds in (
         ("One process, two threads", alone),
         ("Two local workers", local),
-        ("Two tf.distribute hosts on loopback", on_two_hosts(job)),
+        ("Two hosts, over TLS on loopback", on_two_hosts(job)),
     ):
         print(f"| {name} | {1000 * seconds:.0f} | {alone / seconds:.0%} |")
     n_sums, megabytes = np.array([len(sizes), sum(sizes) / 1e6]) / (arguments.trees - 1)
     print(
         f"\nEach worker takes part in {n_sums:.0f} sums a round, of {megabytes:.2f} MB in all: "
-        f"{megabytes / DEPTH:.2f} MB a layer on average, {max(sizes) / 1e6:.2f} MB for the widest."
+        f"{megabytes / DEPTH:.2f} MB a layer on average, {max(sizes) / 1e6:.2f} MB for the widest. "
+        f"With any number of hosts, none sends more than {3 * megabytes:.1f} MB a round."
     )
 
 

@@ -12,17 +12,29 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-PROGRAMS = ("etcd", "kube-apiserver", "kubectl")
+PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl")
 LOOPBACK = "127.0.0.1"
 
 
 class Kubernetes:
-    def __init__(self, folder, port, token):
-        self.line = [
-            *("kubectl", f"--server=https://{LOOPBACK}:{port}", f"--token={token}"),
-            *(f"--certificate-authority={folder}/apiserver.crt", f"--cache-dir={folder}/cache"),
-            "--kubeconfig=/dev/null",
-        ]
+    def __init__(self, folder, enter, address, port, token):
+        self.port, self._folder, self._enter = port, folder, enter
+        authority = f"{folder}/apiserver.crt"
+        server = {"server": f"https://{address}:{port}", "certificate-authority": authority}
+        config = {
+            "clusters": [{"name": "it", "cluster": server}],
+            "users": [{"name": "it", "user": {"token": token}}],
+            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+            "current-context": "it",
+        }
+        (folder / "config").write_text(json.dumps(config))
+        flags = f"--kubeconfig={folder}/config", f"--cache-dir={folder}/cache"
+        self.line = [*enter, "kubectl", *flags]
+
+    def controllers(self, *names):
+        flags = {"kubeconfig": self._folder / "config", "controllers": ",".join(names)}
+        flags |= {"secure-port": 0, "leader-elect": "false"}
+        return _running("kube-controller-manager", flags, self._folder, self._enter)
 
     def kubectl(self, *arguments, given=None):
         line = [*self.line, *arguments]
@@ -37,7 +49,8 @@ class Kubernetes:
 
 
 @contextlib.contextmanager
-def kubernetes_server(folder):
+def kubernetes_server(folder, enter=(), address=LOOPBACK):
+    """Another `address` is for a private network namespace, which the command `enter` leads to."""
     if missing := [program for program in PROGRAMS if not shutil.which(program)]:
         pytest.skip(f"Not on PATH: {', '.join(missing)}. See docs/kubeflow.md.")
     token, (client, peer, port) = secrets.token_hex(), _free_ports(3)
@@ -54,8 +67,8 @@ def kubernetes_server(folder):
     }
     api = {
         "etcd-servers": store,
-        "bind-address": LOOPBACK,
-        "advertise-address": LOOPBACK,
+        "bind-address": address,
+        "advertise-address": address,
         "secure-port": port,
         "cert-dir": folder,
         "token-auth-file": folder / "tokens.csv",
@@ -67,8 +80,11 @@ def kubernetes_server(folder):
         "endpoint-reconciler-type": "none",
         "disable-admission-plugins": "ServiceAccount",
     }
-    with _running("etcd", etcd, folder), _running("kube-apiserver", api, folder) as process:
-        server, deadline = Kubernetes(folder, port, token), time.monotonic() + 180
+    with (
+        _running("etcd", etcd, folder, enter),
+        _running("kube-apiserver", api, folder, enter) as process,
+    ):
+        server, deadline = Kubernetes(folder, enter, address, port, token), time.monotonic() + 180
         while server.kubectl("get", "--raw=/api/v1/namespaces/default").returncode:
             is_starting = process.poll() is None and time.monotonic() < deadline
             assert is_starting, (folder / "kube-apiserver.log").read_text()[-3000:]
@@ -77,8 +93,8 @@ def kubernetes_server(folder):
 
 
 @contextlib.contextmanager
-def _running(program, flags, folder):
-    line = [program, *(f"--{name}={value}" for name, value in flags.items())]
+def _running(program, flags, folder, enter):
+    line = [*enter, program, *(f"--{name}={value}" for name, value in flags.items())]
     with (
         (folder / f"{program}.log").open("w") as log,
         subprocess.Popen(line, stdout=log, stderr=log) as process,

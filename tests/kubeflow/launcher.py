@@ -29,7 +29,9 @@ OLDEST_KUBERNETES_FIELDS = {
     "secretAsEnv": {"secretName", "keyToEnv"},
     "secretAsVolume": {"secretName", "mountPath"},
 }
-OLDEST_TASK_FIELDS = {"cachingOptions", "componentRef", "dependentTasks", "inputs", "taskInfo"}
+OLDEST_TASK_FIELDS = {
+    *("cachingOptions", "componentRef", "dependentTasks", "inputs", "retryPolicy", "taskInfo")
+}
 OWN_VOLUMES = {"kfp-launcher": "/kfp-launcher"} | {
     f"{store}-scratch": f"/{store}" for store in ("gcs", "s3", "minio")
 }
@@ -64,7 +66,7 @@ class Cluster:
         assert all(list(executor) == ["container"] for executor in self.executors.values())
         # The first letter is Vertex AI's rule, for the id of a job.
         assert re.fullmatch(r"[a-z][a-z0-9-]{0,112}", self.spec["pipelineInfo"]["name"])
-        # Nothing here retries a task or skips one, so none may ask for that.
+        # Nothing here skips a task, so none may ask for that.
         assert all(
             set(it) <= OLDEST_TASK_FIELDS for it in self.spec["root"]["dag"]["tasks"].values()
         )
@@ -131,11 +133,17 @@ class Cluster:
             if not (tasks[name].get("cachingOptions", {}).get("enableCache") and key in self.cache):
                 component = self.spec["components"][tasks[name]["componentRef"]["name"]]
                 task_root = f"{run_root}/{name}/{uuid.uuid4()}"
-                try:
-                    launched = self._launch(component, values, inputs, task_root, start or execute)
-                except StepFailedError as error:
-                    raise RunFailedError(name, outputs) from error
-                self.cache[key] = launched
+                # Argo runs the same pod again, whatever ended it.
+                retries = tasks[name].get("retryPolicy", {}).get("maxRetryCount", 0)
+                for left in reversed(range(retries + 1)):
+                    try:
+                        self.cache[key] = self._launch(
+                            component, values, inputs, task_root, start or execute
+                        )
+                        break
+                    except StepFailedError as error:
+                        if not left:
+                            raise RunFailedError(name, outputs) from error
             # Before 2.14 a task is filed under its display name, and looked up by its key.
             outputs[tasks[name]["taskInfo"]["name"]] = self.cache[key]
         return outputs

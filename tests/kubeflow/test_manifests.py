@@ -10,6 +10,7 @@ from tfx_boost.config.loading import load_config
 from tfx_boost.errors import ConfigError
 from tfx_boost.kubeflow import compiler
 from tfx_boost.kubeflow.pod_checks import check_pod_settings
+from tfx_boost.trainer.distributed.tf_config import place_in_tf_config
 
 pytestmark = pytest.mark.xdist_group("kubernetes")
 ROOT = Path(__file__).parents[2]
@@ -40,9 +41,6 @@ def pod(spec, **metadata):
 
 def built_in(document):
     """Operators' schemas are not at hand, so the pods in their objects are judged instead."""
-    if document["kind"] == "TFJob":
-        template = document["spec"]["tfReplicaSpecs"]["Worker"]["template"]
-        return [pod(template["spec"], **template["metadata"])]
     if document["kind"] == "InferenceService":
         predictor = document["spec"]["predictor"]
         return [pod(predictor)] if "containers" in predictor else []
@@ -65,6 +63,18 @@ def test_kubernetes_takes_every_manifest(kubernetes):
     assert len(objects) > len(texts)
     assert kubernetes.objections(*objects) == ""
     assert "unknown field" in kubernetes.objections(pod({"container": []}))
+
+
+def test_the_training_job_gives_each_pod_its_place(monkeypatch):
+    job, service = yaml.safe_load_all((ROOT / "kubeflow/training-job.yaml").read_text())
+    pod_spec, size = job["spec"]["template"]["spec"], job["spec"]["completions"]
+    assert pod_spec["subdomain"] == service["metadata"]["name"]
+    for index in range(size):
+        text = pod_spec["containers"][0]["env"][1]["value"]
+        monkeypatch.setenv("TF_CONFIG", text.replace("$(INDEX)", str(index)))
+        place, name = place_in_tf_config(), f"{job['metadata']['name']}-{index}"
+        assert (place.rank, place.size) == (index, size)
+        assert place.own.host == f"{name}.{pod_spec['subdomain']}"
 
 
 def test_kubernetes_takes_every_steps_pod(kubernetes, tmp_path):

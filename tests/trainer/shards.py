@@ -24,7 +24,8 @@ SETTINGS = [
 class Shard(list):
     """Uneven, and empty for the third worker. Each worker leaves its process id in `folder`."""
 
-    def __init__(self, rank, size, folder):
+    def __init__(self, cluster, folder):
+        rank, size = cluster.rank, cluster.size
         bounds = [*[0, 700, 2500, 2500][:size], N_ROWS]
         rows = np.arange(bounds[rank], bounds[rank + 1])
         super().__init__([mixed_rows(N_ROWS, LOGISTIC).take(rows)] if len(rows) else [])
@@ -39,7 +40,7 @@ def make_job(folder, **settings):
         features=MIXED,
         task=LOGISTIC,
         settings=TrainerSettings(checkpoint_seconds=0, **settings),
-        checkpoints=Path(folder, "checkpoints"),
+        checkpoints=f"{folder}/checkpoints",
     )
 
 
@@ -53,8 +54,8 @@ def killer(folder, rank, at_round):
 
 if __name__ == "__main__":
     folder, *victim = sys.argv[1:]
-    with joining_hosts() as leads:
-        for index, settings in enumerate(SETTINGS if leads else ()):
+    with joining_hosts(folder) as role:
+        for index, settings in enumerate(SETTINGS if role.leads else ()):
             on_round = killer(folder, victim[0], 4) if victim else lambda done, _: print(done)
             training = run_job(make_job(folder, **settings), on_round=on_round)
             save_ensemble(training.ensemble, Path(folder, f"model-{index}"))

@@ -2,6 +2,7 @@ import pytest
 
 from tests.trainer.samples import MIXED, SOFTMAX, SQUARED, assert_same_model, mixed_rows
 from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.storage.location import locate
 from tfx_boost.trainer.boosting.checkpoints import Checkpoints
 from tfx_boost.trainer.training import train
 
@@ -48,7 +49,20 @@ def test_a_restart_resumes_and_ends_with_the_same_model(tmp_path, task, settings
     assert rounds[0] == 5
     assert_same_model(resumed.ensemble, expected.ensemble)
     assert resumed.curve.validation == expected.curve.validation
+    checkpoints.clear()
     assert not list(checkpoints.folder.iterdir())
+
+
+def test_a_run_resumes_from_a_bucket(s3, bucket):
+    rows, settings = mixed_rows(200), TrainerSettings(n_trees=6)
+    checkpoints = Checkpoints(locate(f"{bucket}/out [1]/checkpoints"), 0)
+    interrupted(rows, SQUARED, settings, checkpoints)
+    resumed, rounds = rounds_of(rows, SQUARED, settings, checkpoints)
+    assert rounds == [5, 6]
+    assert_same_model(resumed.ensemble, train([rows], MIXED, SQUARED, settings).ensemble)
+    assert len(s3.find(bucket)) == 2
+    checkpoints.clear()
+    assert not s3.find(bucket)
 
 
 @pytest.mark.parametrize("change", ["label", "setting"])

@@ -11,7 +11,6 @@ from tests.trainer.samples import assert_same_model
 from tests.trainer.shards import SETTINGS, killer, make_job
 from tfx_boost.errors import ConfigError
 from tfx_boost.model.storage import load_ensemble
-from tfx_boost.model.task import Task
 from tfx_boost.runtime.processes import WorkerError
 from tfx_boost.trainer.distributed.launch import joining_hosts, run_job
 
@@ -62,10 +61,10 @@ def test_a_killed_local_worker_fails_the_run_and_a_restart_resumes(tmp_path):
     assert_same_model(resumed.ensemble, expected.ensemble)
 
 
-def test_hosts_on_tf_distribute_fail_together_and_resume_to_the_model_of_one(tmp_path):
+def test_hosts_fail_together_and_resume_to_the_model_of_one(tmp_path):
     (code, _, errors), (helper_code, _, _) = run_two_hosts(tmp_path, 1)
     assert (code, helper_code) == (1, -9)
-    assert "Run again to resume" in errors
+    assert "host 1 is gone. Run again to resume" in errors
 
     (code, rounds, errors), (helper_code, _, helper_errors) = run_two_hosts(tmp_path)
     assert (code, helper_code) == (0, 0), errors + helper_errors
@@ -81,15 +80,10 @@ def test_hosts_on_tf_distribute_fail_together_and_resume_to_the_model_of_one(tmp
         ("{worker", "not valid"),
         ('{"cluster": {"worker": ["127.0.0.1:1"], "ps": ["127.0.0.1:2"]}}', "'ps' tasks"),
         ('{"cluster": {"worker": ["127.0.0.1:1", "127.0.0.1:2"]}, "task": {"index": 2}}', "lacks"),
+        ('{"cluster": {"worker": ["127.0.0.1:1", "127.0.0.1"]}}', "HOST:PORT"),
     ],
 )
-def test_a_wrong_tf_config_is_named(monkeypatch, config, message):
+def test_a_wrong_tf_config_is_named(monkeypatch, tmp_path, config, message):
     monkeypatch.setenv("TF_CONFIG", config)
-    with pytest.raises(ConfigError, match=message), joining_hosts():
+    with pytest.raises(ConfigError, match=message), joining_hosts(str(tmp_path)):
         pass
-
-
-def test_ranking_is_refused_on_several_workers(tmp_path):
-    job = make_job(tmp_path, workers=2).model_copy(update={"task": Task("lambdarank")})
-    with pytest.raises(ConfigError, match="split queries"):
-        run_job(job)

@@ -23,7 +23,7 @@ from tfx_boost.trainer.tuning.folds import make_folds
 from tfx_boost.trainer.tuning.learners import candidates
 from tfx_boost.trainer.tuning.proposals import propose
 from tfx_boost.trainer.tuning.result import Trial, Tuning, apply_overrides
-from tfx_boost.trainer.tuning.search import tune
+from tfx_boost.trainer.tuning.search import reused, tune
 from tfx_boost.trainer.tuning.space import SearchSpace
 
 FEATURES = tuple(Feature(name) for name in "abc")
@@ -189,13 +189,14 @@ def test_the_time_budget_ends_the_search_after_the_first_trial_at_the_earliest()
 
 
 def test_the_best_settings_are_reused_until_it_is_time_or_a_setting_changes():
-    previous, reuses = None, []
+    previous, reuses, tuner = None, [], TunerSettings(trials=1, folds=2, every=3)
     for seed in range(4):
-        previous = tuned(rows=table(seed), options={"previous": previous}, trials=1, every=3)
+        previous = reused(previous, FEATURES, TASK, START, tuner)
+        previous = previous or tuned(rows=table(seed), trials=1, every=3)
         reuses.append(previous.n_reuses)
     assert reuses == [0, 1, 2, 0]
     changed = START.model_copy(update={"l1": 1.0})
-    assert tuned(changed, options={"previous": previous}, trials=1, every=3).n_reuses == 0
+    assert reused(previous, FEATURES, TASK, changed, tuner) is None
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ and `examples` artifacts point to it, and the Pusher clears it.
 """
 
 import contextlib
+import os
 import uuid
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -36,7 +37,8 @@ def step_scratch(inputs: Artifacts, outputs: Artifacts) -> contextlib.AbstractCo
 
 def begin_run_folder(config: Config, baseline: Path, in_pods: bool) -> None:
     """A local run needs one only if its workers reach `output` and its artifacts are not there."""
-    if in_pods or (config.beam_args and is_remote(config.output)):
+    has_workers = config.beam_args or "TF_CONFIG" in os.environ
+    if in_pods or (has_workers and is_remote(config.output)):
         mounts = (volume.mount for volume in config.kubeflow.volumes)
         is_shared = is_remote(config.output) or any(
             map(PurePosixPath(config.output).is_relative_to, mounts)

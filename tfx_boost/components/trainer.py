@@ -3,14 +3,18 @@
 import json
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import BaseChannel, standard_artifacts
+from upath import UPath
 
 from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.baseline import BASELINE_INPUT, read_stored, served
 from tfx_boost.components.events import listener
 from tfx_boost.components.parameters import Given
+from tfx_boost.components.scratch import run_folder
 from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.decision import DecisionSettings
 from tfx_boost.config.evaluation import EvaluationSettings
@@ -42,6 +46,7 @@ from tfx_boost.serving.layout import (
     USUAL_FILE,
 )
 from tfx_boost.serving.served_model import ServedModel
+from tfx_boost.trainer.boosting.checkpoints import Checkpoints
 from tfx_boost.trainer.distributed.job import Job
 from tfx_boost.trainer.distributed.launch import run_job
 from tfx_boost.trainer.training import Training
@@ -50,7 +55,6 @@ from tfx_boost.transform.plan import FeaturePlan
 from tfx_boost.validation.usual import USUAL_NAME, Usual
 
 CHECKPOINT_FOLDER = "checkpoints"
-"""It lies beside the numbered model artifacts, where the next run finds it."""
 CURVE_FILE = "curve.json"
 SETTINGS_FILE = "settings.json"
 NOTES_FILE = "notes.json"
@@ -88,24 +92,19 @@ class TrainerExecutor(Executor[TrainerStepSettings]):
         decider = Decider(rows, settings.decision, settings.trainer, before, continued)
         serving = serving if decider.may_continue else None
         bases = [serving / it for it in (MEASURED_FILE, ENSEMBLE_FILE)] if serving else []
-        paths = {key: str(inputs[key]) for key in TRAINING_INPUTS}
+        checkpoints = progress_folder(inputs, outputs["model"]) / CHECKPOINT_FOLDER
         job = Job(
-            open_shard=f"{open_shard.__module__}:{open_shard.__name__}",
-            arguments={"positions": positions, "splits": ["train"], **paths},
-            features=list(rows.plan.features),
-            task=rows.plan.task,
+            **work_on(rows, inputs, positions),
             settings=trainer,
-            classes=[cell(label) for label in rows.plan.classes],
             base=next((base for base in bases if base.exists()), None),
-            checkpoints=outputs["model"].parent / CHECKPOINT_FOLDER,
+            checkpoints=str(checkpoints),
         )
         training = run_job(job, rows, listener().progressed)
 
         def train_without(fold: int, fitted: TrainingRows) -> Ensemble:
             on_fold = {
-                "arguments": {"positions": False, "splits": ["train"], "fold": fold, **paths},
+                "arguments": {"positions": False, "splits": ["train"], "fold": fold},
                 "settings": _settled(training, trainer),
-                "checkpoints": None,
             }
             return run_job(job.model_copy(update=on_fold), fitted, listener().progressed).ensemble
 
@@ -116,7 +115,7 @@ class TrainerExecutor(Executor[TrainerStepSettings]):
         measured = ensemble = finished(training.ensemble)
         if rows.info.recipe.refits:
             on_all_rows = {
-                "arguments": {"positions": False, "splits": list(SPLITS), **paths},
+                "arguments": {"positions": False, "splits": list(SPLITS)},
                 "settings": _settled(training, trainer),
                 "base": bases[-1] if bases else None,
             }
@@ -148,6 +147,7 @@ class TrainerExecutor(Executor[TrainerStepSettings]):
         real_rows = next(read_split(inputs["examples"], "eval"))
         as_written = read_as_written(inputs["examples"])
         verify_export(folder, ServedModel(ensemble, card, rows.transform), real_rows, as_written)
+        Checkpoints(checkpoints).clear()
 
 
 def _digest(settings: TrainerStepSettings, plan: FeaturePlan, tuned: Iterable[str]) -> str:
@@ -171,6 +171,25 @@ def _settled(training: Training, given: TrainerSettings) -> TrainerSettings:
     was_stopped = training.settings.early_stopping
     n_trees = max(training.curve.best_round, 1) if was_stopped else training.settings.n_trees
     return settings.model_copy(update={"n_trees": n_trees, "early_stopping": False})
+
+
+def progress_folder(inputs: Artifacts, output: Path) -> UPath:
+    """Where all hosts, and the next attempt after a kill, find what a step has done so far."""
+    if run := run_folder(inputs):
+        return run.path if run.may_retry else run.path.parent
+    return UPath(output.parent)  # Beside the numbered artifacts of the node's runs.
+
+
+def work_on(rows: TrainingRows, inputs: Artifacts, positions: bool) -> dict[str, Any]:
+    """What tells each worker how to open its share of the training split."""
+    return {
+        "open_shard": f"{open_shard.__module__}:{open_shard.__name__}",
+        "arguments": {"positions": positions, "splits": ["train"]},
+        "folders": {key: inputs[key] for key in TRAINING_INPUTS},
+        "features": list(rows.plan.features),
+        "task": rows.plan.task,
+        "classes": [cell(label) for label in rows.plan.classes],
+    }
 
 
 def training_rows(

@@ -14,14 +14,17 @@ from tfx_boost.components.trainer import (
     HYPERPARAMETERS_FILE,
     TRAINING_INPUTS,
     TrainerStepSettings,
+    progress_folder,
     training_rows,
+    work_on,
 )
 from tfx_boost.config.decision import DecisionSettings
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.config.tuner import TunerSettings
-from tfx_boost.evaluation.wording import cell
 from tfx_boost.registry.registry import TUNING
+from tfx_boost.trainer.distributed.job import Search
+from tfx_boost.trainer.distributed.launch import run_search
 from tfx_boost.trainer.tuning.result import Tuning
 
 TUNING_FILE = "tuning.json"
@@ -37,23 +40,21 @@ class TunerExecutor(Executor[TunerStepSettings]):
 
     def run(self, inputs: Artifacts, outputs: Artifacts, settings: TunerStepSettings) -> None:
         # Only a run that tunes should pay for importing the Gaussian process.
-        from tfx_boost.trainer.tuning.search import tune
+        from tfx_boost.trainer.tuning.search import reused
 
         rows, folder = training_rows(inputs, settings, positions=True), outputs["hyperparameters"]
-        # Beside the artifacts of all this node's runs, where the next run finds it.
-        journal = folder.parent / _JOURNAL_FILE
-        tuning = tune(
-            rows,
-            rows.plan.features,
-            rows.plan.task,
-            settings.unweighted,
-            settings.tuner,
-            classes=[cell(label) for label in rows.plan.classes],
+        journal = progress_folder(inputs, folder) / _JOURNAL_FILE
+        search = Search(
+            **work_on(rows, inputs, positions=True),
+            settings=settings.unweighted,
+            tuner=settings.tuner,
             by_time=rows.info.recipe.method == "time",
-            previous=read_stored(Tuning, served(inputs, TUNING), TUNING_FILE),
-            journal=journal,
-            on_trial=listener().progressed,
+            journal=str(journal),
         )
+        previous = read_stored(Tuning, served(inputs, TUNING), TUNING_FILE)
+        tuning = reused(
+            previous, search.features, search.task, search.settings, search.tuner, search.by_time
+        ) or run_search(search, rows, listener().progressed)
         (folder / TUNING_FILE).write_text(tuning.model_dump_json(), "utf-8")
         (folder / HYPERPARAMETERS_FILE).write_text(json.dumps(tuning.hyperparameters()), "utf-8")
         journal.unlink(missing_ok=True)

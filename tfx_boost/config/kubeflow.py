@@ -68,6 +68,9 @@ class KubeflowSettings(Section):
 
     image: str | None = None
     """The image that `make image` builds. Name it by digest, so that a new one is a new version."""
+    hosts: int = Field(1, ge=1, le=256)
+    """The pods that share the rows in the Tuner and in the Trainer, each with that step's
+    resources. The model does not depend on it. Open-source Kubeflow only."""
     resources: dict[StepName, Resources] = {}
     """By step, or `default` for the others."""
     volumes: list[Volume] = []

@@ -129,7 +129,7 @@ class TrainerSettings(Section):
     """The threads to train on. Null: one for each core. The model does not depend on it."""
     workers: int = Field(1, ge=1, le=256)
     """The local processes that share the rows, each with `n_threads`. The model does not depend
-    on it. For several hosts, set TF_CONFIG instead."""
+    on it. For several hosts, set `kubeflow.hosts` or TF_CONFIG instead."""
     checkpoint_seconds: float = Field(60, ge=0)
     """The time between checkpoints, from which a run that was killed resumes."""
     seed: int = Field(0, ge=0, lt=2**63)

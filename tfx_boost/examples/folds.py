@@ -1,5 +1,6 @@
 """Folds of the training split, on which a model can be measured without the eval rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 
 from tfx_boost.examples.arrivals import changed_files
 from tfx_boost.examples.info import TableInfo
-from tfx_boost.examples.parts import count_rows, list_parts
+from tfx_boost.examples.parts import Place, count_rows, list_parts
 from tfx_boost.examples.reading import read_all, read_split
+from tfx_boost.examples.shards import read_shard
 
 N_FOLDS = 5
 _MOST_PERIODS = 2
@@ -29,7 +31,17 @@ class Folds:
     @classmethod
     def of(cls, examples: Path, info: TableInfo) -> "Folds":
         tables = read_split(examples, "train", info.recipe.columns or list(info.types)[:1])
-        fifths = [(info.recipe.positions(table) * N_FOLDS).astype(np.int8) for table in tables]
+        return cls._at(map(info.recipe.positions, tables), info)
+
+    @classmethod
+    def of_shard(cls, examples: Place, info: TableInfo, rows: range) -> "Folds":
+        """Of these training rows alone, which are all that it reads."""
+        tables = read_shard(examples, ["train"], info.recipe.columns or list(info.types)[:1], rows)
+        return cls._at((info.recipe.positions(table)[part] for table, part in tables), info)
+
+    @classmethod
+    def _at(cls, positions: Iterable[NDArray[np.float64]], info: TableInfo) -> "Folds":
+        fifths = [np.empty(0, np.int8), *((it * N_FOLDS).astype(np.int8) for it in positions)]
         return cls(N_FOLDS - 1 - np.concatenate(fifths), info.recipe.method == "time")
 
     def fitted(self, fold: int) -> Mask:

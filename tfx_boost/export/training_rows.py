@@ -19,6 +19,7 @@ from tfx_boost.model.batch import Batch
 from tfx_boost.runtime.devices import hide_gpus
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.targets import labelled_batch
+from tfx_boost.trainer.cluster import Cluster
 from tfx_boost.transform.feature_graph import FeatureGraph, table_transform
 from tfx_boost.transform.plan import read_plan
 from tfx_boost.transform.text_model import OutOfFold
@@ -61,7 +62,7 @@ class TrainingRows:
         names = [name for name in self.info.types if name in wanted]
         tables = read_shard(self.examples, self._splits, names, self._rows)
         if self._is_taken is not None:
-            tables = _filtered(tables, self._is_taken[self._rows.start :])
+            tables = _filtered(tables, self._is_taken)
         batches = read_ahead(starmap(self._batch, read_ahead(tables)))
         if len(self._rows) * len(self.plan.features) * 8 > KEPT_BYTES:
             return batches
@@ -76,13 +77,19 @@ class TrainingRows:
         rows._rows = range(sum(self.info.rows.values()))
         return rows
 
-    def only(self, is_taken: NDArray[np.bool_], shard: tuple[int, int] = (0, 1)) -> "TrainingRows":
-        """Some rows of the training split, or a worker's even share of them."""
-        rows, taken, (rank, size) = copy.copy(self), np.flatnonzero(is_taken), shard
-        rows._kept, rows._positions, rows._is_taken = None, False, is_taken
-        rows.first_row = len(taken) * rank // size
-        own = taken[rows.first_row : len(taken) * (rank + 1) // size]
-        rows._rows = range(own[0], own[-1] + 1) if len(own) else range(0)
+    def only(self, is_taken: NDArray[np.bool_]) -> "TrainingRows":
+        """Some of its rows."""
+        rows, taken = copy.copy(self), np.flatnonzero(is_taken)
+        span = slice(taken[0], taken[-1] + 1) if len(taken) else slice(0)
+        rows._kept, rows._positions = None, False
+        rows._rows, rows._is_taken = self._rows[span], is_taken[span]
+        return rows
+
+    def without_fold(self, fold: int, cluster: Cluster) -> "TrainingRows":
+        """Those of a worker's rows that train the model which is to score `fold`."""
+        is_taken = Folds.of_shard(self.examples, self.info, self._rows).fitted(fold)
+        rows = self.only(is_taken)
+        rows.first_row = cluster.before(np.count_nonzero(is_taken))
         return rows
 
     def targets(self) -> Iterator[Batch]:
@@ -135,17 +142,14 @@ def _filtered(
 
 
 def open_shard(
-    rank: int,
-    size: int,
-    examples: str,
-    transform_graph: str,
+    cluster: Cluster,
+    examples: Path,
+    transform_graph: Path,
     positions: bool,
     splits: list[str],
     fold: int | None = None,
 ) -> TrainingRows:
     """What a training job calls on each worker. A `fold` of the training split is held out."""
     hide_gpus()
-    rows = TrainingRows(Path(examples), Path(transform_graph), positions, (rank, size), splits)
-    if fold is None:
-        return rows
-    return rows.only(Folds.of(rows.examples, rows.info).fitted(fold), (rank, size))
+    rows = TrainingRows(examples, transform_graph, positions, (cluster.rank, cluster.size), splits)
+    return rows if fold is None else rows.without_fold(fold, cluster)

@@ -1,5 +1,6 @@
 """Runs the pipeline on Kubeflow Pipelines.
 
-`compiler.py` writes the pipeline's YAML, and `step.py` is what each pod runs. `deployment.py`
-puts it on a cluster, and `mirror.py` brings its models from a bucket to a server.
+`compiler.py` writes the pipeline's YAML, and `step.py` is what each pod runs. `hosts.py` starts
+a step's other hosts. `deployment.py` puts the pipeline on a cluster, and `mirror.py` brings
+its models from a bucket to a server.
 """

@@ -18,7 +18,9 @@ from tfx_boost.errors import ConfigError
 from tfx_boost.kubeflow.contract import (
     METRICS_OUTPUT,
     PAGE_OUTPUT,
+    TRAINING_STEPS,
     VERDICT_OUTPUT,
+    check_hosts,
     encode_config,
     kubernetes_name,
     run_parameters,
@@ -30,12 +32,14 @@ COMMAND = ["python", "-m", "tfx_boost.kubeflow.step"]
 _VERDICT_COMMAND = ["python", "-m", "tfx_boost.kubeflow.verdict"]
 _TRAINS = "Validates the data, then trains, explains and pushes boosted trees."
 _MONITORS = "Checks live rows against the serving model."
+_RETRIES, _RETRY_WITHIN_SECONDS = 2, 7 * 24 * 3600
 _UI_TYPES = {"examples": dsl.Dataset, "model": dsl.Model, "pushed_model": dsl.Model}
 
 
 def compile_pipeline(config: Config, out: Path, monitors: bool = False) -> None:
     """The pipeline that trains or, if it `monitors`, the one that checks live rows."""
     check_pod_settings(config.kubeflow)
+    check_hosts(config)
     defaults = run_parameters(config, monitors)
     built = (build_monitoring_pipeline if monitors else build_pipeline)(config)
     nodes = built.components
@@ -61,6 +65,11 @@ def compile_pipeline(config: Config, out: Path, monitors: bool = False) -> None:
         name=name if name[0].isalpha() else f"pipeline-{name}",
         description=_MONITORS if monitors else _TRAINS,
     )
+    for task in pipeline.pipeline_spec.root.dag.tasks.values():
+        if task.HasField("retry_policy"):
+            # Argo counts this from the first attempt's start, and ends a retry that passes it.
+            # kfp's `set_retry` allows only an hour.
+            task.retry_policy.backoff_max_duration.FromSeconds(_RETRY_WITHIN_SECONDS)
     out.parent.mkdir(parents=True, exist_ok=True)
     compiler.Compiler().compile(pipeline, str(out))
 
@@ -121,6 +130,8 @@ def _configure(task: dsl.PipelineTask, step: str, config: Config) -> None:
     settings = config.kubeflow
     # Kubeflow's cache does not look into files, so a cached step would serve old data for ever.
     task.set_caching_options(False)
+    if step in TRAINING_STEPS:
+        task.set_retry(_RETRIES, backoff_duration="30s", backoff_factor=2)
     by_step: dict[Any, Resources] = settings.resources
     own, default = (by_step.get(name, Resources()) for name in (step, "default"))
     if cpu := own.cpu or default.cpu:

@@ -17,6 +17,8 @@ from tfx_boost.errors import ConfigError
 METRICS_OUTPUT = "metrics"
 PAGE_OUTPUT = "report_page"
 VERDICT_OUTPUT = "verdict"
+TRAINING_STEPS = ("Tuner", "Trainer")
+"""They may have several hosts, and resume when they are retried."""
 
 # Run parameters, and the settings that they stand for.
 _TYPED_PARAMETERS: dict[str, tuple[type, str]] = {
@@ -64,7 +66,19 @@ def decode_config(encoded: str, parameters: Mapping[str, Any]) -> Config:
             "The run's `settings` add or remove the Tuner. Compile the change instead."
         )
     check_paths_outlive_pods(config)
+    check_hosts(config)
     return config
+
+
+def check_hosts(config: Config) -> None:
+    if config.kubeflow.hosts == 1:
+        return
+    if config.trainer.workers > 1:
+        raise ConfigError("Set `kubeflow.hosts` or `trainer.workers`, not both.")
+    learners = config.tuner.learners if config.tuner else []
+    for engine in (config.trainer.engine, *(learner.engine for learner in learners)):
+        if engine not in (None, "native"):
+            raise ConfigError(f"Engine {engine!r} cannot train on several `kubeflow.hosts`.")
 
 
 def check_paths_outlive_pods(config: Config) -> None:

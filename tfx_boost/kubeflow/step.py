@@ -12,7 +12,8 @@ import re
 import shutil
 import sys
 import tempfile
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +22,14 @@ from tfx_boost.components.events import Listener, listening
 from tfx_boost.config.pipeline import Config
 from tfx_boost.errors import TfxBoostError
 from tfx_boost.export.fresh_process import fresh_process
-from tfx_boost.kubeflow.contract import METRICS_OUTPUT, PAGE_OUTPUT, VERDICT_OUTPUT, decode_config
+from tfx_boost.kubeflow.attempts import attempt
+from tfx_boost.kubeflow.contract import (
+    METRICS_OUTPUT,
+    PAGE_OUTPUT,
+    TRAINING_STEPS,
+    VERDICT_OUTPUT,
+    decode_config,
+)
 from tfx_boost.kubeflow.verdict import write_verdict
 from tfx_boost.pipeline.display import plain_console, show_outcome
 from tfx_boost.registry.failures import recording_errors
@@ -45,8 +53,30 @@ def run_step(step: str, encoded_config: str, executor_input: str, *pairs: str) -
         _execute(step, config, request, paths)
         return
     # No later step runs after a failed one, so each records its own error.
-    with recording_errors(config), fresh_process() if step == "Trainer" else nullcontext():
+    around = _training(step, config, paths) if step in TRAINING_STEPS else recording_errors(config)
+    with around:
         _execute(step, config, request, paths)
+
+
+@contextmanager
+def _training(step: str, config: Config, paths: dict[str, str]) -> Iterator[None]:
+    with ExitStack() as stack:
+        with recording_errors(config):
+            if step == "Trainer":
+                stack.enter_context(fresh_process())
+            with importing_quickly(owns_process=True):
+                from tfx_boost.components.artifact_folders import Artifacts
+                from tfx_boost.components.scratch import run_folder
+
+                getattr(components, step)
+            run = run_folder(Artifacts({}, {key: Path(path) for key, path in paths.items()}))
+        # A run that found nothing new has no folder, and trains nothing.
+        stack.enter_context(attempt(config, step, run) if run else recording_errors(config))
+        if run and config.kubeflow.hosts > 1:
+            from tfx_boost.kubeflow.hosts import other_hosts
+
+            stack.enter_context(other_hosts(config.kubeflow.hosts, step, run.location))
+        yield
 
 
 def _execute(step: str, config: Config, request: dict[str, Any], paths: dict[str, str]) -> None:

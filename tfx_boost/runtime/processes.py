@@ -13,13 +13,18 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.errors import TfxBoostError
+from tfx_boost.errors import DeviceError, TfxBoostError
 
 _LOG_TAIL = 1500
 
 
 class WorkerError(TfxBoostError):
     """Another worker stopped, or never came."""
+
+
+def is_lasting(error: BaseException) -> bool:
+    """Whether another attempt is sure to meet it too."""
+    return isinstance(error, TfxBoostError) and not isinstance(error, WorkerError | DeviceError)
 
 
 def send(connection: Connection, values: NDArray[np.int64]) -> None:

@@ -9,6 +9,7 @@ from functools import partial
 
 from upath import UPath
 
+from tfx_boost.config.section import is_remote
 from tfx_boost.errors import ConfigError
 from tfx_boost.runtime.processes import Child, WorkerError
 from tfx_boost.runtime.threads import thread_count
@@ -91,7 +92,7 @@ def joining_hosts(output: str) -> Iterator[Role]:
             yield Role(leads=False, exit_code=follow(link))
             return
         try:
-            with leading(Hosts(lambda: link.cluster, share_disk=True)):
+            with leading(Hosts(lambda: link.cluster, share_disk=not is_remote(output))):
                 yield (role := Role())
         except Exception:
             link.is_joining(_LATE_SECONDS)

@@ -46,7 +46,7 @@ class _Greeting(BaseModel):
 
 
 class Link:
-    """It joins the others in the background. Leaving its block with an error ends their work too."""
+    """It joins the others in the background. An error within its block ends their work too."""
 
     def __init__(self, place: Place, folder: UPath, join_seconds: float) -> None:
         """All hosts must reach `folder`, and only they may be able to write to it."""

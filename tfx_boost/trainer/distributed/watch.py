@@ -5,18 +5,13 @@ from collections.abc import Callable
 
 from pydantic import BaseModel
 
-from tfx_boost.errors import DeviceError, TfxBoostError, describe
-from tfx_boost.runtime.processes import WorkerError
+from tfx_boost.errors import TfxBoostError, describe
+from tfx_boost.runtime.processes import WorkerError, is_lasting
 from tfx_boost.trainer.distributed.connections import Address, Peer
 
 BEAT_SECONDS = 0.25
 SILENT_SECONDS = 60
 RESUME = "Run again to resume from the last checkpoint."
-
-
-def is_lasting(error: BaseException) -> bool:
-    """Whether another attempt is sure to meet it too."""
-    return isinstance(error, TfxBoostError) and not isinstance(error, WorkerError | DeviceError)
 
 
 class Ending(BaseModel):

@@ -15,13 +15,13 @@ from pydantic import BaseModel
 
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.errors import DeviceError, describe
-from tfx_boost.runtime.processes import WorkerError
-from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.task import Task
+from tfx_boost.runtime.processes import WorkerError
 from tfx_boost.runtime.threads import run_tasks, thread_count
 from tfx_boost.trainer.automatic import choose_settings, is_automatic
 from tfx_boost.trainer.blending import as_blend, models_of
+from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.curve import Curve, rounds_to_keep
 from tfx_boost.trainer.engines.fitting import fit_with_engine
 from tfx_boost.trainer.engines.job import EngineJob

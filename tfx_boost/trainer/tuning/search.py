@@ -45,7 +45,9 @@ def tune(
     """
     setting = _setting(features, task, trainer, by_time)
     started = time.perf_counter()
-    folds = CrossValidation(batches, features, task, trainer, tuner.folds, classes, by_time, cluster)
+    folds = CrossValidation(
+        batches, features, task, trainer, tuner.folds, classes, by_time, cluster
+    )
     candidates(trainer, tuner)  # A faulty section is refused before any training.
     key = _digest(setting, tuner.model_dump(exclude={"every", "trials", "minutes"}), folds.digest)
     log = read_journal(journal, key) if journal else None

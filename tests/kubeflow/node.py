@@ -75,7 +75,7 @@ class Node:
         self.stuck = None
         """A status that new pods of Jobs get, in place of a process."""
         self._private = ""
-        line = [*self.server.line, "get", "--raw=/api/v1/namespaces/default/pods?watch=1"]
+        line = [*self.server.line, "get", "pods", "--watch", "--output-watch-events", "-ojson"]
         events = stack.enter_context(subprocess.Popen(line, stdout=subprocess.PIPE))
         stack.callback(events.kill)
         threading.Thread(target=self._follow, args=[events.stdout], daemon=True).start()

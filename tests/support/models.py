@@ -4,6 +4,7 @@ import dataclasses
 
 import pyarrow as pa
 
+from tests.support.shards import InMemory
 from tfx_boost.config.features import FeatureSettings
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.contract.arrays import as_list_batch
@@ -31,12 +32,10 @@ def as_table(columns):
 def plan_of(
     table, features=None, markers=(), dates=(), previous=None, schema=None, recipe=None, **targets
 ):
-    def read(names):
-        return [table.select(names)[:7], table.select(names)[7:]]
-
+    rows = InMemory(table)
     types = {it.name: "date" if it.name in dates else KINDS[it.type] for it in table.schema}
     plan = plan_features(
-        read,
+        rows,
         types,
         lambda _: list(markers),
         Targets(**{"label": "y"} | targets),
@@ -45,7 +44,9 @@ def plan_of(
         schema=schema or {},
     )
     by_row = {name: kind for name, kind in types.items() if name != plan.targets.label}
-    return learn_texts(plan, read, recipe or SplitRecipe(method="row", types=by_row, eval_share=0))
+    return learn_texts(
+        plan, rows.read, recipe or SplitRecipe(method="row", types=by_row, eval_share=0)
+    )
 
 
 def graph_of(plan, table, folder):

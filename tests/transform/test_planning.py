@@ -3,6 +3,7 @@ import pyarrow as pa
 import pytest
 
 from tests.support.models import as_table, plan_of
+from tests.support.shards import InMemory
 from tfx_boost.config.features import FeatureSettings
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.transform import profile
@@ -112,7 +113,7 @@ def test_profile_counts_exactly_and_samples_the_whole_stream(monkeypatch):
     monkeypatch.setattr(profile, "SAMPLE_CELLS", 2000)
     words = rng.choice(list("abcd"), 50_000, p=[0.1, 0.4, 0.3, 0.2])
     table = pa.table({"word": words, "place": np.arange(50_000)})
-    found = profile.profile_rows((table[i : i + 999] for i in range(0, 50_000, 999)), 2, ["word"])
+    found = profile.profile_rows(InMemory(table, 999), ["word", "place"], ["word"])
     assert found.counts["word"]["counts"].to_pylist() == [(words == w).sum() for w in "bcda"]
     assert len(found.sample) == 1000
     assert np.mean(found.sample["place"].to_numpy()) == pytest.approx(25_000, rel=0.06)
@@ -136,7 +137,7 @@ def test_a_column_that_the_newest_file_lacks_is_no_input():
         as_table({"x": X, "z": -X, "y": COIN}),
         {"x": "float", "z": "float", "y": "integer"},
     )
-    arguments = (lambda names: [table.select(names)], types, lambda _: [], Targets(label="y"))
+    arguments = (InMemory(table), types, lambda _: [], Targets(label="y"))
     first = plan_features(*arguments, FeatureSettings())
     plan = plan_features(*arguments, FeatureSettings(), first, lost=["z"])
     assert (list(first.inputs), list(plan.inputs)) == (["x", "z"], ["x"])

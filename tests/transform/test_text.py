@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from tests.support.models import as_table, graph_of, plan_of
 from tests.support.notes import CHATTER, noted
 from tests.support.onnx import onnx_function
+from tests.support.shards import InMemory
 from tfx_boost.errors import ConfigError
 from tfx_boost.examples.split import SplitRecipe
 from tfx_boost.export.onnx.features import Block, feature_matrix
@@ -204,7 +205,7 @@ def test_what_is_counted_and_learnt_from_is_bounded(monkeypatch):
         lambda texts, *rest: sizes.append(texts.nbytes) or fit(texts, *rest),
     )
     table = table_of(noted(2500)[0]).take(np.arange(3000) % 2500)  # The copies fill the count.
-    summary = profile.profile_rows([table[n : n + 100] for n in range(0, 3000, 100)], 3, ["notes"])
+    summary = profile.profile_rows(InMemory(table, 100), table.column_names, ["notes"])
     assert summary.counts["notes"].nbytes + summary.sample["notes"].nbytes < 30_000
     assert "notes" in plan_of(table).texts
     assert 25_000 < sizes[0] < 35_000 < table["notes"].nbytes / 5

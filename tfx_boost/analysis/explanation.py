@@ -58,6 +58,12 @@ MATRIX_CELLS = 2**25
 N_PAIRS, N_DRAWN_PAIRS = 25, 3
 
 
+def most_rows(settings: ExplainSettings) -> int:
+    """No fewer than `explain` draws."""
+    explained = (settings.rows or USUAL_ROWS) + settings.background_rows
+    return max(explained, settings.permutation_rows, settings.black_box_rows)
+
+
 def explain(
     model: ServedModel,
     rows: Iterable[pa.Table],

@@ -1,23 +1,29 @@
 """Metrics and the blessing."""
 
+from collections.abc import Sequence
+
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import BaseChannel, standard_artifacts
 
 from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.baseline import BASELINE_INPUT, baseline_of, read_stored, served
 from tfx_boost.components.parameters import Given
+from tfx_boost.components.scratch import step_workers
 from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.section import Section
 from tfx_boost.contract.interface import breaking_changes
 from tfx_boost.evaluation.baselines import before_refit, open_baselines
 from tfx_boost.evaluation.evaluator import evaluate
+from tfx_boost.evaluation.results import Evaluation
 from tfx_boost.evaluation.tfma_layout import write_tfma_layout
 from tfx_boost.examples.reading import labelled, read_info, read_split
+from tfx_boost.examples.shards import StoredRows
 from tfx_boost.registry.registry import EVALUATION, MODEL, VALIDATION
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import CARD_FILE, find_model
 from tfx_boost.serving.served_model import ServedModel
+from tfx_boost.sharding.workers import Workers
 from tfx_boost.validation.findings import Validation
 
 BLESSED_FILE = "BLESSED"
@@ -27,12 +33,15 @@ MODEL_INPUTS = {"examples": standard_artifacts.Examples, "model": standard_artif
 class EvaluatorSettings(Section):
     evaluation: EvaluationSettings = EvaluationSettings()
     class_weighted: bool = False
+    beam_args: list[str] = []
 
 
 class EvaluatorExecutor(Executor[EvaluatorSettings]):
     NAME, SETTINGS = "Evaluator", EvaluatorSettings
 
-    def run(self, inputs: Artifacts, outputs: Artifacts, settings: EvaluatorSettings) -> None:
+    def _evaluate(
+        self, inputs: Artifacts, settings: EvaluatorSettings, workers: Workers
+    ) -> Evaluation:
         candidate, baseline = ServedModel.load(inputs["model"]), baseline_of(inputs)
         examples = labelled(inputs["examples"], candidate.card.label)
         folders = baseline.models if baseline else {}
@@ -43,18 +52,24 @@ class EvaluatorExecutor(Executor[EvaluatorSettings]):
         dropped_leaks = [it for it in scores if scores[it] == 0 and it not in candidate.card.inputs]
         measured = before_refit(candidate, inputs["model"])
         before = read_stored(ModelCard, served(inputs, MODEL), CARD_FILE)
-        evaluation = evaluate(
+        card = candidate.card
+        targets = filter(None, [card.label, card.weight, card.exposure, card.group])
+        return evaluate(
             measured or candidate,
             open_baselines(folders, examples, candidate.card, dropped_leaks),
-            read_split(examples, "eval"),
+            StoredRows.open(examples, ["eval"], workers=workers),
             settings.evaluation,
             waived_gates=baseline.start.state.waived_gates if baseline else (),
             refit=candidate if measured else None,
             units=read_info(examples).recipe.units,
             class_weighted=settings.class_weighted,
-            training_rows=read_split(examples, "train"),
+            training_rows=read_split(examples, "train", list(targets)),
             interface_changes=breaking_changes(candidate.card, before) if before else (),
         )
+
+    def run(self, inputs: Artifacts, outputs: Artifacts, settings: EvaluatorSettings) -> None:
+        with step_workers(inputs, outputs, settings.beam_args) as workers:
+            evaluation = self._evaluate(inputs, settings, workers)
         folder = outputs["evaluation"]
         write_tfma_layout(
             evaluation,
@@ -82,6 +97,7 @@ class Evaluator(Step):
         anomalies: The Gate's output. Earlier models are scored without the leaks that it found.
         evaluation: Metrics, slices and gates.
         class_weighted: Judge a classifier by `auc` and not by `log_loss`.
+        beam_args: The runner that scores the rows. By default, this process does.
         baseline: The Baseline's output, in a pipeline with a registry.
 
     Outputs: `evaluation`, which TFMA can load, and `blessing`.
@@ -110,6 +126,7 @@ class Evaluator(Step):
         anomalies: BaseChannel | None = None,
         evaluation: Given[EvaluationSettings] | None = None,
         class_weighted: bool = False,
+        beam_args: Sequence[str] = (),
         baseline: BaseChannel | None = None,
     ) -> None:
         super().__init__(
@@ -119,5 +136,6 @@ class Evaluator(Step):
             anomalies=anomalies,
             evaluation=evaluation,
             class_weighted=class_weighted,
+            beam_args=beam_args,
             baseline=baseline,
         )

@@ -3,7 +3,7 @@
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import BaseChannel
 
-from tfx_boost.analysis.explanation import explain
+from tfx_boost.analysis.explanation import explain, most_rows
 from tfx_boost.analysis.explanation_files import SUMMARY_FILE, ExplanationSummary
 from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.artifacts import Explanations
@@ -13,7 +13,8 @@ from tfx_boost.components.parameters import Given
 from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.explain import ExplainSettings
 from tfx_boost.config.section import Section
-from tfx_boost.examples.reading import labelled, read_split
+from tfx_boost.examples.reading import labelled
+from tfx_boost.examples.shards import StoredRows
 from tfx_boost.registry.registry import EXPLANATIONS
 from tfx_boost.serving.served_model import ServedModel
 
@@ -28,9 +29,12 @@ class ExplainerExecutor(Executor[ExplainerSettings]):
 
     def run(self, inputs: Artifacts, outputs: Artifacts, settings: ExplainerSettings) -> None:
         model = ServedModel.load(inputs["model"])
+        rows = StoredRows.open(labelled(inputs["examples"], model.card.label), ["eval"])
+        # A query's rows may lie anywhere.
+        wanted = len(rows) if model.card.group else most_rows(settings.explain)
         explain(
             model,
-            read_split(labelled(inputs["examples"], model.card.label), "eval"),
+            rows.windows(fewest=wanted),
             settings.explain,
             outputs["explanations"],
             previous=read_stored(ExplanationSummary, served(inputs, EXPLANATIONS), SUMMARY_FILE),

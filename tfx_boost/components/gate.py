@@ -1,5 +1,7 @@
 """The validation that stops a run."""
 
+from collections.abc import Sequence
+
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import BaseChannel, artifact_utils, standard_artifacts
 
@@ -7,6 +9,7 @@ from tfx_boost.analysis.explanation_files import SUMMARY_FILE, ExplanationSummar
 from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.baseline import BASELINE_INPUT, baseline_of, read_stored, served
 from tfx_boost.components.parameters import Given, Text
+from tfx_boost.components.scratch import step_workers
 from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.features import FeatureSettings
 from tfx_boost.config.validation import ValidationSettings
@@ -18,6 +21,7 @@ from tfx_boost.examples.reading import labelled, read_info
 from tfx_boost.registry.registry import EVALUATION, EXPLANATIONS, MODEL, STATISTICS, VALIDATION
 from tfx_boost.serving.layout import PLAN_FILE, TABLE_FILE
 from tfx_boost.serving.served_model import ServedModel
+from tfx_boost.sharding.workers import Workers
 from tfx_boost.transform.plan import FeaturePlan, Targets
 from tfx_boost.transform.planning import candidate_columns, unused_columns
 from tfx_boost.transform.schema import treatments
@@ -29,12 +33,19 @@ from tfx_boost.validation.schema import read_schema
 class GateSettings(Targets):
     validation: ValidationSettings = ValidationSettings()
     features: FeatureSettings = FeatureSettings()
+    beam_args: list[str] = []
 
 
 class GateExecutor(Executor[GateSettings]):
     NAME, SETTINGS = "Gate", GateSettings
 
     def run(self, inputs: Artifacts, outputs: Artifacts, settings: GateSettings) -> None:
+        with step_workers(inputs, outputs, settings.beam_args) as workers:
+            self._check(inputs, outputs, settings, workers)
+
+    def _check(
+        self, inputs: Artifacts, outputs: Artifacts, settings: GateSettings, workers: Workers
+    ) -> None:
         baseline, model = baseline_of(inputs), served(inputs, MODEL)
         info, statistics = read_stored(TableInfo, model, TABLE_FILE), served(inputs, STATISTICS)
         examples = labelled(inputs["examples"], settings.label)
@@ -72,6 +83,7 @@ class GateExecutor(Executor[GateSettings]):
             screened=[it for it in now.types if it in screened and it != settings.label],
             free_text={*settings.features.texts, *(plan.texts if plan else ())},
             found=changed,
+            workers=workers,
         )
         (outputs["anomalies"] / VALIDATION).write_text(validation.model_dump_json(), "utf-8")
         outputs.by_key["anomalies"].split_names = artifact_utils.encode_split_names(list(SPLITS))
@@ -95,6 +107,7 @@ class Gate(Step):
         group: The column that holds the query, for ranking.
         validation: The checks' limits, and the path of your own schema.
         features: Columns that it leaves out are not checked.
+        beam_args: The runner for the few checks that go over all rows of a column.
         baseline: The Baseline's output, in a pipeline with a registry.
 
     Outputs: `anomalies`.
@@ -124,6 +137,7 @@ class Gate(Step):
         group: Text | None = None,
         validation: Given[ValidationSettings] | None = None,
         features: Given[FeatureSettings] | None = None,
+        beam_args: Sequence[str] = (),
         baseline: BaseChannel | None = None,
     ) -> None:
         super().__init__(
@@ -137,5 +151,6 @@ class Gate(Step):
             group=group,
             validation=validation,
             features=features,
+            beam_args=beam_args,
             baseline=baseline,
         )

@@ -6,7 +6,7 @@ and `examples` artifacts point to it, and the Pusher clears it.
 
 import contextlib
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from upath import UPath
@@ -15,6 +15,7 @@ from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.config.pipeline import Config
 from tfx_boost.config.section import is_remote
 from tfx_boost.examples.parts import keep_parts_at
+from tfx_boost.sharding.workers import Workers
 from tfx_boost.storage.run_folder import RunFolder, temporary_folder
 
 _POINTER = "run_folder.json"
@@ -32,6 +33,14 @@ def step_scratch(inputs: Artifacts, outputs: Artifacts) -> contextlib.AbstractCo
     """An empty folder that workers reach, on a disk or in a store, until the block ends."""
     shared = run_folder(inputs)
     return temporary_folder(shared.path if shared else outputs.location(next(iter(outputs.by_key))))
+
+
+@contextlib.contextmanager
+def step_workers(
+    inputs: Artifacts, outputs: Artifacts, beam_args: Sequence[str]
+) -> Iterator[Workers]:
+    with step_scratch(inputs, outputs) as folder:
+        yield Workers(beam_args, str(folder))
 
 
 def begin_run_folder(config: Config, baseline: Path, in_pods: bool) -> None:

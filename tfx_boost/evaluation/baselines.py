@@ -2,14 +2,17 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfx_boost.examples.held_out import never_trained_on
+from tfx_boost.examples.held_out import Unseen, unseen_by
 from tfx_boost.examples.info import TableInfo
-from tfx_boost.examples.reading import read_info, read_split
+from tfx_boost.examples.reading import read_info
+from tfx_boost.examples.split import SplitRecipe
 from tfx_boost.model.storage import load_ensemble
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import MEASURED_FILE, TABLE_FILE, find_model
@@ -19,12 +22,18 @@ from tfx_boost.serving.served_model import ServedModel
 @dataclass(frozen=True)
 class EarlierModel:
     model: ServedModel
-    unseen: NDArray[np.bool_] | None = None
+    unseen: Unseen | None = None
     """Which eval rows it never trained on. By default, every one."""
     withheld: Collection[str] = ()
     """Inputs that it must do without, since they give the label away."""
     is_outdated: bool = False
     """Whether the new model differs from it only in having later rows."""
+
+    def unseen_in(self, table: pa.Table, first_row: int) -> NDArray[np.bool_] | None:
+        """For the eval rows from `first_row` on."""
+        if callable(self.unseen):
+            return self.unseen(table)
+        return None if self.unseen is None else self.unseen[first_row : first_row + len(table)]
 
 
 def before_refit(model: ServedModel, path: Path) -> ServedModel | None:
@@ -58,11 +67,12 @@ def open_baselines(
         is_older = latest is not None and now.times[-1] > latest
         compared = model if is_older else before_refit(model, folder) or model
         leaks = [column for column in withheld if column in model.card.inputs]
-        opened[name] = EarlierModel(
-            compared, never_trained_on(examples, earlier), leaks, is_outdated
-        )
+        opened[name] = EarlierModel(compared, unseen_by(examples, earlier), leaks, is_outdated)
 
         if name == "serving" and latest is not None and model.card.classes == card.classes:
-            times = [now.moments(table) for table in read_split(examples, "eval", now.columns)]
-            opened["served"] = EarlierModel(model, np.hstack(times) > latest, leaks)
+            opened["served"] = EarlierModel(model, partial(_are_later, now, latest), leaks)
     return opened
+
+
+def _are_later(recipe: SplitRecipe, time: float, table: pa.Table) -> NDArray[np.bool_]:
+    return recipe.moments(table) > time

@@ -28,7 +28,11 @@ def distinct_values(column: pa.ChunkedArray) -> tuple[NDArray[np.intp], pa.Array
 
 
 def levels(
-    column: pa.ChunkedArray, *, n_ranges: int, most_values: float
+    column: pa.ChunkedArray,
+    *,
+    n_ranges: int,
+    most_values: float,
+    stands_for: NDArray[np.float64] | None = None,
 ) -> tuple[NDArray[np.intp], list[str]]:
     """Each row's level, and the levels' names. Missing is a level of its own, the last.
 
@@ -40,7 +44,7 @@ def levels(
     if n_values <= most_values or not is_ordered(values):
         return codes, [cell(value) for value in values.to_pylist()]
 
-    counts = np.bincount(codes, minlength=n_values + 1)[:-1]
+    counts = np.bincount(codes, stands_for, minlength=n_values + 1)[:-1]
     # Going by the middle of each value's rows gives a very common value a range of its own.
     share = (counts.cumsum() - counts / 2) / counts.sum()
     _, first, level = np.unique(np.floor(share * n_ranges), return_index=True, return_inverse=True)

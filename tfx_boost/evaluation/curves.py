@@ -72,15 +72,23 @@ def _pooled(rows: Outcomes) -> Outcomes:
 
 
 def _residual_curves(rows: Outcomes) -> dict[str, Points]:
-    residual = rows.label - rows.value
-    reach = tuple(np.quantile(residual, [0.005, 0.995]))
+    residual, even = rows.label - rows.value, _evened(rows)
+    reach = tuple(np.quantile(even.label - even.value, [0.005, 0.995]))
     weight, edges = np.histogram(residual, 40, reach, weights=rows.weight)
-    dots = _sample(rows, N_DOTS)
+    dots = _sample(even, N_DOTS)
     return {
         "residuals": _curve(dots.value, dots.label - dots.value),
         "residual_shares": _curve((edges[1:] + edges[:-1]) / 2, weight / rows.weight.sum()),
         "calibration": _means_by_bin(rows.value, rows.label, rows.weight),
     }
+
+
+def _evened(rows: Outcomes) -> Outcomes:
+    """Of a sample that favours large errors, rows that all had the same chance."""
+    if rows.stands_for is None:
+        return rows
+    draws = np.random.default_rng(0).random(len(rows))
+    return rows.take(np.flatnonzero(draws * rows.stands_for.max() < rows.stands_for))
 
 
 def _means_by_bin(predicted: Floats, observed: Floats, weight: Floats) -> Points:

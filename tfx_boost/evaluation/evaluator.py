@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +14,14 @@ from tfx_boost.evaluation import decision_gates, gates
 from tfx_boost.evaluation.baselines import EarlierModel
 from tfx_boost.evaluation.curves import curves, operating_points
 from tfx_boost.evaluation.results import Comparison, Evaluation, Score, SliceScores
-from tfx_boost.evaluation.scored_rows import ScoredRows, Units, score_rows
-from tfx_boost.evaluation.slices import Slice, Slicer, default_slicings
+from tfx_boost.evaluation.row_scores import Units, single_rows
+from tfx_boost.evaluation.scored_rows import ScoredRows
+from tfx_boost.evaluation.scoring_pass import EvalRows, score_rows, with_schema
+from tfx_boost.evaluation.slices import MOST_SLICES, Slice, Slicer, default_slicings
 from tfx_boost.evaluation.wording import cell, count
 from tfx_boost.metrics.catalog import Metric, ams_with_threshold, choose_metrics, loss_metric
 from tfx_boost.metrics.classification import confusion_matrix
+from tfx_boost.metrics.custom import takes_weights
 from tfx_boost.metrics.estimate import Estimate
 from tfx_boost.metrics.ranking import count_queries_without_relevant_rows
 from tfx_boost.metrics.thresholds import EQUAL_COSTS
@@ -27,7 +30,6 @@ from tfx_boost.runtime.threads import run_tasks
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.serving.targets import labelled_batch
 
-MOST_SLICES = 200
 MOST_DEFAULT_SLICES = 10
 _ROWS_FOR_THREADS = 100_000
 
@@ -46,12 +48,12 @@ def check_settings(settings: EvaluationSettings, task: Task, columns: Sequence[s
 def evaluate(
     model: ServedModel,
     baselines: Mapping[str, EarlierModel],
-    rows: Iterable[pa.Table],
+    rows: EvalRows,
     settings: EvaluationSettings,
     *,
     waived_gates: Collection[str] = (),
     refit: ServedModel | None = None,
-    units: Units = lambda _: None,
+    units: Units = single_rows,
     class_weighted: bool = False,
     training_rows: Iterable[pa.Table] = (),
     interface_changes: Sequence[str] = (),
@@ -103,7 +105,7 @@ def evaluate(
         if serving:
             result.notes += decision_gates.note_changes(card, serving.model.card)
         result.checks += gates.check_interface(interface_changes, waived_gates)
-        slicer = Slicer(model, scored.columns)
+        slicer = Slicer(model, scored)
         for gate in settings.gates:
             result.checks += gates.check_gate(
                 gate, metrics[gate.metric], scored, slicer, waived_gates
@@ -124,27 +126,27 @@ class Measurement:
 def measure(
     model: ServedModel,
     baselines: Mapping[str, EarlierModel],
-    rows: Iterable[pa.Table],
+    rows: EvalRows,
     settings: EvaluationSettings,
-    units: Units = lambda _: None,
+    units: Units = single_rows,
     class_weighted: bool = False,
     training_rows: Iterable[pa.Table] = (),
 ) -> Measurement:
     """The metrics with their intervals, the comparisons, the slices and the curves."""
-    task, card, tables = model.ensemble.task, model.card, iter(rows)
-    head = list(islice(tables, 1))
-    if head:
-        check_settings(settings, task, head[0].column_names)
+    task, card, (rows, schema) = model.ensemble.task, model.card, with_schema(rows)
+    if schema:
+        check_settings(settings, task, schema.names)
     gated = [gate.slice for gate in settings.gates if gate.slice]
     slicings = default_slicings(model) if settings.slices is None else list(settings.slices)
     slicings = list(dict.fromkeys([*slicings, *gated]))
-    scored = score_rows(model, baselines, chain(head, tables), list(chain(*slicings)), units)
+    may_thin = all(takes_weights(it.function) for it in settings.custom_metrics.values())
+    scored = score_rows(model, baselines, rows, slicings, gated, units, may_thin)
 
     loss = loss_metric(model.ensemble, class_weighted)
     result = Evaluation(
         metric=settings.metric or loss,
         confidence=settings.confidence,
-        rows=len(scored.candidate),
+        rows=scored.candidate.count(),
         weighted=card.weight is not None,
         classes=[cell(label) for label in card.classes],
         checks=[*gates.check_labels(scored), *gates.check_scorable(scored)],
@@ -160,7 +162,7 @@ def measure(
     overall = {name: metric(scored.candidate) for name, metric in metrics.items()}
     result.scores = _scores(overall, metrics, settings)
     result.comparisons = list(_compare(scored, metrics, overall, loss, result.metric, settings))
-    _add_slices(result, scored, Slicer(model, scored.columns), slicings, metrics, settings)
+    _add_slices(result, scored, Slicer(model, scored), slicings, metrics, settings)
     _add_details(result, scored, model, settings)
     return Measurement(result, scored, metrics)
 
@@ -238,9 +240,9 @@ def _add_slices(
                 f"Only the largest {most} of the {len(parts):,} slices of {' by '.join(slicing)} "
                 "are reported."
             )
-        largest = np.argsort([-len(part.rows) for part in parts], kind="stable")[:most]
+        largest = np.argsort([-part.size for part in parts], kind="stable")[:most]
         chosen += [parts[index] for index in sorted(largest)]
-    result.slices = [SliceScores(key=it.key, rows=len(it.rows), scores={}) for it in chosen]
+    result.slices = [SliceScores(key=it.key, rows=it.size, scores={}) for it in chosen]
 
     def score(index: int) -> None:
         rows = scored.candidate.take(chosen[index].rows)
@@ -257,6 +259,11 @@ def _add_details(
 ) -> None:
     rows, task, card = scored.candidate, model.ensemble.task, model.card
     result.curves = curves(rows, task)
+    if len(rows) < result.rows:
+        result.notes.append(
+            f"All {result.rows:,} eval rows were scored. The metrics come from a weighted sample "
+            f"of {len(rows):,}, whose error is within their intervals."
+        )
     if task.is_classifier:
         order = card.positive_last
         result.confusion = confusion_matrix(rows)[np.ix_(order, order)].tolist()
@@ -271,8 +278,9 @@ def _add_details(
         if name not in result.scores
     ]
     if task.objective == "lambdarank" and (barren := count_queries_without_relevant_rows(rows)):
+        barren = round(barren * result.rows / len(rows))
         result.notes.append(f"ndcg leaves out the queries that have no relevant row: {barren:,}.")
-    if unknown := len(scored.unknown_labels):
+    if unknown := scored.n_unknown:
         result.notes.append(
             f"The metrics leave out {count(unknown, 'eval row')} of a class that no training "
             "row has."
@@ -281,5 +289,5 @@ def _add_details(
         f"The comparison with {gates.BASELINE_NAMES[it.baseline]} uses only the "
         f"{count(it.rows, 'eval row')} on which both models can be judged."
         for it in result.comparisons
-        if not it.why_incomparable and it.rows < len(rows)
+        if not it.why_incomparable and it.rows < result.rows
     ]

@@ -50,24 +50,24 @@ def compare(
                 change=change,
                 outcome="better" if gain > 0 else "worse" if gain < 0 else "level",
             )
-    return Comparison(baseline=name, rows=len(candidate), differences=differences)
+    return Comparison(baseline=name, rows=candidate.count(), differences=differences)
 
 
 def check_labels(scored: ScoredRows) -> Iterator[Check]:
     """Rows of an unknown class cannot be scored, and too many would flatter the model."""
-    unknown = scored.unknown_labels
-    if len(unknown) > MOST_UNKNOWN_LABELS * (len(unknown) + len(scored.candidate)):
-        examples = ", ".join(repr(cell(label)) for label in unknown.unique()[:3].to_pylist())
+    n_rows = scored.n_unknown + scored.candidate.count()
+    if scored.n_unknown > MOST_UNKNOWN_LABELS * n_rows:
+        examples = ", ".join(repr(cell(label)) for label in scored.unknown_labels)
         yield Check(
             status="failed",
-            message=f"{len(unknown):,} of {len(unknown) + len(scored.candidate):,} eval rows have "
+            message=f"{scored.n_unknown:,} of {n_rows:,} eval rows have "
             f"a label that no training row has, such as {examples}.",
         )
 
 
 def check_scorable(scored: ScoredRows) -> Iterator[Check]:
     rows = scored.candidate
-    if broken := np.count_nonzero(~np.isfinite(rows.predicted).all(axis=1)):
+    if broken := rows.count(~np.isfinite(rows.predicted).all(axis=1)):
         message = f"The model's prediction is not a finite number in {count(broken, 'eval row')}."
         yield Check(status="failed", message=message)
     if len(rows) and not rows.weight.any():
@@ -149,8 +149,9 @@ def check_refit(
     if served := scored.pairings.get("served"):
         rows = np.flatnonzero(served.fair)
         if figures := _plainly_worse(refit.take(rows), served.baseline.take(rows), key, metric):
+            since = count(refit.count(rows), "row")
             message = (
-                f"The refit is worse than the serving model on the {count(len(rows), 'row')} that "
+                f"The refit is worse than the serving model on the {since} that "
                 f"came since, although only the refit has trained on them: {figures}."
             )
             check = Check(status="failed", message=message, metric=key)
@@ -180,7 +181,7 @@ def check_gate(
     """One check for each bound and slice that fails, or else one for each that passes."""
     parts: list[Slice | None] = [None]
     if gate.slice:
-        parts = [part for part in slicer(gate.slice) if len(part.rows) >= gate.min_rows]
+        parts = [part for part in slicer(gate.slice) if part.size >= gate.min_rows]
     if gate.min is not None or gate.max is not None:
         yield from _sum_up(gate, [_check_range(gate, metric, scored, part) for part in parts])
     if gate.max_regression is None:
@@ -222,16 +223,16 @@ def _check_range(gate: MetricGate, metric: Metric, scored: ScoredRows, part: Sli
     rows = scored.candidate.take(part.rows) if part else scored.candidate
     estimate = metric(rows)
     if not estimate.is_defined:
-        return _finding(gate, part, len(rows), None, "is not defined")
+        return _finding(gate, part, rows.count(), None, "is not defined")
     if gate.min is not None and estimate.value < gate.min:
         words = f"is {apart(estimate.value, gate.min)[0]}, below the minimum of {gate.min:g}"
-        return _finding(gate, part, len(rows), False, f"{words},")
+        return _finding(gate, part, rows.count(), False, f"{words},")
     if gate.max is not None and estimate.value > gate.max:
         words = f"is {apart(estimate.value, gate.max)[0]}, above the maximum of {gate.max:g}"
-        return _finding(gate, part, len(rows), False, f"{words},")
+        return _finding(gate, part, rows.count(), False, f"{words},")
     bounds = {"at least": gate.min, "at most": gate.max}
     words = " and ".join(f"{side} {at:g}" for side, at in bounds.items() if at is not None)
-    return _finding(gate, part, len(rows), True, f"is {words}")
+    return _finding(gate, part, rows.count(), True, f"is {words}")
 
 
 def _check_regression(
@@ -239,15 +240,15 @@ def _check_regression(
 ) -> Check:
     candidate, baseline = pairing.on(part.rows if part else None)
     ours, theirs = metric(candidate), metric(baseline)
-    if not (ours - theirs).is_defined or (part and len(candidate) < gate.min_rows):
-        return _finding(gate, part, len(candidate), None, "cannot be compared")
+    if not (ours - theirs).is_defined or (part and candidate.count() < gate.min_rows):
+        return _finding(gate, part, candidate.count(), None, "cannot be compared")
     allowed = gate.max_regression or 0
     if metric.direction * (theirs.value - ours.value) > allowed:
         now, was = apart(ours.value, theirs.value)
         words = f"is {now}, more than {allowed:g} worse than the serving model's {was}"
-        return _finding(gate, part, len(candidate), False, f"{words},")
+        return _finding(gate, part, candidate.count(), False, f"{words},")
     words = f"is at most {allowed:g} worse than the serving model's"
-    return _finding(gate, part, len(candidate), True, words)
+    return _finding(gate, part, candidate.count(), True, words)
 
 
 def _finding(

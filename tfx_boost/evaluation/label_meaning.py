@@ -13,11 +13,12 @@ import pyarrow as pa
 from tfx_boost.contract.arrays import ranks
 from tfx_boost.errors import DataError
 from tfx_boost.evaluation.results import Evaluation
-from tfx_boost.evaluation.scored_rows import why_unscorable, with_inputs
+from tfx_boost.evaluation.row_scores import with_inputs
+from tfx_boost.evaluation.scored_rows import why_unscorable
 from tfx_boost.evaluation.wording import apart, cell
-from tfx_boost.examples.info import TableInfo
-from tfx_boost.examples.reading import read_all, read_split
+from tfx_boost.examples.info import SPLITS, TableInfo
 from tfx_boost.examples.sampling import sample_rows
+from tfx_boost.examples.shards import StoredRows
 from tfx_boost.metrics.classification import auc, log_loss
 from tfx_boost.metrics.estimate import Estimate, Floats, Outcomes, mean
 from tfx_boost.metrics.regression import rmse
@@ -42,11 +43,16 @@ def changed_labels(
     label = model.card.label
     if (info.types[label] == "text") != (model.card.label_type == "text"):
         return
-    parts = {span.name: read_all(examples, parts=span.parts) for span in info.fair_spans}
-    for where, tables in (parts or {"the data": read_split(examples, "eval")}).items():
-        rows = sample_rows(tables, _MOST_ROWS)
-        if not why_unscorable(model, rows.schema):
-            yield from changed_label(model, rows, then, where)
+    parts = {span.name: StoredRows.open(examples, SPLITS, span.parts) for span in info.fair_spans}
+    for where, rows in (parts or {"the data": StoredRows.open(examples, ["eval"])}).items():
+        if why_unscorable(model, rows.schema):
+            continue
+        found = list(changed_label(model, sample_rows(rows.windows(), _MOST_ROWS), then, where))
+        if found and rows.is_long:  # Rows that lie together may be odd together.
+            found = list(
+                changed_label(model, rows.sample(rows.schema.names, _MOST_ROWS), then, where)
+            )
+        yield from found
 
 
 def changed_label(

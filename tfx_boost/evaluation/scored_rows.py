@@ -1,26 +1,20 @@
-"""One pass over the eval rows, in which every model scores them through its own transform."""
+"""The eval rows' scores as metrics take them: the candidate's, paired with each baseline's."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfx_boost.contract.arrays import ARROW_TYPES
-from tfx_boost.errors import DataError
 from tfx_boost.evaluation.baselines import EarlierModel
 from tfx_boost.evaluation.columns import is_numeric
+from tfx_boost.evaluation.row_scores import RowScores
 from tfx_boost.evaluation.wording import cell
-from tfx_boost.metrics.estimate import Floats, Outcomes
-from tfx_boost.model.batch import Batch
+from tfx_boost.metrics.estimate import Outcomes
 from tfx_boost.model.links import apply_link
-from tfx_boost.model.prediction import predict_margins
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.served_model import ServedModel
-
-Units = Callable[[pa.Table], NDArray[np.int64] | None]
-"""Gives rows whose errors are not independent the same number."""
 
 
 @dataclass(frozen=True)
@@ -48,54 +42,30 @@ class ScoredRows:
     incomparable: dict[str, str]
     """For each other baseline, why it cannot be."""
     columns: dict[str, pa.ChunkedArray]
-    unknown_labels: pa.ChunkedArray
-    """The labels of the rows that were left out, as the candidate does not know their class."""
+    n_unknown: int
+    """The rows that were left out, as the candidate does not know their class."""
+    unknown_labels: list
 
 
-def score_rows(
+def outcomes_of(
     model: ServedModel,
     baselines: Mapping[str, EarlierModel],
-    tables: Iterable[pa.Table],
-    keep: Sequence[str],
-    units: Units = lambda _: None,
+    incomparable: dict[str, str],
+    scores: RowScores,
 ) -> ScoredRows:
-    """Score `tables`, holding on to labels, predictions and the columns in `keep`."""
-    incomparable: dict[str, str] = {}
-    targets: list[Batch] = []
-    kept: list[pa.Table] = []
-    margins: list[Floats] = []
-    baseline_margins: dict[str, list[Floats]] = {name: [] for name in baselines}
-    for table in filter(len, tables):
-        batch = model.batch(table)
-        margins.append(predict_margins(model.ensemble, batch.features, batch.offset))
-        group = units(table) if batch.group is None else batch.group
-        targets.append(replace(batch, features=np.empty((len(batch), 0)), group=group))
-        kept.append(table.select(list(dict.fromkeys([model.card.label, *keep]))))
-        for name, earlier in baselines.items():
-            if reason := _why_incomparable(model, earlier.model, table.schema):
-                incomparable[name] = reason
-            else:
-                given = with_inputs(earlier.model, table, earlier.withheld)
-                baseline_margins[name].append(earlier.model.margins(given))
-    if not targets:
-        raise DataError("There are no eval rows. Give more data, or raise the split's eval share.")
-
-    known = ~np.isnan(np.concatenate([batch.label for batch in targets]))
-
-    def join(parts: list) -> np.ndarray:
-        joined = np.concatenate(parts)
-        return joined if known.all() else joined[known]
-
-    first, link, card = targets[0], model.ensemble.link, model.card
-    label = join([batch.label for batch in targets])
+    """`baselines` are those that can be compared."""
+    arrays, link, card = scores.arrays, model.ensemble.link, model.card
+    label, stands_for = arrays["label"], arrays.get("stands_for")
+    weight = arrays.get("weight", np.ones(len(label)))
     rows = Outcomes(
         label,
-        apply_link(link, join(margins)),
-        np.ones(len(label)) if first.weight is None else join([b.weight for b in targets]),
-        None if first.group is None else join([batch.group for batch in targets]),
+        apply_link(link, arrays["margins"]),
+        weight if stands_for is None else weight * stands_for,
+        arrays.get("group"),
+        stands_for=stands_for,
     )
     candidate = as_served(rows, card)
-    offset = np.zeros(1) if first.offset is None else join([b.offset for b in targets])
+    offset = arrays.get("offset", np.zeros(1))
     constant = apply_link(link, np.array(card.constant) + offset[:, None])
     constant = np.broadcast_to(constant, rows.predicted.shape)
     everywhere = np.ones(len(label), bool)
@@ -105,10 +75,8 @@ def score_rows(
         )
     }
     for name, earlier in baselines.items():
-        if name in incomparable:
-            continue
-        predicted = apply_link(earlier.model.ensemble.link, join(baseline_margins[name]))
-        fair = (known if earlier.unseen is None else earlier.unseen)[known]
+        predicted = apply_link(earlier.model.ensemble.link, arrays[f"margins of {name}"])
+        fair = arrays.get(f"unseen by {name}", everywhere)
         shared, ours = _shared_classes(model, earlier.model), candidate
         # A class that only one model knows would decide the comparison by itself, and hide any
         # loss on the others. So both are judged as if only the shared classes existed.
@@ -116,13 +84,12 @@ def score_rows(
             ours, fair = _among(rows, card, list(shared)), fair & np.isin(label, list(shared))
         theirs = _among(replace(rows, predicted=predicted), earlier.model.card, [*shared.values()])
         pairings[name] = Pairing(ours, replace(theirs, label=ours.label), fair)
-    raw = pa.concat_tables(kept)
-    columns = {name: raw[name].filter(pa.array(known)) for name in keep}
-    unknown_labels = raw[model.card.label].filter(pa.array(~known))
-    return ScoredRows(candidate, pairings, incomparable, columns, unknown_labels)
+    return ScoredRows(
+        candidate, pairings, incomparable, scores.columns, scores.n_unknown, scores.unknown_labels
+    )
 
 
-def _why_incomparable(model: ServedModel, baseline: ServedModel, schema: pa.Schema) -> str | None:
+def why_incomparable(model: ServedModel, baseline: ServedModel, schema: pa.Schema) -> str | None:
     was, now = baseline.ensemble, model.ensemble
     if baseline.card.label != model.card.label:
         return f"the label changed from {baseline.card.label!r} to {model.card.label!r}"
@@ -144,15 +111,6 @@ def why_unscorable(model: ServedModel, schema: pa.Schema) -> str | None:
         elif is_numeric(schema.field(name)) != (kind in ("integer", "float")):
             return f"its input {name!r} is no longer of type {kind}"
     return None
-
-
-def with_inputs(model: ServedModel, table: pa.Table, withheld: Collection[str] = ()) -> pa.Table:
-    """An input that is lost or withheld is missing, as it would be in a request."""
-    columns = dict(zip(table.column_names, table.columns, strict=True))
-    for name, kind in model.card.inputs.items():
-        if name not in columns or name in withheld:
-            columns[name] = pa.nulls(len(table), ARROW_TYPES[kind])
-    return pa.table(columns)
 
 
 def _shared_classes(model: ServedModel, baseline: ServedModel) -> dict[int, int]:

@@ -1,5 +1,7 @@
 """Which evaluation rows an earlier model never trained on."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -14,6 +16,22 @@ from tfx_boost.examples.parts import count_rows, list_parts
 from tfx_boost.examples.reading import columnar, read_info, read_split
 from tfx_boost.readers.column import ColumnReader
 
+Unseen = NDArray[np.bool_] | Callable[[pa.Table], NDArray[np.bool_]]
+"""A flag for each evaluation row, or a function that gives those of a table."""
+
+
+def unseen_by(uri: Path, earlier: TableInfo) -> Unseen:
+    """Like `never_trained_on`, but a function wherever each row tells by itself."""
+    info = read_info(uri)
+    is_changed = changed_files(earlier, info.files, info.types, info.data) and earlier.fingerprints
+    if is_changed or any(it.is_eval for it in info.files) or not earlier.recipe.fits(info.types):
+        return never_trained_on(uri, earlier)
+    return partial(_kept_from_training, earlier, info)
+
+
+def _kept_from_training(earlier: TableInfo, info: TableInfo, table: pa.Table) -> NDArray[np.bool_]:
+    return earlier.recipe.kept_from_training(table, info.recipe) & _read_alike(table, earlier, info)
+
 
 def never_trained_on(uri: Path, earlier: TableInfo) -> NDArray[np.bool_]:
     """For each evaluation row, whether a model made from `earlier` certainly never saw it."""
@@ -27,8 +45,7 @@ def never_trained_on(uri: Path, earlier: TableInfo) -> NDArray[np.bool_]:
     if earlier.recipe.fits(info.types):
         fair = np.concatenate(
             [
-                earlier.recipe.kept_from_training(table, info.recipe)
-                & _read_alike(table, earlier, info)
+                _kept_from_training(earlier, info, table)
                 for table in read_split(uri, "eval", earlier.recipe.columns or list(info.types)[:1])
             ]
         )

@@ -1,15 +1,29 @@
-"""The stored rows in pieces that can be read on their own, by any worker."""
+"""The stored rows in shards, which any worker can read on its own.
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+Shards go by the rows' numbers, so no result depends on how the rows lie in files and row groups.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import groupby
+from functools import partial
+from itertools import groupby, pairwise
+from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 
+from tfx_boost.contract.arrays import batch_rows, conform, read_ahead
 from tfx_boost.examples.parts import Place, group_sizes, list_parts, read_plain
-from tfx_boost.examples.reading import columnar
+from tfx_boost.examples.reading import columnar, read_info
+from tfx_boost.examples.sampling import Drawn, EvenSample
+from tfx_boost.sharding.workers import IN_PROCESS, Workers
 
+Result = TypeVar("Result")
+
+BATCHES_IN_A_SHARD = 8
+N_WINDOWS = 64
 _FOOTERS_AT_ONCE = 8
 
 
@@ -19,6 +33,96 @@ class RowGroup:
     index: int
     rows: range
     """Its rows' numbers among all that were listed."""
+
+
+@dataclass(frozen=True)
+class Shard:
+    rows: range
+    groups: Sequence[RowGroup]
+    """Those that hold any of the rows."""
+
+    @classmethod
+    def of(cls, groups: Sequence[RowGroup], rows: range) -> "Shard":
+        first = bisect_right(groups, rows.start, key=lambda group: group.rows.stop)
+        last = bisect_left(groups, rows.stop, key=lambda group: group.rows.start)
+        return cls(rows, groups[first:last])
+
+    def stored(self, columns: Sequence[str] | None = None) -> Iterator[tuple[pa.Table, slice]]:
+        """The tables as they are stored, each with the part of it that is the shard's."""
+        start = self.groups[0].rows.start if self.groups else 0
+        for path, groups in groupby(self.groups, lambda group: group.path):
+            for table in read_plain(path, columns, [group.index for group in groups]):
+                part = slice(
+                    max(self.rows.start - start, 0), min(self.rows.stop - start, len(table))
+                )
+                if part.start < part.stop:
+                    yield table, part
+                start += len(table)
+
+    def read(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        return (table[part] for table, part in read_ahead(self.stored(columns)))
+
+
+@dataclass(frozen=True)
+class StoredRows:
+    """Some splits' rows, with the workers that go over them."""
+
+    groups: Sequence[RowGroup]
+    schema: pa.Schema
+    workers: Workers = IN_PROCESS
+
+    @classmethod
+    def open(
+        cls,
+        uri: Place,
+        splits: Sequence[str],
+        parts: Collection[int] | None = None,
+        workers: Workers = IN_PROCESS,
+    ) -> "StoredRows":
+        schema = conform(pa.table({}), read_info(uri).types).schema
+        return cls(list_row_groups(uri, splits, parts), schema, workers)
+
+    def __len__(self) -> int:
+        return self.groups[-1].rows.stop if self.groups else 0
+
+    def shards(self) -> list[Shard]:
+        count = -(-len(self) // (BATCHES_IN_A_SHARD * batch_rows(len(self.schema))))
+        edges = [len(self) * index // (count or 1) for index in range(count + 1)]
+        return [Shard.of(self.groups, range(*ends)) for ends in pairwise(edges)]
+
+    def map(self, function: Callable[[Shard], Result]) -> Iterator[Result]:
+        """For light work. On a single shard, that is done before Beam would have started."""
+        shards = self.shards()
+        return (self.workers if len(shards) > 1 else IN_PROCESS).map(function, shards)
+
+    def sample(self, columns: Sequence[str], size: int) -> pa.Table:
+        """What `sample_rows` gives. It goes over all rows."""
+        sample = EvenSample(size, len(self))
+        return sample.join(self.map(partial(_draw, sample, columns)))
+
+    @property
+    def is_long(self) -> bool:
+        """Whether `windows` leaves rows out."""
+        return len(self) > N_WINDOWS * batch_rows(len(self.schema))
+
+    def windows(self, columns: Sequence[str] | None = None, fewest: int = 0) -> Iterator[pa.Table]:
+        """Rows to draw a sample from: all, or of a long table one run in each of its even parts.
+
+        Only those are fetched. Neighbours may be alike, so they tell less than an even sample.
+        """
+        size = max(batch_rows(len(self.schema)) // 4, -(-fewest // N_WINDOWS))
+        step = len(self) // N_WINDOWS
+        if not self.is_long or size >= step:
+            yield from Shard(range(len(self)), self.groups).read(columns)
+            return
+        # At random places, or they could keep step with a cycle in the rows.
+        places = np.random.default_rng(0).integers(step - size, size=N_WINDOWS)
+        for start in (places + step * np.arange(N_WINDOWS)).tolist():
+            yield from Shard.of(self.groups, range(start, start + size)).read(columns)
+
+
+def _draw(sample: EvenSample, columns: Sequence[str], shard: Shard) -> list[Drawn]:
+    return list(sample.draw(shard.read(columns), shard.rows.start))
 
 
 def list_row_groups(
@@ -35,22 +139,8 @@ def list_row_groups(
     return groups
 
 
-def read_groups(
-    groups: Iterable[RowGroup], columns: Sequence[str] | None = None
-) -> Iterator[pa.Table]:
-    for path, of_file in groupby(groups, lambda group: group.path):
-        yield from read_plain(path, columns, [group.index for group in of_file])
-
-
 def read_shard(
     uri: Place, splits: Sequence[str], columns: Sequence[str], rows: range
 ) -> Iterator[tuple[pa.Table, slice]]:
     """The stored tables that hold any of the `rows`, each with the part of it that they are."""
-    groups = list_row_groups(uri, splits)
-    groups = [it for it in groups if it.rows.start < rows.stop and rows.start < it.rows.stop]
-    start = groups[0].rows.start if groups else 0
-    for table in read_groups(groups, columns):
-        first, last = max(rows.start - start, 0), min(rows.stop - start, len(table))
-        if first < last:
-            yield table, slice(first, last)
-        start += len(table)
+    yield from Shard.of(list_row_groups(uri, splits), rows).stored(columns)

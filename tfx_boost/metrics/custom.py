@@ -13,16 +13,19 @@ from tfx_boost.metrics.estimate import Estimate, Outcomes
 JACKKNIFE_BLOCKS = 20
 
 
+def takes_weights(path: str) -> bool:
+    return "sample_weight" in inspect.signature(import_function(path)).parameters
+
+
 def load_custom_metric(path: str) -> Callable[[Outcomes], Estimate]:
     """Wrap the function at `path`. Its variance comes from leaving out blocks of rows in turn."""
-    function = import_function(path)
-    parameters = inspect.signature(function).parameters
+    function, is_weighted = import_function(path), takes_weights(path)
 
     def call(rows: Outcomes) -> float:
         n_outputs = rows.predicted.shape[1]
         label = rows.label.astype(int if n_outputs > 1 else float)
         predicted = rows.predicted if n_outputs > 2 else rows.value
-        weights = {"sample_weight": rows.weight.copy()} if "sample_weight" in parameters else {}
+        weights = {"sample_weight": rows.weight.copy()} if is_weighted else {}
         if not weights and (rows.weight != 1).any():
             raise ConfigError(
                 f"evaluation: the rows have weights, so the metric {path!r} must take a "

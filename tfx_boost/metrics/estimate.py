@@ -58,6 +58,8 @@ class Outcomes:
     group: NDArray[np.int64] | None = None
     decided: NDArray[np.intp] | None = None
     """The class that is served as each row's prediction. By default, the likeliest."""
+    stands_for: Floats | None = None
+    """In a sample, for how many rows each one stands. That is a factor of its weight."""
 
     def __len__(self) -> int:
         return len(self.label)
@@ -65,7 +67,16 @@ class Outcomes:
     def take(self, rows: NDArray[np.intp]) -> "Outcomes":
         group = None if self.group is None else self.group[rows]
         decided = None if self.decided is None else self.decided[rows]
-        return Outcomes(self.label[rows], self.predicted[rows], self.weight[rows], group, decided)
+        stands_for = None if self.stands_for is None else self.stands_for[rows]
+        return Outcomes(
+            self.label[rows], self.predicted[rows], self.weight[rows], group, decided, stands_for
+        )
+
+    def count(self, rows: NDArray | slice = slice(None)) -> int:
+        """How many rows these, or all, stand for."""
+        if self.stands_for is None:
+            return len(self.label[rows])
+        return round(self.stands_for[rows].sum())
 
     @property
     def value(self) -> Floats:

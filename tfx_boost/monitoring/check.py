@@ -11,7 +11,8 @@ from tfx_boost.config.data import ColumnType, DataSettings
 from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.contract.inputs import InputContract, Spelling
 from tfx_boost.evaluation.results import Check, Evaluation
-from tfx_boost.evaluation.scored_rows import why_unscorable, with_inputs
+from tfx_boost.evaluation.row_scores import with_inputs
+from tfx_boost.evaluation.scored_rows import why_unscorable
 from tfx_boost.evaluation.wording import count, number
 from tfx_boost.monitoring.data_checks import ALL_IN, check_data
 from tfx_boost.monitoring.decay import check_decay

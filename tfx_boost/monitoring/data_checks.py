@@ -9,7 +9,7 @@ from tensorflow_metadata.proto.v0.schema_pb2 import Schema
 
 from tfx_boost.contract.arrays import as_numbers, read_ahead
 from tfx_boost.evaluation.label_meaning import changed_label
-from tfx_boost.evaluation.scored_rows import with_inputs
+from tfx_boost.evaluation.row_scores import with_inputs
 from tfx_boost.monitoring.live_rows import LiveRows
 from tfx_boost.monitoring.pushed_model import PushedModel
 from tfx_boost.monitoring.quality import is_impossible

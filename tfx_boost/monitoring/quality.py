@@ -11,7 +11,7 @@ from tfx_boost.contract.arrays import as_numbers, read_ahead
 from tfx_boost.evaluation.baselines import EarlierModel
 from tfx_boost.evaluation.evaluator import Measurement, measure
 from tfx_boost.evaluation.results import Evaluation
-from tfx_boost.evaluation.scored_rows import Units, with_inputs
+from tfx_boost.evaluation.row_scores import Units, with_inputs
 from tfx_boost.evaluation.wording import apart, count, number
 from tfx_boost.examples.split import SplitRecipe
 from tfx_boost.model.task import Task

@@ -1,7 +1,9 @@
 """The transform inside an exported model, as a function of a table."""
 
 import functools
+import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tfx_boost.serving.layout import GRAPH_FILE, PLAN_FILE
+from tfx_boost.storage.atomic import files_below, write_whole
 from tfx_boost.transform.blocks import Blocks, unstack
 from tfx_boost.transform.feature_graph import table_transform
 from tfx_boost.transform.plan import FeaturePlan
@@ -18,7 +21,28 @@ from tfx_boost.transform.plan import FeaturePlan
 def load_transform(folder: Path) -> Callable[[pa.Table], NDArray[np.float64]]:
     """The steps of a local run load it once."""
     status = (folder / GRAPH_FILE).stat()
-    return _load(folder.resolve(), (status.st_ino, status.st_ctime_ns))
+    return _StoredTransform(folder, _load(folder.resolve(), (status.st_ino, status.st_ctime_ns)))
+
+
+@dataclass(frozen=True)
+class _StoredTransform:
+    folder: Path
+    function: Callable[[pa.Table], NDArray[np.float64]]
+
+    def __call__(self, table: pa.Table) -> NDArray[np.float64]:
+        return self.function(table)
+
+    def __reduce__(self) -> tuple:
+        """It goes to a worker as its files, since the worker may not reach their folder."""
+        files = {name: (self.folder / name).read_bytes() for name in files_below(self.folder)}
+        return _from_files, (files,)
+
+
+def _from_files(files: dict[str, bytes]) -> Callable[[pa.Table], NDArray[np.float64]]:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in files.items():
+            write_whole(Path(folder, name), content)
+        return load_transform(Path(folder))
 
 
 @functools.lru_cache(maxsize=3)

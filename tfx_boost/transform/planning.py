@@ -22,9 +22,10 @@ from tfx_boost.contract.arrays import as_numbers
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.examples.entities import DISTINCT_SHARE, MIN_ROWS, is_id_name, is_row_id
 from tfx_boost.examples.prose import is_free_text
+from tfx_boost.examples.shards import StoredRows
 from tfx_boost.transform.objective import choose_objective, notes_on_objective
 from tfx_boost.transform.plan import FeaturePlan, Label, Targets, stretch_of
-from tfx_boost.transform.profile import ReadRows, TableSummary, profile_rows
+from tfx_boost.transform.profile import TableSummary, profile_rows
 from tfx_boost.transform.schema import Treatment
 
 _ACCEPTED_TYPES = {
@@ -36,7 +37,7 @@ _ACCEPTED_TYPES = {
 
 
 def plan_features(
-    read: ReadRows,
+    rows: StoredRows,
     types: dict[str, ColumnType],
     markers: Callable[[str], list[str]],
     targets: Targets,
@@ -45,10 +46,12 @@ def plan_features(
     lost: Collection[str] = (),
     schema: Mapping[str, Treatment] = {},
     split_keys: Collection[str] = (),
+    n_missing: Mapping[str, int] = {},
 ) -> FeaturePlan:
     """Infer the columns that the user did not declare, except the `lost`, and fit them all.
 
-    Text columns learn from the label, which is left to `learn_texts`.
+    Text columns learn from the label, which is left to `learn_texts`. Floats that need no
+    fitting are not read, if `n_missing` tells how many rows lack them.
     """
     _check_columns(types, targets, settings, previous.settings.exclude if previous else [])
     offered = _offered(types, targets, settings)
@@ -60,7 +63,11 @@ def plan_features(
     names = [name for name in types if name not in unused]
     counted = {name for name in offered if types[name] == "text"} | {targets.label, *categories}
     counted |= {c.sources[0] for c in settings.columns if isinstance(c, Categorical | Indicator)}
-    profile = profile_rows(read(names), len(names), counted)
+    needed = {*counted, *settings.declared}
+    plain = (it for it in names if it not in needed and rows.schema.field(it).type == pa.float32())
+    profile = profile_rows(
+        rows, names, counted, {it: n_missing[it] for it in plain if it in n_missing}
+    )
     objective, classes = choose_objective(targets, profile, previous)
 
     notes = notes_on_objective(targets, profile, objective)
@@ -246,7 +253,8 @@ def _is_free_text(
 
 def _is_row_id(name: str, kind: ColumnType, profile: TableSummary) -> bool:
     if kind != "text":
-        return is_row_id(name, profile.sample[name], profile.n_rows)
+        is_read = profile.sample.schema.get_field_index(name) >= 0
+        return is_read and is_row_id(name, profile.sample[name], profile.n_rows)
     counts = profile.counts[name]["counts"]
     n_counted = pc.sum(counts).as_py() or 0
     return n_counted >= MIN_ROWS and len(counts) >= DISTINCT_SHARE * n_counted

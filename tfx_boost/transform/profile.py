@@ -1,15 +1,17 @@
-"""One streaming pass over the training rows, for all that feature columns learn from them."""
+"""One pass over the training rows' shards, for all that feature columns learn from them."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfx_boost.examples.sampling import sample_rows
+from tfx_boost.examples.sampling import Drawn, EvenSample
+from tfx_boost.examples.shards import Shard, StoredRows
 
 ReadRows = Callable[[list[str]], Iterable[pa.Table]]
 """Reads the named columns of the training rows."""
@@ -41,7 +43,11 @@ class ValueCounts:
     def add(self, column: pa.Array | pa.ChunkedArray) -> None:
         counted = pc.value_counts(column)
         table = pa.table({"values": counted.field("values"), "counts": counted.field("counts")})
-        self._keep(table.filter(pc.is_valid(table["values"])))
+        self.add_counted(table.filter(pc.is_valid(table["values"])))
+
+    def add_counted(self, table: pa.Table) -> None:
+        """Takes in the `table` of another, as of a shard."""
+        self._keep(table)
         if self._n_values > 2 * MAX_COUNTED_VALUES or self._n_bytes > 2 * MAX_COUNTED_BYTES:
             merged = self.table()
             self._parts, self._n_values, self._n_bytes = [], 0, 0
@@ -65,14 +71,32 @@ class ValueCounts:
 
 
 def profile_rows(
-    tables: Iterable[pa.Table], n_columns: int, counted: Collection[str]
+    rows: StoredRows,
+    names: Sequence[str],
+    counted: Collection[str],
+    unread: Mapping[str, int] = {},
 ) -> TableSummary:
-    sizes = []
+    """Of the `unread` among the `names`, all that matters is known: how many rows lack them."""
+    sample = EvenSample(SAMPLE_CELLS // len(names), len(rows))
+    read = [name for name in names if name not in unread]
+    n_missing, drawn = Counter(unread), []
+    counters = {name: ValueCounts() for name in counted}
+    for missing, counts, of_shard in rows.map(partial(_profile_shard, read, counted, sample)):
+        n_missing.update(missing)
+        drawn.append(of_shard)
+        for name, counter in counters.items():
+            counter.add_counted(counts[name])
+    counts = {name: counter.table() for name, counter in counters.items()}
+    return TableSummary(len(rows), n_missing, counts, sample.join(drawn))
+
+
+def _profile_shard(
+    names: Sequence[str], counted: Collection[str], sample: EvenSample, shard: Shard
+) -> tuple[Counter[str], dict[str, pa.Table], list[Drawn]]:
     n_missing: Counter[str] = Counter()
     counters = {name: ValueCounts() for name in counted}
 
     def tally(table: pa.Table) -> pa.Table:
-        sizes.append(len(table))
         n_missing.update({name: table[name].null_count for name in table.column_names})
         for name, counter in counters.items():
             counter.add(table[name])
@@ -81,6 +105,5 @@ def profile_rows(
         columns = [gaps if pa.types.is_string(it.type) else it for it in table.columns]
         return pa.table(columns, table.column_names)
 
-    sample = sample_rows(map(tally, tables), SAMPLE_CELLS // n_columns)
-    counts = {name: counter.table() for name, counter in counters.items()}
-    return TableSummary(sum(sizes), n_missing, counts, sample)
+    drawn = list(sample.draw(map(tally, shard.read(names)), shard.rows.start))
+    return n_missing, {name: counter.table() for name, counter in counters.items()}, drawn

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +10,8 @@ import pyarrow.compute as pc
 
 from tfx_boost.contract.arrays import as_numbers, whole
 from tfx_boost.examples.prose import FEWEST_TEXTS, is_free_text
-from tfx_boost.examples.reading import read_split
-from tfx_boost.transform.profile import ValueCounts
+from tfx_boost.examples.shards import StoredRows
+from tfx_boost.transform.profile import profile_rows
 from tfx_boost.transform.text_fitting import affordable_rows, fit_text, presence, regression_targets
 from tfx_boost.transform.text_model import Folds, OutOfFold
 from tfx_boost.transform.tokens import Lexicon
@@ -28,18 +27,13 @@ _WORD_SHARE = 0.5
 
 
 def find_free_text(
-    examples: Path, train: Columns, names: Collection[str], split_keys: Collection[str]
+    rows: StoredRows, train: Columns, names: Collection[str], split_keys: Collection[str]
 ) -> list[str]:
     """Those of `names` that Transform will take as text. Most need not be read to tell."""
-    found = []
-    for name in names:
-        if name in train and _may_be_prose(train[name]):
-            counter = ValueCounts()
-            for table in read_split(examples, "train", [name]):
-                counter.add(table[name])
-            if is_free_text(counter.table(), train[name].present, name in split_keys):
-                found.append(name)
-    return found
+    if not (likely := [name for name in names if name in train and _may_be_prose(train[name])]):
+        return []
+    counts = profile_rows(rows, likely, likely).counts
+    return [it for it in likely if is_free_text(counts[it], train[it].present, it in split_keys)]
 
 
 def _may_be_prose(column: ColumnStatistics) -> bool:

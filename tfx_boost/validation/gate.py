@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tfx_boost.config.validation import ValidationSettings
-from tfx_boost.examples.info import TableInfo
+from tfx_boost.examples.info import SPLITS, TableInfo
 from tfx_boost.examples.reading import labelled, read_info
+from tfx_boost.examples.shards import StoredRows
+from tfx_boost.sharding.workers import IN_PROCESS, Workers
 from tfx_boost.validation.anomalies import broken_constraints, write_anomalies
 from tfx_boost.validation.checks import is_beyond_selection
 from tfx_boost.validation.columns import Columns, by_column
@@ -51,6 +53,7 @@ def validate(
     screened: Sequence[str] = (),
     free_text: Collection[str] = (),
     found: Iterable[Finding] = (),
+    workers: Workers = IN_PROCESS,
 ) -> Validation:
     """Check the data, and write the findings to `out_uri` as ExampleValidator would.
 
@@ -66,7 +69,8 @@ def validate(
     )
     texts = [name for name in sorted(free_text) if info.types.get(name) == "text" and name != label]
     unknown = [name for name in screened if name not in texts]
-    texts += find_free_text(labelled(examples_uri, label), train, unknown, info.recipe.identifiers)
+    training_rows = StoredRows.open(labelled(examples_uri, label), ["train"], workers=workers)
+    texts += find_free_text(training_rows, train, unknown, info.recipe.identifiers)
     info = info.model_copy(update={"identifiers": [*info.identifiers, *texts]})  # They move on too.
     earlier = baseline.info if baseline else None
     findings = list(structural_findings(info, earlier, label, settings))
@@ -102,14 +106,15 @@ def validate(
             if finding.stops and is_beyond_selection(finding.kind, old, new):
                 findings.append(finding)
 
+    all_rows = StoredRows.open(examples_uri, SPLITS, workers=workers)
     known_until = earlier.recipe.latest if earlier else None
     if earlier and known_until is not None and earlier.recipe.types == info.recipe.types:
         explained = {finding.column for finding in findings if finding.stops}
-        jumps = unit_jumps(examples_uri, info, known_until) if info.spans else ()
+        jumps = unit_jumps(all_rows, info, known_until) if info.spans else ()
         findings += [finding for finding in jumps if finding.column not in explained]
 
     if info.recipe.latest is not None and label in info.types:
-        findings += unsettled_labels(examples_uri, info, label, known_until)
+        findings += unsettled_labels(all_rows, info, label, known_until)
 
     skew = own.distances(evaluation)
     if info.recipe.latest is None:  # Later rows are meant to differ.

@@ -1,15 +1,13 @@
 """Finds a change of unit in a column that the seasons move as much: seasons do not jump."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.contract.arrays import as_numbers
 from tfx_boost.examples.info import TableInfo
-from tfx_boost.examples.reading import read_all
-from tfx_boost.examples.sampling import sample_rows
+from tfx_boost.examples.shards import StoredRows
 from tfx_boost.validation.checks import CONVERSIONS, MIN_LEVELS
 from tfx_boost.validation.findings import Finding
 
@@ -17,7 +15,7 @@ _MOST_CELLS = 1_000_000
 _MIN_BLOCKS, _MOST_BLOCKS, _MIN_BLOCK_ROWS = 8, 200, 15
 
 
-def unit_jumps(examples: Path, info: TableInfo, known_until: float) -> Iterator[Finding]:
+def unit_jumps(rows: StoredRows, info: TableInfo, known_until: float) -> Iterator[Finding]:
     """Compares the step from the known rows to the later ones with all steps before it."""
     names = [
         name
@@ -25,13 +23,13 @@ def unit_jumps(examples: Path, info: TableInfo, known_until: float) -> Iterator[
         if kind in ("integer", "float") and name not in info.identifiers
     ]
     columns = [*names, *info.recipe.columns]
-    sample = sample_rows(read_all(examples, columns), max(_MOST_CELLS // len(columns), 2000))
+    sample = rows.sample(columns, max(_MOST_CELLS // len(columns), 2000))
     times = info.recipe.moments(sample)
     order = np.argsort(times)[: np.isfinite(times).sum()]
     is_later = times[order] > known_until
     for name in names:
         values = as_numbers(sample[name])[order]
-        known, later = (values[rows & np.isfinite(values)] for rows in (~is_later, is_later))
+        known, later = (values[side & np.isfinite(values)] for side in (~is_later, is_later))
         # Blocks hold whole times, or their steps would be between stores and not between days.
         per_time = len(known) // max(len(np.unique(times[order][~is_later])), 1)
         size = max(min(len(later) // 3, len(known) // _MIN_BLOCKS), _MIN_BLOCK_ROWS, per_time)

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from tfx_boost.examples.entities import is_row_id
-from tfx_boost.examples.info import TableInfo
-from tfx_boost.examples.reading import read_all, read_split
+from tfx_boost.examples.info import SPLITS, TableInfo
 from tfx_boost.examples.sampling import sample_rows
+from tfx_boost.examples.shards import StoredRows
 from tfx_boost.examples.time_order import moments
 from tfx_boost.transform.tokens import clipped
 from tfx_boost.validation.findings import Finding
@@ -51,6 +51,23 @@ def find_leaks(
     """
     if not names or label not in info.types:
         return [], {}
+    find = partial(_find_leaks, examples, info, names, label, before, free_text)
+    findings, scores = find(is_quick=True)
+    # Rows that lie together can look like a leak, so only a sample of all may stop a run.
+    if findings and StoredRows.open(examples, SPLITS).is_long:
+        return find(is_quick=False)
+    return findings, scores
+
+
+def _find_leaks(
+    examples: Path,
+    info: TableInfo,
+    names: Sequence[str],
+    label: str,
+    before: Mapping[str, float],
+    free_text: Collection[str],
+    is_quick: bool,
+) -> tuple[list[Finding], dict[str, float]]:
     recipe = info.recipe
     names = [name for name in names if name not in recipe.identifiers or name in free_text]
     columns = list(dict.fromkeys([*names, label, *recipe.columns]))
@@ -95,10 +112,14 @@ def find_leaks(
             if it.is_exact or not cleared >= {name, *it.terms}
         }
 
-    everything = partial(read_all, examples, columns)
-    parts: dict[str, Read] = {it.name: partial(everything, it.parts) for it in info.fair_spans}
+    def reader(splits: Sequence[str], parts: Collection[int] | None = None) -> Read:
+        rows = StoredRows.open(examples, splits, parts)
+        return partial(rows.windows, columns, size if is_quick else len(rows))
+
+    everything = reader(SPLITS)
+    parts = {span.name: reader(SPLITS, span.parts) for span in info.fair_spans}
     if recipe.method == "time":
-        parts["the latest rows"] = partial(read_split, examples, "eval", columns)
+        parts["the latest rows"] = reader(["eval"])
 
     whole = sampled(everything())
     names = [it for it in names if not is_row_id(it, whole[it], sum(info.rows.values()))]

@@ -4,15 +4,13 @@ The refit would take that for the new level, and no held-out row is later to sho
 """
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from tfx_boost.contract.arrays import as_numbers
 from tfx_boost.examples.info import TableInfo
-from tfx_boost.examples.reading import read_all
-from tfx_boost.examples.sampling import sample_rows
+from tfx_boost.examples.shards import StoredRows
 from tfx_boost.examples.split import SplitRecipe
 from tfx_boost.validation.findings import Finding
 
@@ -22,10 +20,10 @@ _MIN_EXPECTED = 15
 
 
 def unsettled_labels(
-    examples: Path, info: TableInfo, label: str, known_until: float | None
+    rows: StoredRows, info: TableInfo, label: str, known_until: float | None
 ) -> Iterator[Finding]:
-    rows = sample_rows(read_all(examples, [label, *info.recipe.columns]), _MOST_ROWS)
-    return collapsed_labels(rows, info.recipe, label, known_until)
+    sample = rows.sample([label, *info.recipe.columns], _MOST_ROWS)
+    return collapsed_labels(sample, info.recipe, label, known_until)
 
 
 def collapsed_labels(

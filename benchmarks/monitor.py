@@ -24,7 +24,7 @@ from tfx_boost.config.loading import load_config
 from tfx_boost.config.pipeline import Config
 from tfx_boost.monitoring.check import check_rows
 from tfx_boost.pipeline.local import run_locally
-from tfx_boost.registry.baseline import open_registry
+from tfx_boost.registry.registry import open_registry
 from tfx_boost.serving.scoring import score_file
 from tfx_boost.serving.user_rows import open_rows
 
@@ -88,7 +88,7 @@ def trained(folder: Path, **settings: Any) -> Config:
     path = folder / "model.yaml"
     path.write_text(yaml.safe_dump({"output": "out", **settings}))
     config = load_config(path)
-    if open_registry(config).serving.newest() is None:
+    if open_registry(config.project).serving.newest() is None:
         outcome = run_locally(config, Listener(), owns_process=True)
         assert outcome
         assert outcome.status == "pushed", outcome.reason
@@ -158,7 +158,7 @@ def alarms(folder: Path, data: Path, name: str, n_samples: int) -> Counter[str]:
     counts: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as temporary:
         scratch, file = Path(temporary), Path(temporary, "live.csv")
-        pushed = open_version(open_registry(config), 1, config.validation, scratch)
+        pushed = open_version(open_registry(config.project), 1, config.validation, scratch)
 
         def raises_alarm(sample: pd.DataFrame, is_expected: bool) -> bool:
             sample.to_csv(file, index=False)

@@ -18,9 +18,9 @@ from tfx_boost.config.loading import load_config
 from tfx_boost.errors import TfxBoostError
 from tfx_boost.export.fresh_process import fresh_process
 from tfx_boost.pipeline.local import run_locally
-from tfx_boost.registry.baseline import open_registry
 from tfx_boost.registry.decisions import accept
 from tfx_boost.registry.outcome import Outcome
+from tfx_boost.registry.registry import open_registry
 from tfx_boost.serving.served_model import ServedModel
 
 
@@ -79,7 +79,7 @@ def replay(table: DatedTable, spans: list[pd.DataFrame], scratch: Path) -> Itera
         outcome = run(project, label, {index: spans[index] for index in new})
         record = {"span": number, "fault": "", **outcome.model_dump(include={"status", "reason"})}
         if outcome.status == "invalid_data":  # As its owner would, or all later runs would stop.
-            accept(open_registry(load_config(project / "replay.yaml")))
+            accept(open_registry(load_config(project / "replay.yaml").project))
             outcome = run(project, label, {})
         if outcome.model:
             metric, measured = error_on(outcome.model, spans[number + 1], label)

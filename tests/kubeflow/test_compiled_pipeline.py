@@ -18,7 +18,7 @@ from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.kubeflow.compiler import compile_pipeline
 from tfx_boost.kubeflow.contract import check_paths_outlive_pods, decode_config, encode_config
 from tfx_boost.kubeflow.step import inert_json, run_step, write_reply
-from tfx_boost.registry.baseline import open_registry
+from tfx_boost.registry.registry import open_registry
 from tfx_boost.serving.layout import ENSEMBLE_FILE, complete_versions
 
 pytestmark = pytest.mark.xdist_group("kubeflow")
@@ -160,7 +160,7 @@ def test_a_step_that_fails_records_its_error(tmp_path):
     config, request = load_config(cluster_config(tmp_path)), json.dumps({"inputs": {}})
     with pytest.raises(DataError, match="does not exist"):
         run_step("Baseline", encode_config(config), request, "baseline", str(tmp_path / "baseline"))
-    assert [record.status for record in open_registry(config).newest_first()] == ["error"]
+    assert [record.status for record in open_registry(config.project).newest_first()] == ["error"]
 
 
 @pytest.mark.parametrize("setting", ["output", "serving", "registry", "data.path"])

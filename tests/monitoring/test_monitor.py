@@ -19,7 +19,7 @@ from tfx_boost.components.monitor_run import monitor
 from tfx_boost.config.loading import load_config
 from tfx_boost.errors import ConfigError, DataError, ModelError
 from tfx_boost.kubeflow.compiler import compile_pipeline
-from tfx_boost.registry.baseline import open_registry
+from tfx_boost.registry.registry import open_registry
 from tfx_boost.serving.layout import USUAL_FILE
 from tfx_boost.serving.scoring import score_file
 from tfx_boost.serving.served_model import ServedModel
@@ -70,7 +70,9 @@ def test_the_metrics_are_scikit_learns_and_stand_beside_the_pushs(check, config)
     predicted = ServedModel.load(config.serving_folder).predict(rows).probability_yes
     assert record.scores["auc"].value == pytest.approx(roc_auc_score(rows.churn, predicted))
     assert record.scores["log_loss"].value == pytest.approx(log_loss(rows.churn, predicted))
-    assert record.at_push["auc"].value == open_registry(config).state().serving.metrics["auc"]
+    assert (
+        record.at_push["auc"].value == open_registry(config.project).state().serving.metrics["auc"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -193,12 +195,12 @@ def test_two_versions_are_compared_on_the_same_rows(check):
 
 
 def test_checks_are_recorded_and_plotted_apart_from_the_log_of_runs(check, config):
-    before = open_registry(config).state()
+    before = open_registry(config.project).state()
     hostile = live().assign(plan=lambda f: f.plan.where(f.index > 99, "<script>"))
     records = [check(rows) for rows in (live(), noisy(live()), live(), hostile)]
     assert [(it.number, it.look) for it in records] == [(1, 1), (2, 2), (3, 1), (4, 3)]
     assert records[0].actor.host
-    assert open_registry(config).state() == before
+    assert open_registry(config.project).state() == before
     page = Path(records[-1].report).read_text()
     assert all(part in page for part in ("Checks over time", "dots alarm", "&lt;script&gt;"))
     assert "<script" not in page

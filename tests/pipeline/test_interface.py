@@ -9,8 +9,8 @@ from tfx_boost.config.loading import load_config
 from tfx_boost.contract.inputs import Spelling
 from tfx_boost.contract.interface import breaking_changes, keep_interface
 from tfx_boost.export.example_parsing import parse_examples
-from tfx_boost.registry.baseline import open_registry
 from tfx_boost.registry.decisions import accept, roll_back
+from tfx_boost.registry.registry import open_registry
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.served_model import ServedModel
 
@@ -68,11 +68,11 @@ def test_routine_changes_keep_the_interface_and_others_wait_for_accept(tmp_path)
     refused = run(config, *widening)
     assert refused.status == "not_blessed"
     assert "'visits' is a new input" in refused.reason
-    accept(open_registry(load_config(config)))
+    accept(open_registry(load_config(config).project))
     request = {name: value for name, value in REQUEST.items() if name != "plan"} | {"visits": 3}
     assert np.ptp(answers(run(config, *widening).model, request)) == 0
 
-    warning = roll_back(open_registry(load_config(config)), 1).reason
+    warning = roll_back(open_registry(load_config(config).project), 1).reason
     for change in ("'plan' is a new input", "'visits' is no input", "hold 'age' as integer"):
         assert change in warning
 

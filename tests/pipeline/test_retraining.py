@@ -13,8 +13,8 @@ from tfx_boost.components import conclusion
 from tfx_boost.config.loading import load_config
 from tfx_boost.errors import TfxBoostError
 from tfx_boost.pipeline.local import outcome_without_running
-from tfx_boost.registry.baseline import open_registry
 from tfx_boost.registry.decisions import accept, roll_back
+from tfx_boost.registry.registry import open_registry
 from tfx_boost.serving.served_model import ServedModel
 
 pytestmark = pytest.mark.xdist_group("retraining")
@@ -37,7 +37,7 @@ def config(first_run, tmp_path):
 
 
 def registry_of(config):
-    return open_registry(load_config(config))
+    return open_registry(load_config(config).project)
 
 
 def history(config):

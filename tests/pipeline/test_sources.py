@@ -16,13 +16,13 @@ from tests.support.tables import customers, run, save, write_config
 from tfx_boost.config.loading import load_config
 from tfx_boost.kubeflow.compiler import compile_pipeline
 from tfx_boost.pipeline.local import outcome_without_running
-from tfx_boost.registry.baseline import open_registry
+from tfx_boost.registry.registry import open_registry
 from tfx_boost.serving.scoring import score_file
 from tfx_boost.serving.served_model import ServedModel
 
 
 def lineage(config):
-    return open_registry(load_config(config)).state().serving.lineage
+    return open_registry(load_config(config).project).state().serving.lineage
 
 
 def in_cents(table):

@@ -9,8 +9,8 @@ import pytest
 from tests.examples.test_choice import snapshots
 from tests.support.tables import customers, run, save, write_config
 from tfx_boost.config.loading import load_config
-from tfx_boost.registry.baseline import open_registry
 from tfx_boost.registry.decisions import accept
+from tfx_boost.registry.registry import open_registry
 from tfx_boost.serving.served_model import ServedModel
 
 
@@ -90,7 +90,7 @@ def test_a_leak_stops_the_run_until_it_is_accepted_and_can_be_removed_later(tmp_
     config = write_config(tmp_path)
     stopped = run(config)
     assert (stopped.status, "'left'" in stopped.reason) == ("invalid_data", True)
-    accept(open_registry(load_config(config)))
+    accept(open_registry(load_config(config).project))
     assert run(config).metrics["auc"] == pytest.approx(1)
     add(1)
     assert run(config).status == "pushed"

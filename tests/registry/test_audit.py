@@ -11,8 +11,8 @@ from tfx_boost.config.loading import load_config
 from tfx_boost.errors import ConfigError
 from tfx_boost.kubeflow.contract import decode_config, encode_config
 from tfx_boost.registry.actor import current_actor
-from tfx_boost.registry.baseline import open_registry
 from tfx_boost.registry.output_folder import leave_note, load_project
+from tfx_boost.registry.registry import open_registry
 
 
 def git(folder, *arguments):
@@ -67,7 +67,7 @@ def test_a_folder_that_leaves_doubt_is_refused(tmp_path):
     path, output = write_config(tmp_path, serving="models"), str(tmp_path / "out")
     with pytest.raises(ConfigError, match="not the output folder"):
         load_project(str(tmp_path))
-    push(open_registry(load_config(path)), "first")
+    push(open_registry(load_config(path).project), "first")
     with pytest.raises(ConfigError, match="where its versions are served"):
         load_project(output)
     assert load_project(output, [f"serving={tmp_path}/models"]).serving == f"{tmp_path}/models"

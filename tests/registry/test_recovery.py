@@ -10,11 +10,11 @@ from tests.registry.pushing import push, registry_at, served_content
 from tests.support.tables import REPOSITORY
 from tfx_boost.config.loading import load_config
 from tfx_boost.errors import ModelError
-from tfx_boost.registry.baseline import BaselineFolder, open_registry, write_baseline
+from tfx_boost.registry.baseline import BaselineFolder, write_baseline
 from tfx_boost.registry.decisions import accept, roll_back
 from tfx_boost.registry.record import Record
 from tfx_boost.registry.recovery import restore
-from tfx_boost.registry.registry import Registry
+from tfx_boost.registry.registry import Registry, open_registry
 
 MODEL_FILES = [
     "saved_model.pb",
@@ -32,7 +32,7 @@ def config(request, tmp_path):
     shutil.unpack_archive(REPOSITORY / "tests" / "releases" / f"{release}.tar.xz", tmp_path)
     config = load_config(tmp_path / "churn.yaml")
     if request.param == "digests":
-        registry = open_registry(config)
+        registry = open_registry(config.project)
         for record in registry.newest_first():
             registry.add(record.model_copy(update={"digests": registry.files(record).digests}))
     return config
@@ -57,7 +57,7 @@ def test_a_whole_project_shows_no_damage(config):
 
 @pytest.mark.parametrize("name", MODEL_FILES)
 def test_rollback_takes_an_intact_copy_and_never_a_damaged_one(config, name):
-    registry = open_registry(config)
+    registry = open_registry(config.project)
     stored, whole = registry.folder(1) / "model" / name, (registry.serving[1] / name).read_bytes()
     truncate(stored)
     truncate(registry.serving[1] / name)
@@ -71,7 +71,7 @@ def test_rollback_takes_an_intact_copy_and_never_a_damaged_one(config, name):
 
 
 def test_one_changed_byte_is_not_served(config):
-    registry = open_registry(config)
+    registry = open_registry(config.project)
     graph = registry.folder(1) / "model" / "saved_model.pb"
     whole = graph.read_bytes()
     graph.write_bytes(whole.replace(b"serving_default", b"serving_defaulT"))
@@ -85,7 +85,7 @@ def test_one_changed_byte_is_not_served(config):
 
 @pytest.mark.parametrize("fault", ["gone", "emptied", "damaged"])
 def test_the_last_push_is_served_again_and_is_the_baseline(config, fault):
-    registry = open_registry(config)
+    registry = open_registry(config.project)
     whole = (registry.serving[2] / "saved_model.pb").read_bytes()
     if fault == "damaged":
         truncate(registry.serving[2] / "saved_model.pb")
@@ -108,7 +108,7 @@ def test_the_last_push_is_served_again_and_is_the_baseline(config, fault):
 )
 @pytest.mark.parametrize("is_serving", [True, False])
 def test_damage_that_weakens_a_gate_is_named(config, name, is_serving):
-    registry = open_registry(config)
+    registry = open_registry(config.project)
     truncate(registry.folder(3) / name)
     if not is_serving:
         shutil.rmtree(registry.serving.path)
@@ -122,7 +122,7 @@ def test_damage_that_weakens_a_gate_is_named(config, name, is_serving):
 
 
 def test_damage_that_weakens_no_gate_is_a_note(config):
-    registry = open_registry(config)
+    registry = open_registry(config.project)
     truncate(registry.folder(3) / "explanations" / "summary.json")
     registry.folder(4).mkdir()
     (registry.folder(4) / "record.json").write_text("[]")
@@ -133,7 +133,7 @@ def test_damage_that_weakens_no_gate_is_a_note(config):
 
 
 def test_pruning_leaves_files_and_versions_that_are_not_ours(config):
-    registry = open_registry(config)
+    registry = open_registry(config.project)
     theirs = [registry.folder(1) / "model" / "notes.txt", registry.serving[1] / "notes.txt"]
     if not registry.state().serving.digests:
         theirs[0] = registry.folder(1) / "notes.txt"

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 from tests.releases.make_fixture import sample_rows
 from tests.support.tables import run
 from tfx_boost.config.loading import load_config
-from tfx_boost.registry.baseline import open_registry
 from tfx_boost.registry.decisions import accept, roll_back
+from tfx_boost.registry.registry import open_registry
 from tfx_boost.serving.served_model import ServedModel
 
 
@@ -19,7 +19,7 @@ from tfx_boost.serving.served_model import ServedModel
 def test_its_models_score_alike_and_its_registry_carries_on(release, tmp_path):
     shutil.unpack_archive(Path(__file__).with_name(f"{release}.tar.xz"), tmp_path)
     config = tmp_path / "churn.yaml"
-    registry = open_registry(load_config(config))
+    registry = open_registry(load_config(config).project)
     for version, margins in json.loads((tmp_path / "margins.json").read_text()).items():
         assert_allclose(ServedModel.load(registry.serving[version]).margins(sample_rows()), margins)
     statuses = [record.status for record in registry.newest_first()]

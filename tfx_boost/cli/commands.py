@@ -208,13 +208,8 @@ def schedule(
     now: Annotated[bool, typer.Option("--now", help="Also run once at the start.")] = False,
 ) -> None:
     """Run at the times of `schedule` and `monitor.schedule`, until interrupted."""
-    from tfx_boost.config.loading import load_config
     from tfx_boost.pipeline.schedule import run_on_schedule
-    from tfx_boost.registry.failures import print_note
-    from tfx_boost.registry.notification import check_addresses
 
-    for note in check_addresses(load_config(config_file, overrides or [])):
-        print_note(note)
     run_on_schedule(config_file, overrides or [], now)
 
 

@@ -7,7 +7,7 @@ from tfx_boost.registry.baseline import back_to_serving
 from tfx_boost.registry.failures import print_note
 from tfx_boost.registry.output_folder import load_project
 from tfx_boost.registry.record import Record
-from tfx_boost.registry.registry import Registry
+from tfx_boost.registry.registry import open_registry
 
 
 class Decision:
@@ -15,7 +15,7 @@ class Decision:
 
     def __init__(self, location: str, overrides: list[str] | None, reason: str | None) -> None:
         self._project = load_project(location, overrides or [])
-        self._registry = Registry(self._project.registry, self._project.serving)
+        self._registry = open_registry(self._project)
         self._actor = current_actor(self._project)
         self._comment = storable(reason or "").strip() or None
 

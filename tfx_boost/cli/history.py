@@ -12,14 +12,15 @@ from tfx_boost.evaluation.wording import number
 from tfx_boost.pipeline.display import plain_console
 from tfx_boost.registry.client_changes import decision_change, decision_of
 from tfx_boost.registry.record import Record
-from tfx_boost.registry.registry import Damaged, Registry
+from tfx_boost.registry.registry import Damaged, Registry, open_registry
 
 SHOWN_METRICS = 2
 
 
 def show_history(project: Project, as_json: bool) -> None:
-    registry = Registry(project.registry, project.serving)
-    found, state = list(registry.entries())[::-1], registry.state()
+    registry = open_registry(project)
+    found = list(registry.entries())[::-1]
+    state = registry.state(reversed(found))
     serving, waiting = state.version, {record.number for record in state.staged}
     records = [entry for entry in found if isinstance(entry, Record)]
     for entry in found:

@@ -26,12 +26,12 @@ from tfx_boost.registry.baseline import (
     BaselineFolder,
     RunStart,
     back_to_serving,
-    open_registry,
     staged_to_wait_for,
 )
 from tfx_boost.registry.client_changes import decision_change, decision_of
 from tfx_boost.registry.outcome import Outcome, how_to_promote, nothing_new_outcome
 from tfx_boost.registry.record import MEASURED, Record, RegistryState
+from tfx_boost.registry.registry import open_registry
 from tfx_boost.report import ReportContent, write_report
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import ARTIFACT_FOLDER, CARD_FILE
@@ -46,13 +46,13 @@ _LIBRARIES = ("tfx-boost", "tfx", "tensorflow", "numba")
 def conclude(
     config: Config, inputs: Artifacts, report_folder: Path, elapsed: Callable[[], float]
 ) -> Outcome:
-    baseline, registry = BaselineFolder(inputs["baseline"]), open_registry(config)
+    baseline, registry = BaselineFolder(inputs["baseline"]), open_registry(config.project)
     digests = inputs["examples"] / DIGESTS_FILE
     start = baseline.start.having_read(json.loads(digests.read_bytes()) if digests.exists() else {})
     if start.nothing_new:
         return nothing_new_outcome(registry, start.state, start.nothing_new, start.notes)
 
-    content = _report_content(config, inputs, start)
+    content, of_target = _report_content(config, inputs, start)
     assert content.table is not None
     assert content.validation is not None
     evaluation = content.evaluation
@@ -100,7 +100,6 @@ def conclude(
         if config.retraining.keep_versions:
             registry.prune(config.retraining.keep_versions)
 
-    of_target = _target_notes(content.card, evaluation)
     undelivered = announce(
         config.project,
         record,
@@ -213,8 +212,13 @@ def _best(state: RegistryState, baseline: BaselineFolder) -> int | None:
     return state.serving.best if state.serving and was_compared else None
 
 
-def _report_content(config: Config, inputs: Artifacts, start: RunStart) -> ReportContent:
-    """All but the verdict. A node that only passed wrote none of the files read here."""
+def _report_content(
+    config: Config, inputs: Artifacts, start: RunStart
+) -> tuple[ReportContent, list[str]]:
+    """All but the verdict, and those of its notes that are about the decision's target.
+
+    A node that only passed wrote none of the files read here.
+    """
     plan = read_stored(FeaturePlan, inputs["transform_graph"], PLAN_NAME)
     waiting = [
         f"{path} is left out: its span is unfinished." for path in start.selection.unfinished
@@ -223,8 +227,9 @@ def _report_content(config: Config, inputs: Artifacts, start: RunStart) -> Repor
     of_trainer = json.loads(notes.read_bytes()) if notes.exists() else []
     card = read_stored(ModelCard, inputs["model"] / ARTIFACT_FOLDER, CARD_FILE)
     evaluation = read_stored(Evaluation, inputs["evaluation"], entry.EVALUATION)
-    of_model = [*_target_notes(card, evaluation), *(plan.notes if plan else ()), *of_trainer]
-    return ReportContent(
+    of_target = _target_notes(card, evaluation)
+    of_model = [*of_target, *(plan.notes if plan else ()), *of_trainer]
+    content = ReportContent(
         name=config.name,
         status="",
         reason="",
@@ -239,6 +244,7 @@ def _report_content(config: Config, inputs: Artifacts, start: RunStart) -> Repor
         settings=config.model_dump(mode="json", exclude_defaults=True, exclude={"revision"}),
         lineage=_lineage(inputs, start),
     )
+    return content, of_target
 
 
 def _lineage(inputs: Artifacts, start: RunStart) -> dict[str, Any]:

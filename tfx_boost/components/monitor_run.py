@@ -18,10 +18,9 @@ from tfx_boost.readers.data_file import DataFile
 from tfx_boost.readers.fetching import fetch_delta, fetch_files
 from tfx_boost.registry import registry as entry
 from tfx_boost.registry.actor import current_actor, storable
-from tfx_boost.registry.baseline import open_registry
 from tfx_boost.registry.monitoring_log import MonitoringLog, MonitorRecord, look_of
 from tfx_boost.registry.notification import notify
-from tfx_boost.registry.registry import Registry
+from tfx_boost.registry.registry import Registry, open_registry
 from tfx_boost.report.monitoring import Point, write_monitoring_report
 from tfx_boost.runtime.imports import importing_quickly
 from tfx_boost.serving.card import ModelCard
@@ -74,7 +73,7 @@ def _monitor(
     version: int | None,
     against: int | None,
 ) -> MonitorRecord:
-    registry = open_registry(config)
+    registry = open_registry(config.project)
     if version is None and (version := registry.serving.newest()) is None:
         raise ModelError(f"{registry.serving.path} holds no model yet. Run the pipeline first.")
     if against == version:

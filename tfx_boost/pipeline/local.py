@@ -8,11 +8,12 @@ from filelock import FileLock
 from tfx_boost.components.events import Listener, listening
 from tfx_boost.config.pipeline import Config
 from tfx_boost.pipeline.work_folder import prepare_metadata, prune_artifacts
-from tfx_boost.registry.baseline import open_registry, start_run
+from tfx_boost.registry.baseline import start_run
 from tfx_boost.registry.failures import print_note, recording_errors
 from tfx_boost.registry.notification import check_addresses
 from tfx_boost.registry.outcome import Outcome, nothing_new_outcome
 from tfx_boost.registry.recovery import push_to_restore
+from tfx_boost.registry.registry import open_registry
 from tfx_boost.runtime.imports import importing_quickly
 from tfx_boost.trainer.gpu.availability import require_gpus
 
@@ -22,7 +23,7 @@ def outcome_without_running(
 ) -> Outcome | None:
     """The outcome of a run that would find nothing new, known without importing TFX."""
     with recording_errors(config, tell):
-        registry = open_registry(config)
+        registry = open_registry(config.project)
         if push_to_restore(registry):
             return None
         start = start_run(config)

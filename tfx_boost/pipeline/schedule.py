@@ -16,6 +16,8 @@ from tzlocal import get_localzone
 from tfx_boost.config.loading import load_config
 from tfx_boost.errors import ConfigError
 from tfx_boost.pipeline.lost_runs import tell_if_lost
+from tfx_boost.registry.failures import print_note
+from tfx_boost.registry.notification import check_addresses
 from tfx_boost.trainer.gpu.availability import require_gpus
 
 _POLL_SECONDS = 0.2
@@ -64,6 +66,8 @@ class _Job:
 def run_on_schedule(config_file: Path, overrides: Sequence[str], now: bool) -> None:
     """Training and monitoring each keep their own times, so that neither holds the other up."""
     config = load_config(config_file, overrides)
+    for note in check_addresses(config):
+        print_note(note)
     arguments = [str(config_file.absolute()), *(f"--set={override}" for override in overrides)]
     wanted = [("run", config.schedule, "run"), ("check", config.monitor.schedule, "monitor")]
     on_exit = partial(tell_if_lost, config_file=config_file, overrides=overrides, known=config)

@@ -17,7 +17,7 @@ from tfx_boost.evaluation.wording import number
 from tfx_boost.registry.actor import current_actor
 from tfx_boost.registry.notification import notify
 from tfx_boost.registry.record import Record
-from tfx_boost.registry.registry import REPORT, Registry
+from tfx_boost.registry.registry import REPORT, open_registry
 
 if TYPE_CHECKING:
     from tfx_boost.evaluation.results import Check
@@ -54,7 +54,7 @@ def announce(
     """Tell of a new entry. Of quoted text only `columns` stay. Returns notes on failures."""
     if not project.notify:
         return []
-    folder = Registry(project.registry, project.serving).folder(record.number)
+    folder = open_registry(project).folder(record.number)
     metrics = list(record.metrics.items())[:_MOST_METRICS]
     facts = {
         "Metrics": ", ".join(f"{name} {number(value)}" for name, value in metrics),

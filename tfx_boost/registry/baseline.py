@@ -26,7 +26,7 @@ from tfx_boost.registry.file_checks import first_malformed
 from tfx_boost.registry.output_folder import leave_note
 from tfx_boost.registry.record import Record, RegistryState
 from tfx_boost.registry.recovery import push_to_restore, restore
-from tfx_boost.registry.registry import MODEL, STATISTICS, Registry
+from tfx_boost.registry.registry import MODEL, STATISTICS, Registry, open_registry
 from tfx_boost.registry.user_code import source_files
 from tfx_boost.serving.layout import CARD_FILE
 from tfx_boost.storage.atomic import copy_folder
@@ -84,14 +84,10 @@ class RunStart(BaseModel, frozen=True):
         return self.model_copy(update={"selection": self.selection.with_digests(digests)})
 
 
-def open_registry(config: Config) -> Registry:
-    return Registry(config.registry_folder, config.serving_folder)
-
-
 def start_run(config: Config) -> RunStart:
     """Choose the files and see whether anything changed. It imports no heavy library."""
     leave_note(config)
-    registry = open_registry(config)
+    registry = open_registry(config.project)
     state = registry.state()
     staged = staged_to_wait_for(config, registry, state)
     own_folders = [config.output, config.registry_folder, config.serving_folder]
@@ -131,7 +127,7 @@ def staged_to_wait_for(config: Config, registry: Registry, state: RegistryState)
 
 def back_to_serving(project: Project) -> list[str]:
     """Restores a serving version that is gone or damaged. Returns notes on what that took."""
-    registry = Registry(project.registry, project.serving)
+    registry = open_registry(project)
     if not push_to_restore(registry):
         return []
     with registry.changing():
@@ -166,7 +162,7 @@ def code_digests(settings: Section) -> list[str]:
 
 def write_baseline(config: Config, folder: Path) -> RunStart:
     """First gets back to serving, if the serving version is gone or damaged."""
-    registry, notes = open_registry(config), back_to_serving(config.project)
+    registry, notes = open_registry(config.project), back_to_serving(config.project)
     start = start_run(config)
     damage = None if start.nothing_new else _copy_baseline(registry, start.state, folder, notes)
     start = start.model_copy(update={"damage": damage, "notes": [*notes, *start.notes]})

@@ -10,7 +10,7 @@ from tfx_boost.errors import describe
 from tfx_boost.registry.actor import Actor, current_actor
 from tfx_boost.registry.announcements import announce_failure, kind_of
 from tfx_boost.registry.record import Record
-from tfx_boost.registry.registry import Registry
+from tfx_boost.registry.registry import Registry, open_registry
 
 MOST_ERRORS_IN_A_ROW = 10
 _LONGEST_REASON = 2000
@@ -29,7 +29,7 @@ def recording_errors(config: Config, tell: Callable[[str], None] = print_note) -
         entry = None
         # The registry may be the very thing that failed, and the first error says more.
         with contextlib.suppress(Exception):
-            registry = Registry(config.registry_folder, config.serving_folder)
+            registry = open_registry(config.project)
             entry = record_error(registry, describe(error), current_actor(config))
         for note in announce_failure(config.project, kind_of(error), entry):
             tell(note)

@@ -11,12 +11,13 @@ still have a write under way. So there an entry that did not happen keeps its nu
 
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from upath import UPath
 
+from tfx_boost.config.project import Project
 from tfx_boost.config.section import is_remote
 from tfx_boost.errors import ModelError
 from tfx_boost.registry.entry_files import MODEL, EntryFiles, inferred_digests, sha256
@@ -92,11 +93,12 @@ class Registry:
     def newest_first(self) -> Iterator[Record]:
         return (entry for entry in self.entries() if isinstance(entry, Record))
 
-    def state(self) -> RegistryState:
+    def state(self, entries: Iterable[Record | Damaged] | None = None) -> RegistryState:
+        """A caller that has read the `entries` may give them."""
         version = self.serving.newest()
         latest = last_push = decided = serving = None
         acceptances, staged, damaged, found_serving = [], [], [], False
-        for entry in self.entries():
+        for entry in self.entries() if entries is None else entries:
             if isinstance(entry, Damaged):
                 if not found_serving:
                     damaged.append(entry)
@@ -253,3 +255,7 @@ class Registry:
                 if pending.version is not None:
                     files.remove_served()
                 remove_files(folder, [*files.digests, _RECORD, _PENDING])
+
+
+def open_registry(project: Project) -> Registry:
+    return Registry(project.registry, project.serving)

@@ -22,9 +22,10 @@ from tfx_boost.evaluation.calibration import (
 )
 from tfx_boost.evaluation.positive_class import named_class, pinned_class, usual_class
 from tfx_boost.evaluation.scored_rows import as_served
+from tfx_boost.evaluation.thinning import thin_margins
 from tfx_boost.evaluation.threshold import break_even, choose_threshold
 from tfx_boost.evaluation.wording import cell, count
-from tfx_boost.examples.folds import Folds, Mask, new_since
+from tfx_boost.examples.folds import Folds, Mask, count_classes, in_pieces, new_since
 from tfx_boost.examples.info import TableInfo
 from tfx_boost.examples.reading import read_split
 from tfx_boost.examples.sampling import sample_rows
@@ -39,7 +40,6 @@ from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.trainer.cluster import ALONE
 from tfx_boost.trainer.losses.choice import with_class_weights
 from tfx_boost.trainer.losses.loss import LossTargets
-from tfx_boost.trainer.preparation.rows import join_batches
 
 TrainWithout = Callable[[int, TrainingRows], Ensemble]
 """Given a fold and the rows that are left to fit, trains the same kind of model again."""
@@ -154,9 +154,12 @@ class Decider:
             )
 
     @cached_property
-    def _targets(self) -> tuple[NDArray[np.intp], Floats]:
-        rows = join_batches(self._rows.targets())
-        return rows.label.astype(np.intp), _weights(rows)
+    def _targets(self) -> tuple[NDArray[np.integer], Mask]:
+        """Each row's class, in as few bytes as will do, and whether it has any weight."""
+        kind = np.min_scalar_type(len(self._card.classes))
+        rows = ((it.label.astype(kind), _weights(it) > 0) for it in self._rows.targets())
+        label, has_weight = map(np.concatenate, zip(*rows, strict=True))
+        return label, has_weight
 
     @cached_property
     def _totals(self) -> Floats:
@@ -170,36 +173,42 @@ class Decider:
 
     @cached_property
     def _held_out(self) -> dict[int, Mask]:
-        label, weight = self._targets
-        is_fair = weight > 0
+        label, is_fair = self._targets
         if self._continued:
-            is_fair &= new_since(self._continued, self._rows.examples, self._rows.info)
+            is_fair = is_fair & new_since(self._continued, self._rows.examples, self._rows.info)
         return self._folds.choose(label, is_fair, _ENOUGH_ROWS)
+
+    def _count_held_out(self) -> NDArray[np.int64]:
+        """By class."""
+        label, size = self._targets[0], len(self._card.classes)
+        counts = (count_classes(label[it], size) for it in self._held_out.values())
+        return sum(counts, np.zeros(size, np.int64))
 
     def _n_rarer(self) -> int:
         """How many held-out rows are not of their commonest class."""
-        label = self._targets[0]
-        counts = np.bincount(
-            np.concatenate([label[:0], *(label[it] for it in self._held_out.values())])
-        )
+        counts = self._count_held_out()
         return int(counts.sum() - counts.max(initial=0))
 
     def _score_held_out(self, train: TrainWithout) -> Margins:
-        return _score(
-            (train(fold, self._rows.only(self._folds.fitted(fold))), self._rows.only(held_out))
-            for fold, held_out in self._held_out.items()
-        )
+        counts, random, scored = self._count_held_out(), np.random.default_rng(0), []
+        for fold, held_out in self._held_out.items():
+            model = train(fold, self._rows.only(self._folds.fitted(fold)))
+            for batch in self._rows.only(held_out):
+                scored.append(thin_margins(_score(model, batch), model.link, counts, random))
+        return _joined(scored)
 
     def _score_training_sample(self, grown: Ensemble) -> Margins:
         n_rows = self._rows.info.rows["train"]
-        is_taken = np.random.default_rng(0).random(n_rows) < _sample_size(grown) / n_rows
-        return _score([(grown, self._rows.only(is_taken))])
+        is_taken, random = np.empty(n_rows, bool), np.random.default_rng(0)
+        for some in in_pieces(is_taken):
+            some[:] = random.random(len(some)) < _sample_size(grown) / n_rows
+        return _joined(_score(grown, batch) for batch in self._rows.only(is_taken))
 
     def _calibrate_if_off(self, grown: Ensemble, train: TrainWithout) -> None:
         """The eval rows say only whether the model is off, which spares most runs a second one."""
         table = sample_rows(read_split(self._rows.examples, "eval"), _sample_size(grown))
         batch = ServedModel(grown, self._card, self._rows.transform).batch(table)
-        probe = _score([(grown, [batch.take(np.flatnonzero(~np.isnan(batch.label)))])])
+        probe = _score(grown, batch.take(np.flatnonzero(~np.isnan(batch.label))))
         if not needed_calibration(probe):
             return
         # Trees that have not overfitted are off in the same way on their own rows.
@@ -254,10 +263,10 @@ def _weights(batch: Batch) -> Floats:
     return np.ones(len(batch)) if batch.weight is None else batch.weight
 
 
-def _score(parts: Iterable[tuple[Ensemble, Iterable[Batch]]]) -> Margins:
-    scored = [
-        (predict_margins(model, batch.features), batch.label, _weights(batch))
-        for model, batches in parts
-        for batch in batches
-    ]
+def _score(model: Ensemble, batch: Batch) -> Margins:
+    return Margins(predict_margins(model, batch.features), batch.label, _weights(batch))
+
+
+def _joined(parts: Iterable[Margins]) -> Margins:
+    scored = [(it.values, it.label, it.weight) for it in parts]
     return Margins(*map(np.concatenate, zip(*scored, strict=True)))

@@ -14,8 +14,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from tfx_boost.config.evaluation import EvaluationSettings
+from tfx_boost.evaluation.calibration import Margins
 from tfx_boost.evaluation.row_scores import RowScores
 from tfx_boost.evaluation.scored_rows import ScoredRows
 from tfx_boost.evaluation.slices import MOST_SLICES
@@ -23,6 +25,8 @@ from tfx_boost.examples.hashing import Hashes, combine, mix, unit, value_bits
 from tfx_boost.metrics.catalog import LOSS_METRIC, choose_metrics
 from tfx_boost.metrics.estimate import Floats, sums
 from tfx_boost.model.ensemble import Ensemble
+from tfx_boost.model.links import apply_link
+from tfx_boost.model.task import Link
 from tfx_boost.transform.profile import ValueCounts
 
 MOST_ROWS = 3_000_000
@@ -196,3 +200,18 @@ def join_thinned(pieces: Iterable[Thinned]) -> RowScores:
     wanted = np.array([counts[cell] for cell in cells.tolist()])
     stands_for[by_chance] *= (wanted / sums(index, stands_for[by_chance]))[index]
     return scores
+
+
+def thin_margins(
+    rows: Margins, link: Link, counts: NDArray, random: np.random.Generator
+) -> Margins:
+    """Likewise, in one pass, for some of a classifier's rows. `counts` are of all, by class."""
+    if counts.sum() <= MOST_ROWS:
+        return rows
+    label, third = rows.label.astype(np.intp), MOST_ROWS / 3
+    error = 1 - apply_link(link, rows.values)[np.arange(len(label)), label]
+    of_constant = max(counts @ (1 - counts / counts.sum()), 1)
+    by_class = 2 * third / np.count_nonzero(counts) / counts[label]
+    chance = np.fmax(by_class, error * third / of_constant).clip(max=1)
+    kept = random.random(len(label)) < chance
+    return Margins(rows.values[kept], rows.label[kept], (rows.weight / chance)[kept])

@@ -13,6 +13,7 @@ from tfx_boost.examples.parts import count_rows, list_parts
 from tfx_boost.examples.reading import read_all, read_split
 
 N_FOLDS = 5
+_PIECE_ROWS = 1 << 20
 _MOST_PERIODS = 2
 """Trees that end at an earlier period have too few rows to stand for the model."""
 
@@ -36,18 +37,27 @@ class Folds:
         """The rows to train on, for a model that is to score `fold`."""
         return self.of_row > fold if self.by_time else self.of_row != fold
 
-    def choose(self, label: NDArray[np.intp], is_fair: Mask, enough: int) -> dict[int, Mask]:
+    def choose(self, label: NDArray[np.integer], is_fair: Mask, enough: int) -> dict[int, Mask]:
         """The fair rows of as few folds as hold `enough` that are not of the commonest class."""
-        counts, chosen, found = np.bincount(label), dict[int, Mask](), 0
+        counts, chosen, found = count_classes(label, int(label.max()) + 1), dict[int, Mask](), 0
         for fold in range(N_FOLDS):
             held_out = (self.of_row == fold) & is_fair
-            fitted = np.bincount(label[self.fitted(fold)], minlength=len(counts))
+            fitted = count_classes(label[self.fitted(fold)], len(counts))
             if held_out.any() and fitted[counts > 0].all():
                 chosen[fold] = held_out
                 found += np.count_nonzero(label[held_out] != counts.argmax())
             if found >= enough or (self.by_time and len(chosen) == _MOST_PERIODS):
                 break
         return chosen
+
+
+def in_pieces(of_rows: np.ndarray) -> list[np.ndarray]:
+    """Views of a byte for each row, for work that would take eight bytes for each."""
+    return np.split(of_rows, range(_PIECE_ROWS, len(of_rows), _PIECE_ROWS))
+
+
+def count_classes(label: NDArray[np.integer], n_classes: int) -> NDArray[np.int64]:
+    return np.sum([np.bincount(it, minlength=n_classes) for it in in_pieces(label)], axis=0)
 
 
 def new_since(earlier: TableInfo, examples: Path, info: TableInfo) -> Mask:

@@ -64,6 +64,7 @@ def test_each_type_of_the_same_values_scores_alike_after_a_fit_on_any_other(tabl
         model = fitted(table)
         for other in tables:
             assert_allclose(model.predict(other), LEVELS, atol=1e-6)
+            assert_allclose(model.predict(other[:4]), LEVELS[:4], atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -81,6 +82,7 @@ def test_categories_match_in_any_type(tables):
         model = fitted(table, categorical_features=["c"])
         for other in tables:
             assert_allclose(model.predict(other), LEVELS, atol=1e-6)
+            assert_allclose(model.predict(other[:4]), LEVELS[:4], atol=1e-6)
 
 
 def test_a_code_that_a_parser_made_a_number_of():

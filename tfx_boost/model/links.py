@@ -14,7 +14,7 @@ def apply_link(link: Link, margins: NDArray[np.float64]) -> NDArray[np.float64]:
         return np.exp(margins)
     if link == "logit":
         # Each class from its own exponential: `1 - p` would round a small probability to zero.
-        odds = np.exp(np.concatenate([-margins, margins], axis=1).clip(max=0))
-    else:
-        odds = np.exp(margins - margins.max(axis=1, keepdims=True))
+        odds = np.exp(np.minimum(np.concatenate([-margins, margins], axis=1), 0.0))
+        return odds / (odds[:, :1] + odds[:, 1:])
+    odds = np.exp(margins - margins.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)

@@ -297,12 +297,14 @@ class _BoostedTrees(BaseEstimator):
         return table
 
     def _features(self, X: Any) -> NDArray[np.floating]:
-        check_is_fitted(self)
+        if not hasattr(self, "ensemble_"):  # The check takes as long as predicting a row.
+            check_is_fitted(self)
         return self._schema.encode(self._in_fitted_order(as_table(X)))
 
-    def _margins(self, X: Any, offset: NDArray[np.float64] | None = None) -> NDArray[np.float64]:
+    def _margins(self, X: Any, exposure: ArrayLike | None = None) -> NDArray[np.float64]:
         features = self._features(X)
-        check_consistent_length(features, offset)
+        if (offset := as_offset(exposure, self.ensemble_.task)) is not None:
+            check_consistent_length(features, offset)
         return predict_margins(self.ensemble_, features, offset, self.n_threads)
 
     def _per_output(self, values: np.ndarray) -> np.ndarray:
@@ -500,6 +502,5 @@ class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):
         -------
         ndarray of shape (n_samples,)
         """
-        check_is_fitted(self)
-        margins = self._margins(X, as_offset(exposure, self.ensemble_.task))
+        margins = self._margins(X, exposure)
         return apply_link(self.ensemble_.link, margins)[:, 0]

@@ -24,6 +24,7 @@ _FLOATS = [np.float64, np.float32]
 _TIMES = {"datetime", "datetime64", "date"}
 _MOST_CODES = 2**12
 _CHUNK_ROWS = 2**14
+_FEW_ROWS = 8
 _EPOCH = pd.Timestamp(0, tz="UTC")
 _ALL_FINITE = next(it for it in signature(check_array).parameters if it.endswith("_all_finite"))
 """scikit-learn 1.6 renamed this keyword."""
@@ -31,9 +32,11 @@ _ALL_FINITE = next(it for it in signature(check_array).parameters if it.endswith
 
 def as_table(X: Any) -> pd.DataFrame | np.ndarray:
     """A data frame, or a matrix of floats if all of `X` is numbers without names."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
+        return X
     if is_sparse(X):
         return _as_sparse_rows(X)
-    if hasattr(X, "to_pandas"):
+    if hasattr(type(X), "to_pandas"):
         X = _as_frame(X)
     if isinstance(X, pd.DataFrame):
         if 0 in X.shape:
@@ -122,56 +125,61 @@ class Schema:
     def encode(self, table: pd.DataFrame | np.ndarray) -> NDArray[np.floating]:
         """The feature matrix. An unseen category is missing."""
         if isinstance(table, pd.DataFrame):
-            matrix = self._numbers_of(table)
-        elif self._takes_codes(table):
+            return self._encode_frame(table)
+        if self._takes_codes(table):
             return table
-        elif is_sparse(table):
+        if is_sparse(table):
             return self._with_sparse_codes(table)
-        else:
-            matrix = table.copy()
+        matrix = table.copy()
         for index in self.categories:
-            matrix[:, index] = self._coded_column(table, index)
+            matrix[:, index] = self._coded(table[:, index], index)
         return matrix
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the caches, whose classes a stored estimator must not depend on."""
         return {"names": self.names, "categories": self.categories, "times": self.times}
 
-    def _coded_column(self, table: pd.DataFrame | np.ndarray, index: int) -> NDArray[np.float32]:
-        local, seen = _column(table, index).factorize()
+    def _coded(self, values: Any, index: int) -> NDArray[np.float32]:
+        if len(values) <= _FEW_ROWS:  # Finding the distinct ones would take longer.
+            cells = [values[row] for row in range(len(values))]
+            return np.array(self._vocabularies[index].codes(cells), np.float32)
+        local, seen = pd.Series(values, dtype=values.dtype, copy=False).factorize()
         codes = self._vocabularies[index].codes(seen.tolist())
         return np.array([*codes, np.nan], np.float32)[local]
 
     def _with_sparse_codes(self, rows: Any) -> Any:
         coded = [
-            sparse.csr_matrix(self._coded_column(rows, index)[:, None]) for index in self.categories
+            sparse.csr_matrix(self._coded(dense_column(rows, index), index)[:, None])
+            for index in self.categories
         ]
         order = np.arange(rows.shape[1])
         order[list(self.categories)] = rows.shape[1] + np.arange(len(coded))
         return sparse.hstack([rows, *coded], "csr")[:, order].sorted_indices()
 
-    def _numbers_of(self, frame: pd.DataFrame) -> NDArray[np.floating]:
-        """The feature matrix, with its categorical columns still to be filled."""
-        kinds = {i: kind for i, kind in enumerate(frame.dtypes) if i not in self.categories}
-        is_narrow = all(_is_plain(kind) and np.can_cast(kind, "f4") for kind in set(kinds.values()))
+    def _encode_frame(self, frame: pd.DataFrame) -> NDArray[np.floating]:
+        # Private, but every public way takes ten times as long. pyproject.toml bounds pandas.
+        columns = list(frame._iter_column_arrays())
+        kinds = {column.dtype for i, column in enumerate(columns) if i not in self.categories}
+        is_narrow = all(_is_plain(kind) and np.can_cast(kind, "f4") for kind in kinds)
         dtype: type[np.floating] = np.float32 if is_narrow else np.float64
-        plain = [index for index, kind in kinds.items() if _is_plain(kind)]
-        if len(plain) == frame.shape[1]:
+        if not self.categories and all(map(_is_plain, kinds)):
             return frame.to_numpy(dtype)
         matrix = np.empty(frame.shape, dtype, order="F")
-        # Together, as pandas is slow to hand out a column, and in parts, as it copies them twice.
-        for start in range(0, len(frame), _CHUNK_ROWS):
-            rows = slice(start, start + _CHUNK_ROWS)
-            matrix[rows, plain] = frame.iloc[rows].take(plain, axis=1).to_numpy(dtype)
-        for index in kinds.keys() - plain:
-            column = frame.iloc[:, index]
-            if self.times is not None and index not in self.times and _holds_times(column):
-                raise DataError(
-                    f"Column {self.names[index]!r} held numbers in fit, but now holds times "
-                    f"such as {column.dropna().iloc[0]}."
-                )
-            matrix[:, index] = _numbers(column, self.names[index])
+        for index, values in enumerate(columns):
+            if index in self.categories:
+                values = self._coded(values, index)
+            elif not _is_plain(values.dtype):
+                values = self._as_numbers(frame.iloc[:, index], index)
+            matrix[:, index] = values
         return matrix
+
+    def _as_numbers(self, column: pd.Series, index: int) -> np.ndarray:
+        if self.times is not None and index not in self.times and _holds_times(column):
+            raise DataError(
+                f"Column {self.names[index]!r} held numbers in fit, but now holds times "
+                f"such as {column.dropna().iloc[0]}."
+            )
+        return _numbers(column, self.names[index])
 
     def _takes_codes(self, table: pd.DataFrame | np.ndarray) -> bool:
         """Whether `table` is a matrix whose categories are their own codes, and need no copy."""

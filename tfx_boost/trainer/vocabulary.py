@@ -49,7 +49,7 @@ class Vocabulary:
     def codes(self, values: Sequence[Any]) -> list[float]:
         """NaN for a new category. A value of another kind than all known ones is an error."""
         known = self._codes
-        codes = [known[it] if type(it) is str and it in known else self.find(it) for it in values]
+        codes = [known[it] if type(it) is str and it in known else self._code(it) for it in values]
         for value in (value for value, code in zip(values, codes, strict=True) if code is None):
             if self._is_of_another_kind(value):
                 raise DataError(
@@ -57,6 +57,9 @@ class Vocabulary:
                     f"but now holds {value!r}. Give its values as they were then."
                 )
         return [np.nan if code is None else code for code in codes]
+
+    def _code(self, value: Any) -> float | None:
+        return np.nan if pd.isna(value) is True else self.find(value)
 
     def _is_of_another_kind(self, value: Any) -> bool:
         if not self._values or text_of(value) in ("", *USUAL_MARKERS):

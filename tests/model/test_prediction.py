@@ -14,7 +14,7 @@ from tfx_boost.model.prediction import predict_margins
 
 
 @settings(max_examples=100)
-@given(ensembles(), st.sampled_from([70, 9, 1, 0]))
+@given(ensembles(), st.sampled_from([140, 9, 1, 0]))
 def test_margins_equal_the_plain_predictor(ensemble, n_rows):
     rows = probing_rows(ensemble, n_rows)
     assert_array_equal(predict_margins(ensemble, rows), reference_margins(ensemble, rows))
@@ -26,6 +26,24 @@ def test_sets_of_50000_categories_whether_or_not_they_fit_the_table(monkeypatch,
     ensemble = random_ensemble(n_categories=(50_000, 0, 4), max_depth=5)
     rows = probing_rows(ensemble, 150)
     assert_array_equal(predict_margins(ensemble, rows), reference_margins(ensemble, rows))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(("n_trees", "depth", "split_chance"), [(5, 8, 1), (2, 13, 0.93)])
+def test_trees_of_256_leaves_or_more_with_thousands_of_thresholds(
+    dtype, n_trees, depth, split_chance
+):
+    shape = {"n_trees": n_trees, "max_depth": depth, "split_chance": split_chance}
+    ensemble = random_ensemble(1, n_categories=(0, 0, 0, 9), **shape)
+    assert np.diff(ensemble.tree_start).max() >= 511
+    ensemble.threshold[::2] = np.random.default_rng(0).normal(size=len(ensemble.threshold))[::2]
+    ensemble.threshold[::4] = ensemble.threshold[::4].clip(-9, 9).astype(np.float32)
+    ensemble.feature[ensemble.feature == 1] = 0
+    with np.errstate(over="ignore"):
+        rows = probing_rows(ensemble, 1100).astype(dtype)
+    expected = reference_margins(ensemble, rows.astype(np.float64))
+    assert_array_equal(predict_margins(ensemble, rows), expected)
+    assert_array_equal(predict_margins(ensemble, rows[:20]), expected[:20])
 
 
 def test_threads_layout_and_float_width_do_not_change_the_margins():

@@ -38,7 +38,7 @@ def compile_kernels(n_rows: int = 3000) -> None:
         group = np.arange(n_rows) // 10 if task.objective == "lambdarank" else None
         batches = [Batch(rows, label, group=group)]
         model = train(batches, features, task, TrainerSettings(n_trees=5, **settings)).ensemble
-        for some in (rows, rows[:1]):
+        for some in (rows, rows[:1], rows.astype(np.float32)):
             predict_margins(model, some)
             tree_shap(model, some)
             directional_contributions(model, some)

@@ -9,7 +9,7 @@ from tfx_boost.errors import DataError
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.matrices import as_dense, is_sparse
 from tfx_boost.model.routing import Routing
-from tfx_boost.runtime.jit import kernel, subroutine
+from tfx_boost.runtime.jit import BLOCK, count_below, kernel, subroutine
 
 GROUP = 64
 
@@ -28,48 +28,47 @@ def as_rows(ensemble: Ensemble, X: Any) -> NDArray:
 def bin_rows(routing: Routing, rows: NDArray) -> NDArray[np.uint32]:
     """Shape (groups, slots, GROUP). The last group is padded with bin 0."""
     bins = np.zeros((-(-rows.shape[0] // GROUP), len(routing.columns), GROUP), np.uint32)
-    _fill_bins(
-        np.ascontiguousarray(as_dense(rows.T[routing.columns]), np.float64),
-        routing.n_categories,
-        routing.edge_start,
-        routing.edges,
-        routing.missing_bin,
-        bins,
-    )
+    if isinstance(rows, np.ndarray) and rows.flags.c_contiguous:
+        values, firsts, stride = rows, routing.columns, rows.shape[1]
+    else:
+        values = as_dense(rows.T[routing.columns])
+        firsts, stride = np.arange(len(values)) * rows.shape[0], 1
+    pivots = routing.narrow_pivots if values.dtype == np.float32 else routing.pivots
+    values = np.ascontiguousarray(values, pivots.dtype).ravel()
+    values.flags.writeable = False  # Else pandas' arrays and NumPy's would each need a kernel.
+    tables = routing.n_categories, pivots, routing.pivot_start, routing.missing_bin
+    _fill_bins(values, firsts, stride, rows.shape[0], *tables, bins)
     return bins
 
 
 @kernel
 def _fill_bins(
-    columns: NDArray,
+    values: NDArray,
+    firsts: NDArray,
+    stride: int,
+    n_rows: int,
     n_categories: NDArray,
-    edge_start: NDArray,
-    edges: NDArray,
+    pivots: NDArray,
+    pivot_start: NDArray,
     missing_bin: NDArray,
     bins: NDArray,
 ) -> None:
+    """A slot's `values` begin at its entry of `firsts`, and are `stride` apart."""
     for group in range(len(bins)):
-        first, width = group * GROUP, min(GROUP, columns.shape[1] - group * GROUP)
-        for slot in range(len(columns)):
-            values, missing = columns[slot][first:], np.uint32(missing_bin[slot])
-            if n_categories[slot]:
-                for lane in range(width):
-                    value = values[lane]
-                    is_code = 0 <= value < missing and value == np.uint32(value)
-                    bins[group, slot, lane] = np.uint32(value) if is_code else missing
-                continue
-            # A branch-free binary search, with the rows in step so that their loads overlap.
-            remaining = edge_start[slot + 1] - edge_start[slot]
-            while remaining > 0:
-                half = np.uint32((remaining + 1) // 2)
-                probe = np.uint64(edge_start[slot] + half - 1)
-                for lane in range(width):
-                    rank = bins[group, slot, lane]
-                    bins[group, slot, lane] = rank + half * (edges[probe + rank] < values[lane])
-                remaining -= half
-            for lane in range(width):
-                if np.isnan(values[lane]):
-                    bins[group, slot, lane] = missing
+        width = min(GROUP, n_rows - group * GROUP)
+        for slot in range(len(firsts)):
+            column, out = values[firsts[slot] + group * GROUP * stride :], bins[group, slot]
+            missing = np.uint32(missing_bin[slot])
+            for lane in range(width if n_categories[slot] else 0):
+                value = column[np.uint64(lane * stride)]
+                is_code = 0 <= value < missing and value == np.uint32(value)
+                out[lane] = np.uint32(value) if is_code else missing
+            for level in range(pivot_start.shape[1]):
+                start, is_last = pivot_start[slot, level], level == pivot_start.shape[1] - 1
+                for lane in range(width if start >= 0 else 0):
+                    value, before = column[np.uint64(lane * stride)], BLOCK * np.int64(out[lane])
+                    rank = before + count_below(pivots, start + before, value)
+                    out[lane] = missing if is_last & (value != value) else rank
 
 
 @subroutine

@@ -5,13 +5,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from tfx_boost.errors import DataError
 from tfx_boost.model.bins import GROUP, as_rows, bin_rows, holds
-from tfx_boost.model.ensemble import LEAF, Ensemble
+from tfx_boost.model.ensemble import LEAF, Ensemble, once_per_ensemble
 from tfx_boost.model.routing import Routing, route
+from tfx_boost.model.sweep import LANES, plan_sweep, sweep
 from tfx_boost.runtime.jit import kernel, subroutine
 from tfx_boost.runtime.threads import run_ranges
 
-_SWEPT_LEVELS = 3
-"""Down to here, testing every row at every split costs less than following each row."""
+_LEAST_SWEPT_ROWS = 128
+"""Fewer rows are quicker to follow down the trees one by one."""
 
 Node = np.uint32
 """Unsigned, as Numba tests a signed index for wrap-around at each use."""
@@ -22,69 +23,68 @@ def predict_margins(
 ) -> NDArray[np.float64]:
     """The margins of `X`, shape (rows, outputs). `offset` has one value for each row."""
     rows = as_rows(ensemble, X)
-    margins = np.tile(ensemble.base_margin, (rows.shape[0], 1))
+    margins = np.empty((rows.shape[0], ensemble.n_outputs))
+    margins[:] = ensemble.base_margin
     if offset is not None:
         if np.shape(offset) != (rows.shape[0],):
             raise DataError(f"{rows.shape[0]} rows came with offsets of shape {np.shape(offset)}.")
         margins += np.asarray(offset)[:, None]
 
     def predict(start: int, stop: int) -> None:
-        leaves = find_leaves(ensemble, rows[start:stop])
-        _add_values(leaves, ensemble.value, ensemble.tree_output, margins[start:stop])
+        some, outputs = rows[start:stop], ensemble.tree_output
+        if stop - start >= _LEAST_SWEPT_ROWS and (values := _values_by_place(ensemble)):
+            places = sweep(ensemble, bin_rows(route(ensemble), some))
+            _add_values(places, *values, outputs, margins[start:stop])
+        else:
+            leaves, starts = find_leaves(ensemble, some), np.zeros(len(outputs), np.int64)
+            _add_values(leaves, ensemble.value, starts, outputs, margins[start:stop])
 
     run_ranges(predict, rows.shape[0], rows_per_task(ensemble), n_threads)
     return margins
 
 
+@once_per_ensemble
 def rows_per_task(ensemble: Ensemble) -> int:
     """Enough rows to repay loading each tree into the cache, and few enough to stay in it."""
-    route(ensemble)  # Built here once, not by each thread.
-    n_trees = max(ensemble.n_trees, 1)
-    wanted = min(max(4 * len(ensemble.feature) // n_trees, 1024), 16384)
-    return GROUP * max(1, min(wanted, (1 << 22) // max(n_trees, len(ensemble.features))) // GROUP)
+    n_trees, n_slots = max(ensemble.n_trees, 1), len(route(ensemble).columns)
+    wanted = min(max(4 * len(ensemble.feature) // n_trees, 2048), 16384)
+    return LANES * max(1, min(wanted, (1 << 22) // n_trees, (1 << 18) // (n_slots + 1)) // LANES)
 
 
 def find_leaves(ensemble: Ensemble, rows: NDArray) -> NDArray[np.uint32]:
-    """The node at which each row ends in each tree, shape (trees, rows rounded up to 8)."""
+    """The node at which each row ends in each tree, shape (trees, rows and some padding)."""
     routing = route(ensemble)
     bins = bin_rows(routing, rows)
-    leaves = np.empty((ensemble.n_trees, -(-rows.shape[0] // 8) * 8), np.uint32)
-    swept = np.minimum(routing.numeric_depth, _SWEPT_LEVELS)
-    _sweep(bins, routing.nodes, routing.step, swept, leaves)
-    left_over = routing.depth - swept
-    _walk(bins.ravel(), bins.shape[1], routing.nodes, routing.goes_left, left_over, leaves)
+    n_rows, tables = rows.shape[0], (routing.nodes, routing.goes_left)
+    leaves = np.empty((ensemble.n_trees, 1 if n_rows == 1 else -(-n_rows // 8) * 8), np.uint32)
+    if n_rows == 1:
+        _walk_one(bins.ravel(), *tables, routing.depth, leaves.ravel())
+    elif n_rows < _LEAST_SWEPT_ROWS:
+        leaves[:] = np.arange(ensemble.n_trees)[:, None]
+        _walk(bins.ravel(), bins.shape[1], *tables, routing.depth, leaves)
+    else:
+        plan = plan_sweep(ensemble)
+        _resume(sweep(ensemble, bins), routing.position[plan.ends], plan.end_start, leaves)
+        _walk(bins.ravel(), bins.shape[1], *tables, plan.depth_left, leaves)
     if len(routing.searched):
         sets = ensemble.missing_left, ensemble.category_start, ensemble.categories
         _finish_by_search(bins, routing, ensemble.feature, ensemble.right, sets, leaves)
     return leaves
 
 
+@once_per_ensemble
+def _values_by_place(ensemble: Ensemble) -> tuple[NDArray, NDArray] | None:
+    """The leaves' values and where each tree's start, if a sweep takes all rows to their leaves."""
+    plan = plan_sweep(ensemble)
+    return None if plan.depth_left.any() else (ensemble.value[plan.ends], plan.end_start)
+
+
 @kernel
-def _sweep(bins: NDArray, nodes: NDArray, step: int, n_levels: NDArray, at: NDArray) -> None:
-    """Set `at` to each row's node after each tree's first `n_levels`, in vector operations."""
-    for tree in range(len(at)):
-        for row in range(at.shape[1]):
-            at[tree, row] = tree
-        for level in range(n_levels[tree]):
-            for turns in range(1 << level):
-                index = np.uint32(tree)
-                for turn in range(level):
-                    below = nodes[index].right
-                    index = np.uint32(below + (below != index) * (turns >> turn & 1))
-                node = nodes[index]
-                if node.right == index:
-                    continue
-                # The table's step function, spelt out.
-                last = np.int32(step - 1 - node.offset % step)
-                also = np.int32(2 * step if node.offset >= 3 * step else 0)
-                slot, jump = node.slot, np.uint32(node.right - index)
-                for group in range(len(bins)):
-                    first = np.uint64(group * GROUP)
-                    for lane in range(np.uint64(min(GROUP, at.shape[1] - group * GROUP))):
-                        rank, now = np.int32(bins[group, slot, lane]), at[tree, first + lane]
-                        step_down = np.uint32(jump + ((rank <= last) | (rank == also)))
-                        # Written as a choice of nodes, this would be a slow masked store.
-                        at[tree, first + lane] = now + step_down * (now == index)
+def _resume(places: NDArray, ends: NDArray, end_start: NDArray, nodes: NDArray) -> None:
+    for tree in range(len(nodes)):
+        own = ends[end_start[tree] :]
+        for row in range(nodes.shape[1]):
+            nodes[tree, row] = own[places[tree, row]]
 
 
 @subroutine
@@ -93,6 +93,21 @@ def _step(nodes: NDArray, goes_left: NDArray, bins: NDArray, node: Node, lane: n
     record = nodes[node]
     entry = np.uint64(record.offset) + bins[lane + record.slot * np.uint64(GROUP)]
     return np.uint32(record.right + goes_left[entry])
+
+
+@kernel
+def _walk_one(
+    bins: NDArray, nodes: NDArray, goes_left: NDArray, depth: NDArray, leaves: NDArray
+) -> None:
+    """Take one row down all trees, a level at a time, so that their loads overlap."""
+    deepest = 0
+    for tree in range(len(leaves)):
+        leaves[tree], deepest = tree, max(deepest, depth[tree])
+    for _ in range(deepest):
+        for tree in range(len(leaves)):
+            leaves[tree] = _step(nodes, goes_left, bins, leaves[tree], np.uint64(0))
+    for tree in range(len(leaves)):
+        leaves[tree] = nodes[leaves[tree]].source
 
 
 @kernel
@@ -151,13 +166,24 @@ def _finish_by_search(
 
 
 @kernel
-def _add_values(leaves: NDArray, value: NDArray, tree_output: NDArray, margins: NDArray) -> None:
-    for tree in range(len(leaves)):
+def _add_values(
+    leaves: NDArray, value: NDArray, starts: NDArray, tree_output: NDArray, margins: NDArray
+) -> None:
+    """Add the trees in order. Each one's `leaves` count from its entry of `starts`."""
+    done = len(leaves) // 4 * 4 if margins.shape[1] == 1 else 0
+    for tree in range(0, done, 4):  # Four at a time, so that the sum stays in a register.
+        a, b = value[starts[tree] :], value[starts[tree + 1] :]
+        c, d = value[starts[tree + 2] :], value[starts[tree + 3] :]
+        for row in range(len(margins)):
+            margin = margins[row, 0] + a[leaves[tree, row], 0] + b[leaves[tree + 1, row], 0]
+            margins[row, 0] = margin + c[leaves[tree + 2, row], 0] + d[leaves[tree + 3, row], 0]
+    for tree in range(done, len(leaves)):
+        own = value[starts[tree] :]
         if value.shape[1] == 1:
             output = np.uint64(tree_output[tree])
             for row in range(len(margins)):
-                margins[row, output] += value[leaves[tree, row], 0]
+                margins[row, output] += own[leaves[tree, row], 0]
         else:
             for row in range(len(margins)):
                 for index in range(value.shape[1]):
-                    margins[row, index] += value[leaves[tree, row], index]
+                    margins[row, index] += own[leaves[tree, row], index]

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.model.checks import check_ensemble
 from tfx_boost.model.ensemble import LEAF, Ensemble, once_per_ensemble
-from tfx_boost.runtime.jit import kernel
+from tfx_boost.runtime.jit import BLOCK, aligned_zeros, kernel
 
 MAX_TABLE_BYTES = 1 << 27
 """Category sets that do not fit, the least visited ones, are searched instead."""
@@ -34,6 +34,12 @@ class Routing(NamedTuple):
     edge_start: NDArray[np.int64]
     edges: NDArray[np.float64]
     """Each numeric slot's distinct thresholds, ascending."""
+    pivots: NDArray[np.float64]
+    """The edges as search trees: a level holds every `BLOCK`-th of the one below, then infinity."""
+    narrow_pivots: NDArray[np.float32]
+    """Rounded down, so that float32 values fall on the same sides of them."""
+    pivot_start: NDArray[np.int64]
+    """Shape (slots, levels), the top level first. -1 for one that a slot does without."""
     missing_bin: NDArray[np.int64]
     step: int
     """The length of each third of a step function: more than any slot has thresholds."""
@@ -51,8 +57,6 @@ class Routing(NamedTuple):
     """The Ensemble's nodes whose sets are not in the table."""
     depth: NDArray[np.int64]
     """Each tree's longest path."""
-    numeric_depth: NDArray[np.int64]
-    """How many of each tree's first levels have no categorical split."""
 
     def last_left_bin(self, offset: NDArray[np.integer]) -> NDArray[np.int64]:
         """The rank of the threshold of numeric splits with these offsets."""
@@ -92,20 +96,22 @@ def route(ensemble: Ensemble) -> Routing:
     looked_up = np.concatenate([numeric, tabled])
     nodes["right"][position[looked_up]] = position[ensemble.right[looked_up]]
 
-    depth, numeric_depth = _depths(ensemble, categorical)
+    pivots, pivot_start = _search_trees(edges, edge_start)
     return Routing(
         columns=columns,
         n_categories=n_categories,
         edge_start=edge_start,
         edges=edges,
+        pivots=_rounded_down(pivots, np.float64),
+        narrow_pivots=_rounded_down(pivots, np.float32),
+        pivot_start=pivot_start,
         missing_bin=missing_bin,
         step=step,
         nodes=nodes,
         goes_left=table,
         position=position,
         searched=np.setdiff1d(categorical, tabled),
-        depth=depth,
-        numeric_depth=numeric_depth,
+        depth=_depths(ensemble),
     )
 
 
@@ -118,6 +124,28 @@ def _rank(
     pairs, pair_index = np.unique(slot * stride + value_index, return_inverse=True)
     edge_start = np.searchsorted(pairs, np.arange(n_slots + 1) * stride)
     return values[pairs % stride], edge_start, pair_index - edge_start[slot]
+
+
+def _search_trees(edges: NDArray, edge_start: NDArray) -> tuple[NDArray, NDArray[np.int64]]:
+    levels: list[NDArray] = []
+    n_edges, starts, spacing = np.diff(edge_start), [], 1
+    while spacing <= n_edges.max(initial=1):
+        n_pivots = n_edges // spacing
+        lengths = (n_pivots > 0) * (n_pivots // BLOCK + 1) * BLOCK
+        first, slot = np.cumsum(lengths) - lengths, np.repeat(np.arange(len(lengths)), lengths)
+        rank = (np.arange(len(slot)) - first[slot] + 1) * spacing - 1
+        is_edge = rank < n_edges[slot]
+        starts.append(np.where(lengths, sum(map(len, levels)) + first, -1))
+        levels.append(np.where(is_edge, edges[is_edge * (edge_start[slot] + rank)], np.inf))
+        spacing *= BLOCK
+    return np.concatenate(levels), np.column_stack(starts[::-1])
+
+
+def _rounded_down(numbers: NDArray[np.float64], dtype: type) -> NDArray:
+    rounded = aligned_zeros(numbers.shape, dtype)
+    with np.errstate(over="ignore", under="ignore"):
+        rounded[:] = numbers
+        return np.nextafter(rounded, -np.inf, out=rounded, where=rounded > numbers)
 
 
 def _tabulate_sets(
@@ -146,11 +174,8 @@ def _mark_sets(
             table[np.uint64(offset + code)] = 1
 
 
-def _depths(ensemble: Ensemble, categorical: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
+def _depths(ensemble: Ensemble) -> NDArray[np.int64]:
     level_of_node = np.empty(len(ensemble.feature), np.int64)
     for level, nodes in enumerate(ensemble.levels()):
         level_of_node[nodes] = level
-    depth = np.maximum.reduceat(level_of_node, ensemble.tree_start[:-1])
-    numeric_depth = depth.copy()
-    np.minimum.at(numeric_depth, ensemble.tree_of_node()[categorical], level_of_node[categorical])
-    return depth, numeric_depth
+    return np.maximum.reduceat(level_of_node, ensemble.tree_start[:-1])

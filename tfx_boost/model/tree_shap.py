@@ -27,7 +27,7 @@ from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.routing import route
 from tfx_boost.model.shap_pairs import PairPlan, PairWork, credit_pairs, enter_split
 from tfx_boost.model.shap_plan import ShapPlan, plan_shap
-from tfx_boost.runtime.jit import inlined, kernel
+from tfx_boost.runtime.jit import aligned_zeros, inlined, kernel
 from tfx_boost.runtime.threads import run_ranges
 
 _NODE_VISITS_PER_TASK = 1 << 21
@@ -81,11 +81,11 @@ def credit_rows(
 
     def explain(start: int, stop: int) -> None:
         lanes = min(GROUP, stop - start)
-        passed, pull = _scratch(n_levels, lanes), _scratch(n_levels, lanes)
-        reach = _scratch(n_levels * len(points), lanes)
-        expected = _scratch(n_levels * len(points) * ensemble.value.shape[1], lanes)
+        passed, pull = aligned_zeros((n_levels, lanes)), aligned_zeros((n_levels, lanes))
+        reach = aligned_zeros((n_levels * len(points), lanes))
+        expected = aligned_zeros((n_levels * len(points) * ensemble.value.shape[1], lanes))
         passed[0] = reach[: len(points)] = 1
-        credit = _scratch(n_credited * ensemble.n_outputs, lanes)
+        credit = aligned_zeros((n_credited * ensemble.n_outputs, lanes))
         by_output = credit.reshape(n_credited, ensemble.n_outputs, lanes)
         work = _Work(passed, pull, reach, expected, credit, np.empty((n_levels, len(points), 2)))
         pair_work = pairs and PairWork(
@@ -95,7 +95,7 @@ def credit_rows(
             path=np.empty(n_levels, np.int64),
             inverse=np.empty((n_levels, len(points))),
             credited_at=np.zeros(len(routing.columns) + 1, np.int64),
-            shares=_scratch(len(points) + 1, lanes),
+            shares=aligned_zeros((len(points) + 1, lanes)),
         )
         for group, bins in enumerate(bin_rows(routing, rows[start:stop])):
             first = start + group * GROUP
@@ -107,12 +107,6 @@ def credit_rows(
 
     n_groups = min(max(_NODE_VISITS_PER_TASK // (GROUP * len(plan.tour) + 1), 1), 16)
     run_ranges(explain, rows.shape[0], GROUP * n_groups, n_threads)
-
-
-def _scratch(length: int, lanes: int) -> NDArray[np.float64]:
-    """An array that begins on a cache line, so that no vector straddles two."""
-    memory = np.empty(length * lanes + 8)
-    return memory[-memory.ctypes.data % 64 // 8 :][: length * lanes].reshape(length, lanes)
 
 
 @cache

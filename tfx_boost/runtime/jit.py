@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, njit, types
+from numpy.typing import DTypeLike
 
 intrinsic: Any = extending.intrinsic  # Its stubs count the typing context as an argument.
 
@@ -19,6 +20,7 @@ intrinsic: Any = extending.intrinsic  # Its stubs count the typing context as an
 # `_nrt` is private: a test pins it, and pyproject.toml bounds Numba.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _SUBROUTINE_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+_CACHE_LINE = 64
 
 
 def kernel(function: Callable[..., Any], also: Path | None = None, **options: Any) -> Any:
@@ -60,6 +62,13 @@ def inlined(function: Callable[..., Any]) -> Any:
     LLVM once more.
     """
     return njit(inline="always", **_OPTIONS)(function)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
+    """They start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 
 yield_core = types.ExternalFunction("sched_yield", types.int32())
@@ -130,6 +139,29 @@ def trailing_zeros(typing_context: Any, bits: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(0))
 
     return types.int64(types.int64), generate
+
+
+BLOCK = 16
+
+
+@intrinsic
+def count_below(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+    """How many of the `BLOCK` floats from `array[index]` on are less than `value`."""
+    width, int32 = 256 // array.dtype.bitwidth, ir.IntType(32)
+
+    def instruct(builder: Any, address: Any, value: Any) -> Any:
+        kind, count = ir.VectorType(value.type, width), ir.IntType(64)(0)
+        first = builder.insert_element(kind(None), value, int32(0))
+        repeated = builder.shuffle_vector(first, first, ir.VectorType(int32, width)(None))
+        # A register at a time: joining their masks in order would take slow shuffles.
+        for start in range(0, BLOCK, width):
+            part = builder.bitcast(builder.gep(address, [int32(start)]), kind.as_pointer())
+            is_below = builder.fcmp_ordered("<", builder.load(part, align=4), repeated)
+            bits = builder.zext(builder.bitcast(is_below, ir.IntType(width)), count.type)
+            count = builder.add(count, builder.ctpop(bits))
+        return count
+
+    return _on_entry(types.int64(array, types.int64, array.dtype), instruct)
 
 
 def _reinterpreter(source: Any, target: Any) -> Any:

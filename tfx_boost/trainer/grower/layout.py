@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.runtime.jit import kernel
+from tfx_boost.runtime.jit import aligned_zeros, kernel
 from tfx_boost.runtime.threads import run_ranges
 from tfx_boost.trainer.grower.compressed import NO_ENTRIES, Entries
 from tfx_boost.trainer.grower.workspace import BLOCK_COLUMNS
@@ -16,7 +16,6 @@ from tfx_boost.trainer.preparation.sparse_bins import SparseBins
 
 _TRANSPOSED_ROWS = 2**15
 _TILE_ROWS = 256
-_CACHE_LINE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +56,7 @@ def lay_out(
         return replace(empty, entries=by_column.entries)
     n_columns, n_rows = by_column.shape
     n_blocks, width, stride = cut_into_blocks(n_columns)
-    shape = (n_blocks, n_rows, stride)
-    memory = np.zeros(math.prod(shape) + _CACHE_LINE, np.uint8)
-    by_row = memory[-memory.ctypes.data % _CACHE_LINE :][: math.prod(shape)].reshape(shape)
+    by_row = aligned_zeros((n_blocks, n_rows, stride), np.uint8)
 
     def transpose(start: int, stop: int) -> None:
         _transpose(by_column, width, start, stop, by_row)

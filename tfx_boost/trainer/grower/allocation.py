@@ -74,6 +74,7 @@ def allocate(
         "node_columns": node_columns,
         # Workers sum whole histograms, and compressed rows cannot be read by column.
         "sparse_rows": sparse_rows if cluster.size == 1 and not layout.is_compressed else -1,
+        "bundled_rows": _least_bundled_rows(layout, n_lanes),
         "is_compressed": layout.is_compressed,
         # Among many blocks most have no good split, and would each count rows in vain.
         "pools_doubts": cluster.size > 1 or n_blocks > 1 or layout.is_compressed,
@@ -116,7 +117,16 @@ def allocate(
     )
 
 
-def allocate_scratch(space: ws.Workspace) -> ws.Scratch:
+def _least_bundled_rows(layout: Layout, n_lanes: int) -> int:
+    """Enough that the updates which they save repay unfolding each lane's histogram."""
+    bundles = layout.bundles
+    if not len(bundles.by_row):
+        return layout.n_rows + 1
+    n_saved = max(len(layout.columns) - len(bundles.bin_start), 1)
+    return n_lanes * (len(bundles.targets) + 2 * int(bundles.bin_start[-1])) // n_saved
+
+
+def allocate_scratch(space: ws.Workspace, layout: Layout) -> ws.Scratch:
     n_outputs, (_, n_channels, n_cells) = space.values.shape[1], space.histograms.shape
 
     def own(*shape: int, dtype: DTypeLike = np.float64) -> np.ndarray:
@@ -126,6 +136,7 @@ def allocate_scratch(space: ws.Workspace) -> ws.Scratch:
     return ws.Scratch(
         narrow=own(ws.BLOCK_COLUMNS * ws.NARROW_STRIDE, dtype=np.int64),
         histogram=own(n_cells, dtype=np.int64),
+        bundled=own(2 * layout.bundles.bin_start.max(initial=0), dtype=np.int64),
         rows=own(_MOST_SPARSE_ROWS, dtype=np.uint32),
         packed=own(n_channels, _MOST_SPARSE_ROWS, dtype=np.int64),
         column=own(n_channels, 2 * ws.MAX_BINS, dtype=np.int64),

@@ -81,7 +81,7 @@ class CpuGrower(Grower):
     ) -> None:
         super().__init__(layout, space, cluster)
         self._words = packed
-        self._scratch = [allocate_scratch(space) for _ in range(self._rules["n_threads"])]
+        self._scratch = [allocate_scratch(space, layout) for _ in range(self._rules["n_threads"])]
 
     def leaves(self) -> NDArray[np.uint32]:
         return self._space.leaf_of
@@ -92,7 +92,7 @@ class CpuGrower(Grower):
     def _run(self, channel: int) -> None:
         space, layout, counters = self._space, self._layout, self._space.counters
         packed = self._words[channel : channel + space.histograms.shape[1]]
-        bins = Bins(layout.by_column, layout.entries)
+        bins = Bins(layout.by_column, layout.entries, layout.bundles)
         self._state["phase"], self._state["first_task"] = ws.START, 0
         counters[:] = 0
         counters[ws.PUBLISHED] = self._rules["n_lanes"]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.runtime.jit import aligned_zeros, kernel
 from tfx_boost.runtime.threads import run_ranges
+from tfx_boost.trainer.grower.bundles import NO_BUNDLES, Bundles, find_bundles, tabulate
 from tfx_boost.trainer.grower.compressed import NO_ENTRIES, Entries
 from tfx_boost.trainer.grower.workspace import BLOCK_COLUMNS
 from tfx_boost.trainer.preparation.binning import BinnedColumn
@@ -31,6 +32,8 @@ class Layout:
     """The columns in a block, a multiple of four. Those beyond the last are always in bin 0."""
     entries: Entries = NO_ENTRIES
     """Those of a sparse matrix. The two arrays above then have no rows."""
+    bundles: Bundles = NO_BUNDLES
+    """A narrower copy of `by_row`, for the histograms of large nodes."""
 
     @property
     def is_compressed(self) -> bool:
@@ -54,6 +57,15 @@ def lay_out(
     if isinstance(by_column, SparseBins):
         empty = lay_out(columns, np.empty((len(columns), 0), np.uint8), n_threads)
         return replace(empty, entries=by_column.entries)
+    layout = Layout(tuple(columns), by_column, *_by_row(by_column, n_threads))
+    n_bins = [column.n_bins for column in columns]
+    if not (bundles := find_bundles(n_bins, by_column, n_threads)):
+        return layout
+    by_row, width = _by_row(np.stack([bundle.bins for bundle in bundles]), n_threads)
+    return replace(layout, bundles=tabulate(bundles, n_bins, by_row, width))
+
+
+def _by_row(by_column: NDArray[np.uint8], n_threads: int) -> tuple[NDArray[np.uint32], int]:
     n_columns, n_rows = by_column.shape
     n_blocks, width, stride = cut_into_blocks(n_columns)
     by_row = aligned_zeros((n_blocks, n_rows, stride), np.uint8)
@@ -62,7 +74,7 @@ def lay_out(
         _transpose(by_column, width, start, stop, by_row)
 
     run_ranges(transpose, n_rows, _TRANSPOSED_ROWS, n_threads)
-    return Layout(tuple(columns), by_column, by_row.view(np.uint32), width)
+    return by_row.view(np.uint32), width
 
 
 @kernel

@@ -194,6 +194,7 @@ def prepare_jobs(space: Workspace, n_blocks: int) -> bool:
         n_rows = rows_here(space.segments[job.built], rules.n_lanes)
         job.is_sparse = job.sibling == NONE and n_rows <= rules.sparse_rows
         is_large = rules.n_lanes > 1 and n_rows >= _SHARED_ROWS * rules.n_lanes
+        is_large = is_large or n_rows >= rules.bundled_rows
         job.is_shared = always_shares or (is_large and not job.is_sparse)
         if job.is_shared:
             any_shared = True

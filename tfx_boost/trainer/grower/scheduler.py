@@ -21,6 +21,7 @@ from tfx_boost.runtime.jit import (
     yield_core,
 )
 from tfx_boost.trainer.grower import workspace as ws
+from tfx_boost.trainer.grower.bundles import Bundles, add_bundled
 from tfx_boost.trainer.grower.compressed import Entries, add_entries, count_entries, look_up
 from tfx_boost.trainer.grower.histograms import (
     add_cells,
@@ -43,6 +44,7 @@ class Bins(NamedTuple):
 
     by_column: NDArray
     entries: Entries
+    bundles: Bundles
 
 
 @inlined
@@ -121,9 +123,10 @@ def build_lane(
     lane, block = divmod(task // (n_jobs * len(packed)), n_blocks)
     job = space.jobs[place]
     is_compressed = space.rules[0].is_compressed
-    if not job.is_shared or (is_compressed and block > 0):  # Such a row is read whole.
+    is_read_whole = is_compressed or len(bins.bundles.by_row) > 0
+    if not job.is_shared or (is_read_whole and block > 0):
         return
-    width = len(space.monotone) if is_compressed else width
+    width = len(space.monotone) if is_read_whole else width
     node = space.nodes[job.built]
     bin_start = space.bin_start[block * width : (block + 1) * width + 1]
     start, stop = 2 * bin_start[0], 2 * bin_start[width]
@@ -133,6 +136,8 @@ def build_lane(
     quads, pairs = by_row[block], packed[channel]
     if is_compressed:
         count = add_entries(bins.entries, bin_start, rows, pairs, own)
+    elif is_read_whole:
+        count = add_bundled(bins.bundles, bin_start, rows, pairs, may_narrow, scratch)
     else:
         narrow = scratch.narrow
         count = add_rows(quads, np.int64(0), bin_start, rows, pairs, may_narrow, narrow, own)

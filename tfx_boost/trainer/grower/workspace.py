@@ -78,6 +78,7 @@ RULES = record(
     node_columns="i8",
     threshold_subsample="f8",
     sparse_rows="i8",  # Up to this many, a node does without a whole histogram.
+    bundled_rows="i8",  # From this many, a node's histogram is built from bundles, if any.
     batch="i8",  # The most nodes that are split in one step.
     n_threads="i8",
     n_lanes="i8",  # Without the idle ones, which follow them.
@@ -164,6 +165,8 @@ class Scratch(NamedTuple):
     narrow: np.ndarray
     """Sums of narrow pairs, still packed."""
     histogram: np.ndarray
+    bundled: np.ndarray
+    """A histogram by the bins of bundles."""
     rows: np.ndarray
     """Those of a sparse node."""
     packed: np.ndarray

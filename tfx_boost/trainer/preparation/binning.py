@@ -60,13 +60,7 @@ def quantile_edges(
     """Edges that give each distinct value a bin if there is room, and else bins of equal weight."""
     if extremes[0] >= extremes[1]:
         return np.empty(0)
-    if len(weights) and weights.min() != weights.max():
-        order = np.argsort(values)
-        values = values[order].astype(np.float64)
-        # Whole numbers add up the same in whatever order equal values were sorted.
-        mass = np.ceil(weights[order] / weights.max() * 2**32)
-    else:
-        values, mass = np.sort(values).astype(np.float64), np.ones(len(values))
+    values, mass = _sorted_with_mass(values, weights)
     n_distinct = _merge_equal(values, mass)
     distinct = values[:n_distinct]
 
@@ -81,6 +75,27 @@ def quantile_edges(
     edges = np.empty(len(cuts))
     _write_edges(distinct, cuts, edges)
     return edges
+
+
+def _sorted_with_mass(values: np.ndarray, weights: NDArray) -> tuple[np.ndarray, np.ndarray]:
+    """Zeros, which may be nearly all, are not sorted but stand as one value."""
+    values = np.ascontiguousarray(values)
+    others = np.flatnonzero(values != 0)
+    if len(weights) and weights.min() != weights.max():
+        others = others[np.argsort(values[others])]
+        # Whole numbers add up the same in whatever order equal values were sorted.
+        whole = np.ceil(weights / weights.max() * 2**32)
+        ordered, mass, total = values[others], whole[others], whole.sum()
+    else:
+        ordered, mass, total = np.sort(values[others]), np.ones(len(others)), len(values)
+    ordered = ordered.astype(np.float64)
+    if len(others) == len(values):
+        return ordered, mass
+    at = np.searchsorted(ordered, 0)
+    return (
+        np.concatenate([ordered[:at], [0], ordered[at:]]),
+        np.concatenate([mass[:at], [total - mass.sum()], mass[at:]]),
+    )
 
 
 # These are kernels so that threads can share a wide table's columns.

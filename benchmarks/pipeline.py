@@ -107,11 +107,14 @@ def report_runs(shape: Shape, results: dict[str, Measurement]) -> None:
         cells += [f"{metrics[name]:.4f}" if name in metrics else "" for name in ("auc", "log_loss")]
         print(f"| {' | '.join(cells)} |")
 
-    print("\n| Component | Seconds | Peak MB | Kubeflow step | Stock |\n|---|---|---|---|---|")
+    print("\n| Component | Seconds | Peak MB | Kubeflow step | Its MB | Stock |")
+    print("|---|---|---|---|---|---|")
+    peaks = results.get("kubeflow", Measurement()).megabytes
     steps = printed.get("kubeflow", {}).get("seconds", {})
     stock = printed.get("stock", {}).get("wall_seconds", {})
     for name, seconds in printed["ours"]["seconds"].items():
-        others = f"{steps.get(name, '')} | {stock.get(STOCK_NAMES.get(name, name), '')}"
+        others = f"{steps.get(name, '')} | {peaks.get(name, '')} | "
+        others += f"{stock.get(STOCK_NAMES.get(name, name), '')}"
         print(f"| {name} | {seconds:.2f} | {results['ours'].megabytes[name] or ''} | {others} |")
 
 

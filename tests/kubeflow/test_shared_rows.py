@@ -93,7 +93,6 @@ def test_the_run_clears_its_folder_when_it_ends(on_minio):
 
 def test_a_step_fetches_only_the_rows_that_it_needs(on_minio):
     fetched = on_minio.fetched
-    print(fetched, bytes_of(on_minio), bytes_of(on_minio, "eval"))
     assert fetched["SchemaGen"] == fetched["Pusher"] == 0
     assert 1 <= fetched["StatisticsGen"] / bytes_of(on_minio) < 1.5
     assert max(fetched["Evaluator"], fetched["Explainer"]) < bytes_of(on_minio, "train")

@@ -12,6 +12,9 @@ from upath import UPath
 
 from tfx_boost.config.section import is_remote
 from tfx_boost.errors import ConfigError
+from tfx_boost.examples.info import INFO_FILE
+from tfx_boost.examples.parts import POINTER_FILE, keep_parts_at, parts_root
+from tfx_boost.storage.atomic import files_below, write_whole
 from tfx_boost.storage.location import locate
 
 STOP_MARKER = "STOPPED"
@@ -52,14 +55,36 @@ def as_folders(
         inputs = _unpack(input_dict, Path(scratch, "inputs"))
         outputs = _unpack(output_dict, Path(scratch, "outputs"))
         for key, artifact in inputs.by_key.items():
-            if _is_in_store(artifact):
+            if (bucket := _bucket_of_rows(key, artifact)) and (bucket / INFO_FILE).exists():
+                _download_all_but_rows(bucket, inputs[key])
+            elif _is_in_store(artifact):
                 io_utils.copy_dir(artifact.uri, str(inputs[key]))
-        for folder in outputs.folders.values():
-            folder.mkdir(parents=True, exist_ok=True)
+        for key, artifact in outputs.by_key.items():
+            outputs[key].mkdir(parents=True, exist_ok=True)
+            if bucket := _bucket_of_rows(key, artifact):
+                keep_parts_at(outputs[key], bucket)
         yield inputs, outputs
         for key, artifact in outputs.by_key.items():
+            if (bucket := _bucket_of_rows(key, artifact)) and parts_root(outputs[key]) == bucket:
+                (outputs[key] / POINTER_FILE).unlink()  # So that the artifact can be moved.
             if _is_in_store(artifact):
                 _upload(outputs[key], artifact.uri)
+
+
+def _bucket_of_rows(key: str, artifact: types.Artifact) -> UPath | None:
+    """Examples are read and written in their store, if its client is installed."""
+    with contextlib.suppress(ConfigError):
+        if key == "examples" and is_remote(artifact.uri):
+            return locate(artifact.uri)
+    return None
+
+
+def _download_all_but_rows(bucket: UPath, folder: Path) -> None:
+    folder.mkdir(parents=True)
+    keep_parts_at(folder, bucket)
+    for name in files_below(bucket):
+        if not name.startswith("Split-"):
+            write_whole(folder / name, (bucket / name).read_bytes())
 
 
 def _upload(folder: Path, uri: str) -> None:

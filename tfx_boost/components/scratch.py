@@ -39,7 +39,9 @@ def step_scratch(inputs: Artifacts, outputs: Artifacts) -> contextlib.AbstractCo
 def step_workers(
     inputs: Artifacts, outputs: Artifacts, beam_args: Sequence[str]
 ) -> Iterator[Workers]:
-    with step_scratch(inputs, outputs) as folder:
+    """Without `beam_args` this process does the work, and its scratch stays on this disk."""
+    on_disk = temporary_folder(next(iter(outputs.folders.values())))
+    with step_scratch(inputs, outputs) if beam_args else on_disk as folder:
         yield Workers(beam_args, str(folder))
 
 

@@ -21,17 +21,17 @@ from tfx_boost.storage.run_folder import make_folder
 Place: TypeAlias = Path | UPath
 """A file or folder, on a disk or in an object store."""
 
-_POINTER = "parts.txt"
+POINTER_FILE = "parts.txt"
 
 
 def keep_parts_at(uri: Path, root: Place) -> None:
     """Make the artifact at `uri` point to `root`, for readers and writers alike."""
-    (uri / _POINTER).write_text(str(root), "utf-8")
+    (uri / POINTER_FILE).write_text(str(root), "utf-8")
 
 
 def parts_root(uri: Place) -> UPath:
     """What holds the splits' folders. Workers that cannot reach `uri` take this in its place."""
-    pointer = read_if_there(locate(str(uri)) / _POINTER)
+    pointer = read_if_there(locate(str(uri)) / POINTER_FILE)
     return locate(pointer.decode() if pointer else str(uri))
 
 

@@ -31,6 +31,7 @@ class ExampleGenSettings(Section):
     group: str | None = None
     split: SplitSettings = SplitSettings()
     ignore: list[str] = []
+    beam_args: list[str] = []
 
 
 class ExampleGenExecutor(Executor[ExampleGenSettings]):
@@ -43,7 +44,7 @@ class ExampleGenExecutor(Executor[ExampleGenSettings]):
             selection = select_files(settings.data, RetrainingSettings())
             if not selection.files:
                 raise DataError(f"{selection.unfinished[0]} is still being written.")
-        with fetched(selection, settings.data, outputs["examples"]) as rows:
+        with fetched(selection, settings.data, outputs["examples"], downloads=False) as rows:
             (outputs["examples"] / DIGESTS_FILE).write_text(json.dumps(rows.digests), "utf-8")
             if baseline and baseline.start.having_read(rows.digests).nothing_new:
                 outputs.mark_stopped()
@@ -58,6 +59,7 @@ class ExampleGenExecutor(Executor[ExampleGenSettings]):
                 ignore=settings.ignore,
                 rows=rows,
                 previous_hashes=served(inputs, ROW_HASHES),
+                beam_args=settings.beam_args,
             )
         examples = outputs.by_key["examples"]
         examples.split_names = artifact_utils.encode_split_names(list(SPLITS))
@@ -80,6 +82,7 @@ class ExampleGen(Step):
         group: The column that holds the query, for ranking.
         split: Which rows are held out.
         ignore: Columns that must not decide a row's split.
+        beam_args: Apache Beam's options, to read and split the rows on that runner.
         baseline: The Baseline's output, in a pipeline with a registry.
 
     Outputs: `examples`.
@@ -99,7 +102,14 @@ class ExampleGen(Step):
         split: Given[SplitSettings] | None = None,
         ignore: Sequence[str] = (),
         baseline: BaseChannel | None = None,
+        beam_args: Sequence[str] = (),
     ) -> None:
         super().__init__(
-            data=data, label=label, group=group, split=split, ignore=ignore, baseline=baseline
+            data=data,
+            label=label,
+            group=group,
+            split=split,
+            ignore=ignore,
+            baseline=baseline,
+            beam_args=beam_args,
         )

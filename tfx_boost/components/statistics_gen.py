@@ -38,7 +38,7 @@ class StatisticsGen(Step):
     Args:
         examples: Rows from our ExampleGen or a stock one, with the splits `train` and `eval`.
         features: Whole numbers that it declares as categories are counted as such.
-        beam_args: A runner, to have TFDV's own Beam pipeline compute them.
+        beam_args: Apache Beam's options, to compute them on that runner.
 
     Outputs: `statistics`.
     """

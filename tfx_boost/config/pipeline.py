@@ -67,7 +67,7 @@ class Config(Section):
     registry: Location | None = None
     """The record of runs and versions. By default, `<output>/registry`."""
     beam_args: list[str] = []
-    """Apache Beam's options. With them, statistics and your own analyzers run on that runner."""
+    """Apache Beam's options. With them, the [stages that read all rows](beam.md) run there."""
     revision: Revision | None = Field(None, repr=False)
     """No setting: `load_config` fills it in."""
 

@@ -1,38 +1,42 @@
 """Which rows are new since the serving model's run, and which of them arrived together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 from tfx_boost.config.data import ORIGIN, ColumnType, DataSettings
-from tfx_boost.errors import DataError
+from tfx_boost.examples.digests import Content, Part
 from tfx_boost.examples.fetching import Fetched
 from tfx_boost.examples.info import FileInfo, TableInfo
 from tfx_boost.examples.row_identity import Comparison, HashedRows, compare_hashes
 from tfx_boost.readers.snapshot import Snapshot
-from tfx_boost.storage.files import digest_of
 from tfx_boost.storage.partitions import partition_of, time_keys
 
 MAX_SPANS = 24
 
 
-def describe_files(rows: Fetched, earlier: Sequence[FileInfo]) -> list[FileInfo]:
-    """Each file with what the earlier run knew of it: all rows, its first rows, or none."""
+def describe_files(
+    rows: Fetched, digests: Iterable[Part], earlier: Sequence[FileInfo]
+) -> list[FileInfo]:
+    """Each file with what the earlier run knew of it: all rows, its first rows, or none.
+
+    `digests` are of the files that lie in an object store.
+    """
+    parts: dict[str, list[Part]] = {}
+    for part in digests:
+        parts.setdefault(part.name, []).append(part)
     by_digest = {file.digest: file for file in earlier}
     by_path = {file.path: file for file in earlier}
     files, taken, unnumbered = [], set(), []
     for index, found in enumerate([*rows.files, *rows.eval_files]):
-        hashed = rows.hashed.get(found.name)
-        size, digest = (0, hashed.digest) if hashed else _size_and_digest(found.path)
+        content = None if found.name in rows.hashed else Content(found, parts.get(found.name, []))
+        size, digest = (content.size, content.digest) if content else (0, rows.digests[found.name])
         file = FileInfo(path=found.name, size=size, digest=digest, is_eval=index >= len(rows.files))
         before = by_digest.get(digest) or by_path.get(file.path)
         # A longer export of the same rows may have come under another name.
         start = before or (earlier[0] if len(earlier) == 1 else None)
-        if start and (
-            digest == start.digest
-            or (not hashed and digest_of(found.path, start.size) == start.digest)
-        ):
+        if start and (digest == start.digest or (content and content.starts_with(start))):
             file.known_rows = start.rows
         if before and before.serial not in taken:
             file.serial = before.serial
@@ -45,14 +49,6 @@ def describe_files(rows: Fetched, earlier: Sequence[FileInfo]) -> list[FileInfo]
     for file, serial in zip(unnumbered, free, strict=False):
         file.serial = serial
     return files
-
-
-def _size_and_digest(path: Path) -> tuple[int, str]:
-    try:
-        size = path.stat().st_size
-        return size, digest_of(path, size)
-    except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror}.") from None
 
 
 def with_new_rows_last(

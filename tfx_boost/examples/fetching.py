@@ -8,11 +8,12 @@ from pathlib import Path
 
 from tfx_boost.config.data import DataSettings
 from tfx_boost.config.database import QUERY
+from tfx_boost.config.section import is_remote
 from tfx_boost.errors import DataError
 from tfx_boost.examples.row_identity import HashedRows, hash_rows
-from tfx_boost.examples.spans import Selection, digest_anywhere
+from tfx_boost.examples.spans import Selection, digest_anywhere, stored_size
 from tfx_boost.readers.data_file import DataFile
-from tfx_boost.readers.fetching import fetch_delta, fetch_files, fetch_query
+from tfx_boost.readers.fetching import fetch_delta, fetch_files, fetch_query, stored_file
 from tfx_boost.readers.snapshot import Snapshot
 
 
@@ -36,10 +37,13 @@ def fetched(
     data: DataSettings,
     inside: Path | None = None,
     n_batches: int | None = None,
+    *,
+    downloads: bool = True,
 ) -> Iterator[Fetched]:
     """No file may change until the block ends.
 
     Copies go in a temporary folder `inside` another. `n_batches` limits a query or a Delta table.
+    Unless it `downloads`, files stay in their object store, for each shard to fetch its share.
     """
 
     def fetch(names: Collection[str], pattern: str) -> list[DataFile]:
@@ -47,7 +51,11 @@ def fetched(
             return [fetch_query(data, scratch, n_batches)]
         if names and (table := selection.delta.get(pattern)):
             return [fetch_delta(pattern, scratch, table.version, table.window, n_batches)]
+        if is_remote(pattern) and not downloads:
+            return [stored_file(name, pattern, stored_size(digests[name])) for name in names]
         return fetch_files(names, pattern, scratch)
+
+    digests = selection.files | selection.eval_files
 
     with tempfile.TemporaryDirectory(dir=inside, ignore_cleanup_errors=True) as folder:
         scratch = Path(folder)
@@ -55,6 +63,6 @@ def fetched(
         eval_files = fetch(selection.eval_files, data.eval_path) if data.eval_path else []
         hashed = {it.name: hash_rows(it) for it in files + eval_files if isinstance(it, Snapshot)}
         yield Fetched(files, eval_files, hashed)
-    for path, digest in (selection.files | selection.eval_files).items():
+    for path, digest in digests.items():
         if path not in hashed and digest_anywhere(path) != digest:
             raise DataError(f"{path} changed while it was being read. Run again when it is whole.")

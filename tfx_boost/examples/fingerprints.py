@@ -7,6 +7,8 @@ of coarse values.
 
 import base64
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +23,23 @@ from tfx_boost.examples.split import SplitRecipe
 _MOST_ROWS, _MOST_COLUMNS = 5000, 16
 _MIN_FOUND, _RECURRING_SHARE = 10, 0.05
 _FILTER_SIZE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Hits:
+    """The stored hashes that some rows have."""
+
+    n_rows: int = 0
+    found: NDArray[np.int64] = field(default_factory=lambda: np.empty((3, 0), np.int64))
+    """Shape (3, hits): the kind of hash, the row, and the hash."""
+
+    def then(self, later: "Hits") -> "Hits":
+        """Of all but the split's own hash it only matters whether one comes once or more."""
+        found = np.hstack([self.found, later.found + np.array([[0], [self.n_rows], [0]])])
+        keys = found[0] << 32 | found[2]
+        order = np.argsort(keys, kind="stable")
+        is_early = np.arange(len(keys)) - keys[order].searchsorted(keys[order]) < 2
+        return Hits(self.n_rows + later.n_rows, found[:, order[is_early | (found[0, order] == 0)]])
 
 
 class Fingerprints(BaseModel, frozen=True):
@@ -55,20 +74,34 @@ class Fingerprints(BaseModel, frozen=True):
     def find_changed(
         self, tables: Iterable[pa.Table], recipe: SplitRecipe, serials: Collection[int]
     ) -> NDArray[np.bool_] | None:
-        """Which rows of `tables` were held out, of the files with `serials`, by their `recipe`.
+        """Which rows of `tables` were held out, of the files with `serials`, by their `recipe`."""
+        hits = self.hits(tables, recipe, serials)
+        if (rows := self.held_out_rows([hits], recipe, serials)) is None:
+            return None
+        was_held_out = np.zeros(hits.n_rows, bool)
+        was_held_out[rows] = True
+        return was_held_out
 
-        None unless the split's hash has lost more than a few rows that the other hashes find.
-        """
-        known = self._known(recipe, serials)
+    def hits(
+        self, tables: Iterable[pa.Table], recipe: SplitRecipe, serials: Collection[int]
+    ) -> Hits:
+        known, hits = self._known(recipe, serials), Hits()
         may_hold = np.zeros((len(known), _FILTER_SIZE), bool)
         np.put_along_axis(may_hold, known % _FILTER_SIZE, True, axis=1)
-        hits, n_rows = [np.empty((3, 0), np.int64)], 0
+        keys = np.arange(len(known), dtype=np.int64)[:, None] << 32 | known
         for table in tables:
             hashes = self._hashes(table, recipe)
             which, row = np.nonzero(np.take_along_axis(may_hold, hashes % _FILTER_SIZE, axis=1))
-            hits.append(np.stack([which, row + n_rows, hashes[which, row]]))
-            n_rows += len(table)
-        kinds, rows, values = np.hstack(hits)
+            found = np.stack([which, row, hashes[which, row]])
+            hits = hits.then(Hits(len(table), found[:, np.isin(which << 32 | found[2], keys)]))
+        return hits
+
+    def held_out_rows(
+        self, hits: Iterable[Hits], recipe: SplitRecipe, serials: Collection[int]
+    ) -> NDArray[np.int64] | None:
+        """None unless the split's hash has lost more than a few rows that the other hashes find."""
+        known = self._known(recipe, serials)
+        kinds, rows, values = reduce(Hits.then, hits, Hits()).found
 
         is_lost = ~np.isin(known[0], values[kinds == 0])
         best = np.empty(0, np.uint32), 0
@@ -81,10 +114,7 @@ class Fingerprints(BaseModel, frozen=True):
                 best = wanted[counts == 1], kind
         if len(best[0]) < max(_MIN_FOUND, 0.05 * np.count_nonzero(~is_lost)):
             return None
-        is_same = (kinds == 0) & np.isin(values, known[0])
-        was_held_out = np.zeros(n_rows, bool)
-        was_held_out[rows[is_same | ((kinds == best[1]) & np.isin(values, best[0]))]] = True
-        return was_held_out
+        return np.unique(rows[(kinds == 0) | ((kinds == best[1]) & np.isin(values, best[0]))])
 
     def recur_in(
         self, read: Callable[[], Iterable[pa.Table]], recipe: SplitRecipe, serials: Collection[int]

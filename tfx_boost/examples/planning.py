@@ -1,6 +1,6 @@
 """From a rule to a split recipe that suits the data, or to the pinned one."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +12,10 @@ from tfx_boost.errors import ConfigError
 from tfx_boost.examples.choice import Rule
 from tfx_boost.examples.hashing import MISSING, Hashes, among, combine, mix, value_bits
 from tfx_boost.examples.split import SplitRecipe
+from tfx_boost.examples.survey import RareHashes
 from tfx_boost.examples.time_order import are_periods
 
 _MIN_COLUMNS = 8
-_RARE = 100
-"""With more hashes than this, a class lands on both sides by itself."""
 
 
 def plan_recipe(
@@ -72,15 +71,13 @@ def plan_recipe(
     ), False
 
 
-def with_rare_classes(
-    recipe: SplitRecipe, rows: Iterable[tuple[Hashes, Hashes]], is_pinned: bool
-) -> SplitRecipe:
+def with_rare_classes(recipe: SplitRecipe, rare: RareHashes, is_pinned: bool) -> SplitRecipe:
     """Add the exceptions that put small tables, few groups and rare classes on both sides.
 
-    `rows` yields hashes and classes. A pinned recipe sends no further row to evaluation, unless
-    there would be none, because the serving model may have trained on it.
+    A pinned recipe sends no further row to evaluation, unless there would be none, because the
+    serving model may have trained on it.
     """
-    everything, by_class = _rare_hashes(rows)
+    everything, by_class = rare.everything, rare.by_class
     moved = dict.fromkeys(recipe.to_train, False) | dict.fromkeys(recipe.to_eval, True)
 
     def is_held_out(split_hash: int) -> bool:
@@ -121,22 +118,6 @@ def with_former_sides(
         "to_eval": np.union1d(np.setdiff1d(np.intersect1d(to_eval, present), spare), added),
     }
     return recipe.model_copy(update={side: sides[side].tolist() for side in sides})
-
-
-def _rare_hashes(rows: Iterable[tuple[Hashes, Hashes]]) -> tuple[set[int], list[set[int]]]:
-    """All hashes if there are few, and those of each class that has few."""
-    everything: set[int] = set()
-    by_class: dict[int, set[int]] = {}
-    for hashes, classes in rows:
-        if len(everything) <= _RARE:
-            everything.update(np.unique(hashes)[: _RARE + 1].tolist())
-        still_rare = ~among(classes, [c for c in by_class if len(by_class[c]) > _RARE])
-        hashes, classes = hashes[still_rare], classes[still_rare]
-        for value in np.unique(classes).tolist():
-            some = np.unique(hashes[classes == np.uint64(value)])[: _RARE + 1]
-            by_class.setdefault(value, set()).update(some.tolist())
-    rare = [by_class[value] for value in sorted(by_class) if len(by_class[value]) <= _RARE]
-    return everything if len(everything) <= _RARE else set(), rare
 
 
 def _telling_columns(sample: pa.Table, names: list[str]) -> tuple[list[str], Hashes]:

@@ -124,6 +124,11 @@ def _numbered_spans(pattern: str) -> list[list[str]]:
     return [spans[key] for key in sorted(spans)]
 
 
+def stored_size(digest: str) -> int:
+    """That of a file in an object store, from its `digest_anywhere`."""
+    return int(digest.partition(":")[0])
+
+
 def digest_anywhere(path: str) -> str:
     if not is_remote(path):
         return digest_of(Path(path), Path(path).stat().st_size)

@@ -2,7 +2,8 @@
 
 import base64
 import zlib
-from collections import Counter
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -147,6 +148,35 @@ class SplitRecipe(BaseModel, frozen=True):
         return np.where(shared, hashed_alike, self.held_out(table, hashes))
 
 
+@dataclass(frozen=True)
+class Copies:
+    """How many rows there are of each kind: with one hash, one label and one file."""
+
+    kinds: Hashes = field(default_factory=partial(np.empty, 0, np.uint64))
+    """In order."""
+    counts: NDArray[np.int64] = field(default_factory=partial(np.empty, 0, np.int64))
+    labels: Hashes = field(default_factory=partial(np.empty, 0, np.uint64))
+
+    def count(self, kinds: Hashes) -> NDArray[np.int64]:
+        if not len(self.kinds):
+            return np.zeros(len(kinds), np.int64)
+        places = self.kinds.searchsorted(kinds).clip(max=len(self.kinds) - 1)
+        return np.where(self.kinds[places] == kinds, self.counts[places], 0)
+
+    def of_kinds(self, kinds: Hashes) -> "Copies":
+        places = self.kinds.searchsorted(kinds[self.count(kinds) > 0])
+        return Copies(self.kinds[places], self.counts[places], self.labels[places])
+
+    def plus(self, other: "Copies") -> "Copies":
+        if not len(other.kinds):
+            return self
+        is_new, counts = self.count(other.kinds) == 0, self.counts.copy()
+        places = self.kinds.searchsorted(other.kinds)
+        counts[places[~is_new]] += other.counts[~is_new]
+        pairs = (self.kinds, other.kinds), (counts, other.counts), (self.labels, other.labels)
+        return Copies(*(np.insert(ours, places[is_new], theirs[is_new]) for ours, theirs in pairs))
+
+
 class SplitHasher:
     """Gives each row the hash that decides its side.
 
@@ -155,9 +185,10 @@ class SplitHasher:
     what each side gets.
     """
 
-    def __init__(self, recipe: SplitRecipe, label: str | None) -> None:
-        self._recipe, self._label = recipe, label
-        self._copies: Counter[int] = Counter()
+    def __init__(self, recipe: SplitRecipe, label: str | None, before: Copies) -> None:
+        self._recipe, self._label, self._before = recipe, label, before
+        self.copies = Copies()
+        """Among the rows that it was given."""
 
     def hashes(self, table: pa.Table, serials: NDArray[np.int64]) -> Hashes:
         """`serials` are those of the rows' files."""
@@ -165,14 +196,15 @@ class SplitHasher:
         rows = np.flatnonzero(among(hashes, self._recipe.duplicates))
         if not len(rows):
             return hashes
-        kinds = hashes[rows]
+        kinds = labels = hashes[rows]
         if self._label:
-            kinds = mix(kinds ^ value_bits(table[self._label])[rows])
+            labels = value_bits(table[self._label])[rows]
+            kinds = mix(kinds ^ labels)
         kinds = mix(kinds ^ serials[rows].astype(np.uint64))
         order = np.argsort(kinds, kind="stable")
         distinct, starts, counts = np.unique(kinds[order], return_index=True, return_counts=True)
-        before = np.array([self._copies[kind] for kind in distinct.tolist()])
-        self._copies.update(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
+        before = self._before.count(distinct) + self.copies.count(distinct)
+        self.copies = self.copies.plus(Copies(distinct, counts, labels[order[starts]]))
         copies = (np.arange(len(rows)) + np.repeat(before - starts, counts)).astype(np.uint64)
         hashes[rows[order]] = mix(kinds[order] ^ copies)
         return hashes

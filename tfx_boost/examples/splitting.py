@@ -1,20 +1,48 @@
 """Settles the split of staged rows: its rule, its recipe, and the exceptions to that."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from tfx_boost.config.data import DataSettings, SplitSettings
-from tfx_boost.contract.arrays import read_ahead
 from tfx_boost.examples.arrivals import changed_files
 from tfx_boost.examples.choice import Rule, choose_rule
 from tfx_boost.examples.fingerprints import Fingerprints, telling_types
-from tfx_boost.examples.hashing import Hashes, mix, value_bits
+from tfx_boost.examples.former_sides import Recognised, keeping_sides, recognise
+from tfx_boost.examples.hashing import among, mix, value_bits
 from tfx_boost.examples.info import FileInfo, TableInfo, lost_columns
-from tfx_boost.examples.planning import plan_recipe, with_former_sides, with_rare_classes
-from tfx_boost.examples.split import BloomFilter, SplitHasher, SplitRecipe
-from tfx_boost.examples.staging import Piece, Stage
+from tfx_boost.examples.planning import plan_recipe, with_rare_classes
+from tfx_boost.examples.split import BloomFilter, SplitRecipe
+from tfx_boost.examples.staging import Stage
+from tfx_boost.examples.survey import RareHashes, Survey
+
+
+@dataclass
+class SplitPlan:
+    """What the sample settles."""
+
+    recipe: SplitRecipe
+    label: str | None
+    is_pinned: bool
+    has_eval_files: bool
+    latest_before: float | None
+    """The latest time that the serving model's run saw, if it split by the same columns."""
+    has_classes: bool = False
+    recognised: Recognised | None = None
+    seems_final: bool = True
+    """Whether it is unlikely that the other rows will move any to the other side."""
+
+    def final_recipe(
+        self, stage: Stage, survey: Survey, training: BloomFilter | None
+    ) -> SplitRecipe:
+        if training:
+            return self.recipe.model_copy(update={"training_rows": training.encode()})
+        if self.recipe.method == "time":
+            return self.recipe.model_copy(update={"latest": survey.latest})
+        recipe = with_rare_classes(self.recipe, survey.rare, self.is_pinned)
+        return keeping_sides(recipe, stage, self.recognised) if self.recognised else recipe
 
 
 def plan_split(
@@ -26,7 +54,7 @@ def plan_split(
     group: str | None,
     ignore: Collection[str],
     previous: TableInfo | None,
-) -> tuple[SplitRecipe, Fingerprints | None]:
+) -> SplitPlan:
     """Notes on the split are added to the stage's."""
     (sample, serials), lost = stage.sample, lost_columns(files)
     pinned = previous.recipe if previous else None
@@ -60,52 +88,43 @@ def plan_split(
         pinned=pinned,
     )
     recipe = recipe.model_copy(update={"inferred": rule.inferred, "refits": rule.refits})
-    if has_eval_files:
-        return _with_training_rows(recipe, stage), None
-    if recipe.method == "time":
-        times = (recipe.moments(stage.load(piece, recipe.columns)) for piece in stage.pieces)
-        latest = max(np.nanmax(values, initial=-np.inf) for values in times)
-        return recipe.model_copy(update={"latest": float(latest)}), None
+    latest = pinned.latest if pinned and pinned.types == recipe.types else None
+    plan = SplitPlan(recipe, label, is_pinned, has_eval_files, latest)
+    if has_eval_files or recipe.method == "time":
+        return plan
 
-    rows = _hashes_and_classes(recipe, stage, label, _has_classes(sample, label, recipe))
-    recipe = with_rare_classes(recipe, rows, is_pinned)
+    plan.has_classes = _has_classes(sample, label, recipe)
     if previous and (previous.recipe.method, previous.recipe.eval_share) == (
         recipe.method,
         recipe.eval_share,
     ):
-        recipe = _keeping_sides(
-            recipe, stage, previous, changed_files(previous, files, stage.types, data)
+        plan.recognised = recognise(
+            stage, previous, changed_files(previous, files, stage.types, data)
         )
-    others = [name for name in stage.types if name not in (*stage.counters, *lost, label)]
-    types = telling_types(sample, stage.types, recipe, others)
-    types |= {label: stage.types[label]} if label else {}
-    return recipe, Fingerprints.of(sample, serials, types, recipe)
-
-
-def _keeping_sides(
-    recipe: SplitRecipe, stage: Stage, previous: TableInfo, changed: set[int]
-) -> SplitRecipe:
-    """Where an export has changed the values of known rows, their sides stay as they were."""
-    if not changed or previous.fingerprints is None:
-        return recipe
-    is_all = len(changed) == len(previous.files)
-    pieces = [piece for piece in stage.pieces if is_all or piece.is_new]
-    columns = [name for name in previous.fingerprints.types if name in stage.types]
-    tables = (stage.load(piece, columns) for piece in pieces if piece.rows)
-    was_held_out = previous.fingerprints.find_changed(tables, previous.recipe, changed)
-    if was_held_out is None:
-        return recipe
-
-    def hashes(pieces: Sequence[Piece]) -> Hashes:
-        parts = [recipe.hashes(stage.load(piece, recipe.columns)) for piece in pieces]
-        return np.concatenate([np.empty(0, np.uint64), *parts])
-
-    stage.notes.append(
-        "Known rows have other values than the serving model's run read, as after rounding. "
-        f"{was_held_out.sum():,} of its evaluation rows were recognised, and stay held out."
+    plan.seems_final = (
+        stage.sampled_share < 1 and not plan.recognised and _is_spread(sample, recipe)
     )
-    unchanged = [piece for piece in stage.pieces if not (is_all or piece.is_new)]
-    return with_former_sides(recipe, hashes(pieces), was_held_out, hashes(unchanged))
+    return plan
+
+
+def take_fingerprints(
+    stage: Stage, files: list[FileInfo], recipe: SplitRecipe, label: str | None
+) -> Fingerprints | None:
+    if recipe.training_rows is not None or recipe.method == "time":
+        return None
+    (sample, serials), left_out = stage.sample, (*stage.counters, *lost_columns(files), label)
+    types = telling_types(
+        sample, stage.types, recipe, [it for it in stage.types if it not in left_out]
+    )
+    types |= {label: stage.types[label]} if label else {}
+    return Fingerprints.of(sample, serials, types, recipe)
+
+
+def _is_spread(sample: pa.Table, recipe: SplitRecipe) -> bool:
+    """Whether the rows have many hashes, and none that too many share."""
+    hashes, rare = recipe.hashes(sample), RareHashes()
+    rare.add(hashes, 0 * hashes)
+    return not rare.everything and not among(hashes, recipe.duplicates).any()
 
 
 def _has_classes(sample: pa.Table, label: str | None, recipe: SplitRecipe) -> bool:
@@ -118,28 +137,3 @@ def _has_classes(sample: pa.Table, label: str | None, recipe: SplitRecipe) -> bo
     if recipe.method == "key":
         n_units = len(np.unique(mix(recipe.hashes(sample)) ^ value_bits(sample[label])))
     return len(sample[label].unique()) <= min(100, n_units / 2)
-
-
-def hashed_pieces(
-    recipe: SplitRecipe, stage: Stage, label: str | None, columns: Sequence[str] | None
-) -> Iterator[tuple[Piece, pa.Table, Hashes]]:
-    hasher = SplitHasher(recipe, label)
-    for piece in stage.pieces:
-        table = stage.load(piece, columns)
-        yield piece, table, hasher.hashes(table, piece.serials)
-
-
-def _hashes_and_classes(
-    recipe: SplitRecipe, stage: Stage, label: str | None, has_classes: bool
-) -> Iterator[tuple[Hashes, Hashes]]:
-    columns = [*recipe.columns, label] if label else None
-    for _, table, hashes in read_ahead(hashed_pieces(recipe, stage, label, columns)):
-        yield hashes, value_bits(table[label]) if has_classes else np.zeros_like(hashes)
-
-
-def _with_training_rows(recipe: SplitRecipe, stage: Stage) -> SplitRecipe:
-    pieces = [piece for piece in stage.pieces if not piece.file.is_eval]
-    rows = BloomFilter.empty(sum(piece.rows for piece in pieces))
-    for piece in pieces:
-        rows.add(recipe.hashes(stage.load(piece, recipe.columns)))
-    return recipe.model_copy(update={"training_rows": rows.encode()})

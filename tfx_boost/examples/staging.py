@@ -1,42 +1,43 @@
 """Typed batches held on disk, so that the split can be planned without parsing the files twice."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfx_boost.config.data import ColumnType, DataSettings
-from tfx_boost.contract.arrays import batch_rows, conform, flags, read_arrow, whole, write_arrow
-from tfx_boost.contract.inputs import InputContract, Spelling
-from tfx_boost.errors import DataError
+from tfx_boost.config.data import ColumnType
+from tfx_boost.contract.arrays import batch_rows, conform
+from tfx_boost.contract.inputs import Spelling
+from tfx_boost.examples.batches import Batch, has_label, load_batch
 from tfx_boost.examples.entities import is_counter
 from tfx_boost.examples.hashing import MISSING, combine, mix, unit, value_bits
 from tfx_boost.examples.info import FileInfo, TypeChange
-from tfx_boost.readers.data_file import DataFile
-from tfx_boost.readers.faults import LateCodeError, WrongTypeError
-from tfx_boost.readers.reader import UnreadableValuesError, open_table
+from tfx_boost.examples.typed_table import TypedTable
+from tfx_boost.sharding.workers import IN_PROCESS, Result, Workers, in_runs
 
-MAX_CLASSES = 1_000
+SHARD_BATCHES = 8
 
-Described = Sequence[tuple[DataFile, FileInfo]]
+Types = dict[str, ColumnType]
 
 
 @dataclass(frozen=True)
 class Piece:
     """Some labelled rows of one file, or of several that a run treats alike."""
 
-    path: Path
+    batch: Batch
+    start: int
+    """Where it starts in the batch."""
+    label: str | None
     files: list[FileInfo]
     sizes: list[int]
     """The number of rows from each."""
     is_new: bool
     is_updated: bool
-    columns: frozenset[str]
     unlabelled: int
 
     @property
@@ -52,11 +53,17 @@ class Piece:
         """That of each row's file."""
         return np.repeat([file.serial for file in self.files], self.sizes)
 
+    def load(self, types: Types) -> pa.Table:
+        stored = load_batch(self.batch.location).slice(self.start, self.rows + self.unlabelled)
+        table = conform(stored, types)
+        return table.filter(has_label(stored, self.label)) if self.unlabelled and types else table
+
 
 @dataclass
 class Stage:
-    pieces: list[Piece] = field(default_factory=list)
-    types: dict[str, ColumnType] = field(default_factory=dict)
+    pieces: list[Piece]
+    types: Types
+    workers: Workers
     empty: list[str] = field(default_factory=list)
     counters: set[str] = field(default_factory=set)
     """Integer columns that number the rows."""
@@ -65,9 +72,17 @@ class Stage:
     spellings: dict[str, Spelling] = field(default_factory=dict)
     as_written: dict[str, pa.Array] = field(default_factory=dict)
 
-    def load(self, piece: Piece, columns: Sequence[str] | None = None) -> pa.Table:
-        types = self.types if columns is None else {name: self.types[name] for name in columns}
-        return conform(read_arrow(piece.path), types)
+    def types_of(self, columns: Sequence[str]) -> Types:
+        return {name: self.types[name] for name in columns}
+
+    def shards(self, pieces: Sequence[Piece]) -> list[list[Piece]]:
+        return in_runs(
+            pieces, lambda piece: piece.rows, SHARD_BATCHES * batch_rows(len(self.types))
+        )
+
+    def look(self, function: Callable[[Any], Result], shards: Sequence[Any]) -> Iterator[Result]:
+        """A map that only reads. One shard is not worth a pipeline."""
+        return (self.workers if len(shards) > 1 else IN_PROCESS).map(function, shards)
 
     @property
     def sampled_share(self) -> float:
@@ -79,148 +94,81 @@ class Stage:
         """One batch of rows from all over the training files, in order, and their serials."""
         pieces = [piece for piece in self.pieces if not piece.file.is_eval and piece.rows]
         share, random = self.sampled_share, np.random.RandomState(0)
-        parts, serials = [], []
-        for piece in pieces:
-            table, chosen = self.load(piece), np.ones(piece.rows, bool)
-            if share < 1:
-                draws = _draws(table, piece.file) if piece.file.is_snapshot else None
-                chosen = (random.rand(piece.rows) if draws is None else draws) < share
-            parts.append(table if share == 1 else table.filter(chosen))
-            serials.append(piece.serials[chosen])
+        shards = [
+            [(piece, np.flatnonzero(random.rand(piece.rows) < share)) for piece in shard]
+            for shard in self.shards(pieces)
+        ]
+        parts, serials = zip(*self.look(partial(_sample, self.types, share), shards), strict=True)
         return pa.concat_tables(parts).combine_chunks(), np.concatenate(serials)
 
 
 def stage_rows(
-    folder: Path,
-    files: Described,
-    settings: DataSettings,
+    table: TypedTable,
+    files: list[FileInfo],
     label: str | None,
-    contract: InputContract,
     kinds: Mapping[str, Hashable],
+    workers: Workers,
 ) -> Stage:
-    """Read the files into `folder`. Those of one of the `kinds`, by path, may share a piece.
-
-    A column that breaks its type in the `contract` is read again as text and recorded, so that the
-    gate can stop the run, and `accept` can let it through.
-    """
-    stored = contract.inputs
-    types, changes = stored | settings.types, []
-    while True:
-        try:
-            stage = _stage_once(folder, files, settings, label, types, contract.spellings, kinds)
-        except UnreadableValuesError as failure:
-            for fault in failure.faults:
-                name, error = fault.column.name, fault.error
-                is_stored = name in stored and name not in settings.types
-                # One stray value must not turn a regression into thousands of classes.
-                may_change = name != label or error.is_whole_column
-                if isinstance(error, WrongTypeError) and is_stored and may_change:
-                    changes.append(
-                        TypeChange(
-                            column=name,
-                            expected=stored[name],
-                            place=failure.place(fault),
-                            examples=error.examples,
-                        )
-                    )
-                elif not isinstance(error, LateCodeError):
-                    raise DataError(failure.describe(fault)) from None
-                types[name] = "text"
-        else:
-            stage.type_changes = changes
-            return stage
-
-
-def _stage_once(
-    folder: Path,
-    described: Described,
-    settings: DataSettings,
-    label: str | None,
-    types: dict[str, ColumnType],
-    spellings: dict[str, Spelling],
-    kinds: Mapping[str, Hashable],
-) -> Stage:
-    files, by_name = [info for _, info in described], {it.name: info for it, info in described}
-    reader = open_table(
-        [it for it, _ in described], settings, types, label=label, spellings=spellings
+    """Completes `files`. Those of one of the `kinds`, by path, may share a piece."""
+    found, by_path = table.columns.types, {file.path: file for file in files}
+    stage = Stage(
+        [piece for batch in table.batches for piece in _pieces(batch, by_path, label, kinds)],
+        {name: kind or "float" for name, kind in found.items()},
+        workers,
+        empty=[name for name, kind in found.items() if kind is None],
+        type_changes=table.type_changes,
+        notes=list(table.notes),
+        spellings=table.columns.spellings,
+        as_written={
+            name: values
+            for name, values in table.head.items()
+            if found[name] in ("text", "date") and values.type == pa.string()
+        },
     )
-    stage, classes = Stage(), set()
-    for file in files:
-        file.rows = 0
-    for runs, batch in reader.by_file():
-        if not stage.pieces:
-            stage.counters = _counters(batch[: runs[0][1]], runs[0][1])
-        aged = (it for file, n_rows in runs for it in _by_age(by_name[file.name], n_rows))
-        start = 0
-        for (age, *_), group in groupby(
-            aged, lambda it: (it[0], it[1].is_eval, kinds.get(it[1].path))
-        ):
-            _, owners, sizes = zip(*group, strict=True)
-            table, start = batch[start : start + sum(sizes)], start + sum(sizes)
-            has_label = _has_label(table, label)
-            labelled = table if has_label.all() else table.filter(has_label)
-            if label in table.column_names and pa.types.is_string(table[label].type):
-                classes.update(labelled[label].unique()[: MAX_CLASSES + 1].to_pylist())
-                _check_classes(owners[0].path, label, len(classes))
-            piece = Piece(
-                folder / f"{len(stage.pieces)}.arrow",
-                list(owners),
-                np.add.reduceat(has_label, np.cumsum(sizes) - sizes, dtype=np.int64).tolist(),
-                age == "new",
-                age == "updated",
-                frozenset(table.column_names),
-                len(table) - len(labelled),
-            )
-            write_arrow(labelled, piece.path)
-            stage.pieces.append(piece)
-
-    if reader.must_read_again:
-        years = {
-            name: spellings.get(name, Spelling()).model_copy(update={"first_year": it.first_year})
-            for name, it in reader.spellings.items()
-        }
-        return _stage_once(folder, described, settings, label, types, spellings | years, kinds)
-
-    found = reader.found_types
-    stage.types = {name: kind or "float" for name, kind in found.items()}
-    stage.empty = [name for name, kind in found.items() if kind is None]
-    stage.notes, stage.spellings = list(reader.notes), reader.spellings
-    stage.as_written = {
-        name: values
-        for name, values in reader.head.items()
-        if found[name] in ("text", "date") and values.type == pa.string()
-    }
     if files[0].is_snapshot and any(piece.rows for piece in stage.pieces if piece.file is files[0]):
         stage.counters = _counters(stage.sample[0], files[0].rows)
+    else:
+        first, n_rows = table.batches[0], table.batches[0].runs[0][1]
+        stage.counters = _counters(load_batch(first.location)[:n_rows], n_rows)
     present: dict[str, set[str]] = {}
-    for piece in stage.pieces:
-        for file in piece.files:
-            present.setdefault(file.path, set()).update(piece.columns)
+    for batch in table.batches:
+        for path, *_ in batch.runs:
+            present.setdefault(path, set()).update(batch.columns)
     for file in files:
         file.absent = [name for name in found if name not in present.get(file.path, found)]
     return stage
 
 
-def _by_age(file: FileInfo, n_rows: int) -> list[tuple[str, FileInfo, int]]:
-    """Counts a file's next rows, and tells how many of them are the same, updated and new."""
-    ends = np.array([file.known_rows - file.updated_rows, file.known_rows]) - file.rows
-    sizes = np.diff([0, *ends.clip(0, n_rows), n_rows]).tolist()
-    file.rows += n_rows
-    return [(age, file, n) for age, n in zip(("same", "updated", "new"), sizes, strict=True) if n]
-
-
-def _has_label(table: pa.Table, label: str | None) -> NDArray[np.bool_]:
-    if label in table.column_names:
-        return flags(whole(table[label]).is_valid())
-    return np.full(len(table), label is None)
-
-
-def _check_classes(path: str, label: str | None, n_classes: int) -> None:
-    if n_classes > MAX_CLASSES:
-        raise DataError(
-            f"{path}: the label {label!r} has more than {MAX_CLASSES:,} different texts, which is "
-            f"the limit on classes. If they are numbers, set data.types: {{{label}: float}}."
+def _pieces(
+    batch: Batch, files: Mapping[str, FileInfo], label: str | None, kinds: Mapping[str, Hashable]
+) -> Iterator[Piece]:
+    start, aged = 0, _aged_runs(batch, files, label)
+    for (age, *_), group in groupby(aged, lambda it: (it[0], it[1].is_eval, kinds.get(it[1].path))):
+        _, owners, sizes, labelled = map(list, zip(*group, strict=True))
+        unlabelled = sum(sizes) - sum(labelled)
+        yield Piece(
+            batch, start, label, owners, labelled, age == "new", age == "updated", unlabelled
         )
+        start += sum(sizes)
+
+
+def _aged_runs(
+    batch: Batch, files: Mapping[str, FileInfo], label: str | None
+) -> Iterator[tuple[str, FileInfo, int, int]]:
+    """Counts each file's rows, and cuts its run where they turn from same to updated and to new."""
+    start = 0
+    for path, n_rows, n_labelled in batch.runs:
+        file = files[path]
+        ends = np.array([file.known_rows - file.updated_rows, file.known_rows]) - file.rows
+        sizes = np.diff([0, *ends.clip(0, n_rows), n_rows]).tolist()
+        file.rows += n_rows
+        for age, size in zip(("same", "updated", "new"), sizes, strict=True):
+            if size == n_rows:
+                yield age, file, size, n_labelled
+            elif size:
+                rows = load_batch(batch.location).slice(start, size)
+                yield age, file, size, int(has_label(rows, label).sum())
+            start += size
 
 
 def _counters(table: pa.Table, n_rows: int) -> set[str]:
@@ -229,6 +177,20 @@ def _counters(table: pa.Table, n_rows: int) -> set[str]:
         for name, column in zip(table.column_names, table.columns, strict=True)
         if len(table) > 2 and not column.null_count and is_counter(column, n_rows)
     }
+
+
+def _sample(
+    types: Types, share: float, shard: list[tuple[Piece, NDArray[np.intp]]]
+) -> tuple[pa.Table, NDArray[np.int64]]:
+    """Each piece comes with rows drawn by their place, which a snapshot's rows do not keep."""
+    parts, serials = [], []
+    for piece, chosen in shard:
+        table = piece.load(types)
+        draws = _draws(table, piece.file) if share < 1 and piece.file.is_snapshot else None
+        rows = chosen if draws is None else np.flatnonzero(draws < share)
+        parts.append(table if share == 1 else table.take(rows))
+        serials.append(piece.serials[rows])
+    return pa.concat_tables(parts), np.concatenate(serials)
 
 
 def _draws(table: pa.Table, file: FileInfo) -> NDArray[np.float64] | None:

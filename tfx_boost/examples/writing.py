@@ -1,36 +1,38 @@
 """Users' files to an Examples artifact."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-import numpy as np
 import pyarrow as pa
 from pyarrow import feather
 
 from tfx_boost.config.data import DataSettings, SplitSettings
 from tfx_boost.config.retraining import RetrainingSettings
 from tfx_boost.config.section import nearest
-from tfx_boost.contract.arrays import read_ahead
 from tfx_boost.contract.inputs import InputContract
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.examples.arrivals import describe_files, span_names, with_new_rows_last
+from tfx_boost.examples.digests import digest_shard
 from tfx_boost.examples.fetching import Fetched, fetched
 from tfx_boost.examples.info import (
     AS_WRITTEN_FILE,
     ROW_HASHES,
-    SPLITS,
-    Span,
+    FileInfo,
     TableInfo,
     dropped_note,
 )
-from tfx_boost.examples.parts import PartWriter
+from tfx_boost.examples.parts import parts_root
+from tfx_boost.examples.sides import write_sides
 from tfx_boost.examples.spans import select_files
-from tfx_boost.examples.split import SplitRecipe
-from tfx_boost.examples.splitting import hashed_pieces, plan_split
+from tfx_boost.examples.splitting import plan_split, take_fingerprints
 from tfx_boost.examples.staging import Stage, stage_rows
+from tfx_boost.examples.typed_table import read_files
+from tfx_boost.readers.data_file import DataFile
+from tfx_boost.readers.dividing import divide
 from tfx_boost.readers.snapshot import Snapshot
+from tfx_boost.sharding.workers import Workers
+from tfx_boost.storage.run_folder import temporary_folder
 
 
 def write_examples(
@@ -44,12 +46,14 @@ def write_examples(
     ignore: Collection[str] = (),
     rows: Fetched | None = None,
     previous_hashes: Path | None = None,
+    beam_args: Sequence[str] = (),
 ) -> TableInfo:
     """Read the rows, by default those that `data` names, and write them split as Parquet.
 
     `previous` describes the serving model's data: its types, spellings and recipe are kept.
     `previous_hashes` is that run's folder `ROW_HASHES`.
     Columns in `ignore` are written but take no part in the split.
+    With `beam_args` that runner's workers do the work, and the result is the same.
     """
     earlier = previous.files if previous else []
     stored = previous.contract if previous else InputContract()
@@ -57,24 +61,27 @@ def write_examples(
     with ExitStack() as stack:
         if rows is None:
             selection = select_files(data, RetrainingSettings(settle_seconds=0))
-            rows = stack.enter_context(fetched(selection, data, uri))
-        described, files = describe_files(rows, earlier), []
-        for file, about in zip(rows.files + rows.eval_files, described, strict=True):
-            if isinstance(file, Snapshot):
-                hashed, out = rows.hashed[file.name], uri / ROW_HASHES
-                file = with_new_rows_last(file, hashed, about, earlier, previous_hashes, out)
-            files.append((file, about))
-        # NFS keeps a file that is still mapped into memory.
-        folder = stack.enter_context(TemporaryDirectory(dir=uri, ignore_cleanup_errors=True))
+            rows = stack.enter_context(fetched(selection, data, uri, downloads=False))
+        root = parts_root(uri)
+        scratch = stack.enter_context(temporary_folder(root if beam_args else uri))
+        workers = Workers(beam_args, str(scratch))
+        files, described = rows.files + rows.eval_files, None
+        if rows.hashed:  # The order in which a snapshot is read depends on what was known of it.
+            in_stores = divide([it for it in files if it.stored_size is not None], data)
+            digests = [part for parts in workers.map(digest_shard, in_stores) for part in parts]
+            described = describe_files(rows, digests, earlier)
+            files = _in_order(rows, described, earlier, previous_hashes, uri / ROW_HASHES)
+        table = read_files(files, data, label, stored, scratch / "batches", workers)
+        described = described or describe_files(rows, table.digests, earlier)
         names = span_names(described, earlier)
         rewritten = {it.path for it in earlier} & {it.path for it in described if not it.known_rows}
         kinds = {path: (name, path in rewritten) for path, name in names.items()}
-        stage = stage_rows(Path(folder), files, data, label, stored, kinds)
+        stage = stage_rows(table, described, label, kinds, workers)
         _check_stage(stage, data, label, stored.inputs)
-        recipe, fingerprints = plan_split(
-            stage, described, data, split, label, group, ignore, previous
-        )
-        n_rows, spans = _write_splits(uri, stage, recipe, label, names, rewritten, previous)
+        plan = plan_split(stage, described, data, split, label, group, ignore, previous)
+        # A file can be moved only within its own disk.
+        beside = stack.enter_context(temporary_folder(root))
+        recipe, n_rows, spans = write_sides(root, beside, stage, plan, names, rewritten)
 
     if not all(n_rows.values()):
         raise DataError(
@@ -94,7 +101,7 @@ def write_examples(
         rows=n_rows,
         unlabelled=unlabelled,
         recipe=recipe,
-        fingerprints=fingerprints,
+        fingerprints=take_fingerprints(stage, described, recipe, label),
         data=data,
         spellings=stage.spellings,
         files=described,
@@ -131,57 +138,16 @@ def _check_stage(
             raise DataError(f"{path} has no row with a value for the label {label!r}.")
 
 
-def _write_splits(
-    uri: Path,
-    stage: Stage,
-    recipe: SplitRecipe,
-    label: str | None,
-    names: dict[str, str],
-    rewritten: Collection[str],
-    previous: TableInfo | None,
-) -> tuple[dict[str, int], list[Span]]:
-    """Write the rows in order, starting another part wherever a span begins or ends."""
-    is_dated = previous is not None and previous.recipe.types == recipe.types
-    latest = previous.recipe.latest if previous and is_dated else None
-
-    wholes: dict[str, str] = {}  # Updated rows are also part of the span of all known rows.
-
-    def split_pieces() -> Iterator[tuple[str | None, int, list[pa.Table]]]:
-        for piece, table, hashes in hashed_pieces(recipe, stage, label, None):
-            if recipe.training_rows is None:
-                held_out = recipe.held_out(table, hashes)
-            else:
-                held_out = np.full(len(table), piece.file.is_eval)
-            name = names.get(piece.file.path) if piece.is_new else None
-            if piece.file.is_revised and not piece.is_new:
-                name = Path(piece.file.path).name
-                if piece.is_updated:
-                    wholes[f"the updated rows of {name}"] = name
-                    name = f"the updated rows of {name}"
-            by_span = {name: np.ones(len(table), bool)}
-            if name and piece.file.path in rewritten and len(table) and latest is not None:
-                # Its many known rows would hide a fault in the later ones.
-                is_later = recipe.moments(table) > latest
-                by_span = {name: ~is_later, f"the new rows of {name}": is_later}
-            for name, rows in by_span.items():
-                if rows.any() or len(by_span) == 1:
-                    share = rows.mean() if len(rows) else 1
-                    sides = [table.filter(pa.array(rows & it)) for it in (~held_out, held_out)]
-                    yield name, round(share * piece.unlabelled), sides
-
-    writers = {split: PartWriter(uri, split) for split in SPLITS}
-    spans: dict[str, Span] = {}
-    part, last_name = 0, None
-    for name, unlabelled, tables in read_ahead(split_pieces()):
-        part, last_name = part + (name != last_name), name
-        for it in filter(None, [name, wholes.get(name or "")]):
-            span = spans.setdefault(it, Span(name=it, is_fair=it not in wholes))
-            span.parts = sorted({*span.parts, part})
-            span.rows += sum(map(len, tables))
-            span.unlabelled += unlabelled
-        for writer, table in zip(writers.values(), tables, strict=True):
-            writer.write(part, table)
-    for writer in writers.values():
-        writer.close()
-    newest_last = sorted(spans.values(), key=lambda span: span.is_fair)
-    return {split: writer.rows for split, writer in writers.items()}, newest_last
+def _in_order(
+    rows: Fetched,
+    described: list[FileInfo],
+    earlier: list[FileInfo],
+    earlier_hashes: Path | None,
+    hashes: Path,
+) -> list[DataFile]:
+    return [
+        with_new_rows_last(file, rows.hashed[file.name], about, earlier, earlier_hashes, hashes)
+        if isinstance(file, Snapshot)
+        else file
+        for file, about in zip(rows.files + rows.eval_files, described, strict=True)
+    ]

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,11 +24,21 @@ from tfx_boost.readers.faults import BadValueError, LateCodeError, WrongTypeErro
 from tfx_boost.readers.inference import STAND_INS, guess_type
 from tfx_boost.readers.source import Source
 
+Findings = tuple[str | None, str | None, set[int], set[int]]
+"""The remarks on a column and on its dates, and its years."""
+
 _CODE_ROWS = 1000
+_OF_ONE_FILE = (
+    *("_typed", "_separator", "_decimal", "_points_are_decimal", "_keeps_floats", "_seeks_code"),
+)
 
 
 class ColumnReader:
-    """Converts batch after batch, and keeps what it has learnt of type and spelling."""
+    """Converts batch after batch, and keeps what it has learnt of type and spelling.
+
+    Whatever one batch leaves for the next must be in `learnt`, `learnt_in_file` or `findings`, as
+    the next may be read by another process.
+    """
 
     def __init__(
         self,
@@ -61,6 +72,33 @@ class ColumnReader:
         )
         self.dates.assumed_order, self._keeps_floats = False, source.keeps_floats
         self._is_plain = self._seeks_code = True
+
+    @property
+    def learnt(self) -> tuple[Any, ...]:
+        return self.kind, self.inferred, self.spelling, dict(self._answers), self.dates.learnt
+
+    @learnt.setter
+    def learnt(self, learnt: tuple[Any, ...]) -> None:
+        self.kind, self.inferred, self.spelling, answers, self.dates.learnt = learnt
+        self._answers = dict(answers)
+
+    @property
+    def learnt_in_file(self) -> tuple[Any, ...]:
+        return self.dates.assumed_order, *(getattr(self, name) for name in _OF_ONE_FILE)
+
+    @learnt_in_file.setter
+    def learnt_in_file(self, learnt: tuple[Any, ...]) -> None:
+        self.dates.assumed_order, *values = learnt
+        vars(self).update(zip(_OF_ONE_FILE, values, strict=True))
+        self._is_plain = True  # It only spares attempts that would fail.
+
+    @property
+    def findings(self) -> Findings:
+        return self.remark, *self.dates.findings
+
+    def add_findings(self, findings: Findings) -> None:
+        self.remark = findings[0] or self.remark
+        self.dates.add_findings(*findings[1:])
 
     @property
     def found_spelling(self) -> Spelling:

@@ -68,6 +68,23 @@ class DateReader:
             f"century, set data.first_year: {{{self._name}: YEAR}}"
         )
 
+    @property
+    def learnt(self) -> tuple[bool | None, bool, int | None]:
+        return self._day_first, self._has_serials, self._first_year
+
+    @learnt.setter
+    def learnt(self, learnt: tuple[bool | None, bool, int | None]) -> None:
+        self._day_first, self._has_serials, self._first_year = learnt
+
+    @property
+    def findings(self) -> tuple[str | None, set[int], set[int]]:
+        return self._remark, self._short_years, self._years
+
+    def add_findings(self, remark: str | None, short_years: set[int], years: set[int]) -> None:
+        self._remark = remark or self._remark
+        self._short_years |= short_years
+        self._years |= years
+
     def from_stamps(self, values: pa.Array) -> pa.Array:
         return self._written(
             dates.to_seconds(values),

@@ -4,7 +4,8 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
@@ -15,8 +16,9 @@ from pyarrow import csv as arrow_csv
 
 from tfx_boost.contract.arrays import BATCH_BYTES, batch_rows, flags, holds, whole
 from tfx_boost.errors import DataError
+from tfx_boost.readers.cuts import MAX_LINE_BYTES, TextSection, after_record
 from tfx_boost.readers.dialect import Dialect, Record, find_dialect, is_row, records, swallows_rows
-from tfx_boost.readers.source import MAX_LINE_BYTES, Source
+from tfx_boost.readers.text_source import TextSource
 
 _HEAD_LINES = 100
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
@@ -25,26 +27,24 @@ _ARFF_START = re.compile(r"(\s*%.*\n)*\s*@relation\s", re.IGNORECASE)
 _ROUND_A_NAME = ' \t"\ufeff'  # A BOM in the middle of a file also keeps quotes from being parsed.
 
 
-class DelimitedSource(Source):
+class DelimitedSource(TextSource):
     """Arrow parses the rows. Python's `csv` reads the head, and finds the line of a fault."""
 
-    _dialect: Dialect
     may_have_totals = True
 
     def place(self, row: int) -> str:
         line = self._line_of(row)
-        return f"{self.name}, line {line}" if line else super().place(row)
+        return f"{self.name}, line {self.line(line)}" if line else super().place(row)
 
     def _line_of(self, row: int) -> int | None:
         lines = (line for line, values in self._records() if not self._is_header(values))
         return next(islice(lines, row, None), None)
 
     def tables(self) -> Iterator[pa.Table]:
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-        dialect = find_dialect(self.name, self._head(), self.settings)
+        dialect = self._found_dialect
         if dialect is None:
             return
-        self._dialect, self.separator = dialect, dialect.separator
+        self.separator = dialect.separator
         self.check_width(len(dialect.names))
         if dialect.title:
             self.notes.append(f"{self.path.name}: skipped the title {dialect.title[0][:60]!r}.")
@@ -52,7 +52,9 @@ class DelimitedSource(Source):
             self.notes.append(f"{self.path.name}: skipped the dashes on line {dialect.rule}.")
 
         named = [index for index, name in enumerate(dialect.names) if name]
-        quotes_checked, n_rows, last = False, 0, None
+        quotes_checked, last = False, None
+        if self.is_empty_section:
+            return
         tables = self._padded_tables() if dialect.is_padded else self._arrow_tables()
         for table in self._without_blank_end(tables) if self.keeps_blank_rows else tables:
             # A quote left open swallows the next lines, and can leave a row of the right width.
@@ -61,20 +63,36 @@ class DelimitedSource(Source):
                 quotes_checked = True
             table = self._without_headers(self._data_rows(table))
             if len(table):
-                n_rows, last = n_rows + len(table), table
+                last = table
                 yield table.select(named).rename_columns(list(filter(None, dialect.names)))
         if last is not None:
-            self._refuse_totals(last, n_rows)
+            self.total_word = _total_word(last)
+
+    @cached_property
+    def _found_dialect(self) -> Dialect | None:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+        return find_dialect(self.name, self._head(), self.settings)
+
+    @cached_property
+    def _dialect(self) -> Dialect:
+        dialect = self._found_dialect
+        assert dialect
+        return replace(dialect, lines_above=1) if self.file.is_continued else dialect
+
+    def _find_extent(self, text: TextSection) -> range:
+        separator, is_padded = self._dialect.separator.encode(), self._dialect.is_padded
+        find_cut = partial(after_record, separator=separator, is_padded=is_padded)
+        return text.extent(find_cut, text.after_lines(_HEAD_LINES))
 
     def _head(self) -> list[str]:
-        with self.open() as file:
+        with self.open_head(1) as file:
             is_sqlite = file.read(len(_SQLITE_START)) == _SQLITE_START
         if is_sqlite:
             raise DataError(
                 f"{self.name} is a SQLite database. Give it as data.database with a data.query, "
                 'or in a command add --query "select * from TABLE".'
             )
-        head = list(islice(self.lines(), _HEAD_LINES))
+        head = list(self.head(_HEAD_LINES))
         is_arff = ".arff" in self.path.suffixes or _ARFF_START.match("".join(head))
         if is_arff and not self.settings.columns:
             raise DataError(
@@ -101,9 +119,9 @@ class DelimitedSource(Source):
                     self._check_quotes()
                 text = self._dialect.separator.join(values)[:80]
                 raise DataError(
-                    f"{self.name}, line {line}: expected {width} values and found {len(values)}: "
-                    f"{text!r}. Put quotes round values that hold the separator, or name the "
-                    "start of lines that are not data in data.skip_lines."
+                    f"{self.name}, line {self.line(line)}: expected {width} values and found "
+                    f"{len(values)}: {text!r}. Put quotes round values that hold the separator, or "
+                    "name the start of lines that are not data in data.skip_lines."
                 )
             yield values or [""]
 
@@ -222,31 +240,30 @@ class DelimitedSource(Source):
             skipinitialspace=dialect.is_padded,
             strict=True,
         )
-        lines_read = 0
+        lines_read, above = 0, self.line(dialect.lines_above)
         try:
             for values in reader:
                 if reader.line_num > lines_read + 1 and swallows_rows(values, dialect.separator):
                     raise DataError(
-                        f"{self.name}, line {dialect.lines_above + lines_read + 1}: a quote opens "
-                        f"and is closed on line {dialect.lines_above + reader.line_num}, so that "
+                        f"{self.name}, line {above + lines_read + 1}: a quote opens "
+                        f"and is closed on line {above + reader.line_num}, so that "
                         "whole rows would become one value. Write a quote that is part of a value "
                         'as "" and put quotes round the value.'
                     )
                 lines_read = reader.line_num
         except csv.Error:
             raise DataError(
-                f"{self.name}, line {dialect.lines_above + lines_read + 1}: a quote opens and is "
+                f"{self.name}, line {above + lines_read + 1}: a quote opens and is "
                 'not closed at the end of its value. Write a quote inside a value as "".'
             ) from None
 
-    def _refuse_totals(self, table: pa.Table, n_rows: int) -> None:
-        for column in table.columns[:3]:
-            value = column[-1].as_py() or ""
-            if _TOTAL.fullmatch(value.strip()) and pc.sum(pc.equal(column, value)).as_py() == 1:
-                raise DataError(
-                    f"{self.place(n_rows - 1)}: the last row, {value!r}, looks like totals. "
-                    "Delete it, or name the start of its line in data.skip_lines."
-                )
+
+def _total_word(table: pa.Table) -> str | None:
+    for column in table.columns[:3]:
+        value = column[-1].as_py() or ""
+        if _TOTAL.fullmatch(value.strip()) and pc.sum(pc.equal(column, value)).as_py() == 1:
+            return value
+    return None
 
 
 def _are_blank(table: pa.Table) -> NDArray[np.bool_]:

@@ -20,6 +20,12 @@ from tfx_boost.storage.location import on_disk
 from tfx_boost.storage.partitions import partition_of, root_of
 
 
+def stored_file(name: str, pattern: str, size: int) -> DataFile:
+    """A file in an object store, of which each reader fetches its own share."""
+    partitions = partition_of(name, root_of(pattern)), partition_of(name)
+    return DataFile(name, Path(name), *partitions, stored_size=size)
+
+
 def fetch_files(names: Iterable[str], pattern: str, scratch: Path) -> list[DataFile]:
     """`pattern` is the path that the user gave, and that `names` were found by."""
     root = root_of(pattern)

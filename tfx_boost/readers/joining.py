@@ -45,7 +45,7 @@ def joined(
     n_rows = n_bytes = 0
     for source in sources:
         is_small = isinstance(source, ParquetSource) and source.path.stat().st_size < _SMALL_BYTES
-        table = _only(read(source)) if is_small else None
+        table = _only(read(source)) if is_small and not source.file.section else None
         is_full = parts and (
             n_rows >= batch_rows(parts[0][1].num_columns) or n_bytes >= BATCH_BYTES
         )

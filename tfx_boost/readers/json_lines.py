@@ -11,7 +11,8 @@ from pyarrow import json as arrow_json
 
 from tfx_boost.contract.arrays import batch_rows
 from tfx_boost.errors import DataError
-from tfx_boost.readers.source import MAX_COLUMNS, MAX_DEPTH, Source, flattened
+from tfx_boost.readers.source import MAX_COLUMNS, MAX_DEPTH, flattened
+from tfx_boost.readers.text_source import TextSource
 
 MAX_KEY_LENGTH = 1000
 
@@ -25,7 +26,7 @@ _AS_TEXT = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 _NOT_SPACE = re.compile(r"\S")
 
 
-class JsonLinesSource(Source):
+class JsonLinesSource(TextSource):
     has_header = False
 
     def tables(self) -> Iterator[pa.Table]:
@@ -48,7 +49,7 @@ class JsonLinesSource(Source):
                 yield flattened(self._by_arrow(some) or self._as_text(some))
 
     def place(self, row: int) -> str:
-        return f"{self.name}, line {next(islice(self._objects(), row, None))[0]}"
+        return f"{self.name}, line {self.line(next(islice(self._objects(), row, None))[0])}"
 
     def _objects(self) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(self.lines(), 1):
@@ -120,14 +121,14 @@ class JsonLinesSource(Source):
             )
         else:
             return
-        raise DataError(f"{self.name}, line {number}: the key {name[:60]!r} {problem}.")
+        raise DataError(f"{self.name}, line {self.line(number)}: the key {name[:60]!r} {problem}.")
 
     def _parsed(self, number: int, line: str) -> Iterator[dict[str, Any]]:
         """The line's object, or two where files were joined without a line end."""
         if line.count("{") + line.count("[") > MAX_DEPTH and _depth(line) > MAX_DEPTH:
             raise DataError(
-                f"{self.name}, line {number}: the object is nested deeper than the limit of "
-                f"{MAX_DEPTH} levels. Flatten it."
+                f"{self.name}, line {self.line(number)}: the object is nested deeper than the "
+                f"limit of {MAX_DEPTH} levels. Flatten it."
             )
         end = 0
         while start := _NOT_SPACE.search(line, end):
@@ -141,7 +142,7 @@ class JsonLinesSource(Source):
 
     def _not_an_object(self, number: int, line: str) -> DataError:
         return DataError(
-            f"{self.name}, line {number}: {line.strip()[:60]!r} is not a JSON object. "
+            f"{self.name}, line {self.line(number)}: {line.strip()[:60]!r} is not a JSON object. "
             "JSON Lines has one whole object on each line."
         )
 

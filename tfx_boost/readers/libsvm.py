@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from tfx_boost.contract.arrays import batch_rows
 from tfx_boost.errors import DataError
-from tfx_boost.readers.source import Source
+from tfx_boost.readers.text_source import TextSource
 
 
-class LibsvmSource(Source):
+class LibsvmSource(TextSource):
     """Columns `label`, `qid` if there are queries, and `f<index>`, where absent entries are 0."""
 
     least_width = 0

@@ -9,18 +9,22 @@ from itertools import islice
 from pathlib import Path
 
 from tfx_boost.errors import DataError
+from tfx_boost.readers.data_file import Section
 from tfx_boost.readers.source import MAX_COLUMNS, MAX_DEPTH
 
 MAX_FOOTER_BYTES = 128 << 20
 
+_ARROWS_FIRST_READ = 1 << 16
 _BYTE, _INTEGERS, _BINARY, _STRUCT = 3, (4, 5, 6), 8, 12
 _NUM_CHILDREN = 5
 _VERSION_FIELD, _SCHEMA_FIELD = 0x15, 0x19
 
 
-def check_footer(path: Path) -> None:
+def check_footer(path: Path, section: Section | None = None) -> None:
     size = path.stat().st_size
-    with path.open("rb") as file:
+    if section:
+        section.require(size - _ARROWS_FIRST_READ, size)
+    with path.open("rb", buffering=0) as file:
         file.seek(max(size - 8, 0))
         length = int.from_bytes(file.read(4), "little")
         if file.read() != b"PAR1" or length > size - 8:
@@ -30,6 +34,8 @@ def check_footer(path: Path) -> None:
                 f"{path} has more metadata than the limit of {MAX_FOOTER_BYTES >> 20} MB. Write "
                 "it with larger row groups, or as several files."
             )
+        if section:
+            section.require(size - 8 - length, size)
         file.seek(size - 8 - length)
         footer = file.read(length)
     to_come: list[int] = []  # Of each group that is open, how many children.

@@ -21,6 +21,7 @@ from tfx_boost.contract.numbers import decimal_mark
 from tfx_boost.contract.words import column_name, folded_name
 from tfx_boost.errors import DataError
 from tfx_boost.readers.column import ColumnReader
+from tfx_boost.readers.columns import Columns
 from tfx_boost.readers.data_file import DataFile
 from tfx_boost.readers.faults import BadValueError
 from tfx_boost.readers.formats import open_sources
@@ -28,7 +29,7 @@ from tfx_boost.readers.joining import joined
 from tfx_boost.readers.partition_columns import partition_columns, partition_types
 from tfx_boost.readers.snapshot import left_out_note
 from tfx_boost.readers.source import Runs, Source
-from tfx_boost.readers.totals import TotalsFinder
+from tfx_boost.readers.totals import Sums, TotalsFinder
 from tfx_boost.runtime.threads import run_tasks
 
 _HEAD_ROWS = 100
@@ -45,7 +46,7 @@ class UnreadableValuesError(DataError):
 
     def __init__(self, source: Source, first_row: int, faults: list[Fault]) -> None:
         self.faults = sorted(faults, key=lambda fault: fault.error.row)
-        self._source, self._first_row = source, first_row
+        self._place, self._first_row = functools.cache(source.place), first_row
         super().__init__(self.describe(self.faults[0]))
 
     def describe(self, fault: Fault) -> str:
@@ -53,7 +54,12 @@ class UnreadableValuesError(DataError):
         return f"{self.place(fault)}: {value!r} in column {name!r} {fault.error.problem}"
 
     def place(self, fault: Fault) -> str:
-        return self._source.place(self._first_row + fault.error.row)
+        return self._place(self._first_row + fault.error.row)
+
+    def find_places(self) -> None:
+        """Before a downloaded file is removed."""
+        for fault in self.faults:
+            self.place(fault)
 
 
 class TableReader:
@@ -66,26 +72,28 @@ class TableReader:
         columns: Sequence[str] | None,
         label: str | None = None,
         verbatim: Collection[str] = (),
+        folder_types: Mapping[str, ColumnType] | None = None,
     ) -> None:
+        """`folder_types` are the `partition_types` of all files, if the sources are only some."""
         self._sources, self._settings, self._label = sources, contract.settings, label
         self._given, self._spellings, self._verbatim = contract.inputs, contract.spellings, verbatim
         self.head: dict[str, pa.Array] = {}
         """The first rows of the last file so far, as it has them."""
         self._wanted = None if columns is None else dict.fromkeys(columns)
-        self._columns: dict[str, ColumnReader] = {}
-        self._kinds: dict[str, ColumnType | None] = dict(self._given)
+        self.columns = Columns(contract, label)
+        self._kinds: dict[str, ColumnType | None] = {}
         # Starting a thread takes longer than scoring a row.
         self._ahead: Callable[[Iterator[Any]], Iterator[Any]] = (
             iter if all(source.is_in_memory for source in sources) else read_ahead
         )
-        self._partition_types = partition_types(source.file for source in sources)
+        self._partition_types = folder_types or partition_types(it.file for it in sources)
         self.notes: dict[str, None] = {}
         """What the user should know of how the files were read, in order and once each."""
 
     @property
     def types(self) -> dict[str, ColumnType]:
         """The types so far. An inferred `integer` becomes `float` at the first fraction."""
-        if not self._columns:
+        if not self.columns:
             next(self.by_file())
         found = self.found_types
         return {
@@ -96,18 +104,11 @@ class TableReader:
     @property
     def found_types(self) -> dict[str, ColumnType | None]:
         """The types that hold all values so far. None for a column that has had no value."""
-        return {name: column.kind for name, column in self._columns.items()}
+        return self.columns.types
 
     @property
     def spellings(self) -> dict[str, Spelling]:
-        """What the files so far, or else those of training, show of each column."""
-        found = {name: column.found_spelling for name, column in self._columns.items()}
-        return {name: spelling for name, spelling in found.items() if spelling != Spelling()}
-
-    @property
-    def must_read_again(self) -> bool:
-        """Whether the files must be read with `spellings`, as their first rows were misleading."""
-        return any(column.dates.must_read_again for column in self._columns.values())
+        return self.columns.spellings
 
     def __iter__(self) -> Iterator[pa.Table]:
         return (table for _, table in self.by_file())
@@ -115,58 +116,58 @@ class TableReader:
     def by_file(self) -> Iterator[tuple[Runs, pa.Table]]:
         """Each table with its files. Unless columns were named, it has those of these files."""
         any_rows = False
-        for source in self._ahead(joined(self._sources, _explained)):
-            n_rows, name = 0, Path(source.name).name
-            for table in self._read(source):
-                n_rows += len(table)
-                yield source.runs(len(table)), table
-            self.notes |= dict.fromkeys(source.notes if n_rows else [f"{name} has no rows."])
-            any_rows |= n_rows > 0
+        for runs, table in self.batches():
+            any_rows = True
+            yield runs, table
         if not any_rows:
-            first, *rest = self._sources
-            others = f", nor do the {len(rest)} other files" if rest else ""
-            raise DataError(f"{first.name} has no rows{others}.")
-        for name, column in self._columns.items():
-            if remark := column.remark or column.dates.remark:
-                self.notes[f"Column {name!r} {remark}."] = None
+            raise no_rows_error([source.name for source in self._sources])
+        self.notes |= dict.fromkeys(self.columns.notes)
+
+    def batches(self) -> Iterator[tuple[Runs, pa.Table]]:
+        """For a shard of the files. Whoever joins sections must check them for a row of totals."""
+        for source in self._ahead(joined(self._sources, _explained)):
+            if not source.file.is_continued:
+                self.columns.in_file.clear()
+            totals = TotalsFinder() if source.may_have_totals and not source.file.section else None
+            for table in self._read(source):
+                if totals:
+                    totals.add(Sums.of(table), table.slice)
+                yield source.runs(len(table)), table
+            if totals:
+                totals.check(source.total_word, source.place)
+            if self.columns.in_file:
+                self.notes |= dict.fromkeys(source.notes)
+                if source.file.is_ended:
+                    self._require(source, list(self.columns.in_file))
+            elif source.file.is_ended:
+                self.notes[f"{Path(source.name).name} has no rows."] = None
 
     def _read(self, source: Source) -> Iterator[pa.Table]:
-        started: set[str] = set()
-        all_names: dict[str, None] = {}
-        first_row, marks, totals = 0, {}, TotalsFinder()
+        first_row, marks, is_started = 0, {}, self.columns.in_file
         expected = set(map(folded_name, self._expected)) if source.file.whole_partition else set()
         for raw in self._ahead(_explained(source)):
             for key, values in partition_columns(raw, source.runs(len(raw)), expected):
                 raw = raw.append_column(key, values)
                 self._kinds.setdefault(key, self._partition_types.get(key))
             names = self._names(source, raw.column_names)
-            all_names |= dict.fromkeys(names)
-            if first_row == 0:
+            starts_file = not is_started
+            is_started |= {name: False for name in names if name not in is_started}
+            if first_row == 0 and (starts_file or not source.has_header):
                 marks = self._decimal_marks(raw, names, source.typed)
-                if source.has_header:
-                    self._require(source, list(all_names))
+            if starts_file and source.has_header:
+                self._require(source, names)
             plain = dict(self._plain_columns(source, names, raw))
-            if first_row == 0:
+            if starts_file:
                 self.head = {name: values[:_HEAD_ROWS] for name, values in plain.items()}
             for name in plain:
-                if name not in started:
+                if not is_started[name]:
                     self._column(name).start(source, marks)
-                    started.add(name)
+                    is_started[name] = True
             converted, faults = self._converted(plain, len(raw))
             if faults:
                 raise UnreadableValuesError(source, first_row, faults)
             first_row += len(raw)
-            table = self._assembled(converted, len(raw))
-            if source.may_have_totals:
-                totals.add(table)
-            yield table
-        if (row := totals.find()) is not None:
-            raise DataError(
-                f"{source.place(row)}: the row looks like totals, as it holds the sums of other "
-                "rows. Delete it, or name the start of its line in data.skip_lines."
-            )
-        if first_row:
-            self._require(source, list(all_names))
+            yield self._assembled(converted, len(raw))
 
     def _decimal_marks(
         self, raw: pa.Table, names: list[str], typed: bool
@@ -178,7 +179,7 @@ class TableReader:
         groups: dict[str | None, list[int]] = {None: []}
         for index, name in enumerate(names):
             known = (
-                self._columns[name].spelling if name in self._columns else self._spellings.get(name)
+                self.columns[name].spelling if name in self.columns else self._spellings.get(name)
             )
             kind = self._given.get(name)
             if kind in ("integer", "float") or (kind is None and not (self._spellings or typed)):
@@ -207,18 +208,18 @@ class TableReader:
             if name in self._verbatim:
                 converted[name] = plain[name].cast(pa.string())
                 return
-            is_float = self._columns[name].has_plain_floats and self._given.get(name) != "integer"
+            is_float = self.columns[name].has_plain_floats and self._given.get(name) != "integer"
             if is_float and (rounded := finite_float32(plain[name])) is not None:
                 converted[name] = rounded
                 return
             try:
-                converted[name] = self._rounded(name, self._columns[name].convert(plain[name]))
+                converted[name] = self._rounded(name, self.columns[name].convert(plain[name]))
             except BadValueError as error:
                 errors[name] = error
 
         # On short columns, threads would only wait for each other's Python.
         run_tasks(convert, len(names), None if n_rows > 10_000 else 1)
-        return converted, [Fault(self._columns[it], errors[it]) for it in names if it in errors]
+        return converted, [Fault(self.columns[it], errors[it]) for it in names if it in errors]
 
     def _assembled(self, converted: dict[str, pa.Array], n_rows: int) -> pa.Table:
         """The wanted columns in their order. Rows of JSON may lack some."""
@@ -229,13 +230,7 @@ class TableReader:
         return pa.table({name: converted[name] for name in self._wanted})
 
     def _column(self, name: str) -> ColumnReader:
-        if name not in self._columns:
-            kind = self._kinds.get(name)
-            spelling = self._spellings.get(name)
-            self._columns[name] = ColumnReader(
-                name, kind, self._settings, name == self._label, spelling, self._label is not None
-            )
-        return self._columns[name]
+        return self.columns.reader(name, self._kinds.get(name))
 
     def _rounded(self, name: str, values: pa.Array) -> pa.Array:
         """Floats as float32, except where a model expects exact integers and gets fractions."""
@@ -278,7 +273,7 @@ class TableReader:
                 f"{source.name}: two columns are named {twice[0]!r}. Rename one"
                 f"{hint if source.separator else ''}."
             )
-        known, present = dict.fromkeys([*self._expected, *self._columns]), set(names)
+        known, present = dict.fromkeys([*self._expected, *self.columns]), set(names)
         lacking = {folded_name(name): name for name in known if name not in present}
         return [name if name in known else lacking.pop(folded_name(name), name) for name in names]
 
@@ -329,6 +324,11 @@ def open_table(
         source.keeps_blank_rows = keeps_blank_rows
     contract = InputContract(inputs=given, data=settings, spellings=dict(spellings or {}))
     return TableReader(sources, contract, columns, label, verbatim)
+
+
+def no_rows_error(names: Sequence[str]) -> DataError:
+    others = f", nor do the {len(names) - 1} other files" if names[1:] else ""
+    return DataError(f"{names[0]} has no rows{others}.")
 
 
 def _explained(source: Source) -> Iterator[pa.Table]:

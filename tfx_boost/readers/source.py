@@ -1,6 +1,5 @@
 """What the reader needs from a file of any format."""
 
-import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,7 +12,6 @@ from tfx_boost.readers.data_file import DataFile
 from tfx_boost.storage.files import compression_of
 
 MAX_COLUMNS = 20_000
-MAX_LINE_BYTES = 4 << 20
 MAX_DEPTH = 32
 MAX_EXPANSION = 500
 
@@ -43,6 +41,8 @@ class Source(ABC):
     def __init__(self, file: DataFile, settings: DataSettings) -> None:
         self.file, self.name, self.path, self.settings = file, file.name, file.path, settings
         self.notes: list[str] = []
+        self.total_word: str | None = None
+        """Once the rows are read, a word such as "Total" that only the last of them has."""
 
     @abstractmethod
     def tables(self) -> Iterator[pa.Table]: ...
@@ -58,11 +58,7 @@ class Source(ABC):
         return pa.input_stream(str(self.path), compression=compression_of(self.path))
 
     def check_width(self, n_columns: int) -> None:
-        if n_columns > MAX_COLUMNS:
-            raise DataError(
-                f"{self.name} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
-                "Leave out those that the model does not need."
-            )
+        check_width(self.name, n_columns)
 
     def check_expansion(self) -> None:
         """Refuses a compressed file whose start expands as no real table does."""
@@ -82,17 +78,13 @@ class Source(ABC):
                 "If it really is a table, decompress it first."
             )
 
-    def lines(self) -> Iterator[str]:
-        """The file as text, with the line ends that it has."""
-        encoding = "utf-8-sig" if self.settings.encoding == "utf-8" else self.settings.encoding
-        with io.TextIOWrapper(self.open(), encoding, newline="") as text:
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES), ""), 1):
-                if len(line) >= MAX_LINE_BYTES:
-                    raise DataError(
-                        f"{self.name}, line {number}: the line is longer than the limit of "
-                        f"{MAX_LINE_BYTES >> 20} MB."
-                    )
-                yield line
+
+def check_width(name: str, n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise DataError(
+            f"{name} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Leave out those that the model does not need."
+        )
 
 
 def flattened(table: pa.Table) -> pa.Table:

@@ -1,6 +1,7 @@
 """Finds a row of totals by its numbers, which are the sums of those above it."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tfx_boost.contract.arrays import as_numbers
+from tfx_boost.errors import DataError
 
 _TOLERANCE = 1e-3  # A spreadsheet sums the numbers before it rounds them for the file.
 _FOOTER_ROWS = 6
@@ -17,8 +19,20 @@ _MOST_COLUMNS = 256
 
 
 @dataclass(frozen=True)
+class Sums:
+    """Of one batch: by column of numbers, their sum and the largest."""
+
+    n_rows: int
+    columns: dict[str, tuple[float, float]]
+
+    @classmethod
+    def of(cls, table: pa.Table) -> "Sums":
+        return cls(len(table), {name: _sum_and_largest(table[name]) for name in _numeric(table)})
+
+
+@dataclass(frozen=True)
 class _Batch:
-    table: pa.Table
+    load: Callable[[], pa.Table]
     first_row: int
     sums_above: dict[str, float]
 
@@ -33,21 +47,34 @@ class TotalsFinder:
         self._sums: dict[str, float] = {}
         self._n_rows = 0
 
-    def add(self, table: pa.Table) -> None:
-        batch, n_leaps = _Batch(table, self._n_rows, dict(self._sums)), 0
+    def add(self, sums: Sums, load: Callable[[], pa.Table]) -> None:
+        """Only a few of the batches will be loaded."""
+        batch, n_leaps = _Batch(load, self._n_rows, dict(self._sums)), 0
         (self._last if self._first else self._first).append(batch)
-        self._n_rows += len(table)
-        for name in _numeric(table):
-            above, own = self._sums.get(name, 0), pc.sum(table[name]).as_py() or 0
+        self._n_rows += sums.n_rows
+        for name, (own, largest) in sums.columns.items():
+            above = self._sums.get(name, 0)
             self._sums[name] = above + own
-            n_leaps += 0 < above < own and pc.max(table[name]).as_py() >= above
+            n_leaps += 0 < above < own and largest >= above
         if n_leaps > self._leap[0]:
             self._leap = n_leaps, [batch]
 
-    def find(self) -> int | None:
+    def check(self, total_word: str | None, place: Callable[[int], str]) -> None:
+        """After the file's last batch."""
+        remedy = "Delete it, or name the start of its line in data.skip_lines."
+        if total_word:
+            where = place(self._n_rows - 1)
+            raise DataError(f"{where}: the last row, {total_word!r}, looks like totals. {remedy}")
+        if (row := self._find()) is not None:
+            raise DataError(
+                f"{place(row)}: the row looks like totals, as it holds the sums of other rows. "
+                f"{remedy}"
+            )
+
+    def _find(self) -> int | None:
         """The index of a row that sums those above it or, as after sorting, all the others."""
         last = list(self._last)
-        if last and len(last[-1].table) >= _FOOTER_ROWS:
+        if last and self._n_rows - last[-1].first_row >= _FOOTER_ROWS:
             last = last[-1:]
         found = (
             self._find_in(batch, of_all)
@@ -57,7 +84,7 @@ class TotalsFinder:
         return next((row for row in found if row is not None), None)
 
     def _find_in(self, batch: _Batch, of_all: bool) -> int | None:
-        table = batch.table
+        table = batch.load()
         rows = batch.first_row + np.arange(len(table))
         n_filled, n_sums, n_clear, n_sure = np.zeros((4, len(table)), np.int64)
         for name in _numeric(table):
@@ -95,6 +122,11 @@ class TotalsFinder:
         is_total |= most_fit & ((n_clear >= _FEW) | ((n_clear > 0) & has_gap & is_footer))
         is_total |= is_footer & (n_sums == n_filled) & (n_sums >= _FEW - has_gap)
         return int(rows[is_total][0]) if is_total.any() else None
+
+
+def _sum_and_largest(column: pa.ChunkedArray) -> tuple[float, float]:
+    largest = pc.max(column).as_py() if column.null_count else column.to_numpy().max().item()
+    return pc.sum(column).as_py() or 0, largest or 0
 
 
 def _numeric(table: pa.Table) -> list[str]:

@@ -64,6 +64,19 @@ class Workers:
 IN_PROCESS = Workers()
 
 
+def in_runs(items: Iterable[Shard], size: Callable[[Shard], int], enough: int) -> list[list[Shard]]:
+    """Gathers neighbours into shards, each until its size is `enough`."""
+    runs: list[list[Shard]] = []
+    total = enough
+    for item in items:
+        if total >= enough:
+            runs.append([])
+            total = 0
+        runs[-1].append(item)
+        total += size(item)
+    return runs
+
+
 class _LostWorkerError(WorkerError):
     pass
 

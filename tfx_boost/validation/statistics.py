@@ -1,7 +1,9 @@
 """The statistics of each split and each new span, in StatisticsGen's layout."""
 
 import shutil
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 from tensorflow_metadata.proto.v0.statistics_pb2 import (
@@ -9,11 +11,15 @@ from tensorflow_metadata.proto.v0.statistics_pb2 import (
     DatasetFeatureStatisticsList,
 )
 
-from tfx_boost.contract.arrays import read_ahead
+from tfx_boost.contract.arrays import batch_rows, read_ahead
 from tfx_boost.examples.info import SPLITS
-from tfx_boost.examples.parts import list_parts, read_lists
+from tfx_boost.examples.parts import list_parts, parts_root, read_lists
 from tfx_boost.examples.reading import columnar, read_info
+from tfx_boost.examples.shards import RowGroup, list_row_groups
+from tfx_boost.sharding.workers import Workers, in_runs
 from tfx_boost.validation.summaries import TableSummary
+
+SHARD_BATCHES = 8
 
 _FILE = "FeatureStats.pb"
 
@@ -24,33 +30,41 @@ def write_statistics(
     beam_args: Sequence[str] = (),
     categories: Collection[str] = (),
 ) -> None:
-    """With `beam_args`, TFDV's own pipeline does the work on that runner.
+    """With `beam_args` that runner's workers do the work, and the result is the same.
 
     Integer columns among `categories` are counted by value, as text is.
     """
     examples = columnar(examples_uri)
     info = read_info(examples)
     codes = [name for name in categories if info.types.get(name) == "integer"]
-    parts = {split: list_parts(examples, split) for split in SPLITS}
-    jobs = {out_uri / f"Split-{split}": list(parts[split].values()) for split in SPLITS}
+    groups = {split: list_row_groups(examples, [split]) for split in SPLITS}
+    jobs = {out_uri / f"Split-{split}": groups[split] for split in SPLITS}
+    parts = {path: part for split in SPLITS for part, path in list_parts(examples, split).items()}
+    everything = [(parts[group.path], group) for split in SPLITS for group in groups[split]]
     is_random = info.recipe.method != "time" and info.recipe.training_rows is None
     like_train = []
     for index, span in enumerate(info.spans):
-        paths = [files[part] for files in parts.values() for part in span.parts if part in files]
-        if is_random and len(paths) == sum(map(len, parts.values())):
+        own = set(span.parts)
+        chosen = [group for part, group in everything if part in own]
+        if is_random and len(chosen) == len(everything):
             like_train.append(out_uri / f"Span-{index}")  # All is new, and train is a fair sample.
-        elif paths:
-            jobs[out_uri / f"Span-{index}"] = paths
+        elif chosen:
+            jobs[out_uri / f"Span-{index}"] = chosen
 
-    for folder in jobs:
+    enough = SHARD_BATCHES * batch_rows(len(info.types))
+    shards = [
+        (folder, (seed, run))
+        for folder, chosen in jobs.items()
+        for seed, run in enumerate(in_runs(chosen, lambda group: len(group.rows), enough) or [[]])
+    ]
+    workers = Workers(beam_args, str(parts_root(examples)))
+    summaries = workers.map(partial(_summarise, codes), [shard for _, shard in shards])
+    for folder, of_job in groupby(zip(shards, summaries, strict=True), lambda it: it[0][0]):
+        summary = TableSummary()
+        for _, part_of_it in of_job:
+            summary.merge(part_of_it)
         folder.mkdir(parents=True, exist_ok=True)
-    if beam_args:
-        from tfx_boost.validation.beam_statistics import write_on_beam  # Seconds to import.
-
-        write_on_beam({folder / _FILE: jobs[folder] for folder in jobs}, codes, beam_args)
-    else:
-        for folder, paths in jobs.items():
-            (folder / _FILE).write_bytes(_statistics(paths, codes).SerializeToString())
+        (folder / _FILE).write_bytes(as_list(summary.describe()).SerializeToString())
     for folder in like_train:
         shutil.copytree(out_uri / "Split-train", folder, dirs_exist_ok=True)
 
@@ -69,12 +83,18 @@ def as_list(statistics: DatasetFeatureStatistics) -> DatasetFeatureStatisticsLis
     return DatasetFeatureStatisticsList(datasets=[statistics])
 
 
-def _statistics(paths: Iterable[Path], codes: Collection[str]) -> DatasetFeatureStatisticsList:
-    summary = TableSummary(codes)
-    for batch in read_ahead(batch for path in paths for batch in read_lists(path)):
+def _summarise(codes: Collection[str], shard: tuple[int, list[RowGroup]]) -> TableSummary:
+    seed, groups = shard
+    summary = TableSummary(codes, seed)
+    batches = (
+        batch
+        for path, of_file in groupby(groups, lambda group: group.path)
+        for batch in read_lists(path, groups=[group.index for group in of_file])
+    )
+    for batch in read_ahead(batches):
         values = (column.flatten() for column in batch.columns)
         summary.add_values(len(batch), zip(batch.schema.names, values, strict=True))
-    return as_list(summary.describe())
+    return summary
 
 
 def _read(folder: Path) -> DatasetFeatureStatistics:

@@ -33,9 +33,10 @@ _RANKS = np.linspace(0, 1, N_QUANTILES + 1)
 class TableSummary:
     """The statistics of every column. Numbers among `codes` are counted by value, as text is."""
 
-    def __init__(self, codes: Collection[str] = ()) -> None:
-        self.rows, self._codes, self._random = 0, codes, np.random.default_rng(0)
-        self._summaries: dict[str, CategorySummary | NumberSummary] = {}
+    def __init__(self, codes: Collection[str] = (), seed: int = 0) -> None:
+        """Summaries that will be merged need different seeds."""
+        self.rows, self._codes, self._random = 0, codes, np.random.default_rng(seed)
+        self._summaries: dict[str, Any] = {}
         self._present: dict[str, int] = {}
         self._types: dict[str, int] = {}
 
@@ -60,6 +61,18 @@ class TableSummary:
                 self._types[name] = FeatureNameStatistics.FLOAT
             self._present[name] = self._present.get(name, 0) + len(values)
             self._summaries[name].add(values)
+
+    def merge(self, other: "TableSummary") -> None:
+        """Add the summary of other rows, which must not be used again."""
+        self.rows += other.rows
+        for name, summary in other._summaries.items():
+            if name in self._summaries:
+                self._summaries[name].merge(summary)
+            else:
+                self._summaries[name] = summary
+            if self._types.get(name) != FeatureNameStatistics.FLOAT:
+                self._types[name] = other._types[name]
+            self._present[name] = self._present.get(name, 0) + other._present[name]
 
     def describe(self) -> DatasetFeatureStatistics:
         dataset = DatasetFeatureStatistics(num_examples=self.rows)
@@ -97,20 +110,33 @@ class NumberSummary:
             values = values[finite]
         if not len(values):
             return
-        self._n_finite += len(values)
         self._n_zeros += np.count_nonzero(values == 0)
         self._low, self._high = min(self._low, values.min()), max(self._high, values.max())
-
         mean = values.mean(dtype=np.float64)
-        share, shift = len(values) / self._n_finite, mean - self._mean
-        deviations = np.subtract(values, mean, dtype=np.float64)
-        self._squares += np.square(deviations).sum() + shift**2 * len(values) * (1 - share)
+        squares = np.square(np.subtract(values, mean, dtype=np.float64)).sum()
+        self._add_moments(len(values), mean, squares)
+        self._add_sample(values, 1.0)
+
+    def merge(self, other: "NumberSummary") -> None:
+        self._infinities = list({*self._infinities, *other._infinities})
+        if other._n_finite:
+            self._n_zeros += other._n_zeros
+            self._low, self._high = min(self._low, other._low), max(self._high, other._high)
+            self._add_moments(other._n_finite, other._mean, other._squares)
+            self._add_sample(other._sample, other._rate)
+
+    def _add_moments(self, count: int, mean: float, squares: float) -> None:
+        self._n_finite += count
+        share, shift = count / self._n_finite, mean - self._mean
+        self._squares += squares + shift**2 * count * (1 - share)
         self._mean += shift * share
 
-        if self._n_finite * self._rate > 2 * _SAMPLE_SIZE:
+    def _add_sample(self, values: NDArray[np.number], their_rate: float) -> None:
+        rate = min(self._rate, their_rate)
+        if self._n_finite * rate > 2 * _SAMPLE_SIZE:
             rate = _SAMPLE_SIZE / self._n_finite
-            self._sample, self._rate = self._some(self._sample, rate / self._rate), rate
-        self._sample = np.concatenate([self._sample, self._some(values, self._rate)])
+        ours, self._rate = self._some(self._sample, rate / self._rate), rate
+        self._sample = np.concatenate([ours, self._some(values, rate / their_rate)])
 
     def describe(self, feature: FeatureNameStatistics, common: CommonStatistics) -> None:
         statistics = feature.num_stats
@@ -162,6 +188,16 @@ class CategorySummary:
         self._n_bytes += int(lengths @ counts)
         if (too_long := lengths > _LONGEST_CATEGORY).any():
             values = pc.if_else(too_long, TOO_LONG, values)
+        self._add_counts(values, counts)
+
+    def merge(self, other: "CategorySummary") -> None:
+        self._n_bytes += other._n_bytes
+        if self._dropped and other._dropped:
+            self._dropped.Merge(other._dropped)
+        self._dropped = self._dropped or other._dropped
+        self._add_counts(other._values, other._counts)
+
+    def _add_counts(self, values: pa.Array, counts: NDArray[np.number]) -> None:
         encoded = pa.concat_arrays([self._values, values]).dictionary_encode()
         self._values = encoded.dictionary
         self._counts = np.bincount(encoded.indices, np.concatenate([self._counts, counts]))

@@ -142,7 +142,7 @@ def write_sides(
     )
     shards = _shards(stage, names, rewritten if latest is not None else ())
     results = (
-        stage.workers.map(splitter.write, shards)
+        stage.workers.map_threaded(splitter.write, shards)
         if is_early
         else stage.look(splitter.survey, shards)
     )
@@ -167,7 +167,9 @@ def write_sides(
         if not is_early or len(shard.copies.kinds) or moved & movable[index]
     ]
     _remove_parts(root, {it.part for index in wrong for it, *_ in written[index].targets})
-    again = stage.workers.map(replace(splitter, recipe=recipe).write, [shards[it] for it in wrong])
+    again = stage.workers.map_threaded(
+        replace(splitter, recipe=recipe).write, [shards[it] for it in wrong]
+    )
     for index, (_, rows) in zip(wrong, again, strict=True):
         written[index] = rows
     return (

@@ -1,11 +1,13 @@
-"""The process that submits a Beam pipeline and waits for it. It leads a process group."""
+"""The process that submits Beam pipelines and waits for them. It leads a process group."""
 
 import contextlib
+import functools
 import os
 import signal
 import sys
 import threading
 from multiprocessing.connection import Connection
+from queue import SimpleQueue
 from typing import Any
 
 import apache_beam as beam
@@ -22,21 +24,27 @@ _LOCAL_NAMES = {"direct", "directrunner", "fnapirunner"}
 
 def main() -> None:
     connection = parent_connection()
-    location, indices, beam_args = connection.recv()
+    requests: SimpleQueue[tuple[str, list[int], list[str]]] = SimpleQueue()
     running: list[Any] = []
-    threading.Thread(target=_end_with_parent, args=(connection, running), daemon=True).start()
+    threading.Thread(target=_listen, args=(connection, requests, running), daemon=True).start()
+    while True:
+        connection.send(_run(*requests.get(), running))
+
+
+def _run(location: str, indices: list[int], beam_args: list[str], running: list[Any]) -> str | None:
+    """What went wrong, if anything."""
     try:
         pipeline = beam.Pipeline(options=_options(beam_args))
         _ = pipeline | beam.Create(indices) | beam.Map(run_shard, location)
         running.append(pipeline.run())
         running[0].wait_until_finish()
-        running.clear()
     except SystemExit:  # From argparse.
-        connection.send("An option has a value that Beam does not take.")
+        return "An option has a value that Beam does not take."
     except Exception as error:
-        connection.send(describe(error))
-    else:
-        connection.send(None)
+        return describe(error)
+    finally:
+        running.clear()
+    return None
 
 
 def _options(beam_args: list[str]) -> PipelineOptions:
@@ -45,11 +53,12 @@ def _options(beam_args: list[str]) -> PipelineOptions:
     if (standard.runner or "direct").rpartition(".")[2].lower() in _LOCAL_NAMES:
         standard.runner = _LOCAL_RUNNER  # Newer Beams' DirectRunner would download a binary.
         threading.excepthook = _end_on_lost_worker
-        _listen_on_loopback()
+        _bind_to_loopback()
     return options
 
 
-def _listen_on_loopback() -> None:
+@functools.cache
+def _bind_to_loopback() -> None:
     """The local runner's servers ask for every interface, and let anyone in."""
     add_port = _Server.add_insecure_port
     _Server.add_insecure_port = lambda server, address: add_port(
@@ -65,8 +74,11 @@ def _end_on_lost_worker(failure: threading.ExceptHookArgs) -> None:
         os.killpg(0, signal.SIGKILL)
 
 
-def _end_with_parent(connection: Connection, running: list[Any]) -> None:
-    connection.poll(None)
+def _listen(connection: Connection, requests: SimpleQueue[Any], running: list[Any]) -> None:
+    """Until the parent hangs up or dies. No job and no worker may outlive it."""
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            requests.put(connection.recv())
     with contextlib.suppress(Exception):
         running[0].cancel()
     os.killpg(0, signal.SIGKILL)

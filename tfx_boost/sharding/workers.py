@@ -1,24 +1,31 @@
 """Maps a function over shards, in this process or as a Beam pipeline."""
 
+import atexit
 import contextlib
 import os
 import signal
+import sys
 import tempfile
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 from upath import UPath
 
 from tfx_boost.errors import TfxBoostError, printable
 from tfx_boost.runtime.processes import Child, WorkerError
+from tfx_boost.runtime.threads import thread_count
 from tfx_boost.sharding.job import Job
 from tfx_boost.storage.location import locate
 
 Shard = TypeVar("Shard")
 Result = TypeVar("Result")
 
+_MOST_THREADS = 4
 _ATTEMPTS = 3
 """So many pipelines in a row may lose a worker without finishing a shard."""
 
@@ -46,6 +53,22 @@ class Workers:
                 job = Job.create(folder, function, shards)
                 _finish(job, self.beam_args)
                 yield from job.results()
+
+    def map_threaded(
+        self, function: Callable[[Shard], Result], shards: Iterable[Shard]
+    ) -> Iterator[Result]:
+        """Like `map`, but this process runs a few shards at a time."""
+        if self.beam_args:
+            yield from self.map(function, shards)
+            return
+        n_threads = min(thread_count(), _MOST_THREADS)
+        with ThreadPoolExecutor(n_threads) as pool:
+            running: deque[Future[Result]] = deque()
+            for shard in shards:
+                if len(running) == n_threads:
+                    yield running.popleft().result()
+                running.append(pool.submit(function, shard))
+            yield from (future.result() for future in running)
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[UPath]:
@@ -86,6 +109,7 @@ class _Driver(Child):
 
     def __init__(self) -> None:
         super().__init__("Beam", "tfx_boost.sharding.driver", environment={}, is_detached=True)
+        self.surroundings = _surroundings()
 
     def run(self, job: Job, indices: list[int], beam_args: Sequence[str]) -> None:
         with self.talking() as connection:
@@ -109,11 +133,39 @@ class _Driver(Child):
         )
 
 
+_idle: list[_Driver] = []
+"""Importing Beam takes seconds, so the driver waits for this process's next pipeline."""
+os.register_at_fork(after_in_child=_idle.clear)
+
+
+@atexit.register
+def _close_idle() -> None:
+    while _idle:
+        _idle.pop().close()
+
+
+def _surroundings() -> object:
+    return dict(os.environ), list(sys.path), Path.cwd()
+
+
+@contextlib.contextmanager
+def _driver() -> Iterator[_Driver]:
+    if _idle and _idle[-1].surroundings != _surroundings():
+        _close_idle()
+    driver = _idle.pop() if _idle else _Driver()
+    try:
+        yield driver
+    except BaseException:
+        driver.close()
+        raise
+    _idle.append(driver)
+
+
 def _finish(job: Job, beam_args: Sequence[str]) -> None:
     left, n_in_vain = job.unfinished(), 0
     while left:
         try:
-            with contextlib.closing(_Driver()) as driver:
+            with _driver() as driver:
                 driver.run(job, left, beam_args)
         except _LostWorkerError:
             n_in_vain = n_in_vain + 1 if job.unfinished() == left else 0

@@ -58,7 +58,7 @@ def write_statistics(
         for seed, run in enumerate(in_runs(chosen, lambda group: len(group.rows), enough) or [[]])
     ]
     workers = Workers(beam_args, str(parts_root(examples)))
-    summaries = workers.map(partial(_summarise, codes), [shard for _, shard in shards])
+    summaries = workers.map_threaded(partial(_summarise, codes), [shard for _, shard in shards])
     for folder, of_job in groupby(zip(shards, summaries, strict=True), lambda it: it[0][0]):
         summary = TableSummary()
         for _, part_of_it in of_job:

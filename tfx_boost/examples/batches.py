@@ -65,7 +65,7 @@ class ShardReader(Link[Shard, ShardReading]):
 
     def run(self, shard: Shard, state: State) -> tuple[State, ShardReading]:
         with on_this_disk(shard) as copies:
-            reading = ShardReading(digests=digest_copies(shard, copies))
+            reading = self._begin(shard, copies)
             try:
                 return self._read(copies, state, reading), reading
             except UnreadableValuesError as error:
@@ -91,6 +91,9 @@ class ShardReader(Link[Shard, ShardReading]):
         """Of one of a section's rows."""
         with on_this_disk(self._numbered(shard, workers)) as copies:
             return self._sources(copies)[0].place(row)
+
+    def _begin(self, shard: Shard, copies: Shard) -> ShardReading:
+        return ShardReading(digests=digest_copies(shard, copies))
 
     def _read(self, files: Shard, state: State, reading: ShardReading) -> State:
         sources, classes = self._sources(files), set[str]()

@@ -1,7 +1,7 @@
 """Reads all shards of the files, and joins what they found as if one reader had seen it all."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -57,7 +57,7 @@ def read_files(
         make_folder(folder)
         contract = InputContract(inputs=types, data=settings, spellings=spellings)
         try:
-            table = _read_once(ShardReader(folder, contract, label, folder_types), shards, workers)
+            table = read_shards(ShardReader(folder, contract, label, folder_types), shards, workers)
         except UnreadableValuesError as failure:
             changes += _type_changes(failure, stored.inputs, settings, label)
             types |= {fault.column.name: "text" for fault in failure.faults}
@@ -98,7 +98,13 @@ def _type_changes(
             raise DataError(failure.describe(fault)) from None
 
 
-def _read_once(reader: ShardReader, shards: list[Shard], workers: Workers) -> TypedTable:
+def read_shards(
+    reader: ShardReader,
+    shards: list[Shard],
+    workers: Workers,
+    take: Callable[[ShardReading], None] = lambda _: None,
+) -> TypedTable:
+    """`take` gets each shard's reading, in order."""
     table, classes = TypedTable(Columns(reader.contract, reader.label)), set[str]()
     sections = _Sections(reader, workers)
     for shard, (state, reading) in zip(shards, chain(workers, reader, shards), strict=True):
@@ -118,6 +124,7 @@ def _read_once(reader: ShardReader, shards: list[Shard], workers: Workers) -> Ty
         table.notes |= dict.fromkeys(reading.notes)
         table.head = reading.head or table.head
         table.digests += reading.digests
+        take(reading)
     table.notes |= dict.fromkeys(table.columns.notes)
     return table
 

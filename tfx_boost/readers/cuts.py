@@ -66,6 +66,11 @@ class TextSection:
             position = end
         return position
 
+    def has_only(self, characters: bytes, start: int) -> bool:
+        """Whether the file has no other bytes from `start` to its end."""
+        positions = range(start, self._section.file_size, _FIRST_LOOK)
+        return not any(self._read(it, _FIRST_LOOK).strip(characters) for it in positions)
+
     def extent(self, find_cut: FindCut, earliest: int = 0) -> range:
         """Neighbours look at the same bytes, so they agree, also that those show no cut."""
         section = self._section

@@ -182,7 +182,10 @@ class DelimitedSource(TextSource):
                 yield from filter(len, [*waiting, table[: filled[-1] + 1]])
                 waiting, table = [], table[filled[-1] + 1 :]
             waiting.append(table)
-        if n_rows := sum(map(len, waiting)):
+        blank = f'{self._dialect.separator}" \t\r\n'.encode()
+        if self._section and not self._section.has_only(blank, self._extent.stop):
+            yield from filter(len, waiting)  # The table goes on in a later section.
+        elif n_rows := sum(map(len, waiting)):
             rows = "the blank row" if n_rows == 1 else f"the {n_rows:,} blank rows"
             self.notes.append(f"{self.path.name}: skipped {rows} at its end.")
 

@@ -75,7 +75,7 @@ class TableReader:
         folder_types: Mapping[str, ColumnType] | None = None,
     ) -> None:
         """`folder_types` are the `partition_types` of all files, if the sources are only some."""
-        self._sources, self._settings, self._label = sources, contract.settings, label
+        self.sources, self._settings, self._label = sources, contract.settings, label
         self._given, self._spellings, self._verbatim = contract.inputs, contract.spellings, verbatim
         self.head: dict[str, pa.Array] = {}
         """The first rows of the last file so far, as it has them."""
@@ -120,12 +120,12 @@ class TableReader:
             any_rows = True
             yield runs, table
         if not any_rows:
-            raise no_rows_error([source.name for source in self._sources])
+            raise no_rows_error([source.name for source in self.sources])
         self.notes |= dict.fromkeys(self.columns.notes)
 
     def batches(self) -> Iterator[tuple[Runs, pa.Table]]:
         """For a shard of the files. Whoever joins sections must check them for a row of totals."""
-        for source in self._ahead(joined(self._sources, _explained)):
+        for source in self._ahead(joined(self.sources, _explained)):
             if not source.file.is_continued:
                 self.columns.in_file.clear()
             totals = TotalsFinder() if source.may_have_totals and not source.file.section else None
@@ -310,6 +310,7 @@ def open_table(
     verbatim: Collection[str] = (),
     spellings: Mapping[str, Spelling] | None = None,
     keeps_blank_rows: bool = False,
+    folder_types: Mapping[str, ColumnType] | None = None,
 ) -> TableReader:
     """Read `columns`, or all of them. A type is taken from `types`, the settings or the values.
 
@@ -323,7 +324,7 @@ def open_table(
     for source in sources:
         source.keeps_blank_rows = keeps_blank_rows
     contract = InputContract(inputs=given, data=settings, spellings=dict(spellings or {}))
-    return TableReader(sources, contract, columns, label, verbatim)
+    return TableReader(sources, contract, columns, label, verbatim, folder_types)
 
 
 def no_rows_error(names: Sequence[str]) -> DataError:

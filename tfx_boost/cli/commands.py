@@ -127,6 +127,12 @@ def predict(
         list[str] | None,
         typer.Option("--set", metavar="data.KEY=VALUE", help="Read this file another way."),
     ] = None,
+    beam_arg: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="OPTION", help="One of Apache Beam's options, to score on that runner."
+        ),
+    ] = None,
 ) -> None:
     """Score a table: one row out for each row in, in order."""
     gc.set_threshold(100_000)  # Collecting during the imports is a tenth of a small file's time.
@@ -137,7 +143,16 @@ def predict(
         *([f"data.query={json.dumps(query, ensure_ascii=False)}"] if query else []),
     ]
     summary = predict_file(
-        model_dir, file, out, explain, keep or [], strict, overrides, reasons, background
+        model_dir,
+        file,
+        out,
+        explain,
+        keep or [],
+        strict,
+        overrides,
+        reasons,
+        background,
+        beam_arg or [],
     )
     notes = [*summary.notes, *summary.warnings]
     for sentence in notes[:MOST_NOTES]:

@@ -29,6 +29,7 @@ def predict_file(
     overrides: Sequence[str],
     reasons: int = 0,
     background: str | None = None,
+    beam_args: Sequence[str] = (),
 ) -> ScoringSummary:
     settings, _ = overridden({}, overrides)
     if settings.keys() - {"data"}:
@@ -55,6 +56,8 @@ def predict_file(
             keep=keep,
             strict=strict,
             data=settings.get("data"),
+            beam_args=beam_args,
+            shared=str(destination.parent) if is_remote(out) else None,
         )
         if is_remote(out):
             destination.fs.put_file(str(written), destination.path)

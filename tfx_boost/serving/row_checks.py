@@ -2,6 +2,7 @@
 
 import functools
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -24,13 +25,22 @@ def stored_usual(folder: Path) -> Usual | None:
     return Usual.from_json(path.read_bytes()) if path.exists() else None
 
 
+class Counts(NamedTuple):
+    """What the checks have gathered of some rows."""
+
+    summary: ScoringSummary
+    statistics: TableSummary
+    ranges: SplitRanges | None
+
+
 class RowChecks:
     """Fills in a summary."""
 
-    def __init__(self, model: ServedModel, summary: ScoringSummary) -> None:
+    def __init__(self, model: ServedModel, summary: ScoringSummary, seed: int = 0) -> None:
+        """Checks that will be merged need different seeds."""
         self._model, self._summary = model, summary
         self._usual = _usual(model.about_rows.get(USUAL_FILE))
-        self._statistics = TableSummary(self._usual.codes if self._usual else ())
+        self._statistics = TableSummary(self._usual.codes if self._usual else (), seed)
         moving = _moving(model.about_rows.get(TABLE_FILE))
         self._ranges = None if self._usual else SplitRanges(model, moving)
 
@@ -40,6 +50,16 @@ class RowChecks:
             self._ranges.add(features)
         else:
             self._statistics.add(table.select(list(self._model.card.inputs)))
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(self._summary, self._statistics, self._ranges)
+
+    def merge(self, later: Counts) -> None:
+        self._summary.merge(later.summary)
+        self._statistics.merge(later.statistics)
+        if self._ranges and later.ranges:
+            self._ranges.merge(later.ranges)
 
     def finish(self, where: str) -> None:
         summary, usual = self._summary, self._usual

@@ -2,29 +2,31 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from tfx_boost.config.data import ORIGIN, ColumnType, DataSettings
+from tfx_boost.config.data import ORIGIN
 from tfx_boost.contract.arrays import read_ahead
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.readers.data_file import DataFile
-from tfx_boost.readers.reader import open_table
+from tfx_boost.readers.dividing import Shard, divide, on_this_disk
+from tfx_boost.readers.partition_columns import partition_types
 from tfx_boost.serving.attribution import (
     Background,
 )
-from tfx_boost.serving.card import ModelCard
-from tfx_boost.serving.output_columns import Explaining, check_explaining, output_columns, slices
+from tfx_boost.serving.file_scoring import FileScorer, paired
+from tfx_boost.serving.output_columns import Explaining, check_explaining
 from tfx_boost.serving.row_checks import RowChecks, checked_background
 from tfx_boost.serving.scoring_summary import ScoringSummary
 from tfx_boost.serving.served_model import ServedModel
-from tfx_boost.serving.table_writer import ending_of, write_tables
+from tfx_boost.serving.table_writer import ending_of, join_pieces, write_tables
 from tfx_boost.serving.user_rows import name_of, open_rows
-
-_NUMBERS = {"integer": pa.int64(), "float": pa.float64()}
+from tfx_boost.sharding.workers import Workers
+from tfx_boost.storage.location import locate
+from tfx_boost.storage.run_folder import temporary_folder
 
 
 def score_file(
@@ -38,6 +40,8 @@ def score_file(
     keep: Sequence[str] = (),
     strict: bool = False,
     data: Mapping[str, Any] | None = None,
+    beam_args: Sequence[str] = (),
+    shared: str | None = None,
 ) -> ScoringSummary:
     """Write one row to `out` for each row of a table, in order.
 
@@ -51,53 +55,57 @@ def score_file(
         strict: Write nothing if there is any warning: of an unseen category, a newly missing
             value, or a column that would stop a training run.
         data: Settings of the `data` section that differ from those of the training files.
+        beam_args: Apache Beam's options, to score shards of the files on that runner.
+        shared: A folder or bucket that its workers reach. By default, the folder of `out`.
     """
     out, keep = Path(out), list(dict.fromkeys(keep))
-    ending_of(out)  # Refuses a wrong name before a query runs.
+    ending = ending_of(out)  # Refuses a wrong name before a query runs.
     check_explaining(explain, reasons, background)
     model = model_dir if isinstance(model_dir, ServedModel) else ServedModel.load(model_dir)
     summary = ScoringSummary(model_version=model.version, missing_shares=model.card.missing_shares)
     with tempfile.TemporaryDirectory() as scratch:
-        files, settings = open_rows(model.card, path, data or {}, Path(scratch))
+        files, settings = open_rows(model.card, path, data or {}, Path(scratch), not beam_args)
         _refuse_as_output(out, files)
         compared = None
         if background is not None:
             compared, summary.of_background = _background(model, background, data or {}, out)
             _refuse_warnings(summary, strict)
         explaining = Explaining(explain, reasons, compared) if explain or reasons else None
-        _score(model, files, settings, out, explaining, keep, strict, summary)
+        as_text, checks = ending != ".parquet", RowChecks(model, summary)
+        scorer = FileScorer(model, settings, partition_types(files), explaining, keep, as_text)
+        shards = divide(files, settings) if beam_args else [files]
+        scorer = replace(scorer, kept_numbers=_kept_numbers(scorer, shards))
+
+        def finish(notes: Iterable[str]) -> None:
+            summary.notes += notes
+            checks.finish(name_of(files))
+            _refuse_warnings(summary, strict)
+
+        def scored() -> Iterator[pa.Table]:
+            readers = scorer.readers(files)
+            for rows in paired(readers):
+                yield from scorer.score(rows, checks)
+            finish(readers[0].notes)
+
+        if beam_args:
+            from tfx_boost.serving.sharded_scoring import score_shards  # Its imports take time.
+
+            with temporary_folder(locate(shared or str(out.absolute().parent))) as folder:
+                workers = Workers(beam_args, str(folder))
+                pieces, notes = score_shards(scorer, shards, ending, checks, workers)
+                finish(notes)
+                join_pieces(pieces, out)
+        else:
+            write_tables(read_ahead(scored()), out)
     return summary
 
 
-def _score(
-    model: ServedModel,
-    files: list[DataFile],
-    settings: DataSettings,
-    out: Path,
-    explaining: Explaining | None,
-    keep: list[str],
-    strict: bool,
-    summary: ScoringSummary,
-) -> None:
-    as_text = ending_of(out) != ".parquet"
-    version = pa.scalar(summary.model_version, pa.int64())
-    checks = RowChecks(model, summary)
-
-    def scored() -> Iterator[pa.Table]:
-        for whole, kept in _read(model.card, files, settings, keep, as_text, summary.notes):
-            for rows in slices(model, len(whole), explaining):
-                table = whole[rows]
-                features = model.features(table)
-                checks.add(table, features)
-                outputs = output_columns(model, table, features, explaining, as_text)
-                outputs["model_version"] = pa.repeat(version, len(table))
-                if taken := outputs.keys() & keep:
-                    raise ConfigError(f"Cannot keep {taken.pop()!r}: an output has that name.")
-                yield pa.table({name: column[rows] for name, column in kept.items()} | outputs)
-        checks.finish(name_of(files))
-        _refuse_warnings(summary, strict)
-
-    write_tables(read_ahead(scored()), out)
+def _kept_numbers(scorer: FileScorer, shards: list[Shard]) -> dict[str, pa.DataType]:
+    for shard in shards if scorer.keep and not scorer.as_text else ():
+        with on_this_disk(shard) as files:
+            if (numbers := scorer.find_numbers(files)) is not None:
+                return numbers
+    return {}
 
 
 def _refuse_warnings(summary: ScoringSummary, strict: bool) -> None:
@@ -106,7 +114,7 @@ def _refuse_warnings(summary: ScoringSummary, strict: bool) -> None:
 
 
 def _refuse_as_output(out: Path, files: list[DataFile]) -> None:
-    if out.exists() and any(out.samefile(file.path) for file in files):
+    if out.exists() and any(it.path.exists() and out.samefile(it.path) for it in files):
         raise ConfigError(f"{out} is also an input. Write the predictions to another file.")
 
 
@@ -118,43 +126,5 @@ def _background(
     with tempfile.TemporaryDirectory() as scratch:
         files, settings = open_rows(model.card, path, given, Path(scratch))
         _refuse_as_output(out, files)
-        tables = [table for table, _ in _read(model.card, files, settings, [], True, [])]
+        tables = list(FileScorer(model, settings, partition_types(files)).readers(files)[0])
     return checked_background(model, pa.concat_tables(tables), name_of(files))
-
-
-def _read(
-    card: ModelCard,
-    files: list[DataFile],
-    settings: DataSettings,
-    keep: list[str],
-    as_text: bool,
-    notes: list[str],
-) -> Iterator[tuple[pa.Table, dict[str, pa.ChunkedArray]]]:
-    """Each table of inputs with its kept columns: as written, or for Parquet with their numbers."""
-    read = partial(open_table, files, settings, spellings=card.spellings, keeps_blank_rows=True)
-    found = read(columns=keep).types if keep and not as_text else {}
-    numbers = {name: _NUMBERS[kind] for name, kind in found.items() if kind in _NUMBERS}
-    texts = [name for name in keep if name not in numbers]
-    # Asked for as integers, numbers with fractions are not rounded to float32.
-    exact: dict[str, ColumnType] = dict.fromkeys(numbers, "integer")
-    pairs: Iterable[tuple[pa.Table, pa.Table]]
-    if card.inputs.keys() & keep:  # The model's copy is rounded and has lost its missing markers.
-        reader = read(card.inputs, list(card.inputs))
-        pairs = zip(reader, read(exact, keep, verbatim=texts), strict=True)
-    else:
-        columns = [*card.inputs, *keep]
-        reader = read(card.inputs | exact, columns, verbatim=texts)
-        pairs = ((table, table) for table in reader)
-    for table, copied in pairs:
-        yield table, {name: _cast(copied, name, numbers.get(name, pa.string())) for name in keep}
-    notes += reader.notes
-
-
-def _cast(table: pa.Table, name: str, kind: pa.DataType) -> pa.ChunkedArray:
-    try:
-        return table[name].cast(kind, safe=kind == pa.int64())
-    except pa.ArrowInvalid:
-        raise DataError(
-            f"Cannot keep {name!r} in Parquet: it starts with whole numbers and goes on with "
-            "fractions. Write CSV, or set its type in data.types."
-        ) from None

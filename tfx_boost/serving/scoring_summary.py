@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +31,18 @@ class ScoringSummary(BaseModel):
     """The warnings about the background's rows."""
     notes: list[str] = []
     """How the files were read."""
+
+    def add_unseen(self, name: str, n_rows: int, examples: Iterable[str]) -> None:
+        self.unseen[name] += n_rows
+        distinct = dict.fromkeys([*self.unseen_examples.get(name, []), *examples])
+        self.unseen_examples[name] = list(distinct)[:N_EXAMPLES]
+
+    def merge(self, later: "ScoringSummary") -> None:
+        """Adds the counts of further rows."""
+        self.rows += later.rows
+        self.missing.update(later.missing)
+        for name, n_rows in later.unseen.items():
+            self.add_unseen(name, n_rows, later.unseen_examples[name])
 
     @property
     def newly_missing(self) -> dict[str, int]:
@@ -78,7 +91,5 @@ def count_surprises(
             unknown[sources[0]] = unknown.get(sources[0], False) | np.isnan(features[:, index])
     for name, rows in unknown.items():
         if values := table[name].filter(pa.array(rows)).drop_null():
-            summary.unseen[name] += len(values)
             found = map(str, values.unique()[:N_EXAMPLES].to_pylist())
-            examples = dict.fromkeys([*summary.unseen_examples.get(name, []), *found])
-            summary.unseen_examples[name] = list(examples)[:N_EXAMPLES]
+            summary.add_unseen(name, len(values), found)

@@ -38,6 +38,10 @@ class SplitRanges:
         self._beyond[0] += np.count_nonzero(features < self._limits[0], axis=0)
         self._beyond[1] += np.count_nonzero(features > self._limits[1], axis=0)
 
+    def merge(self, other: "SplitRanges") -> None:
+        self._rows += other._rows
+        self._beyond += other._beyond
+
     @property
     def warnings(self) -> list[str]:
         return [

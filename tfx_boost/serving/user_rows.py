@@ -7,19 +7,28 @@ from typing import Any
 from tfx_boost.config.data import ORIGIN, DataSettings
 from tfx_boost.config.database import origin_of
 from tfx_boost.config.loading import checked
+from tfx_boost.config.section import is_remote
 from tfx_boost.readers.data_file import DataFile
-from tfx_boost.readers.fetching import fetch_delta, fetch_files, fetch_query
+from tfx_boost.readers.fetching import fetch_delta, fetch_files, fetch_query, stored_file
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.storage.files import format_of
+from tfx_boost.storage.location import locate
 from tfx_boost.storage.table_folders import is_delta, list_loose_files
 
 
 def open_rows(
-    card: ModelCard, path: str | Path | list[Path], given: Mapping[str, Any], scratch: Path
+    card: ModelCard,
+    path: str | Path | list[Path],
+    given: Mapping[str, Any],
+    scratch: Path,
+    downloads: bool = True,
 ) -> tuple[list[DataFile], DataSettings]:
-    """A table's files, and how to read them. `given` overrides the training's `data` settings."""
+    """A table's files, and how to read them. `given` overrides the training's `data` settings.
+
+    Unless it `downloads`, files stay in their object store, for each shard to fetch its share.
+    """
     settings = reading_settings(card, path, given)
-    files = _fetch(path, settings, scratch)
+    files = _fetch(path, settings, scratch, downloads)
     return files, fitted_to(files, settings, given)
 
 
@@ -47,10 +56,14 @@ def reading_settings(
     return checked(DataSettings, {**stored, **given, **origin}, "The `data` settings")
 
 
-def _fetch(path: str | Path | list[Path], settings: DataSettings, scratch: Path) -> list[DataFile]:
+def _fetch(
+    path: str | Path | list[Path], settings: DataSettings, scratch: Path, downloads: bool
+) -> list[DataFile]:
     if settings.path is None:
         return [fetch_query(settings, scratch)]
     if is_delta(settings.path):
         return [fetch_delta(settings.path, scratch)]
     names = list(map(str, path)) if isinstance(path, list) else list_loose_files(str(path))
+    if not downloads and all(map(is_remote, names)):
+        return [stored_file(name, str(path), locate(name).stat().st_size) for name in names]
     return fetch_files(names, str(path), scratch)

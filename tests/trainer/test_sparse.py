@@ -139,3 +139,11 @@ def test_thinning_a_pipelines_batches_changes_no_tree(n_full):
         for rows in (Thinned(batches), batches)
     )
     assert_same_model(thinned, dense)
+
+
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_counting_rows_as_needed_gives_the_trees_of_counting_them_all(n_threads):
+    rows, y = table(3000, 200, 0.08)
+    weights = np.random.default_rng(1).lognormal(sigma=2, size=len(y))
+    settings = {"n_trees": 5, "max_leaves": 20, "min_samples_leaf": 40, "n_threads": n_threads}
+    assert_twins(lambda: BoostedTreesRegressor(**settings), rows, y, weights)

@@ -78,6 +78,7 @@ def allocate(
         "is_compressed": layout.is_compressed,
         # Among many blocks most have no good split, and would each count rows in vain.
         "pools_doubts": cluster.size > 1 or n_blocks > 1 or layout.is_compressed,
+        "counts_ahead": cluster.size > 1 or layout.is_compressed,
         "retries": settings.is_forest and settings.node_column_subsample < 1,
         "batch": batch,
         "n_threads": n_threads,

@@ -17,7 +17,7 @@ from tfx_boost.trainer.grower.histograms import add_rows, clear
 from tfx_boost.trainer.grower.workspace import MAX_BINS, Scratch
 
 _FEW_BINS = 128
-_LEAST_ROWS = 4096
+_LEAST_ROWS = 1024
 _MOST_SHARE = 0.6
 """Of the columns. With more bundles than that, unfolding costs about what they save."""
 

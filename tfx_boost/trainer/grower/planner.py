@@ -2,7 +2,7 @@
 
     START -> [BUILD -> reduce] -> SEARCH -> PARTITION -> [BUILD -> reduce] -> SEARCH ... -> ASSIGN
 
-Where doubts are pooled, a SEARCH that leaves any is followed by COUNT -> reduce -> SETTLE.
+Where doubts are pooled, a SEARCH that leaves any is followed by [COUNT -> reduce] -> SETTLE.
 
 Nothing that shapes the tree or numbers its nodes depends on the threads or on this worker's rows.
 """
@@ -49,6 +49,9 @@ def keep_doubts(space: Workspace, n_blocks: int) -> bool:
     for candidate in range(2 * state.n_jobs):
         doubts, proposals = space.doubts[candidate], space.proposals[candidate]
         best = proposals[max(best_of(proposals[: n_blocks * state.strips])[0], 0)]
+        for strip in range(len(proposals)):  # Those who settle doubts read each other's gains.
+            if strip >= n_blocks * state.strips or proposals[strip].column == NONE:
+                proposals[strip].penalized_gain = -np.inf
         for column in range(len(doubts)):
             if outranks(doubts[column], column, best):
                 is_any_left = True
@@ -223,7 +226,8 @@ def plan(space: Workspace, n_blocks: int) -> int:
     state, n_lanes = space.state[0], space.segments.shape[1]
     if state.phase == ws.SEARCH and space.rules[0].pools_doubts and keep_doubts(space, n_blocks):
         state.phase = ws.COUNT
-        return 2 * state.n_jobs
+        if space.rules[0].counts_ahead:
+            return 2 * state.n_jobs
     if state.phase == ws.COUNT:
         state.phase = ws.SETTLE
         return state.n_jobs * n_blocks * state.strips

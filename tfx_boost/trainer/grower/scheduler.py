@@ -187,12 +187,12 @@ def has_doubts(doubts: NDArray, place: int, first: int, last: int) -> bool:
 
 
 @inlined
-def take_doubt(doubts: NDArray, first: int, last: int, best: Any) -> int:
+def take_doubt(doubts: NDArray, first: int, last: int, best: Any, floor: float) -> int:
     """The column with the best doubted cut if that could win, or else NONE, with no doubt left."""
     top = first
     for column in range(first, last):
         top = column if doubts[column] > doubts[top] else top
-    if outranks(doubts[top], top, best):
+    if doubts[top] >= floor and outranks(doubts[top], top, best):
         return top
     for column in range(first, last):
         doubts[column] = -np.inf
@@ -277,10 +277,13 @@ def search_strip(
                     values[entry] = leaf.child_values[entry]
             if rules.pools_doubts and not is_searched:
                 break
-            column = take_doubt(leaf.doubts, first, last, best)
+            floor = -np.inf  # What other strips have found spares work, and changes no result.
+            for other in range(space.proposals.shape[1] if is_searched else 0):
+                floor = max(floor, space.proposals[candidate, other].penalized_gain)
+            column = take_doubt(leaf.doubts, first, last, best, floor)
             if column == NONE:
                 break
-            if not is_searched:
+            if not rules.counts_ahead:
                 count_column(space, bins, packed, candidate, column)
 
 

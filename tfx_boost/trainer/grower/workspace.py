@@ -86,6 +86,7 @@ RULES = record(
     is_distributed="?",  # Whether the planner cannot count the rows: on workers or a GPU.
     is_compressed="?",  # Whether the bins are the entries of a sparse matrix.
     pools_doubts="?",  # Whether doubts wait for the best split of all columns and workers.
+    counts_ahead="?",  # Whether all doubted columns are counted at once, and not as needed.
     retries="?",  # Whether a node whose sampled columns are all constant tries all the others.
     # The rest changes from tree to tree.
     is_narrow="?",

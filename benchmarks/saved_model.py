@@ -1,8 +1,8 @@
 """A pushed SavedModel's `predict` signature, transform included, beside XGBoost.
 
-`benchmarks.pipeline` runs this on the two models that it has trained. XGBoost is handed a ready
-matrix of numbers and category codes, and the SavedModel raw columns with their text. It is called
-in a session, as TF Serving calls it, and through TensorFlow's Python functions.
+`benchmarks.pipeline` runs this on the two models that it has trained. Both are given raw columns
+with their text, which Arrow codes for XGBoost, and XGBoost also a ready matrix. The SavedModel is
+called in a session, as TF Serving calls it, and through TensorFlow's Python functions.
 """
 
 import sys
@@ -25,12 +25,21 @@ def main(model_folder: str, booster_file: str, csv_file: str) -> None:
         table = pa.Table.from_batches([reader.read_next_batch()]).drop(["label"])
     table = table.take(np.arange(max(BATCH_SIZES)) % len(table))
     booster = xgboost.Booster(model_file=booster_file)
-    columns, coded = {}, []
-    for name, known in booster.get_categories(export_to_arrow=True).to_arrow():
-        is_text = pa.types.is_string(table[name].type)
-        columns[name] = table[name].to_numpy().astype(object if is_text else np.float64)
-        coded.append(pa.compute.index_in(table[name], known) if is_text else columns[name])
-    matrix = np.column_stack(coded).astype(np.float32)
+    categories = dict(booster.get_categories(export_to_arrow=True).to_arrow())
+    columns = {
+        name: table[name].to_numpy().astype(np.float64 if known is None else object)
+        for name, known in categories.items()
+    }
+
+    def matrix_of(raw: dict[str, np.ndarray]) -> np.ndarray:
+        coded = (
+            raw[name] if known is None else pa.compute.index_in(pa.array(raw[name]), known)
+            for name, known in categories.items()
+        )
+        return np.array([np.asarray(column) for column in coded], np.float32).T
+
+    def peer(raw: dict[str, np.ndarray]) -> np.ndarray:
+        return booster.inplace_predict(matrix_of(raw), validate_features=False)
 
     function = tf.saved_model.load(model_folder).signatures["predict"]
     session = tf.compat.v1.Session(graph=tf.Graph())
@@ -43,21 +52,22 @@ def main(model_folder: str, booster_file: str, csv_file: str) -> None:
         )
     )
 
-    print("| SavedModel, rows | Session, ms | Python | XGBoost | Session's cost | Python's |")
-    print("|---|---|---|---|---|---|")
+    print("| SavedModel, rows | Session, ms | Python | XGBoost | XGBoost, ready matrix |")
+    print("|---|---|---|---|---|")
     for size in BATCH_SIZES:
         raw = {name: columns[name][:size] for name in inputs}
         tensors = {name: tf.constant(values) for name, values in raw.items()}
+        matrix = np.ascontiguousarray(matrix_of(raw))
         calls = (
             partial(served, *raw.values()),
             partial(function, **tensors),
-            partial(booster.inplace_predict, matrix[:size], validate_features=False),
+            partial(peer, raw),
+            partial(booster.inplace_predict, matrix, validate_features=False),
         )
         for call in calls:
             call()
-        in_session, in_python, theirs = (1000 * best_seconds(call) for call in calls)
-        times = f"{in_session:.2f} | {in_python:.2f} | {theirs:.2f}"
-        print(f"| {size:,} | {times} | {in_session / theirs:.1f}x | {in_python / theirs:.1f}x |")
+        times = " | ".join(f"{1000 * best_seconds(call):.2f}" for call in calls)
+        print(f"| {size:,} | {times} |")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The estimators' `fit` on a data frame, beside XGBoost, LightGBM and scikit-learn, on every core.
+"""The estimators' `fit`, beside XGBoost, LightGBM and scikit-learn, on every core.
 
 Unless a shape says otherwise, all grow 100 trees of depth 6 at a rate of 0.1, with an L2 penalty of
 1 and a Hessian of 1 in each leaf. scikit-learn has no such limit, and takes 4 rows. Every fifth row
@@ -23,6 +23,7 @@ import psutil
 from scipy.stats import sem
 
 from benchmarks import real_tables
+from benchmarks.matrices import flag_matrix, numeric_matrix, sparse_matrix
 from benchmarks.quality import scores
 from benchmarks.real_tables import Table
 from benchmarks.synthetic_tables import numeric, shaped
@@ -49,6 +50,10 @@ def cases(data: Path | None) -> dict[str, Case]:
         "1M": Case(partial(shaped, "1M"), peers=(XGBOOST, *lightgbm)),
         "1M-numeric": Case(partial(numeric, 1_250_000, 28), peers=(XGBOOST, *lightgbm)),
         "10M-20-trees": Case(partial(numeric, 12_500_000, 28), {"n_trees": 20}, [QUANTIZED]),
+        "50-numeric": Case(partial(numeric_matrix, 400_000, 50), peers=(XGBOOST, QUANTIZED)),
+        "one-hot": Case(partial(flag_matrix, 200_000, 12, 0), peers=lightgbm),
+        "flags": Case(partial(flag_matrix, 200_000, 0, 400), peers=lightgbm),
+        "sparse": Case(partial(sparse_matrix, 80_000, 4000, 0.005), peers=(XGBOOST, *lightgbm)),
         "wide": Case(partial(shaped, "wide"), peers=lightgbm),
         "categories": Case(partial(shaped, "categories"), peers=lightgbm),
         "classes-30-rounds": Case(partial(shaped, "classes"), {"n_trees": 30}, lightgbm),

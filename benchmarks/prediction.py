@@ -1,4 +1,4 @@
-"""The estimators' `predict_proba` on every core, beside XGBoost's on the same trees and CatBoost's."""
+"""The estimators' `predict_proba` on every core, beside XGBoost's and CatBoost's."""
 
 import argparse
 from functools import partial

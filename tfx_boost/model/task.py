@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from tfx_boost.config.trainer import Objective
 
 Link = Literal["identity", "logit", "softmax", "log"]
@@ -39,3 +41,10 @@ class Task:
     @property
     def link(self) -> Link:
         return _LINKS.get(self.objective, "identity")
+
+    @property
+    def needs_positive_labels(self) -> bool:
+        return self.objective in ("gamma", "log_squared")
+
+    def has_no_loss_for(self, labels: np.ndarray) -> np.ndarray:
+        return labels <= 0 if self.needs_positive_labels else (labels < 0) & (self.link == "log")

@@ -12,7 +12,6 @@ from tfx_boost.evaluation.label_meaning import changed_label
 from tfx_boost.evaluation.scored_rows import with_inputs
 from tfx_boost.monitoring.live_rows import LiveRows
 from tfx_boost.monitoring.pushed_model import PushedModel
-from tfx_boost.monitoring.quality import is_impossible
 from tfx_boost.validation.columns import Columns, by_column
 from tfx_boost.validation.findings import Distance, Finding
 from tfx_boost.validation.settling import collapsed_labels
@@ -101,7 +100,7 @@ def _labels(
     label, sample = model.card.label, with_inputs(model, labelled.sample)
     if not model.card.classes:
         values = np.concatenate([as_numbers(it[label]) for it in labelled])
-        if len(wrong := values[is_impossible(model.ensemble.task, values)]):
+        if len(wrong := values[model.ensemble.task.has_no_loss_for(values)]):
             yield Finding(
                 column=label,
                 kind="placeholder",

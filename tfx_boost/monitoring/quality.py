@@ -126,17 +126,8 @@ def versus(pushed: PushedModel, other: PushedModel, live: pa.Table, now: Evaluat
     return " ".join(sentences)
 
 
-def is_impossible(task: Task, labels: np.ndarray) -> np.ndarray:
-    """Where the objective has no loss for a label."""
-    return (
-        labels <= 0
-        if task.objective in ("gamma", "log_squared")
-        else (labels < 0) & (task.link == "log")
-    )
-
-
 def _is_label(task: Task, values: np.ndarray) -> np.ndarray:
-    return np.isfinite(values) & ~is_impossible(task, values)
+    return np.isfinite(values) & ~task.has_no_loss_for(values)
 
 
 def _is_weight(values: np.ndarray) -> np.ndarray:

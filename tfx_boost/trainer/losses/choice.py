@@ -141,12 +141,10 @@ def _check(task: Task, targets: LossTargets, n_threads: int) -> None:
         last = task.n_classes - 1
         rule = f"Labels must be class numbers from 0 to {last}"
         require(lambda some: some == np.floor(some.clip(0, last)), label, rule)
-    elif task.objective in ("poisson", "tweedie"):
-        rule = f"Objective {task.objective!r} needs labels of 0 or more"
-        require(lambda some: some >= 0, label, rule)
-    elif task.objective in ("gamma", "log_squared"):
-        rule = f"Objective {task.objective!r} needs labels above 0 ('tweedie' takes zeros)"
-        require(lambda some: some > 0, label, rule)
+    elif task.link == "log":
+        least = "above 0 ('tweedie' takes zeros)" if task.needs_positive_labels else "of 0 or more"
+        rule = f"Objective {task.objective!r} needs labels {least}"
+        require(lambda some: ~task.has_no_loss_for(some), label, rule)
     elif task.objective == "lambdarank":
         if targets.group is None:
             raise ConfigError("Objective 'lambdarank' needs a group: the query of each row.")

@@ -125,6 +125,12 @@ def predict(
         list[str] | None,
         typer.Option("--set", metavar="data.KEY=VALUE", help="Read this file another way."),
     ] = None,
+    beam_arg: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="OPTION", help="One of Apache Beam's options, to score on that runner."
+        ),
+    ] = None,
 ) -> None:
     """Score a table: one row out for each row in, in order."""
     gc.set_threshold(100_000)  # Collecting during the imports is a tenth of a small file's time.
@@ -135,7 +141,16 @@ def predict(
         *([f"data.query={json.dumps(query, ensure_ascii=False)}"] if query else []),
     ]
     summary = predict_file(
-        model_dir, file, out, explain, keep or [], strict, overrides, reasons, background
+        model_dir,
+        file,
+        out,
+        explain,
+        keep or [],
+        strict,
+        overrides,
+        reasons,
+        background,
+        beam_arg or [],
     )
     notes = [*summary.notes, *summary.warnings]
     for sentence in notes[:MOST_NOTES]:
@@ -206,13 +221,8 @@ def schedule(
     now: Annotated[bool, typer.Option("--now", help="Also run once at the start.")] = False,
 ) -> None:
     """Run at the times of `schedule` and `monitor.schedule`, until interrupted."""
-    from tfx_boost.config.loading import load_config
     from tfx_boost.pipeline.schedule import run_on_schedule
-    from tfx_boost.registry.failures import print_note
-    from tfx_boost.registry.notification import check_addresses
 
-    for note in check_addresses(load_config(config_file, overrides or [])):
-        print_note(note)
     run_on_schedule(config_file, overrides or [], now)
 
 

@@ -11,7 +11,7 @@ from tfx_boost.contract.arrays import as_numbers, read_ahead
 from tfx_boost.evaluation.baselines import EarlierModel
 from tfx_boost.evaluation.evaluator import Measurement, measure
 from tfx_boost.evaluation.results import Evaluation
-from tfx_boost.evaluation.scored_rows import Units, with_inputs
+from tfx_boost.evaluation.row_scores import Units, with_inputs
 from tfx_boost.evaluation.wording import apart, count, number
 from tfx_boost.examples.split import SplitRecipe
 from tfx_boost.model.task import Task
@@ -126,17 +126,8 @@ def versus(pushed: PushedModel, other: PushedModel, live: pa.Table, now: Evaluat
     return " ".join(sentences)
 
 
-def is_impossible(task: Task, labels: np.ndarray) -> np.ndarray:
-    """Where the objective has no loss for a label."""
-    return (
-        labels <= 0
-        if task.objective in ("gamma", "log_squared")
-        else (labels < 0) & (task.link == "log")
-    )
-
-
 def _is_label(task: Task, values: np.ndarray) -> np.ndarray:
-    return np.isfinite(values) & ~is_impossible(task, values)
+    return np.isfinite(values) & ~task.has_no_loss_for(values)
 
 
 def _is_weight(values: np.ndarray) -> np.ndarray:

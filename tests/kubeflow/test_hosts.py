@@ -17,7 +17,7 @@ from tfx_boost.kubeflow.compiler import compile_pipeline
 from tfx_boost.kubeflow.contract import TRAINING_STEPS
 from tfx_boost.kubeflow.host_job import why_killed
 from tfx_boost.kubeflow.kubernetes_api import KubernetesApi
-from tfx_boost.registry.baseline import open_registry
+from tfx_boost.registry.registry import open_registry
 from tfx_boost.runtime.processes import WorkerError
 from tfx_boost.serving.layout import ENSEMBLE_FILE
 from tfx_boost.storage.run_folder import RunFolder
@@ -227,7 +227,7 @@ def test_an_error_is_recorded_once_and_a_lasting_one_is_met_once(tmp_path, error
     for _ in range(3):
         with pytest.raises(TfxBoostError, match=str(error)):
             step()
-    records = [(it.reason, it.count) for it in open_registry(config).newest_first()]
+    records = [(it.reason, it.count) for it in open_registry(config.project).newest_first()]
     assert (records, len(runs)) == ([(str(error), 1)], n_runs)
 
 

@@ -4,15 +4,19 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from tests.trainer.samples import assert_same_model
 from tests.trainer.shards import SETTINGS, killer, make_job
+from tests.trainer.test_link import linked, on_each
 from tfx_boost.errors import ConfigError
-from tfx_boost.model.storage import load_ensemble
+from tfx_boost.model.storage import load_ensemble, save_ensemble
 from tfx_boost.runtime.processes import WorkerError
-from tfx_boost.trainer.distributed.launch import joining_hosts, run_job
+from tfx_boost.trainer.distributed import job as job_module
+from tfx_boost.trainer.distributed.launch import Hosts, follow, joining_hosts, leading, run_job
+from tfx_boost.trainer.distributed.watch import Ending
 
 
 def free_address():
@@ -72,6 +76,30 @@ def test_hosts_fail_together_and_resume_to_the_model_of_one(tmp_path):
     for index, settings in enumerate(SETTINGS):
         expected = run_job(make_job(tmp_path, **settings)).ensemble
         assert_same_model(load_ensemble(tmp_path / f"model-{index}"), expected)
+
+
+def test_a_host_without_the_first_ones_disk_is_sent_the_model_to_continue(tmp_path):
+    job, base = make_job(tmp_path, n_trees=2, early_stopping=False), tmp_path / "base"
+    save_ensemble(run_job(job).ensemble, base)
+    job = job.model_copy(update={"base": base, "checkpoints": None})
+    expected = run_job(job)
+
+    def work(link):
+        if link.cluster.rank:
+            return follow(link)
+        with (
+            mock.patch.object(job_module, "load_ensemble", wraps=load_ensemble) as spy,
+            leading(Hosts(lambda: link.cluster, share_disk=False)),
+        ):
+            training = run_job(job)
+        link.end(Ending(exit_code=0))
+        assert len({call.args[0] for call in spy.call_args_list}) == 2
+        return training
+
+    with linked(tmp_path / "hosts", 2) as links:
+        training, exit_code = on_each(links, work)
+    assert exit_code == 0
+    assert_same_model(training.ensemble, expected.ensemble)
 
 
 @pytest.mark.parametrize(

@@ -45,11 +45,11 @@ class Identity:
         path = self._folder / _file_name(self._rank)
         if read_if_there(path) != self._certificate:
             # The last host to withdraw removes the folder. The next call makes it again.
-            with contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(FileNotFoundError, FileExistsError):
                 write_whole(path, self._certificate)
 
     def withdraw(self) -> None:
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(Exception):  # Each store's client has errors of its own.
             remove_files(self._folder, [_file_name(self._rank)])
 
     def trust(self, rank: int) -> bool:

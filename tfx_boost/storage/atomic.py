@@ -71,7 +71,7 @@ def remove_files(folder: Path | UPath, names: Iterable[str]) -> None:
     names = list(names)
     for name in names:
         check_leases()
-        (folder / name).unlink(missing_ok=True)
+        _remove_file(folder / name)
     if is_remote(str(folder)):
         return
     for path in (Path(str(folder), name) for name in names):
@@ -81,6 +81,14 @@ def remove_files(folder: Path | UPath, names: Iterable[str]) -> None:
     for parent in sorted(parents, reverse=True):
         with contextlib.suppress(OSError):
             Path(str(folder), parent).rmdir()
+
+
+def _remove_file(path: Path | UPath) -> None:
+    if isinstance(path, UPath) and is_remote(str(path)):
+        with contextlib.suppress(FileNotFoundError):
+            path.fs.rm_file(path.path)  # `unlink` takes brackets in the name for a pattern.
+    else:
+        path.unlink(missing_ok=True)
 
 
 def numbered_folders(folder: UPath) -> list[int]:

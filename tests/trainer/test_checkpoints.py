@@ -50,7 +50,7 @@ def test_a_restart_resumes_and_ends_with_the_same_model(tmp_path, task, settings
     assert_same_model(resumed.ensemble, expected.ensemble)
     assert resumed.curve.validation == expected.curve.validation
     checkpoints.clear()
-    assert not list(checkpoints.folder.iterdir())
+    assert not checkpoints.folder.exists()
 
 
 def test_a_run_resumes_from_a_bucket(s3, bucket):

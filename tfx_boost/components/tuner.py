@@ -23,6 +23,7 @@ from tfx_boost.config.evaluation import EvaluationSettings
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.config.tuner import TunerSettings
 from tfx_boost.registry.registry import TUNING
+from tfx_boost.storage.atomic import remove_files
 from tfx_boost.trainer.distributed.job import Search
 from tfx_boost.trainer.distributed.launch import run_search
 from tfx_boost.trainer.tuning.result import Tuning
@@ -57,7 +58,7 @@ class TunerExecutor(Executor[TunerStepSettings]):
         ) or run_search(search, rows, listener().progressed)
         (folder / TUNING_FILE).write_text(tuning.model_dump_json(), "utf-8")
         (folder / HYPERPARAMETERS_FILE).write_text(json.dumps(tuning.hyperparameters()), "utf-8")
-        journal.unlink(missing_ok=True)
+        remove_files(journal.parent, [journal.name])
 
 
 class Tuner(Step):

@@ -99,7 +99,8 @@ def _cause_of_end(pod: Manifest) -> Manifest:
 
 
 def _state(pod: Manifest) -> Manifest:
-    return next(iter(pod["status"].get("containerStatuses", [])), {}).get("state", {})
+    statuses = pod["status"].get("containerStatuses")
+    return statuses[0].get("state", {}) if statuses else {}
 
 
 def _sentence(pod: Manifest, verb: str, cause: Manifest) -> str:

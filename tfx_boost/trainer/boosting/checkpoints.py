@@ -45,8 +45,12 @@ class Checkpoints:
 
     def clear(self) -> None:
         """Remove all checkpoints, those of abandoned runs too, once a model is complete."""
-        for name in self.names():
-            (self.folder / name).unlink(missing_ok=True)
+        self.remove(self.names())
+
+    def remove(self, names: list[str]) -> None:
+        from tfx_boost.storage.atomic import remove_files
+
+        remove_files(self.folder, names)
 
     def names(self) -> list[str]:
         """Partial files are among them, under hidden names."""
@@ -123,8 +127,8 @@ class Saver:
         np.savez(content := io.BytesIO(), **arrays)
         with contextlib.suppress(FileNotFoundError):  # Another run has just cleared the folder.
             write_whole(self._path(done), content.getvalue())
-        for old in [number for number in self._saved_rounds() if number <= done][:-_KEPT]:
-            self._path(old).unlink(missing_ok=True)
+        old = [number for number in self._saved_rounds() if number <= done][:-_KEPT]
+        self._checkpoints.remove([self._path(number).name for number in old])
         self._due = time.monotonic() + self._checkpoints.seconds
 
     def _saved_rounds(self) -> list[int]:

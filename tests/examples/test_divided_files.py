@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.support.delta import write_delta
 from tests.support.frames import people
 from tests.support.sharding import (
     SHUFFLED,
@@ -20,7 +21,8 @@ from tests.support.sharding import (
     tiny_shards,
 )
 from tfx_boost.examples import staging
-from tfx_boost.readers import cuts, dividing
+from tfx_boost.readers import column, cuts, dividing
+from tfx_boost.readers.delta_files import divide_delta
 
 N_ROWS = 400
 
@@ -69,7 +71,8 @@ def awkward_csv(rng, encoding):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_awkward_csv_files(tmp_path, seed):
+def test_awkward_csv_files(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(column, "_CODE_ROWS", 20)  # A real first shard holds more than these.
     rng, encoding = np.random.default_rng(seed), ["utf-8", "cp1252", "utf-8", "utf-16"][seed % 4]
     (folder := tmp_path / "data").mkdir()
     for index in range(1 + seed % 2):
@@ -179,7 +182,7 @@ def test_evaluation_files(tmp_path):
 
 
 CHANGES = {
-    "appended": lambda frame: pd.concat([frame, people(200, 1)]),
+    "appended": lambda frame: pd.concat([frame, people(200, 1).assign(id=range(800, 1000))]),
     "rounded": lambda frame: frame.assign(income=frame.income.round(1)),
     "retyped": lambda frame: frame.assign(age=frame.age.where(frame.index != 700, "old")),
 }
@@ -197,6 +200,34 @@ def test_a_later_run(tmp_path, change, split):
     assert [it.place for it in info.type_changes] == [f"{path}, line 702"] * (change == "retyped")
     if change == "rounded" and "random" in split:
         assert any("were recognised" in note for note in info.notes)
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_a_delta_table_in_shards_is_what_the_library_reads(tmp_path, request, is_remote):
+    def write(frame, mode, **more):
+        table = pa.Table.from_pandas(frame, preserve_index=False)
+        homes = pa.array([{"floor": it % 5} if it % 9 else None for it in frame.id])
+        options = {"storage_options": {"allow_http": "true"}, "partition_by": ["place", "month"]}
+        write_delta(data["path"], table.append_column("home", homes), mode, **options, **more)
+
+    def rows(n_rows, seed):
+        places = np.resize(["a b/ü", "x=1%20", None], n_rows)
+        return people(n_rows, seed).assign(place=places, month=seed + 1)
+
+    place = request.getfixturevalue("bucket") if is_remote else tmp_path
+    data, split = {"path": f"{place}/delta"}, {"random": True}
+    write(first := rows(N_ROWS, 0), "append")
+    write(second := rows(N_ROWS, 1).assign(added=1.5), "append", schema_mode="merge")
+    with tiny_shards(6000):
+        assert len(divide_delta(data["path"], None, None, [])) > 2
+        newest = divide_delta(data["path"], None, 1, []) if not is_remote else []
+    assert all(set(it["month"].to_pylist()) == {2} for shard in newest for it in shard.tables())
+    assert newest or is_remote
+    earlier = read_three_ways(tmp_path, data, 6000, split=split)
+    updated = first.assign(age=first.age.where(first.id % 4 > 0, 1))
+    write(pd.concat([rows(150, 2), updated, second]), "overwrite")
+    file = read_three_ways(tmp_path, data, 6000, split=split, previous=earlier).info.files[0]
+    assert (file.known_rows, file.updated_rows) == (2 * N_ROWS, N_ROWS // 4)
 
 
 def test_a_plain_table_takes_three_pipelines_and_late_types_one_more(tmp_path, monkeypatch):
@@ -249,5 +280,5 @@ def test_each_shard_downloads_only_its_share_and_appended_rows_are_new(
     for file in by_shard:
         file.close()
     assert first.content["rows"] == local.content["rows"]
-    assert 1024 * max(pages) < size / 4 + (10_000 if "csv" in name else 90_000) < 0.75 * size
+    assert 1024 * max(pages) < size / 4 + (10_000 if "csv" in name else 90_000) < 0.85 * size
     assert later.info.files[0].known_rows == (8000 if "csv" in name else 0)

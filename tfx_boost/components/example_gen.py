@@ -18,7 +18,7 @@ from tfx_boost.errors import DataError
 from tfx_boost.examples.fetching import fetched
 from tfx_boost.examples.info import SPLITS, TableInfo
 from tfx_boost.examples.spans import select_files
-from tfx_boost.examples.writing import write_examples
+from tfx_boost.examples.writing import workers_for, write_examples
 from tfx_boost.registry.registry import MODEL, ROW_HASHES
 from tfx_boost.serving.layout import TABLE_FILE
 
@@ -44,7 +44,8 @@ class ExampleGenExecutor(Executor[ExampleGenSettings]):
             selection = select_files(settings.data, RetrainingSettings())
             if not selection.files:
                 raise DataError(f"{selection.unfinished[0]} is still being written.")
-        with fetched(selection, settings.data, outputs["examples"], downloads=False) as rows:
+        workers = workers_for(outputs["examples"], settings.beam_args)
+        with fetched(selection, settings.data, outputs["examples"], workers=workers) as rows:
             (outputs["examples"] / DIGESTS_FILE).write_text(json.dumps(rows.digests), "utf-8")
             if baseline and baseline.start.having_read(rows.digests).nothing_new:
                 outputs.mark_stopped()

@@ -79,13 +79,13 @@ def with_new_rows_last(
     n_same, file.is_revised = by_values.n_known, by_values.n_known < before.rows
     if file.id_column and file.id_column == before.id_column and by_id.n_known:
         file.known_rows, file.updated_rows = by_id.n_known, by_id.n_known - n_same
-        return replace(snapshot, marks=[by_values.new_rows, by_id.new_rows])
+        return replace(snapshot, marks=[str(by_values.new_rows), str(by_id.new_rows)])
     # Without an id, an updated row looks new. Such rows are no fair sample: they may all be
     # customers who left. So where many may be among the new ones, the table is checked whole.
     if not n_same or before.rows - n_same > 0.1 * (rows.n_rows - n_same):
         return snapshot
     file.known_rows = n_same
-    return replace(snapshot, marks=[by_values.new_rows])
+    return replace(snapshot, marks=[str(by_values.new_rows)])
 
 
 def changed_files(

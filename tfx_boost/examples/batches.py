@@ -1,9 +1,7 @@
 """Reads one shard of the files into typed batches, in a folder that all workers reach."""
 
-import uuid
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +9,11 @@ from numpy.typing import NDArray
 from upath import UPath
 
 from tfx_boost.config.data import ColumnType
-from tfx_boost.config.section import is_remote
-from tfx_boost.contract.arrays import flags, read_arrow, whole, write_arrow
+from tfx_boost.contract.arrays import flags, whole
 from tfx_boost.contract.inputs import InputContract
 from tfx_boost.errors import DataError
 from tfx_boost.examples.digests import Part, digest_copies
+from tfx_boost.readers.batch_files import store_batch
 from tfx_boost.readers.column import Findings
 from tfx_boost.readers.columns import State, between_files
 from tfx_boost.readers.dividing import Shard, count_lines, has_lines, on_this_disk
@@ -26,7 +24,6 @@ from tfx_boost.readers.source import Runs, Source
 from tfx_boost.readers.totals import Sums
 from tfx_boost.sharding.chain import Link
 from tfx_boost.sharding.workers import Workers
-from tfx_boost.storage.location import locate
 
 MAX_CLASSES = 1_000
 
@@ -85,7 +82,7 @@ class ShardReader(Link[Shard, ShardReading]):
         return state if shard[0].is_continued else between_files(state)
 
     def may_travel(self, shard: Shard) -> bool:
-        return not isinstance(shard[0], Snapshot)
+        return not isinstance(shard[0], Snapshot) or bool(shard[0].stretches)
 
     def place(self, shard: Shard, row: int, workers: Workers) -> str:
         """Of one of a section's rows."""
@@ -126,31 +123,15 @@ class ShardReader(Link[Shard, ShardReading]):
         return open_sources(files, self.contract.settings, self.contract.inputs)
 
     def _stored(self, table: pa.Table, runs: Runs, before: list[Batch]) -> Batch:
-        """Under a name of its own, which nobody learns unless this attempt ends well."""
-        location = str(self.folder / f"{uuid.uuid4().hex}.arrow")
-        if is_remote(location):
-            with (
-                locate(location).open("wb") as stream,
-                pa.ipc.new_file(stream, table.schema) as writer,
-            ):
-                writer.write_table(table)
-        else:
-            write_arrow(table, Path(location))
         sizes = [size for _, size in runs]
         starts = np.cumsum(sizes) - sizes
         labelled = np.add.reduceat(has_label(table, self.label), starts, dtype=np.int64).tolist()
         columns = frozenset(table.column_names)
         return Batch(
-            location,
+            store_batch(table, self.folder),
             next((it.columns for it in before if it.columns == columns), columns),
             list(zip((file.name for file, _ in runs), sizes, labelled, strict=True)),
         )
-
-
-def load_batch(location: str) -> pa.Table:
-    if is_remote(location):
-        return pa.ipc.open_file(pa.py_buffer(locate(location).read_bytes())).read_all()
-    return read_arrow(Path(location))
 
 
 def has_label(table: pa.Table, label: str | None) -> NDArray[np.bool_]:

@@ -11,10 +11,13 @@ from tfx_boost.config.database import QUERY
 from tfx_boost.config.section import is_remote
 from tfx_boost.errors import DataError
 from tfx_boost.examples.row_identity import HashedRows, hash_rows
+from tfx_boost.examples.snapshots import copy_delta
 from tfx_boost.examples.spans import Selection, digest_anywhere, stored_size
 from tfx_boost.readers.data_file import DataFile
+from tfx_boost.readers.delta_files import divide_delta
 from tfx_boost.readers.fetching import fetch_delta, fetch_files, fetch_query, stored_file
 from tfx_boost.readers.snapshot import Snapshot
+from tfx_boost.sharding.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -38,30 +41,38 @@ def fetched(
     inside: Path | None = None,
     n_batches: int | None = None,
     *,
-    downloads: bool = True,
+    workers: Workers | None = None,
 ) -> Iterator[Fetched]:
     """No file may change until the block ends.
 
     Copies go in a temporary folder `inside` another. `n_batches` limits a query or a Delta table.
-    Unless it `downloads`, files stay in their object store, for each shard to fetch its share.
+    With `workers`, files stay in their object store, for each shard to fetch its share, and those
+    copy a large Delta table.
     """
 
     def fetch(names: Collection[str], pattern: str) -> list[DataFile]:
         if QUERY in names:
             return [fetch_query(data, scratch, n_batches)]
         if names and (table := selection.delta.get(pattern)):
+            notes: list[str] = []
+            if workers and (shards := divide_delta(pattern, table.version, table.window, notes)):
+                shared = stack.enter_context(workers.scratch())
+                snapshot, hashed[pattern] = copy_delta(shards, notes, scratch, shared, workers)
+                return [snapshot]
             return [fetch_delta(pattern, scratch, table.version, table.window, n_batches)]
-        if is_remote(pattern) and not downloads:
+        if workers and is_remote(pattern):
             return [stored_file(name, pattern, stored_size(digests[name])) for name in names]
         return fetch_files(names, pattern, scratch)
 
-    digests = selection.files | selection.eval_files
-
-    with tempfile.TemporaryDirectory(dir=inside, ignore_cleanup_errors=True) as folder:
-        scratch = Path(folder)
+    digests, hashed = selection.files | selection.eval_files, dict[str, HashedRows]()
+    with contextlib.ExitStack() as stack:
+        folder = tempfile.TemporaryDirectory(dir=inside, ignore_cleanup_errors=True)
+        scratch = Path(stack.enter_context(folder))
         files = fetch(selection.files, data.origin)
         eval_files = fetch(selection.eval_files, data.eval_path) if data.eval_path else []
-        hashed = {it.name: hash_rows(it) for it in files + eval_files if isinstance(it, Snapshot)}
+        for file in files + eval_files:
+            if isinstance(file, Snapshot) and file.name not in hashed:
+                hashed[file.name] = hash_rows(file)
         yield Fetched(files, eval_files, hashed)
     for path, digest in digests.items():
         if path not in hashed and digest_anywhere(path) != digest:

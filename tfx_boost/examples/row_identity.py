@@ -5,7 +5,7 @@ another. They are compared a range at a time, to bound the memory.
 """
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,9 @@ from tfx_boost.contract.arrays import flags, plain_values, read_ahead
 from tfx_boost.examples.entities import is_id_name
 from tfx_boost.examples.hashing import Hashes, mix, value_bits
 from tfx_boost.readers.snapshot import Snapshot
+
+RowHashes = tuple[Hashes, Hashes]
+"""Of some rows' values, and of their ids, if they have any."""
 
 ROWS_AT_ONCE = 1 << 20
 _NUMBER = r"^-?(0|[1-9]\d{0,14})(\.0|\.\d*[1-9])?(e[-+]\d\d)?$"
@@ -45,18 +48,27 @@ class Comparison:
 
 
 def hash_rows(snapshot: Snapshot) -> HashedRows:
-    values, ids = snapshot.path / "values", snapshot.path / "ids"
-    n_rows, total, id_column = 0, 0, None
+    first = next(snapshot.tables(), None)
+    id_column = find_id_column(first) if first else None
+    hashes = (hash_table(table, id_column) for table in read_ahead(snapshot.tables()))
+    return save_hashes(hashes, id_column, snapshot.path)
+
+
+def hash_table(table: pa.Table, id_column: str | None) -> RowHashes:
+    hashes, ids = np.zeros(len(table), np.uint64), np.empty(0, np.uint64)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        hashes += (cells := _cell_hashes(name, column))
+        ids = cells if name == id_column else ids
+    return mix(hashes), ids
+
+
+def save_hashes(found: Iterable[RowHashes], id_column: str | None, folder: Path) -> HashedRows:
+    values, ids, n_rows, total = folder / "values", folder / "ids", 0, 0
     with values.open("wb") as values_file, ids.open("wb") as ids_file:
-        for table in read_ahead(snapshot.tables()):
-            id_column = id_column if n_rows else _id_column(table)
-            hashes = np.zeros(len(table), np.uint64)
-            for name, column in zip(table.column_names, table.columns, strict=True):
-                hashes += (cells := _cell_hashes(name, column))
-                if name == id_column:
-                    cells.tofile(ids_file)
-            (hashes := mix(hashes)).tofile(values_file)
-            n_rows, total = n_rows + len(table), total + int(hashes.sum())
+        for hashes, of_ids in found:
+            hashes.tofile(values_file)
+            of_ids.tofile(ids_file)
+            n_rows, total = n_rows + len(hashes), total + int(hashes.sum())
     return HashedRows(n_rows, f"{n_rows}:{total % 2**64:016x}", values, ids, id_column)
 
 
@@ -66,8 +78,7 @@ def compare_hashes(path: Path, earlier: Path | None, out: Path) -> Comparison:
     n_known = n_repeats = 0
     marks.touch()
     with out.open("wb") as file:
-        for ends, places in _ranges(path, n_rows):
-            hashes = _mapped(path)[places]
+        for ends, hashes, places in _ranges(path, n_rows):
             if earlier and earlier.exists():
                 order = np.argsort(hashes, kind="stable")
                 hashes, places = hashes[order], places[order]
@@ -85,16 +96,25 @@ def _mapped(path: Path) -> Hashes:
     return np.memmap(path, "<u8", "r")
 
 
-def _ranges(path: Path, n_rows: int) -> Iterator[tuple[Hashes, NDArray[np.intp]]]:
-    """Ranges of hashes, each with its lowest and highest, and the rows that lie in it."""
+def _ranges(path: Path, n_rows: int) -> Iterator[tuple[Hashes, Hashes, NDArray[np.uint64]]]:
+    """Ranges of hashes, each with its lowest and highest, its hashes, and their rows."""
     n_ranges = -(-n_rows // ROWS_AT_ONCE)
-    for index in range(n_ranges):
-        low, high = (index << 64) // n_ranges, ((index + 1) << 64) // n_ranges - 1
-        ends, places = np.array([low, high], np.uint64), []
-        for start in range(0, n_rows, ROWS_AT_ONCE):
-            hashes = np.fromfile(path, "<u8", ROWS_AT_ONCE, offset=8 * start)
-            places.append(start + np.flatnonzero((hashes >= ends[0]) & (hashes <= ends[1])))
-        yield ends, np.concatenate(places)
+    lows = [(index << 64) // n_ranges for index in range(n_ranges)]
+    files = [path.with_suffix(f".{index}") for index in range(n_ranges)]
+    for start in range(0, n_rows, ROWS_AT_ONCE):
+        hashes = np.fromfile(path, "<u8", ROWS_AT_ONCE, offset=8 * start)
+        # Sorting 16 bits takes one pass.
+        ranges = (np.array(lows, np.uint64).searchsorted(hashes, "right") - 1).astype(np.uint16)
+        order = np.argsort(ranges, kind="stable")
+        pairs = np.column_stack([hashes[order], (start + order).astype(np.uint64)])
+        ends = np.bincount(ranges, minlength=n_ranges).cumsum()
+        for file, own in zip(files, np.split(pairs, ends[:-1]), strict=True):
+            with file.open("ab") as stream:
+                own.tofile(stream)
+    for file, low, end in zip(files, lows, [*lows[1:], 1 << 64], strict=False):
+        hashes, places = np.fromfile(file, "<u8").reshape(-1, 2).T
+        file.unlink()
+        yield np.array([low, end - 1], np.uint64), hashes, places
 
 
 def _are_new(hashes: Hashes, earlier: Hashes, ends: Hashes) -> NDArray[np.bool_]:
@@ -104,7 +124,7 @@ def _are_new(hashes: Hashes, earlier: Hashes, ends: Hashes) -> NDArray[np.bool_]
     return np.asarray(copy >= earlier.searchsorted(hashes, "right") - earlier.searchsorted(hashes))
 
 
-def _id_column(table: pa.Table) -> str | None:
+def find_id_column(table: pa.Table) -> str | None:
     for name, column in zip(table.column_names, table.columns, strict=True):
         if is_id_name(name) and len(np.unique(_cell_hashes(name, column))) == len(table):
             return str(name)

@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from tfx_boost.config.data import ColumnType
 from tfx_boost.contract.arrays import batch_rows, conform
 from tfx_boost.contract.inputs import Spelling
-from tfx_boost.examples.batches import Batch, has_label, load_batch
+from tfx_boost.examples.batches import Batch, has_label
 from tfx_boost.examples.entities import is_counter
 from tfx_boost.examples.hashing import MISSING, combine, mix, unit, value_bits
 from tfx_boost.examples.info import FileInfo, TypeChange
 from tfx_boost.examples.typed_table import TypedTable
+from tfx_boost.readers.batch_files import load_batch
 from tfx_boost.sharding.workers import IN_PROCESS, Result, Workers, in_runs
 
 SHARD_BATCHES = 8

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from uuid import uuid4
 
 import pyarrow as pa
 from upath import UPath
@@ -11,9 +12,10 @@ from upath import UPath
 from tfx_boost.config.data import ColumnType, DataSettings
 from tfx_boost.contract.inputs import InputContract, Spelling
 from tfx_boost.errors import DataError
-from tfx_boost.examples.batches import Batch, ShardReader, ShardReading, check_classes, load_batch
+from tfx_boost.examples.batches import Batch, ShardReader, ShardReading, check_classes
 from tfx_boost.examples.digests import Part
 from tfx_boost.examples.info import TypeChange
+from tfx_boost.readers.batch_files import load_batch
 from tfx_boost.readers.columns import Columns
 from tfx_boost.readers.data_file import DataFile
 from tfx_boost.readers.dividing import Shard, divide
@@ -43,10 +45,10 @@ def read_files(
     settings: DataSettings,
     label: str | None,
     stored: InputContract,
-    folder: UPath,
+    scratch: UPath,
     workers: Workers,
 ) -> TypedTable:
-    """Read the files into `folder`.
+    """Read the files into `scratch`.
 
     A column that breaks its `stored` type is read again as text and recorded, so that the gate can
     stop the run, and `accept` can let it through.
@@ -54,8 +56,9 @@ def read_files(
     shards, folder_types = divide(files, settings), partition_types(files)
     types, spellings, changes = stored.inputs | settings.types, stored.spellings, []
     while True:
-        make_folder(folder)
         contract = InputContract(inputs=types, data=settings, spellings=spellings)
+        folder = scratch / uuid4().hex
+        make_folder(folder)
         try:
             table = _read_once(ShardReader(folder, contract, label, folder_types), shards, workers)
         except UnreadableValuesError as failure:

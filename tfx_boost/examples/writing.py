@@ -59,19 +59,19 @@ def write_examples(
     stored = previous.contract if previous else InputContract()
     uri.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
+        workers = workers_for(uri, beam_args)
         if rows is None:
             selection = select_files(data, RetrainingSettings(settle_seconds=0))
-            rows = stack.enter_context(fetched(selection, data, uri, downloads=False))
-        root = parts_root(uri)
-        scratch = stack.enter_context(temporary_folder(root if beam_args else uri))
-        workers = Workers(beam_args, str(scratch))
+            rows = stack.enter_context(fetched(selection, data, uri, workers=workers))
         files, described = rows.files + rows.eval_files, None
         if rows.hashed:  # The order in which a snapshot is read depends on what was known of it.
             in_stores = divide([it for it in files if it.stored_size is not None], data)
             digests = [part for parts in workers.map(digest_shard, in_stores) for part in parts]
             described = describe_files(rows, digests, earlier)
             files = _in_order(rows, described, earlier, previous_hashes, uri / ROW_HASHES)
-        table = read_files(files, data, label, stored, scratch / "batches", workers)
+        table = read_files(
+            files, data, label, stored, stack.enter_context(workers.scratch()), workers
+        )
         described = described or describe_files(rows, table.digests, earlier)
         names = span_names(described, earlier)
         rewritten = {it.path for it in earlier} & {it.path for it in described if not it.known_rows}
@@ -80,7 +80,7 @@ def write_examples(
         _check_stage(stage, data, label, stored.inputs)
         plan = plan_split(stage, described, data, split, label, group, ignore, previous)
         # A file can be moved only within its own disk.
-        beside = stack.enter_context(temporary_folder(root))
+        beside = stack.enter_context(temporary_folder(root := parts_root(uri)))
         recipe, n_rows, spans = write_sides(root, beside, stage, plan, names, rewritten)
 
     if not all(n_rows.values()):
@@ -112,6 +112,11 @@ def write_examples(
     info.write(uri)
     feather.write_feather(pa.table(stage.as_written), uri / AS_WRITTEN_FILE, "uncompressed")
     return info
+
+
+def workers_for(uri: Path, beam_args: Sequence[str]) -> Workers:
+    """Beam's workers share the place where the parts go. One process has its own disk."""
+    return Workers(beam_args, str(parts_root(uri) if beam_args else uri))
 
 
 def _check_stage(

@@ -25,14 +25,17 @@ def delta_tables(
     location: str, version: int | None, window: int | None, notes: list[str]
 ) -> Iterator[pa.Table]:
     """With a `window`, only the rows of that many of the newest partitions."""
-    with _explaining(location):
-        from deltalake import QueryBuilder
-
+    with explaining(location):
         table = open_delta(location, version)
-        columns = ", ".join(_selected(json.loads(table.schema().to_json()), "", "", notes))
-        where = _newest(table, window) if window else "true"
-        query = QueryBuilder(_SESSION).register("delta", table)
-        yield from gathered(_imported(query.execute(f"select {columns} from delta where {where}")))
+        yield from gathered(delta_rows(table, newest(table, window) if window else "true", notes))
+
+
+def delta_rows(table: Any, where: str, notes: list[str]) -> pa.RecordBatchReader:
+    from deltalake import QueryBuilder
+
+    columns = ", ".join(_selected(json.loads(table.schema().to_json()), "", "", notes))
+    query = QueryBuilder(_SESSION).register("delta", table)
+    return imported(query.execute(f"select {columns} from delta where {where}"))
 
 
 def open_delta(location: str, version: int | None = None, *, log_only: bool = False) -> Any:
@@ -41,12 +44,12 @@ def open_delta(location: str, version: int | None = None, *, log_only: bool = Fa
     # As for other files, an endpoint such as MinIO's may be plain HTTP.
     is_plain = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://")
     options = {"allow_http": "true"} if is_plain and location.startswith("s3://") else None
-    with _explaining(location):
+    with explaining(location):
         return DeltaTable(location, version, options, without_files=log_only)
 
 
 @contextlib.contextmanager
-def _explaining(location: str) -> Iterator[None]:
+def explaining(location: str) -> Iterator[None]:
     try:
         yield
     except TfxBoostError:
@@ -68,7 +71,7 @@ def _selected(struct: dict[str, Any], parent: str, prefix: str, notes: list[str]
             yield f"{value} as {quoted(name)}"
 
 
-def _newest(table: Any, window: int) -> str:
+def newest(table: Any, window: int) -> str:
     partitions = table.partitions()
     if not partitions or not (keys := time_keys(partitions)):
         raise ConfigError(
@@ -90,7 +93,7 @@ def _text(value: str) -> str:
     return "'" + value.replace("'", "''") + "'"
 
 
-def _imported(stream: Any) -> pa.RecordBatchReader:
+def imported(stream: Any) -> pa.RecordBatchReader:
     """`RecordBatchReader.from_stream`, which Arrow 10 lacks, as it does views of text."""
     from arro3.core import DataType, Schema
 

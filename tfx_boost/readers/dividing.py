@@ -36,8 +36,8 @@ def divide(files: Sequence[DataFile], settings: DataSettings) -> list[Shard]:
     room = 0
     for file, kind in zip(files, formats, strict=True):
         size = size_of(file) if kind else 0
-        if kind is None:
-            shards.append([file])
+        if isinstance(file, Snapshot):
+            shards += [[section] for section in file.sections()]
             room = 0
         elif size > SHARD_BYTES and _is_divisible(file, kind, settings):
             starts = range(0, size, SHARD_BYTES)
@@ -85,7 +85,7 @@ def _format_of(file: DataFile, settings: DataSettings) -> FileFormat | None:
     return None if isinstance(file, Snapshot) else settings.format or format_of(file.path)
 
 
-def _is_divisible(file: DataFile, kind: FileFormat, settings: DataSettings) -> bool:
+def _is_divisible(file: DataFile, kind: FileFormat | None, settings: DataSettings) -> bool:
     is_plain = _LIKE_ASCII.fullmatch(settings.encoding) and (settings.separator or "").isascii()
     is_text = bool(is_plain) and has_lines(file, settings)
     return not compression_of(file.path) and (kind == "parquet" or is_text)

@@ -1,7 +1,7 @@
 """A copy of a query's or a Delta table's rows, which may change or come in another order later."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,18 +9,31 @@ import pyarrow as pa
 
 from tfx_boost.config.data import DataSettings
 from tfx_boost.contract.arrays import BATCH_BYTES, batch_rows, read_ahead, read_arrow, write_arrow
-from tfx_boost.readers.data_file import DataFile
+from tfx_boost.readers.batch_files import load_batch
+from tfx_boost.readers.data_file import DataFile, Section
 from tfx_boost.readers.source import Source
+from tfx_boost.storage.location import locate
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The batches that one shard has copied."""
+
+    locations: list[str]
+    first_row: int
 
 
 @dataclass(frozen=True)
 class Snapshot(DataFile):
-    """`path` is a folder of numbered Arrow files."""
+    """`path` is a folder of numbered Arrow files, unless the rows were copied in `stretches`."""
 
     typed: bool = True
     notes: list[str] = field(default_factory=list)
-    marks: list[Path] = field(default_factory=list)
+    marks: list[str] = field(default_factory=list)
     """Files with 0 or 1 for each row. Rows with more marks are read later."""
+    stretches: list[Stretch] = field(default_factory=list)
+    only_marked: int | None = None
+    """In a section, how many marks its rows have."""
 
     def write(self, tables: Iterable[pa.Table]) -> None:
         self.path.mkdir(parents=True)
@@ -28,7 +41,28 @@ class Snapshot(DataFile):
             write_arrow(table, self.path / f"{number:09}.arrow")
 
     def tables(self) -> Iterator[pa.Table]:
+        if self.stretches:
+            return (load_batch(it) for stretch in self.stretches for it in stretch.locations)
         return map(read_arrow, sorted(self.path.glob("*.arrow")))
+
+    def sections(self) -> list["Snapshot"]:
+        """In the order of the rows. The marks are put beside the batches, within workers' reach."""
+        if not self.stretches:
+            return [self]
+        marks = [f"{self.stretches[0].locations[0]}.{Path(it).name}" for it in self.marks]
+        for ours, shared in zip(self.marks, map(locate, marks), strict=True):
+            shared.fs.put_file(ours, shared.path)
+        parts = [(n_marks, it) for n_marks in range(len(marks) + 1) for it in self.stretches]
+        return [
+            replace(
+                self,
+                section=Section(n, n + 1, len(parts)),
+                marks=marks,
+                stretches=[stretch],
+                only_marked=n_marks,
+            )
+            for n, (n_marks, stretch) in enumerate(parts)
+        ]
 
 
 class SnapshotSource(Source):
@@ -40,15 +74,17 @@ class SnapshotSource(Source):
         return self.name  # Its rows have no order.
 
     def tables(self) -> Iterator[pa.Table]:
-        marks = self._snapshot.marks
-        for n_marks in range(len(marks) + 1):
-            start = 0
-            for table in self._snapshot.tables():
+        snapshot, marks = self._snapshot, list(map(locate, self._snapshot.marks))
+        only = snapshot.only_marked
+        for n_marks in range(len(marks) + 1) if only is None else [only]:
+            start = snapshot.stretches[0].first_row if snapshot.stretches else 0
+            for table in snapshot.tables():
                 self.check_width(table.num_columns)
                 if marks:
-                    counts = sum(
-                        np.fromfile(it, np.uint8, len(table), offset=start) for it in marks
+                    own = (
+                        it.fs.cat_file(it.path, start=start, end=start + len(table)) for it in marks
                     )
+                    counts = sum(np.frombuffer(it, np.uint8) for it in own)
                     start += len(table)
                     table = table.filter(pa.array(counts == n_marks))
                 yield table

@@ -21,6 +21,7 @@ from tfx_boost.runtime.processes import Child, WorkerError
 from tfx_boost.runtime.threads import thread_count
 from tfx_boost.sharding.job import Job
 from tfx_boost.storage.location import locate
+from tfx_boost.storage.run_folder import remove_folder
 
 Shard = TypeVar("Shard")
 Result = TypeVar("Result")
@@ -73,15 +74,14 @@ class Workers:
     @contextlib.contextmanager
     def scratch(self) -> Iterator[UPath]:
         """Yields a new folder that all workers reach, and removes it."""
-        folder = locate(self.shared or tempfile.gettempdir()) / f"scratch-{uuid.uuid4().hex}"
+        folder = locate(self.shared or tempfile.gettempdir()) / f".scratch-{uuid.uuid4().hex}"
         if not folder.protocol:
             folder = folder.absolute()
             folder.mkdir(0o777 if self.shared else 0o700, parents=True)
         try:
             yield folder
         finally:
-            with contextlib.suppress(OSError):
-                folder.fs.rm(folder.path, recursive=True)
+            remove_folder(folder)
 
 
 IN_PROCESS = Workers()

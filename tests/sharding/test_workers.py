@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from tests.support.beam import TWO_PROCESSES, die_once
@@ -43,6 +44,17 @@ def test_a_shard_that_kills_every_worker_ends_the_run(monkeypatch):
     monkeypatch.setattr(workers, "_ATTEMPTS", 1)
     with pytest.raises(WorkerError, match="lost a worker"):
         list(Workers(TWO_PROCESSES).map(always_die, [0]))
+
+
+def listening_addresses(shard):
+    driver = psutil.Process(os.getpgrp())
+    return {it.laddr.ip for it in driver.net_connections() if it.status == psutil.CONN_LISTEN}
+
+
+def test_the_local_runner_listens_only_on_loopback():
+    (addresses,) = Workers(TWO_PROCESSES).map(listening_addresses, [0])
+    assert addresses
+    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
 def test_an_unknown_runner_is_named():

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import os
+import shutil
 import signal
 import sys
 import tempfile
@@ -107,13 +108,16 @@ class _LostWorkerError(WorkerError):
 class _Driver(Child):
     """Beam's local runner waits for ever for a dead worker, so it runs where it can be killed."""
 
-    def __init__(self) -> None:
-        super().__init__("Beam", "tfx_boost.sharding.driver", environment={}, is_detached=True)
-        self.surroundings = _surroundings()
+    def __init__(self, beam_args: Sequence[str]) -> None:
+        self.surroundings = _surroundings(beam_args)
+        self._scratch = tempfile.mkdtemp()  # For what a killed worker has downloaded.
+        environment = {"TMPDIR": self._scratch}
+        super().__init__("Beam", f"{__package__}.driver", environment=environment, is_detached=True)
+        self._connection.send((list(beam_args), self._scratch))
 
-    def run(self, job: Job, indices: list[int], beam_args: Sequence[str]) -> None:
+    def run(self, job: Job, indices: list[int]) -> None:
         with self.talking() as connection:
-            connection.send((str(job.folder), indices, list(beam_args)))
+            connection.send((str(job.folder), indices))
             fault = connection.recv()
         if fault:
             raise WorkerError(f"The Beam pipeline failed. Check `beam_args`. {printable(fault)}")
@@ -125,6 +129,7 @@ class _Driver(Child):
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
+            shutil.rmtree(self._scratch, ignore_errors=True)
 
     def failure(self, code: int, output: str) -> TfxBoostError:
         return _LostWorkerError(
@@ -144,15 +149,15 @@ def _close_idle() -> None:
         _idle.pop().close()
 
 
-def _surroundings() -> object:
-    return dict(os.environ), list(sys.path), Path.cwd()
+def _surroundings(beam_args: Sequence[str]) -> object:
+    return list(beam_args), dict(os.environ), list(sys.path), Path.cwd()
 
 
 @contextlib.contextmanager
-def _driver() -> Iterator[_Driver]:
-    if _idle and _idle[-1].surroundings != _surroundings():
+def _driver(beam_args: Sequence[str]) -> Iterator[_Driver]:
+    if _idle and _idle[-1].surroundings != _surroundings(beam_args):
         _close_idle()
-    driver = _idle.pop() if _idle else _Driver()
+    driver = _idle.pop() if _idle else _Driver(beam_args)
     try:
         yield driver
     except BaseException:
@@ -165,8 +170,8 @@ def _finish(job: Job, beam_args: Sequence[str]) -> None:
     left, n_in_vain = job.unfinished(), 0
     while left:
         try:
-            with _driver() as driver:
-                driver.run(job, left, beam_args)
+            with _driver(beam_args) as driver:
+                driver.run(job, left)
         except _LostWorkerError:
             n_in_vain = n_in_vain + 1 if job.unfinished() == left else 0
             if n_in_vain == _ATTEMPTS:

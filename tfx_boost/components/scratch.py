@@ -6,6 +6,7 @@ and `examples` artifacts point to it, and the Pusher clears it.
 
 import contextlib
 import os
+import shutil
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -15,11 +16,15 @@ from upath import UPath
 from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.config.pipeline import Config
 from tfx_boost.config.section import is_remote
+from tfx_boost.examples.info import ROW_HASHES
 from tfx_boost.examples.parts import keep_parts_at
 from tfx_boost.sharding.workers import Workers
+from tfx_boost.storage.atomic import copy_folder
 from tfx_boost.storage.run_folder import RunFolder, temporary_folder
 
 _POINTER = "run_folder.json"
+_HASHES = {"baseline": f"serving/{ROW_HASHES}", "examples": ROW_HASHES}
+"""Where artifacts have a hash for each row of a query. Only one later step needs each folder."""
 
 
 def run_folder(artifacts: Artifacts) -> RunFolder | None:
@@ -68,9 +73,26 @@ def using_run_folder(inputs: Artifacts, outputs: Artifacts) -> Iterator[None]:
             _point(examples, shared)
             # A new name, since an earlier try of this step may have left parts.
             keep_parts_at(examples, shared.path / f"examples-{uuid.uuid4().hex}")
+            _fetch_hashes(shared, inputs, "baseline")
+        if shared and outputs.get("pushed_model"):
+            _fetch_hashes(shared, inputs, "examples")
         yield
+        _put_hashes_away(outputs)
     if shared and outputs.get("pushed_model"):
         shared.clear()
+
+
+def _put_hashes_away(outputs: Artifacts) -> None:
+    if shared := run_folder(outputs):
+        for key in outputs.folders.keys() & _HASHES.keys():
+            if (folder := outputs[key] / _HASHES[key]).exists():
+                copy_folder(folder, shared.path / f"hashes-of-{key}")
+                shutil.rmtree(folder)
+
+
+def _fetch_hashes(shared: RunFolder, inputs: Artifacts, key: str) -> None:
+    if artifact := inputs.get(key):
+        copy_folder(shared.path / f"hashes-of-{key}", artifact / _HASHES[key])
 
 
 def _point(artifact: Path, shared: RunFolder) -> None:

@@ -79,8 +79,9 @@ class TrainingRows:
 
     def only(self, is_taken: NDArray[np.bool_]) -> "TrainingRows":
         """Some of its rows."""
-        rows, taken = copy.copy(self), np.flatnonzero(is_taken)
-        span = slice(taken[0], taken[-1] + 1) if len(taken) else slice(0)
+        rows, span = copy.copy(self), slice(0)
+        if is_taken.any():
+            span = slice(is_taken.argmax(), len(is_taken) - is_taken[::-1].argmax())
         rows._kept, rows._positions = None, False
         rows._rows, rows._is_taken = self._rows[span], is_taken[span]
         return rows

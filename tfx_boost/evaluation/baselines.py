@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.examples.held_out import Unseen, unseen_by
 from tfx_boost.examples.info import TableInfo
+from tfx_boost.examples.parts import Place
 from tfx_boost.examples.reading import read_info
 from tfx_boost.examples.split import SplitRecipe
 from tfx_boost.model.storage import load_ensemble
@@ -43,7 +44,7 @@ def before_refit(model: ServedModel, path: Path) -> ServedModel | None:
 
 
 def open_baselines(
-    folders: Mapping[str, Path], examples: Path, card: ModelCard, withheld: Collection[str]
+    folders: Mapping[str, Path], examples: Place, card: ModelCard, withheld: Collection[str]
 ) -> dict[str, EarlierModel]:
     """By name, `serving` and `best`, and `served` for the serving refit on rows that came since."""
     info, opened = read_info(examples), {}

@@ -5,7 +5,6 @@ A comparison of two models cannot tell: the one that learns the changed label wi
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +16,7 @@ from tfx_boost.evaluation.row_scores import with_inputs
 from tfx_boost.evaluation.scored_rows import why_unscorable
 from tfx_boost.evaluation.wording import apart, cell
 from tfx_boost.examples.info import SPLITS, TableInfo
+from tfx_boost.examples.parts import Place
 from tfx_boost.examples.sampling import sample_rows
 from tfx_boost.examples.shards import StoredRows
 from tfx_boost.metrics.classification import auc, log_loss
@@ -37,7 +37,7 @@ _CLEAR_SKILL, _KEPT_SHARE = 0.4, 1 / 3
 
 
 def changed_labels(
-    model: ServedModel, then: Evaluation | None, examples: Path, info: TableInfo
+    model: ServedModel, then: Evaluation | None, examples: Place, info: TableInfo
 ) -> Iterator[Finding]:
     """`then` is the model's evaluation at its push."""
     label = model.card.label

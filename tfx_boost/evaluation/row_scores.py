@@ -82,7 +82,7 @@ class Scorer:
         batch = model.batch(table)
         # From the stored table, as the units of much-repeated keys go by their place in it.
         units = self.units(stored) if batch.group is None else None
-        found = {
+        found: dict[str, np.ndarray | None] = {
             "label": batch.label,
             "margins": predict_margins(model.ensemble, batch.features, batch.offset),
             "weight": batch.weight,

@@ -78,7 +78,7 @@ class Strata:
 
     def decisions(self, scored: ScoredRows) -> list[Hashes]:
         """What each model predicts, and whether it can be judged on the row."""
-        columns = [pairing.fair for pairing in scored.pairings.values()]
+        columns: list[np.ndarray] = [pairing.fair for pairing in scored.pairings.values()]
         if self.ensemble.task.is_classifier:
             columns.append(scored.candidate.predicted_class)
         return [column.astype(np.uint64) for column in columns]

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +29,7 @@ class Folds:
     by_time: bool
 
     @classmethod
-    def of(cls, examples: Path, info: TableInfo) -> "Folds":
+    def of(cls, examples: Place, info: TableInfo) -> "Folds":
         tables = read_split(examples, "train", info.recipe.columns or list(info.types)[:1])
         return cls._at(map(info.recipe.positions, tables), info)
 
@@ -72,7 +71,7 @@ def count_classes(label: NDArray[np.integer], n_classes: int) -> NDArray[np.int6
     return np.sum([np.bincount(it, minlength=n_classes) for it in in_pieces(label)], axis=0)
 
 
-def new_since(earlier: TableInfo, examples: Path, info: TableInfo) -> Mask:
+def new_since(earlier: TableInfo, examples: Place, info: TableInfo) -> Mask:
     """The training rows that are new to the trees that were measured in the run of `earlier`."""
     recipe = info.recipe
     tables = read_split(examples, "train", recipe.columns)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from tfx_boost.contract.arrays import flags, whole
 from tfx_boost.examples.arrivals import changed_files
 from tfx_boost.examples.info import TableInfo
-from tfx_boost.examples.parts import count_rows, list_parts
+from tfx_boost.examples.parts import Place, count_rows, list_parts
 from tfx_boost.examples.reading import columnar, read_info, read_split
 from tfx_boost.readers.column import ColumnReader
 
@@ -20,7 +19,7 @@ Unseen = NDArray[np.bool_] | Callable[[pa.Table], NDArray[np.bool_]]
 """A flag for each evaluation row, or a function that gives those of a table."""
 
 
-def unseen_by(uri: Path, earlier: TableInfo) -> Unseen:
+def unseen_by(uri: Place, earlier: TableInfo) -> Unseen:
     """Like `never_trained_on`, but a function wherever each row tells by itself."""
     info = read_info(uri)
     is_changed = changed_files(earlier, info.files, info.types, info.data) and earlier.fingerprints
@@ -33,7 +32,7 @@ def _kept_from_training(earlier: TableInfo, info: TableInfo, table: pa.Table) ->
     return earlier.recipe.kept_from_training(table, info.recipe) & _read_alike(table, earlier, info)
 
 
-def never_trained_on(uri: Path, earlier: TableInfo) -> NDArray[np.bool_]:
+def never_trained_on(uri: Place, earlier: TableInfo) -> NDArray[np.bool_]:
     """For each evaluation row, whether a model made from `earlier` certainly never saw it."""
     info = read_info(uri)
     now, then = ({file.digest for file in i.files if file.is_eval} for i in (info, earlier))

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tfx_boost.contract.arrays import read_ahead
 from tfx_boost.examples.folds import Folds
 from tfx_boost.examples.info import SPLITS
+from tfx_boost.examples.parts import Place
 from tfx_boost.examples.reading import labelled, read_info, read_split
 from tfx_boost.examples.shards import read_shard
 from tfx_boost.model.batch import Batch
@@ -32,7 +33,7 @@ class TrainingRows:
 
     def __init__(
         self,
-        examples: Path,
+        examples: Place,
         transform_graph: Path,
         positions: bool,
         shard: tuple[int, int] = (0, 1),
@@ -81,7 +82,7 @@ class TrainingRows:
         """Some of its rows."""
         rows, span = copy.copy(self), slice(0)
         if is_taken.any():
-            span = slice(is_taken.argmax(), len(is_taken) - is_taken[::-1].argmax())
+            span = slice(int(is_taken.argmax()), len(is_taken) - int(is_taken[::-1].argmax()))
         rows._kept, rows._positions = None, False
         rows._rows, rows._is_taken = self._rows[span], is_taken[span]
         return rows
@@ -144,7 +145,7 @@ def _filtered(
 
 def open_shard(
     cluster: Cluster,
-    examples: Path,
+    examples: Place,
     transform_graph: Path,
     positions: bool,
     splits: list[str],

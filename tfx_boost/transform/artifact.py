@@ -15,6 +15,7 @@ from tensorflow_transform import impl_helper
 from tensorflow_transform.tf_metadata import metadata_io
 from tfx_bsl.tfxio import tensor_adapter, tensor_representation_util
 
+from tfx_boost.examples.parts import Place
 from tfx_boost.transform.blocks import stack
 from tfx_boost.transform.missing import DTYPES, MISSING
 from tfx_boost.transform.plan import PLAN_NAME, FeaturePlan
@@ -34,8 +35,8 @@ _LIST_TYPES = {
 def write_transform(
     plan: FeaturePlan,
     folder: Path,
-    parts: Sequence[Path],
-    read_part: Callable[[Path, list[str]], Iterable[pa.RecordBatch]],
+    parts: Sequence[Place],
+    read_part: Callable[[Place, list[str]], Iterable[pa.RecordBatch]],
     beam_args: Sequence[str] = (),
 ) -> FeaturePlan:
     """Write the graph and the plan.

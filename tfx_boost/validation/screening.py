@@ -4,13 +4,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from tfx_boost.examples.entities import is_row_id
 from tfx_boost.examples.info import SPLITS, TableInfo
+from tfx_boost.examples.parts import Place
 from tfx_boost.examples.sampling import sample_rows
 from tfx_boost.examples.shards import StoredRows
 from tfx_boost.examples.time_order import moments
@@ -38,7 +38,7 @@ _REMEDY = (
 
 
 def find_leaks(
-    examples: Path,
+    examples: Place,
     info: TableInfo,
     names: Sequence[str],
     label: str,
@@ -60,7 +60,7 @@ def find_leaks(
 
 
 def _find_leaks(
-    examples: Path,
+    examples: Place,
     info: TableInfo,
     names: Sequence[str],
     label: str,

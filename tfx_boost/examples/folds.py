@@ -1,16 +1,17 @@
 """Folds of the training split, on which a model can be measured without the eval rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.examples.arrivals import changed_files
 from tfx_boost.examples.info import TableInfo
-from tfx_boost.examples.parts import count_rows, list_parts
+from tfx_boost.examples.parts import Place, count_rows, list_parts
 from tfx_boost.examples.reading import read_all, read_split
+from tfx_boost.examples.shards import read_shard
 
 N_FOLDS = 5
 _PIECE_ROWS = 1 << 20
@@ -28,9 +29,19 @@ class Folds:
     by_time: bool
 
     @classmethod
-    def of(cls, examples: Path, info: TableInfo) -> "Folds":
+    def of(cls, examples: Place, info: TableInfo) -> "Folds":
         tables = read_split(examples, "train", info.recipe.columns or list(info.types)[:1])
-        fifths = [(info.recipe.positions(table) * N_FOLDS).astype(np.int8) for table in tables]
+        return cls._at(map(info.recipe.positions, tables), info)
+
+    @classmethod
+    def of_shard(cls, examples: Place, info: TableInfo, rows: range) -> "Folds":
+        """Of these training rows alone, which are all that it reads."""
+        tables = read_shard(examples, ["train"], info.recipe.columns or list(info.types)[:1], rows)
+        return cls._at((info.recipe.positions(table)[part] for table, part in tables), info)
+
+    @classmethod
+    def _at(cls, positions: Iterable[NDArray[np.float64]], info: TableInfo) -> "Folds":
+        fifths = [np.empty(0, np.int8), *((it * N_FOLDS).astype(np.int8) for it in positions)]
         return cls(N_FOLDS - 1 - np.concatenate(fifths), info.recipe.method == "time")
 
     def fitted(self, fold: int) -> Mask:
@@ -60,7 +71,7 @@ def count_classes(label: NDArray[np.integer], n_classes: int) -> NDArray[np.int6
     return np.sum([np.bincount(it, minlength=n_classes) for it in in_pieces(label)], axis=0)
 
 
-def new_since(earlier: TableInfo, examples: Path, info: TableInfo) -> Mask:
+def new_since(earlier: TableInfo, examples: Place, info: TableInfo) -> Mask:
     """The training rows that are new to the trees that were measured in the run of `earlier`."""
     recipe = info.recipe
     tables = read_split(examples, "train", recipe.columns)

@@ -15,7 +15,7 @@ import time
 import pytest
 
 from tests.kubeflow.kubernetes_server import kubernetes_server
-from tests.support.commands import environment
+from tests.support.commands import command, environment
 
 BRIDGE = "10.1.0.1"
 ACCOUNT = "pipeline-runner"
@@ -46,8 +46,7 @@ class Namespace:
     def __init__(self, stack):
         line, pipe = ["unshare", "--net", "sh", "-c", "echo && exec cat"], subprocess.PIPE
         holder = stack.enter_context(subprocess.Popen(line, stdin=pipe, stdout=pipe))
-        if not holder.stdout.readline():
-            pytest.skip("This user may not make network namespaces.")
+        holder.stdout.readline()
         self.pid, self.enter = holder.pid, ["nsenter", f"--net=/proc/{holder.pid}/ns/net"]
         self.ip("link set lo up")
 
@@ -172,5 +171,7 @@ class Node:
 def running_node(folder):
     if missing := [it for it in ("ip", "unshare", "nsenter") if not shutil.which(it)]:
         pytest.skip(f"Not on PATH: {', '.join(missing)}.")
+    if (ran := command("unshare", "--net", "--mount", "true")).returncode:
+        pytest.skip(f"Namespaces cannot be made here: {ran.stderr}")
     with contextlib.ExitStack() as stack:
         yield Node(stack, folder)

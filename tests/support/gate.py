@@ -45,7 +45,6 @@ class Gate(Run):
         previous=None,
         evaluation=None,
         accepted=(),
-        beam_args=(),
         categories=(),
         random=True,
         **settings,
@@ -54,7 +53,7 @@ class Gate(Run):
         super().__init__(folder, frames, previous, evaluation, random=random)
         settings = ValidationSettings(**settings)
         self.statistics, self.schema = self.uri / "statistics", self.uri / "schema"
-        write_statistics(self.uri, self.statistics, beam_args, categories)
+        write_statistics(self.uri, self.statistics, categories=categories)
         write_schema(self.statistics, self.schema, settings)
         self.verdict = validate(
             *(self.uri, self.statistics, self.schema, self.uri / "anomalies", settings),

@@ -1,29 +1,53 @@
+import pickle
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 from tensorflow_metadata.proto.v0.statistics_pb2 import CommonStatistics, FeatureNameStatistics
 
-from benchmarks import BEAM_ARGS
-from tests.support.gate import Gate, month, with_april
+from tests.support.gate import Gate
 from tfx_boost.validation.columns import by_column
-from tfx_boost.validation.schema import read_schema
 from tfx_boost.validation.statistics import read_statistics
-from tfx_boost.validation.summaries import CategorySummary, NumberSummary
+from tfx_boost.validation.summaries import CategorySummary, NumberSummary, TableSummary
 
 
-def test_beam_workers_give_the_same_statistics_schema_and_verdict(tmp_path, spring):
-    april = month(4).assign(delay=lambda f: f.delay * 60)
-    beam_args = [*BEAM_ARGS, "--direct_running_mode=multi_processing", "--direct_num_workers=2"]
-    ours, beam = (with_april(tmp_path, spring, april, beam_args=args) for args in ([], beam_args))
-    assert beam.stops == ours.stops == {("delay", "unit_change")}
-    schemas = [read_schema(gate.schema) for gate in (ours, beam)]
-    for part in ("feature", "string_domain"):
-        first, second = ({item.name: item for item in getattr(s, part)} for s in schemas)
-        assert first == second
-    expected, found = (by_column(read_statistics(gate.statistics)) for gate in (ours, beam))
-    assert found["plane"].counts == expected["plane"].counts
-    assert found["celsius"].quantiles == pytest.approx(expected["celsius"].quantiles, abs=1.5)
+def described(summary):
+    features = summary.describe().features
+    return {
+        it.path.step[0]: it.num_stats if it.HasField("num_stats") else it.string_stats
+        for it in features
+    }
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_merged_summaries_of_uneven_shards_match_numpy(seed):
+    rng, n_rows = np.random.default_rng(seed), 300_000
+    x = np.sort(rng.normal(1e4, 1, n_rows)).astype(np.float32)
+    codes, is_late = rng.integers(0, 500, n_rows), np.arange(n_rows) > 200_000
+    ids = pa.array(np.arange(n_rows)).cast(pa.string())
+    table = pa.table({"x": x, "late": pa.array(x, mask=~is_late), "code": codes, "id": ids})
+    merged, edges = (
+        TableSummary(),
+        sorted([0, 0, 9, 130_000, *rng.integers(130_000, 160_000, 2), n_rows]),
+    )
+    for index, (start, stop) in enumerate(pairwise(edges)):
+        summary = TableSummary(["code"], index)
+        summary.add(table[start:stop])
+        merged.merge(pickle.loads(pickle.dumps(summary)))
+    found = described(merged)
+    for name, values in (("x", x.astype(float)), ("late", x[is_late].astype(float))):
+        it = found[name]
+        expected = values.mean(), values.std(), values.min(), values.max(), n_rows - len(values)
+        assert (it.mean, it.std_dev, it.min, it.max, it.common_stats.num_missing) == pytest.approx(
+            expected
+        )
+        ranks = values.searchsorted([bucket.low_value for bucket in it.histograms[1].buckets])
+        assert ranks / len(values) == pytest.approx(np.arange(100) / 100, abs=0.02)
+    counts = {int(it.label): it.sample_count for it in found["code"].rank_histogram.buckets}
+    assert counts == dict(enumerate(np.bincount(codes)))
+    assert found["id"].unique == pytest.approx(n_rows, rel=0.03)
 
 
 def test_statistics_of_more_rows_than_the_sample_match_numpy(tmp_path):

@@ -17,7 +17,7 @@ MAX_SPANS = 24
 
 
 def describe_files(
-    rows: Fetched, digests: Iterable[Part], earlier: Sequence[FileInfo]
+    rows: Fetched, earlier: Sequence[FileInfo], digests: Iterable[Part] = ()
 ) -> list[FileInfo]:
     """Each file with what the earlier run knew of it: all rows, its first rows, or none.
 

@@ -105,7 +105,7 @@ class _Splitter:
             else:
                 held_out = self.recipe.held_out(table, hashes)
             is_later = np.zeros(len(table), bool)
-            if len(targets) > 1:
+            if len(targets) > 1 and self.latest is not None:
                 is_later = self.recipe.moments(table) > self.latest
             for target, rows in zip(targets, (~is_later, is_later), strict=False):
                 if rows.any() or len(targets) == 1:
@@ -129,28 +129,26 @@ def write_sides(
     """
     for split in SPLITS:
         make_folder(split_folder(root, split))
-    latest, is_early = plan.latest_before, plan.seems_final
+    shards = _shards(stage, names, rewritten if plan.latest_before is not None else ())
     splitter = _Splitter(
-        plan.recipe,
-        stage.types,
-        plan.label,
-        plan.has_classes,
-        plan.has_eval_files,
-        latest,
-        root,
-        scratch,
+        recipe=plan.recipe,
+        types=stage.types,
+        label=plan.label,
+        has_classes=plan.has_classes,
+        has_eval_files=plan.has_eval_files,
+        latest=plan.latest_before,
+        root=root,
+        scratch=scratch,
     )
-    shards = _shards(stage, names, rewritten if latest is not None else ())
-    results = (
-        stage.workers.map_threaded(splitter.write, shards)
-        if is_early
-        else stage.look(splitter.survey, shards)
-    )
+    if plan.seems_final:
+        results = stage.workers.map_threaded(splitter.write, shards)
+    else:
+        results = stage.look(splitter.survey, shards)
     n_training = sum(piece.rows for piece in stage.pieces if not piece.file.is_eval)
-    training = BloomFilter.empty(n_training) if plan.has_eval_files else None
+    training = BloomFilter.empty(n_training if plan.has_eval_files else 0)
     survey, written, movable = Survey(plan.has_classes), [], []
     for index, (found, rows) in enumerate(results):
-        for hashes in found.training_hashes if training else ():
+        for hashes in found.training_hashes:
             training.add(hashes)
         copies, rare = survey.merge(found)
         shards[index] = replace(shards[index], copies=copies)
@@ -158,25 +156,20 @@ def write_sides(
         movable.append(rare)
 
     recipe = plan.final_recipe(stage, survey, training)
-    moved = {*recipe.to_train} ^ {*plan.recipe.to_train} | {*recipe.to_eval} ^ {
-        *plan.recipe.to_eval
-    }
+    moved = {*recipe.to_train} ^ {*plan.recipe.to_train}
+    moved |= {*recipe.to_eval} ^ {*plan.recipe.to_eval}
     wrong = [
         index
         for index, shard in enumerate(shards)
-        if not is_early or len(shard.copies.kinds) or moved & movable[index]
+        if not plan.seems_final or len(shard.copies.kinds) or moved & movable[index]
     ]
     _remove_parts(root, {it.part for index in wrong for it, *_ in written[index].targets})
-    again = stage.workers.map_threaded(
-        replace(splitter, recipe=recipe).write, [shards[it] for it in wrong]
-    )
+    write = replace(splitter, recipe=recipe).write
+    again = stage.workers.map_threaded(write, [shards[index] for index in wrong])
     for index, (_, rows) in zip(wrong, again, strict=True):
         written[index] = rows
-    return (
-        recipe,
-        {split: sum(it.rows[split] for it in written) for split in SPLITS},
-        _spans(written),
-    )
+    n_rows = {split: sum(it.rows[split] for it in written) for split in SPLITS}
+    return recipe, n_rows, _spans(written)
 
 
 def _shards(stage: Stage, names: Mapping[str, str], rewritten: Collection[str]) -> list[_Shard]:

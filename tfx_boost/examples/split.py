@@ -3,7 +3,6 @@
 import base64
 import zlib
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -152,10 +151,10 @@ class SplitRecipe(BaseModel, frozen=True):
 class Copies:
     """How many rows there are of each kind: with one hash, one label and one file."""
 
-    kinds: Hashes = field(default_factory=partial(np.empty, 0, np.uint64))
+    kinds: Hashes = field(default_factory=lambda: np.empty(0, np.uint64))
     """In order."""
-    counts: NDArray[np.int64] = field(default_factory=partial(np.empty, 0, np.int64))
-    labels: Hashes = field(default_factory=partial(np.empty, 0, np.uint64))
+    counts: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    labels: Hashes = field(default_factory=lambda: np.empty(0, np.uint64))
 
     def count(self, kinds: Hashes) -> NDArray[np.int64]:
         if not len(self.kinds):
@@ -173,8 +172,11 @@ class Copies:
         is_new, counts = self.count(other.kinds) == 0, self.counts.copy()
         places = self.kinds.searchsorted(other.kinds)
         counts[places[~is_new]] += other.counts[~is_new]
-        pairs = (self.kinds, other.kinds), (counts, other.counts), (self.labels, other.labels)
-        return Copies(*(np.insert(ours, places[is_new], theirs[is_new]) for ours, theirs in pairs))
+        return Copies(
+            np.insert(self.kinds, places[is_new], other.kinds[is_new]),
+            np.insert(counts, places[is_new], other.counts[is_new]),
+            np.insert(self.labels, places[is_new], other.labels[is_new]),
+        )
 
 
 class SplitHasher:

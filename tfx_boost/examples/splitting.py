@@ -34,10 +34,8 @@ class SplitPlan:
     seems_final: bool = True
     """Whether it is unlikely that the other rows will move any to the other side."""
 
-    def final_recipe(
-        self, stage: Stage, survey: Survey, training: BloomFilter | None
-    ) -> SplitRecipe:
-        if training:
+    def final_recipe(self, stage: Stage, survey: Survey, training: BloomFilter) -> SplitRecipe:
+        if self.has_eval_files:
             return self.recipe.model_copy(update={"training_rows": training.encode()})
         if self.recipe.method == "time":
             return self.recipe.model_copy(update={"latest": survey.latest})
@@ -123,7 +121,7 @@ def take_fingerprints(
 def _is_spread(sample: pa.Table, recipe: SplitRecipe) -> bool:
     """Whether the rows have many hashes, and none that too many share."""
     hashes, rare = recipe.hashes(sample), RareHashes()
-    rare.add(hashes, 0 * hashes)
+    rare.add(hashes)
     return not rare.everything and not among(hashes, recipe.duplicates).any()
 
 

@@ -27,7 +27,8 @@ class RareHashes:
     def by_class(self) -> list[set[int]]:
         return [found for _, found in sorted(self._by_class.items()) if len(found) <= _RARE]
 
-    def add(self, hashes: Hashes, classes: Hashes) -> None:
+    def add(self, hashes: Hashes, classes: Hashes | None = None) -> None:
+        classes = np.zeros_like(hashes) if classes is None else classes
         if len(self._everything) <= _RARE:
             self._everything.update(_some(hashes))
         common = [value for value, found in self._by_class.items() if len(found) > _RARE]
@@ -64,7 +65,7 @@ class Survey:
         if recipe.method == "time":
             self.latest = float(np.nanmax(recipe.moments(table), initial=self.latest))
         else:
-            self.rare.add(hashes, value_bits(table[label]) if self.has_classes else 0 * hashes)
+            self.rare.add(hashes, value_bits(table[label]) if self.has_classes else None)
 
     def merge(self, later: "Survey") -> tuple[Copies, set[int]]:
         """Returns how many copies of that shard's rows precede it, and its hashes that may move."""
@@ -76,7 +77,7 @@ class Survey:
         for number in range(totals.max(initial=0)):
             lacks = (before.counts <= number) & (number < totals)
             hashes = mix(before.kinds[lacks] ^ np.uint64(number))
-            self.rare.add(hashes, before.labels[lacks] if self.has_classes else 0 * hashes)
+            self.rare.add(hashes, before.labels[lacks] if self.has_classes else None)
         return before, rare
 
 

@@ -54,7 +54,8 @@ def read_files(
     stop the run, and `accept` can let it through.
     """
     shards, folder_types = divide(files, settings), partition_types(files)
-    types, spellings, changes = stored.inputs | settings.types, stored.spellings, []
+    types, spellings = stored.inputs | settings.types, stored.spellings
+    changes: list[TypeChange] = []
     while True:
         contract = InputContract(inputs=types, data=settings, spellings=spellings)
         folder = scratch / uuid4().hex

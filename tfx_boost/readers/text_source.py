@@ -48,7 +48,7 @@ class TextSource(Source):
 
     @cached_property
     def _section(self) -> TextSection | None:
-        return self.file.section and TextSection(self.path, self.file.section)
+        return TextSection(self.path, self.file.section) if self.file.section else None
 
     @cached_property
     def _extent(self) -> range:

@@ -96,6 +96,6 @@ def _attempt(link: Link[Shard, Result], task: tuple[Shard, State]) -> tuple[Stat
     shard, given = task
     try:
         state, result = link.run(shard, given)
-    except TfxBoostError:  # It may come of a wrong guess.
+    except (TfxBoostError, OSError):  # It may come of a wrong guess, or of this worker.
         return None
     return {key: it for key, it in state.items() if key not in given or given[key] != it}, result

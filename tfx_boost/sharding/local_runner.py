@@ -62,7 +62,7 @@ def _fork_workers(private: Connection) -> None:
         to_worker.send(options["env"])
         return _Forked(to_worker)
 
-    local_job_service.subprocess = SimpleNamespace(**vars(subprocess) | {"Popen": start})
+    vars(local_job_service)["subprocess"] = SimpleNamespace(**vars(subprocess) | {"Popen": start})
 
 
 class _Forked:

@@ -19,7 +19,7 @@ from tfx_boost.examples.shards import RowGroup, list_row_groups
 from tfx_boost.sharding.workers import Workers, in_runs
 from tfx_boost.validation.summaries import TableSummary
 
-SHARD_BATCHES = 8
+SHARD_BATCHES = 16
 
 _FILE = "FeatureStats.pb"
 

@@ -93,6 +93,17 @@ def test_json_lines_with_late_keys(tmp_path, seed):
     assert read_three_ways(tmp_path, {"path": str(path)}, 3000 + seed, seed).info.unlabelled == 80
 
 
+@pytest.mark.parametrize("name", ["t.jsonl", "t.csv"])
+@pytest.mark.parametrize("n_last", [1, 2, 30])
+def test_a_last_shard_may_start_within_a_last_line_that_has_no_end(tmp_path, name, n_last):
+    frame = people(150).astype({"day": str})
+    text = (
+        frame.to_csv(index=False) if "csv" in name else frame.to_json(orient="records", lines=True)
+    )
+    (path := tmp_path / name).write_text(text := text.rstrip())
+    assert read_three_ways(tmp_path, {"path": str(path)}, len(text) - n_last).info
+
+
 def test_row_groups_partitions_and_files_that_cannot_be_divided(tmp_path):
     for month in range(1, 6):
         (folder := tmp_path / "data" / f"code={month:02}").mkdir(parents=True)
@@ -205,7 +216,7 @@ def test_a_later_run(tmp_path, change, split):
 @pytest.mark.parametrize("is_remote", [False, True])
 def test_a_delta_table_in_shards_is_what_the_library_reads(tmp_path, request, is_remote):
     def write(frame, mode, **more):
-        table = pa.Table.from_pandas(frame, preserve_index=False)
+        table = pa.Table.from_pandas(frame, preserve_index=True)
         homes = pa.array([{"floor": it % 5} if it % 9 else None for it in frame.id])
         options = {"storage_options": {"allow_http": "true"}, "partition_by": ["place", "month"]}
         write_delta(data["path"], table.append_column("home", homes), mode, **options, **more)

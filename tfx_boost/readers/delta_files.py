@@ -23,6 +23,10 @@ _PARQUET = DataSettings(path=".", format="parquet")
 _PARTITION = "partition."
 
 
+class _DeltaFile(ParquetSource):
+    keeps_index = True
+
+
 @dataclass(frozen=True)
 class DeltaShard:
     location: str
@@ -36,7 +40,7 @@ class DeltaShard:
             yield from gathered(
                 batch
                 for file, partition in zip(copies, self.partitions, strict=True)
-                for table in ParquetSource(file, _PARQUET).tables()
+                for table in _DeltaFile(file, _PARQUET).tables()
                 for batch in self._conformed(table, partition).to_batches()
             )
 

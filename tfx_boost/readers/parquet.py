@@ -22,6 +22,8 @@ _MOST_UNCOUNTED_BYTES = 100
 
 class ParquetSource(Source):
     typed = True
+    keeps_index = False
+    """Whether the column in which pandas stores an unnamed index counts."""
 
     def place(self, row: int) -> str:
         if self.file.section:
@@ -33,7 +35,7 @@ class ParquetSource(Source):
         file = self._open()
         if not (groups := self._own_groups(file)):
             return
-        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+        index = [name for name in file.schema_arrow.names if name.startswith("__index_level_")]
         row_bytes = self._row_bytes(file, groups)
         n_rows = min(batch_rows(file.metadata.num_columns), BATCH_BYTES // row_bytes)
         columns = map(file.schema.column, range(file.metadata.num_columns))
@@ -45,7 +47,7 @@ class ParquetSource(Source):
         )
         for batch in file.iter_batches(n_rows, groups, use_threads=file.metadata.num_rows > 10_000):
             table = pa.Table.from_batches([batch])
-            table = flattened(table.drop(list(set(table.column_names) - set(names))))
+            table = flattened(table if self.keeps_index else table.drop(list(set(index))))
             yield _mended(table, next(in_nanoseconds)) if in_nanoseconds else table
 
     def _open(self) -> pq.ParquetFile:

@@ -18,7 +18,8 @@ class TextSource(Source):
     def open(self) -> pa.NativeFile:
         if self._section is None:
             return super().open()
-        return self._open_range(max(self._extent.start - 1, 0), self._extent.stop)
+        extent = self._extent or range(0)
+        return self._open_range(max(extent.start - 1, 0), extent.stop)
 
     def open_head(self, n_lines: int) -> pa.NativeFile:
         """At least the first lines of the whole file."""

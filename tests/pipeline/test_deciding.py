@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss, recall_score
 
 from tests.support.tables import QUICK, customers, run, save, write_config
+from tests.trainer.samples import on_workers
 from tfx_boost.components import trainer
 from tfx_boost.errors import DataError
 from tfx_boost.examples.folds import Folds
@@ -71,7 +72,7 @@ def test_decisions_move_and_the_probabilities_stay(tmp_path):
     assert (again.status, again.threshold) == ("no_new_data", chosen.threshold)
 
     job, fitted = jobs[1]
-    shards = [open_shard(rank, 3, **job.arguments) for rank in range(3)]
+    shards = on_workers([0] * 3, lambda it: open_shard(it, **job.arguments, **job.folders))
     parts = [features(shard) for shard in shards]
     assert_array_equal(np.concatenate(parts), features(fitted))
     assert [it.first_row for it in shards] == np.cumsum([0, *map(len, parts[:2])]).tolist()

@@ -58,7 +58,7 @@ def test_without_a_gpu_the_command_stops_before_it_reads_the_data(folder, verb):
     [
         "from tfx_boost.runtime.imports import importing_quickly\nwith importing_quickly(): pass",
         "from tfx_boost.export import training_rows as t\n"
-        "t.TrainingRows = lambda *_: None\nt.open_shard(1, 2, '', '', False, [])",
+        "t.TrainingRows = lambda *_: None\nt.open_shard(t.Cluster(), '', '', False, [])",
     ],
 )
 def test_the_gpus_are_hidden_from_tensorflow_alone(start):

@@ -1,11 +1,13 @@
 """Folders such as `region=north/`, each of which gives its files a column."""
 
 import glob
+import os
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from urllib.parse import unquote
 
+from tfx_boost.config.section import is_remote
 from tfx_boost.storage.files import with_padded_numbers
 
 Partition = Mapping[str, str | None]
@@ -17,8 +19,11 @@ _DATE = re.compile(r"(19|20)\d\d-?[01]\d(-?[0-3]\d\b.*)?")
 
 def root_of(pattern: str) -> PurePosixPath:
     """The part of a path before its first wildcard or placeholder."""
-    root = PurePosixPath(pattern)
-    while (glob.has_magic(str(root)) or "{" in str(root)) and not Path(root).exists():
+    root, is_local = PurePosixPath(pattern), not is_remote(pattern)
+    while glob.has_magic(str(root)) or "{" in str(root):
+        # A folder's name may hold brackets. Unlike `Path.exists`, this never raises.
+        if is_local and os.path.exists(root):  # noqa: PTH110
+            break
         root = root.parent
     return root
 

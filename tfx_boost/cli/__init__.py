@@ -9,6 +9,7 @@ import sys
 
 from tfx_boost.errors import TfxBoostError
 from tfx_boost.runtime.terminal import filter_standard_streams
+from tfx_boost.storage.errors import explaining_store_errors
 
 
 def main() -> None:
@@ -29,7 +30,8 @@ def main() -> None:
     from tfx_boost.cli.commands import app
 
     try:
-        app(prog_name="tfx-boost")
+        with explaining_store_errors():
+            app(prog_name="tfx-boost")
     except SystemExit as request:
         exit_code = int(request.code or 0)
         raise

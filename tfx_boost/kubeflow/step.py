@@ -29,6 +29,7 @@ from tfx_boost.registry.outcome import Outcome
 from tfx_boost.registry.registry import REPORT
 from tfx_boost.runtime.imports import importing_quickly
 from tfx_boost.runtime.terminal import filter_standard_streams
+from tfx_boost.storage.errors import explaining_store_errors
 
 if TYPE_CHECKING:
     from tfx_boost.registry.monitoring_log import MonitorRecord
@@ -161,6 +162,7 @@ if __name__ == "__main__":
     filter_standard_streams()
     leave_closed_folder()
     try:
-        run_step(*sys.argv[1:])
+        with explaining_store_errors():
+            run_step(*sys.argv[1:])
     except (TfxBoostError, OSError) as error:
         sys.exit(f"Error: {error}")

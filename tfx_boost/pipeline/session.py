@@ -14,6 +14,7 @@ from tfx_boost.pipeline.local import run_locally
 from tfx_boost.pipeline.work_folder import new_log
 from tfx_boost.registry.outcome import Outcome
 from tfx_boost.runtime.library_output import redirect_output
+from tfx_boost.storage.errors import explaining_store_errors
 
 
 def run_config(path: str | Path) -> None:
@@ -38,7 +39,8 @@ def run_on_display(
         contextlib.nullcontext(listener) if listener else ProgressDisplay(terminal) as display,
     ):
         try:
-            return run_locally(config, display, owns_process=owns_process)
+            with explaining_store_errors():
+                return run_locally(config, display, owns_process=owns_process)
         except Exception as error:
             with contextlib.suppress(OSError):
                 traceback.print_exc()

@@ -13,6 +13,7 @@ from tfx_boost.registry.serving_folder import ServingFolder
 from tfx_boost.serving.layout import find_model
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.storage.atomic import copy_folder
+from tfx_boost.storage.errors import explaining_store_errors
 
 
 def load(location: str | os.PathLike[str] | None) -> ServedModel:
@@ -42,6 +43,7 @@ def naming_damage(model: Path) -> Iterator[None]:
         raise
 
 
+@explaining_store_errors()
 def model_on_disk(location: str, scratch: Path) -> Path:
     if not is_remote(location):
         return Path(location).expanduser()

@@ -1,6 +1,9 @@
 """Local paths and s3:// or gs:// addresses behind one interface."""
 
+import functools
+import importlib
 import re
+import warnings
 from pathlib import Path
 
 from upath import UPath
@@ -15,6 +18,8 @@ def locate(location: str) -> UPath:
     if not is_remote(location):
         return UPath(location)
     try:
+        if location.startswith("gs://"):
+            _import_gcsfs()
         # Other processes write here too, so a remembered listing could hide a file.
         path = UPath(location, use_listings_cache=False)
         _ = path.fs
@@ -22,6 +27,14 @@ def locate(location: str) -> UPath:
         extra = "s3" if location.startswith("s3") else "gcs"
         raise ConfigError(f"{location} needs tfx-boost's `{extra}` extra: {error}") from error
     return path
+
+
+@functools.cache
+def _import_gcsfs() -> None:
+    """Google's libraries warn of the versions that TFX pins, which no user can change."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        importlib.import_module("gcsfs")
 
 
 def list_anywhere(pattern: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Races pushes against each other on real object stores, kills some, and counts the damage.
+"""Races pushes against each other on object stores, kills some, and counts the damage.
 
 python -m benchmarks.races [--races 100] [--stores minio ...]
 """
@@ -18,7 +18,7 @@ from unittest import mock
 
 from fsspec.asyn import sync_wrapper
 
-from benchmarks.stores import STORES, new_folder, running
+from benchmarks.stores import STORES, running
 from tfx_boost.registry.record import Record
 from tfx_boost.registry.recovery import push_to_restore
 from tfx_boost.registry.registry import MODEL, Registry
@@ -30,14 +30,15 @@ _RACES_PER_REGISTRY = 5
 _WRITES_PER_PUSH = 20
 
 
-def race(file_system, races, *, rivals=2, lease_seconds=4.0, seed=0):
+def race(store, races, *, rivals=2, lease_seconds=4.0, seed=0):
     """In every third race, one rival gets SIGKILL just before a write that is drawn at random."""
     # Forked from a process that has imported what they need, and has no threads.
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["tfx_boost.registry.recovery", "s3fs", "aiobotocore.session"])
+    clients = {"s3": ["s3fs", "aiobotocore.session"], "gs": ["gcsfs"]}[store.protocol]
+    processes.set_forkserver_preload(["tfx_boost.registry.recovery", *clients])
     draws, counts = random.Random(seed), Counter()
     for first in range(0, races, _RACES_PER_REGISTRY):
-        root = new_folder()
+        root = store.new_folder()
         with tempfile.TemporaryDirectory() as journal:
             for number in range(first, min(first + _RACES_PER_REGISTRY, races)):
                 start = processes.Barrier(rivals)
@@ -53,7 +54,7 @@ def race(file_system, races, *, rivals=2, lease_seconds=4.0, seed=0):
                     push.join()
                     outcome = {0: "pushes", -signal.SIGKILL: "kills"}.get(push.exitcode, "crashes")
                     counts[outcome] += 1
-            counts.update(_damage(file_system, root, Path(journal), lease_seconds))
+            counts.update(_damage(root, Path(journal), lease_seconds))
     return counts
 
 
@@ -90,25 +91,38 @@ def _alone(journal, name):
 
 
 def _watch_writes(file_system, journal, name, dies_at):
-    call, writes = file_system._call_s3, itertools.count(1)
+    is_s3 = "s3" in file_system.protocol
+    method, describe = ("_call_s3", _s3_request) if is_s3 else ("_request", _gcs_request)
+    call, writes = getattr(file_system, method), itertools.count(1)
 
-    async def watched(method, *arguments, **options):
-        if method.startswith(("put", "copy", "delete")):
+    async def watched(*arguments, **options):
+        verb, key = describe(*arguments, **options)
+        if verb in ("put", "post", "copy", "delete"):
             if next(writes) == dies_at:
                 os.kill(os.getpid(), signal.SIGKILL)
-            version = options.get("Key", "").partition("/serving/")[2].partition("/")[0]
-            if version.isdecimal() and not method.startswith("delete"):
+            version = key.partition("/serving/")[2].partition("/")[0]
+            if version.isdecimal() and verb != "delete":
                 Path(journal, f"wrote {version} {name}").touch()
-        return await call(method, *arguments, **options)
+        return await call(*arguments, **options)
 
-    file_system._call_s3 = watched
-    file_system.call_s3 = sync_wrapper(watched, obj=file_system)
+    setattr(file_system, method, watched)
+    if is_s3:
+        file_system.call_s3 = sync_wrapper(watched, obj=file_system)
 
 
-def _damage(file_system, root, journal, lease_seconds):
+def _s3_request(method, *_, **options):
+    return method.partition("_")[0], options.get("Key", "")
+
+
+def _gcs_request(method, path, *parts, **_):
+    """A copy names its target last. An upload names it only in its body, and is no version's."""
+    return method.lower(), parts[-1] if parts else ""
+
+
+def _damage(root, journal, lease_seconds):
     with mock.patch.object(lock, "LEASE_SECONDS", lease_seconds):
         push_to_restore(registry := _registry(root))  # As the next run begins.
-    served = {}
+    served, file_system = {}, registry.path.fs
     for key in file_system.find(f"{root}/serving"):
         version, _, file = key.partition("/serving/")[2].partition("/")
         if version.isdecimal():
@@ -144,8 +158,8 @@ def main():
     print("| Store | Races |", " | ".join(map(str.capitalize, columns)), "|")
     print("| --- " * (len(columns) + 2) + "|")
     for name in options.stores:
-        with running(name) as store, store.selected() as file_system:
-            counts = race(file_system, options.races, rivals=options.rivals)
+        with running(name) as store, store.selected():
+            counts = race(store, options.races, rivals=options.rivals)
         cells = [name, options.races, *(counts[column] for column in columns)]
         print("|", " | ".join(map(str, cells)), "|", flush=True)
         faults += sum(counts[fault] for fault in FAULTS)

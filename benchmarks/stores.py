@@ -1,4 +1,7 @@
-"""Real object stores on loopback, for the tests and the races. `.ci/stores` installs them."""
+"""Object stores on loopback, for the tests and the races. `.ci/stores` installs them.
+
+The S3 servers are real. Google Cloud Storage has only emulators.
+"""
 
 import contextlib
 import json
@@ -7,6 +10,7 @@ import random
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import uuid
@@ -14,16 +18,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
-STORES = ("minio", "seaweedfs-4.09", "seaweedfs-4.18")
-FOLDER_VARIABLE = "TFX_BOOST_STORES"
+import fsspec
+
+STORES = ("minio", "seaweedfs-4.09", "seaweedfs-4.18", "gcs-emulator")
 
 _KEY, _SECRET, _BUCKET = "tester", "tester-secret", "shared"
 _SECONDS_TO_START = 120
+_GCSFS_OFFLINE = {
+    "NO_GCE_CHECK": "true",
+    "GCSFS_NO_TELEMETRY": "true",
+    "CLOUDSDK_CONFIG": os.devnull,  # With the next line, it leaves no login to find.
+    "GOOGLE_APPLICATION_CREDENTIALS": "",
+    # It would ask for the bucket's kind over gRPC, which the emulator does not speak.
+    "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
+}
 
 
 @dataclass(frozen=True)
 class Store:
     port: int
+    protocol: str
 
     @property
     def endpoint(self):
@@ -31,46 +45,53 @@ class Store:
 
     @contextlib.contextmanager
     def selected(self):
-        """Makes `s3://` mean this store, here and in child processes. Yields its file system."""
-        import s3fs
-
+        """Makes its protocol mean this store, also in child processes. Yields its file system."""
         variables = {
-            "AWS_ENDPOINT_URL": self.endpoint,
-            "AWS_ACCESS_KEY_ID": _KEY,
-            "AWS_SECRET_ACCESS_KEY": _SECRET,
-            "AWS_DEFAULT_REGION": "us-east-1",
+            "s3": {
+                "AWS_ENDPOINT_URL": self.endpoint,
+                "AWS_ACCESS_KEY_ID": _KEY,
+                "AWS_SECRET_ACCESS_KEY": _SECRET,
+                "AWS_DEFAULT_REGION": "us-east-1",
+            },
+            "gs": {"STORAGE_EMULATOR_HOST": self.endpoint, **_GCSFS_OFFLINE},
         }
-        with mock.patch.dict(os.environ, variables):
-            s3fs.S3FileSystem.clear_instance_cache()
+        with mock.patch.dict(os.environ, variables[self.protocol]):
+            kind = fsspec.get_filesystem_class(self.protocol)
+            kind.clear_instance_cache()
             try:
-                yield s3fs.S3FileSystem(use_listings_cache=False, endpoint_url=self.endpoint)
+                yield kind(use_listings_cache=False, endpoint_url=self.endpoint)
             finally:
-                s3fs.S3FileSystem.clear_instance_cache()
+                kind.clear_instance_cache()
+
+    def new_folder(self):
+        """In a bucket that every store has, since SeaweedFS can take long to fill a new one."""
+        return f"{self.protocol}://{_BUCKET}/{uuid.uuid4().hex}"
 
 
 def program_of(name):
     """None if it is not installed."""
-    folder = Path(os.environ.get(FOLDER_VARIABLE, "/var/cache/tfx-boost/stores"), name, "bin")
-    return shutil.which("minio" if name == "minio" else "weed", path=folder)
+    folder = Path(os.environ.get("TFX_BOOST_STORES", "/var/cache/tfx-boost/stores"), name, "bin")
+    return shutil.which(_KINDS[name.partition("-")[0]][1], path=folder)
 
 
 @contextlib.contextmanager
 def running(name):
     if (program := program_of(name)) is None:
         raise FileNotFoundError(f"{name} is not installed. Run .ci/stores.")
+    protocol, _, command_of = _KINDS[name.partition("-")[0]]
     for _ in range(3):  # Another process may take a port before the server does.
         with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
             ports = _free_ports(8)
-            arguments, variables = (_minio if name == "minio" else _seaweedfs)(folder, ports)
+            command, variables = command_of(program, folder, ports)
             server = subprocess.Popen(
-                [program, *arguments],
+                command,
                 cwd=folder,
                 env={"HOME": folder, "PATH": os.defpath, **variables},
                 stdout=log,
                 stderr=log,
             )
             try:
-                if _takes_writes(server, store := Store(ports[0])):
+                if _takes_writes(server, store := Store(ports[0], protocol)):
                     yield store
                     return
             finally:
@@ -83,19 +104,14 @@ def running(name):
     raise RuntimeError(f"{name} did not start:\n{printed}")
 
 
-def new_folder():
-    """In a bucket that every store has, since SeaweedFS can take long to fill a new one."""
-    return f"s3://{_BUCKET}/{uuid.uuid4().hex}"
-
-
-def _minio(folder, ports):
+def _minio(program, folder, ports):
     variables = {"MINIO_ROOT_USER": _KEY, "MINIO_ROOT_PASSWORD": _SECRET}
     variables |= dict.fromkeys(["MINIO_UPDATE", "MINIO_CALLHOME_ENABLE", "MINIO_BROWSER"], "off")
     variables["MINIO_CI_CD"] = "on"  # It then takes the root disk, and reserves little memory.
-    return ["server", f"{folder}/data", "--address", f"127.0.0.1:{ports[0]}"], variables
+    return [program, "server", f"{folder}/data", "--address", f"127.0.0.1:{ports[0]}"], variables
 
 
-def _seaweedfs(folder, ports):
+def _seaweedfs(program, folder, ports):
     identity = {"name": _KEY, "credentials": [{"accessKey": _KEY, "secretKey": _SECRET}]}
     identity["actions"] = ["Admin", "Read", "Write", "List"]
     Path(folder, "s3.json").write_text(json.dumps({"identities": [identity]}))
@@ -117,7 +133,22 @@ def _seaweedfs(folder, ports):
         "volume.max": 40,
         "volume.minFreeSpace": 0,
     }
-    return ["server", "-s3", "-filer", *(f"-{key}={it}" for key, it in options.items())], {}
+    flags = (f"-{key}={it}" for key, it in options.items())
+    return [program, "server", "-s3", "-filer", *flags], {}
+
+
+def _gcs_emulator(program, folder, ports):
+    options = ["--host", "127.0.0.1", "--port", str(ports[0]), "--default-bucket", _BUCKET]
+    command = [sys.executable, program, "start", "--in-memory", "--quiet", *options]
+    return command, {"PYTHONPATH": str(Path(program).parents[1])}
+
+
+# The protocol, the program's name, and what gives its command line and variables.
+_KINDS = {
+    "minio": ("s3", "minio", _minio),
+    "seaweedfs": ("s3", "weed", _seaweedfs),
+    "gcs": ("gs", "gcp-storage-emulator", _gcs_emulator),
+}
 
 
 def _free_ports(count):

@@ -1,4 +1,4 @@
-"""The lock and killed uploads, on each real store."""
+"""The lock and killed uploads, on each store."""
 
 import hashlib
 import itertools
@@ -12,11 +12,11 @@ from pathlib import Path
 import pytest
 
 from benchmarks.races import FAULTS
-from benchmarks.stores import STORES, new_folder
+from benchmarks.stores import STORES
 from tests.registry.pushing import MODEL_FILES, push, registry_at, served_content, stage
-from tests.support.commands import command
+from tests.support.commands import command, tfx_boost
 from tests.support.s3 import store_or_skip
-from tests.support.tables import REPOSITORY
+from tests.support.tables import REPOSITORY, write_config
 from tfx_boost.registry import plain_push, serving_folder
 from tfx_boost.registry.monitoring_log import MonitoringLog, MonitorRecord
 from tfx_boost.registry.promotion import promote
@@ -43,8 +43,8 @@ def files(store):
 
 
 @pytest.fixture
-def root(files):
-    return new_folder()
+def root(store, files):
+    return store.new_folder()
 
 
 @pytest.fixture
@@ -56,9 +56,7 @@ def pause(monkeypatch):
 
 
 def contents(files, root):
-    return {
-        key: it["ETag"] for key, it in files.find(root, detail=True).items() if "leases/" not in key
-    }
+    return files.cat([key for key in files.find(root) if "leases/" not in key])
 
 
 def stop_before_copy(monkeypatch, count, pause):
@@ -88,11 +86,11 @@ def test_the_lock_admits_one_at_a_time(root):
         list(pool.map(take_turns, range(3)))
 
 
-def test_processes_that_race_and_die_do_no_damage(files):
+def test_processes_that_race_and_die_do_no_damage(store, files):
     # Apart, since a process has one fork server, and other tests prepare it for TFX.
     script = (
-        "import json, s3fs; from benchmarks.races import race; "
-        "print(json.dumps(race(s3fs.S3FileSystem(use_listings_cache=False), 1, lease_seconds=15)))"
+        "import json; from benchmarks.races import race; from benchmarks.stores import Store; "
+        f"print(json.dumps(race({store!r}, 1, lease_seconds=15)))"
     )
     ran = command(sys.executable, "-c", script, cwd=REPOSITORY)
     assert ran.returncode == 0, ran.stderr
@@ -216,3 +214,10 @@ def test_a_pruned_model_is_gone_at_once(root):
     push(registry, "first")
     push(registry, "second", keep=1)
     assert [registry.has_model(it) for it in registry.newest_first()] == [True, False]
+
+
+def test_missing_credentials_are_an_error_with_advice(bucket, tmp_path):
+    nothing = dict.fromkeys(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], "")
+    config = write_config(tmp_path, output=f"{bucket}/out")
+    ran = tfx_boost("history", config, HOME=str(tmp_path), **nothing)
+    assert ran.stderr.startswith("Error: S3: Unable to locate credentials. Check AWS_ACCESS_KEY_ID")

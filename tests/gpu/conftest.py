@@ -6,6 +6,11 @@ import pytest
 from tfx_boost.trainer.gpu.compiling import SIMULATED
 
 
+def pytest_runtest_setup(item):
+    if SIMULATED and item.get_closest_marker("card"):
+        pytest.skip("Needs a card: `make gpu` runs it.")
+
+
 @pytest.fixture(autouse=SIMULATED)
 def quick_turns(monkeypatch):
     """The simulator's threads wait for a turn of Python's scheduler at every barrier."""

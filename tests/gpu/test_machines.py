@@ -23,7 +23,6 @@ from tfx_boost.trainer.gpu.availability import own_gpu, require_gpus
 from tfx_boost.trainer.gpu.compiling import SIMULATED
 from tfx_boost.trainer.gpu.memory import new_stream
 
-on_a_card = pytest.mark.skipif(SIMULATED, reason="Needs a card.")
 FIT = """
 from tfx_boost import BoostedTreesRegressor
 BoostedTreesRegressor(device="cuda").fit([[0], [1]], [0, 1])
@@ -79,7 +78,7 @@ def test_a_table_that_does_not_fit(monkeypatch, free_share):
         fit(rows, device="cuda")
 
 
-@on_a_card
+@pytest.mark.card
 def test_training_gives_its_memory_back():
     def held():
         return sum(type(thing) is cuda.devicearray.DeviceNDArray for thing in gc.get_objects())
@@ -109,13 +108,13 @@ multiprocessing.get_context("fork").Pool(1).apply(model, ["cuda"])
 """
 
 
-@on_a_card
+@pytest.mark.card
 def test_a_process_may_start_on_several_threads_and_a_forked_one_is_told_to_spawn():
     ran = command(sys.executable, "-c", THREADS_THEN_A_FORK, cwd=Path(__file__).parents[2])
     assert "was forked" in ran.stderr.splitlines()[-1], ran.stderr[-2000:]
 
 
-@on_a_card
+@pytest.mark.card
 def test_a_card_that_another_program_has_filled():
     stream = new_stream()
     _ballast = stream.empty((stream.free_bytes() - 2**26,), np.uint8)
@@ -137,7 +136,7 @@ def test_each_local_worker_sees_its_own_gpu(monkeypatch, visible, second):
     assert own_gpu(1) == {"CUDA_VISIBLE_DEVICES": second}
 
 
-@on_a_card
+@pytest.mark.card
 def test_worker_processes_give_the_model_of_one_cpu(tmp_path, monkeypatch):
     n_gpus, expected = len(cuda.gpus), launch.run_job(make_job(tmp_path, n_trees=4))
     with pytest.raises(DeviceError, match="workers need a GPU each"):

@@ -147,7 +147,7 @@ def test_every_width_of_a_row(n_columns):
     assert model.feature[0] == n_columns - 1
 
 
-@pytest.mark.skipif(SIMULATED, reason="Needs millions of rows.")
+@pytest.mark.card
 @pytest.mark.parametrize("outlier", [1.0, 1e6])
 def test_the_largest_words_in_one_bin_overflow_nothing(outlier):
     X = (np.arange(6_000_000)[:, None] % [1000, 2, 3] == 0).astype(np.float32)

@@ -16,13 +16,13 @@ PEERS := $(VENV)-peers
 GPU_VENV := $(VENV)-gpu
 GPU_PYTHON ?= $(GPU_VENV)/bin/python
 UV ?= $(or $(shell command -v uv),$(VENV)-uv/bin/uv)
-SOURCES := tfx_boost tests benchmarks pipeline
+SOURCES := tfx_boost tests benchmarks kubeflow pipeline
 
 # uv looks for interpreters on PATH before it downloads one; pyenv keeps its own off PATH.
 pyenv_bins = $(shell ls -d "$$(pyenv root 2>/dev/null)"/versions/$(1).*/bin 2>/dev/null | tr '\n' ':')
 new_venv = PATH="$(call pyenv_bins,$(2))$$PATH" $(UV) venv --quiet --allow-existing --python $(2) $(1)
 
-.PHONY: run test lint bench gpu compile image deploy lock clean
+.PHONY: run test lint bench gpu compile image image-test deploy lock clean
 
 run: $(READY)
 	$(BIN)/tfx-boost run $(CONFIG)
@@ -50,6 +50,11 @@ compile: $(READY)
 image:
 	$(if $(BUILDER),,$(error Building the image needs Docker, Podman or buildah))
 	$(BUILDER) build --file kubeflow/Dockerfile --build-arg EXTRAS=$(EXTRAS) --build-arg RUN_AS=$(RUN_AS) --tag $(IMAGE) .
+
+# Each step of the compiled pipeline in a container of the built image, under another uid.
+image-test: $(READY)
+	$(if $(BUILDER),,$(error Running the image needs Docker, Podman or buildah))
+	BUILDER=$(BUILDER) IMAGE=$(IMAGE) $(BIN)/pytest tests/kubeflow/in_image.py $(ARGS)
 
 deploy: $(READY)
 	$(if $(HOST),,$(error Give the Kubeflow Pipelines URL: make deploy HOST=URL IMAGE=NAME))

@@ -2,19 +2,32 @@
 FROM debian:trixie-slim AS build
 # One of TensorFlow Data Validation's dependencies has no wheel.
 RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates g++ python3-dev python3-venv
-RUN python3 -m venv /opt/uv && /opt/uv/bin/pip install uv && /opt/uv/bin/uv venv --python python3 /opt/tfx-boost
+RUN python3 -m venv /opt/uv && /opt/uv/bin/pip install "uv>=0.9.8" && /opt/uv/bin/uv venv --python python3 /opt/tfx-boost
+ENV PATH=/opt/uv/bin:$PATH VIRTUAL_ENV=/opt/tfx-boost UV_NO_CACHE=true
 WORKDIR /source
-COPY pyproject.toml README.md LICENSE requirements/tfx-1.21.txt ./
-COPY tfx_boost tfx_boost
-# Add cuda for GPUs: make image EXTRAS=cuda
+COPY pyproject.toml requirements/tfx-1.21.txt requirements/not-in-image.txt ./
+# Add cuda for GPUs, or others with commas: make image EXTRAS=cuda
 ARG EXTRAS=
-RUN /opt/uv/bin/uv pip install --no-cache --compile-bytecode --python /opt/tfx-boost/bin/python \
-    --constraint tfx-1.21.txt ".[gcs,lightgbm,lime,s3,xgboost${EXTRAS:+,$EXTRAS}]"
+# Headers, tests and TensorFlow's debugging symbols go. `strip` would break libraries that a wheel bundles.
+RUN uv pip install --constraint tfx-1.21.txt --excludes not-in-image.txt --requirement pyproject.toml \
+        $(printf -- '--extra %s ' gcs lightgbm lime s3 xgboost $(echo $EXTRAS | tr , ' ')) \
+        tensorflow-cpu==$(sed -n 's/^tensorflow==//p' tfx-1.21.txt) \
+    && cd /opt/tfx-boost/lib/python3*/site-packages \
+    && rm -r tensorflow/include pyarrow/include \
+    && find pandas pyarrow scipy sklearn -type d -name tests -prune -exec rm -r {} + \
+    && strip --strip-unneeded tensorflow/libtensorflow_*.so.2
+
+# In a layer of its own, so that a change to the source does not push the dependencies again.
+FROM build AS project
+COPY README.md LICENSE ./
+COPY tfx_boost tfx_boost
+RUN uv pip install --no-deps --prefix /project .
 
 FROM debian:trixie-slim
 RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates libgomp1 python3 \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/tfx-boost /opt/tfx-boost
+COPY --from=project /project /opt/tfx-boost
 # Kubeflow's launcher puts artifacts under /minio, /s3 or /gcs, which older versions do not mount.
 RUN useradd --uid 1000 --home-dir /tmp boost \
     && install --directory --mode 1777 /minio /s3 /gcs /var/cache/numba
@@ -25,6 +38,9 @@ ENV PATH=/opt/tfx-boost/bin:/usr/bin:/bin PYTHONPATH=/app LANG=C.UTF-8 \
     NUMBA_CACHE_DIR=/var/cache/numba NUMBA_CPU_NAME=$CPU NUMBA_CPU_FEATURES=""
 # A GPU's driver comes from the node: by NVIDIA's container runtime, or on GKE in this folder.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+COPY kubeflow/import_all.py /opt/
+# With a cache of its own, since root's folders would keep other users out of the real one.
+RUN NO_GCE_CHECK=true NUMBA_CACHE_DIR=/tmp/numba python /opt/import_all.py && find /tmp -mindepth 1 -delete
 USER 1000
 # Numba reads only a cache that it can write to, and a cluster may run the pod as another user.
 RUN umask 000 && python -m tfx_boost.kubeflow.kernels

@@ -8,14 +8,15 @@ WORKDIR /source
 COPY pyproject.toml requirements/tfx-1.21.txt requirements/not-in-image.txt ./
 # Add cuda for GPUs, or others with commas: make image EXTRAS=cuda
 ARG EXTRAS=
-# Headers, tests and TensorFlow's debugging symbols go. `strip` would break libraries that a wheel bundles.
+# Headers, tests and the largest debugging symbols go. `strip` can break a wheel's *.libs folder.
 RUN uv pip install --constraint tfx-1.21.txt --excludes not-in-image.txt --requirement pyproject.toml \
         $(printf -- '--extra %s ' gcs lightgbm lime s3 xgboost $(echo $EXTRAS | tr , ' ')) \
         tensorflow-cpu==$(sed -n 's/^tensorflow==//p' tfx-1.21.txt) \
     && cd /opt/tfx-boost/lib/python3*/site-packages \
-    && rm -r tensorflow/include pyarrow/include \
+    && rm -r pyarrow/include tensorflow/include tfx/components/testdata \
     && find pandas pyarrow scipy sklearn -type d -name tests -prune -exec rm -r {} + \
-    && strip --strip-unneeded tensorflow/libtensorflow_*.so.2
+    && find adbc_driver_manager apache_beam fastavro llvmlite tensorflow zstandard \
+        -type f -regex '.*[.]so[.0-9]*' -size +1M -exec strip --strip-unneeded {} +
 
 # In a layer of its own, so that a change to the source does not push the dependencies again.
 FROM build AS project

@@ -1,7 +1,6 @@
 """Imports all that a step may, while the image is built.
 
-So a missing library fails the build, and the image holds bytecode only for what is used. The rest
-would add a third of a gigabyte.
+So a missing library fails the build, and the image holds bytecode only for what is used.
 """
 
 import importlib.util

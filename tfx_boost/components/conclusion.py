@@ -5,7 +5,6 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -33,14 +32,13 @@ from tfx_boost.registry.outcome import Outcome, how_to_promote, nothing_new_outc
 from tfx_boost.registry.record import MEASURED, Record, RegistryState
 from tfx_boost.registry.registry import open_registry
 from tfx_boost.report import ReportContent, write_report
+from tfx_boost.runtime.libraries import library_versions
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import ARTIFACT_FOLDER, CARD_FILE
 from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.tuning.result import Tuning
 from tfx_boost.transform.plan import PLAN_NAME, FeaturePlan
 from tfx_boost.validation.findings import Validation
-
-_LIBRARIES = ("tfx-boost", "tfx", "tensorflow", "numba")
 
 
 def conclude(
@@ -256,7 +254,7 @@ def _lineage(inputs: Artifacts, start: RunStart) -> dict[str, Any]:
         "files": start.selection.files | start.selection.eval_files,
         "delta": start.selection.model_dump()["delta"] or None,
         "artifact_ids": {key: artifact.id for key, artifact in inputs.by_key.items()},
-        "libraries": {name: metadata.version(name) for name in _LIBRARIES},
+        "libraries": library_versions(),
     }
 
 

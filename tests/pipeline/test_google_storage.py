@@ -14,7 +14,7 @@ from tests.support.tables import customers, run, write_config
 from tfx_boost.config.loading import load_config
 from tfx_boost.errors import DataError, ModelError
 from tfx_boost.kubeflow.mirror import mirror_once
-from tfx_boost.registry.baseline import open_registry
+from tfx_boost.registry.registry import open_registry
 from tfx_boost.storage.atomic import files_below
 from tfx_boost.storage.errors import explaining_store_errors
 from tfx_boost.storage.location import list_anywhere, locate, on_disk
@@ -52,7 +52,7 @@ def test_data_is_new_only_if_its_content_is(pushed):
     assert run(config).status == "no_new_data"
     upload(customers(seed=3), f"{root}/in/2/a.csv")
     assert "serving model" in run(config, "trainer.n_trees=1", "trainer.max_depth=1").reason
-    assert open_registry(load_config(config)).serving.versions() == [1]
+    assert open_registry(load_config(config).project).serving.versions() == [1]
 
 
 def test_a_mirror_copies_the_whole_version_and_skips_half_of_one(pushed, tmp_path):

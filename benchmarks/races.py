@@ -27,7 +27,7 @@ from tfx_boost.storage import lock
 FILES = ("saved_model.pb", "variables/variables.index", "assets.extra/card.json")
 FAULTS = ("mixed versions", "lost records", "numbers used twice", "two holders", "crashes")
 _RACES_PER_REGISTRY = 5
-_WRITES_PER_PUSH = 20
+_WRITES_PER_PUSH = {"s3": 20, "gs": 27}
 
 
 def race(store, races, *, rivals=2, lease_seconds=4.0, seed=0):
@@ -36,13 +36,13 @@ def race(store, races, *, rivals=2, lease_seconds=4.0, seed=0):
     processes = multiprocessing.get_context("forkserver")
     clients = {"s3": ["s3fs", "aiobotocore.session"], "gs": ["gcsfs"]}[store.protocol]
     processes.set_forkserver_preload(["tfx_boost.registry.recovery", *clients])
-    draws, counts = random.Random(seed), Counter()
+    draws, counts, n_writes = random.Random(seed), Counter(), _WRITES_PER_PUSH[store.protocol]
     for first in range(0, races, _RACES_PER_REGISTRY):
         root = store.new_folder()
         with tempfile.TemporaryDirectory() as journal:
             for number in range(first, min(first + _RACES_PER_REGISTRY, races)):
                 start = processes.Barrier(rivals)
-                deaths = [draws.randint(1, _WRITES_PER_PUSH) if number % 3 == 0 else 0]
+                deaths = [draws.randint(1, n_writes) if number % 3 == 0 else 0]
                 shared = (dict(os.environ), root, journal, start, lease_seconds)
                 pushes = [
                     processes.Process(target=_push, args=(*shared, f"{number}-{rival}", dies_at))

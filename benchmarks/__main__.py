@@ -15,6 +15,7 @@ WITH_TFX = {
     "10M": f"pipeline --shapes 10M --sides {INTERFACES}",
     "50M": "pipeline --shapes 50M --sides",
     "sources": "sources",
+    "beam": "beam --rows 2000000 10000000",
     "decisions": "decisions",
     "explain": "explain",
     "frames": "frames",

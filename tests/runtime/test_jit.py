@@ -8,6 +8,7 @@ from numba import TypingError
 
 import tfx_boost
 from tfx_boost.runtime import jit
+from tfx_boost.runtime.compile_events import on_first_compile
 
 KERNEL = """
 import numpy as np
@@ -38,6 +39,14 @@ def test_an_edit_beside_a_kernel_renames_it_in_the_cache(tmp_path):
     assert declared(tmp_path).py_func.__qualname__ == before
     (tmp_path / "callee.py").write_text("ONE = 2")
     assert declared(tmp_path).py_func.__qualname__ != before
+
+
+def test_compiling_is_told_once_and_only_when_it_happens(tmp_path):
+    told, first = [], declared(tmp_path)
+    for turn in range(2):
+        with on_first_compile(lambda turn=turn: told.append(turn)):
+            assert first(np.arange(3)) == first(np.ones(3))
+    assert told == [0]
 
 
 def test_no_kernel_is_compiled_without_the_checksum():

@@ -81,6 +81,10 @@ class ProgressDisplay(Listener):
         detail = f"{unit} {done:,} of {total:,}"
         self._bar.update(self._task, completed=done, total=total, detail=detail)
 
+    def compiling(self) -> None:
+        line = "Compiling kernels for this machine, which later runs will reuse."
+        self._console.print(line, style="dim")
+
     def finished(self, step: str, seconds: float, passed: bool) -> None:
         if not passed:
             self._console.print(f"{step:<14}{seconds:>7.1f} s{self._count}", style="dim")

@@ -55,6 +55,7 @@ def _run_pipeline(config: Config, listener: Listener, owns_process: bool) -> lis
         from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 
         from tfx_boost.pipeline.definition import build_pipeline
+        from tfx_boost.runtime.compile_events import on_first_compile
 
         pipeline = build_pipeline(config)
 
@@ -63,7 +64,7 @@ def _run_pipeline(config: Config, listener: Listener, owns_process: bool) -> lis
     config.work_folder.mkdir(parents=True, exist_ok=True)
     listener.started("Waiting for another run")
     # SQLite does not take two runs at once. The system frees the lock of a killed process.
-    with FileLock(config.work_folder / ".lock"):
+    with FileLock(config.work_folder / ".lock"), on_first_compile(listener.compiling):
         notes = prepare_metadata(pipeline)
         try:
             LocalDagRunner().run(pipeline)

@@ -51,6 +51,9 @@ class _Caller(Listener):
     def progressed(self, done: int, total: int) -> None:
         self.tell("progressed", int(done), int(total))
 
+    def compiling(self) -> None:
+        self.tell("compiling")
+
     def finished(self, step: str, seconds: float, passed: bool) -> None:
         self.tell("finished", step, seconds, passed)
 

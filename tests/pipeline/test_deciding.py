@@ -1,6 +1,7 @@
 import io
 import json
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -71,8 +72,13 @@ def test_decisions_move_and_the_probabilities_stay(tmp_path):
     assert (again.status, again.threshold) == ("no_new_data", chosen.threshold)
 
     job, fitted = jobs[1]
-    shards = [open_shard(rank, 3, **job.arguments) for rank in range(3)]
-    parts = [features(shard) for shard in shards]
+    shards, parts, counts = [], [], []
+    for rank in range(3):
+        worker = SimpleNamespace(
+            rank=rank, size=3, before=lambda own: counts.append(own) or sum(counts[:-1])
+        )
+        shards.append(open_shard(worker, **job.arguments, **job.folders))
+        parts.append(features(shards[-1]))
     assert_array_equal(np.concatenate(parts), features(fitted))
     assert [it.first_row for it in shards] == np.cumsum([0, *map(len, parts[:2])]).tolist()
 

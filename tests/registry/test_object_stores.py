@@ -221,3 +221,15 @@ def test_missing_credentials_are_an_error_with_advice(bucket, tmp_path):
     config = write_config(tmp_path, output=f"{bucket}/out")
     ran = tfx_boost("history", config, HOME=str(tmp_path), **nothing)
     assert ran.stderr.startswith("Error: S3: Unable to locate credentials. Check AWS_ACCESS_KEY_ID")
+
+
+@pytest.mark.usefixtures("bucket")
+def test_a_missing_bucket_ends_a_run_before_it_reads_the_data(tmp_path):
+    data = {"path": str(REPOSITORY / "data/census.csv")}
+    ran = tfx_boost("run", write_config(tmp_path, data=data, serving="s3://absent/serving"))
+    assert ran.returncode == 1
+    assert (
+        "s3://absent/serving cannot be written to: The specified bucket does not exist"
+        in ran.stderr
+    )
+    assert "ExampleGen" not in ran.stderr

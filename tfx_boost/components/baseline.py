@@ -17,6 +17,8 @@ from tfx_boost.config.pipeline import Config
 from tfx_boost.config.section import Section
 from tfx_boost.registry.baseline import BaselineFolder, write_baseline
 from tfx_boost.registry.notification import check_addresses
+from tfx_boost.storage.atomic import try_writing
+from tfx_boost.storage.location import locate
 
 Stored = TypeVar("Stored", bound=BaseModel)
 
@@ -36,8 +38,10 @@ class BaselineExecutor(Executor[BaselineSettings]):
             listener().noted(note)
         if write_baseline(settings.config, outputs["baseline"]).nothing_new:
             outputs.mark_stopped()
-        else:
-            begin_run_folder(settings.config, outputs["baseline"], settings.in_pods)
+            return
+        for folder in (settings.config.registry_folder, settings.config.serving_folder):
+            try_writing(locate(folder))  # Better now than after the training.
+        begin_run_folder(settings.config, outputs["baseline"], settings.in_pods)
 
     def fingerprint(self, settings: BaselineSettings) -> list[str]:
         return [uuid.uuid4().hex]  # It has its own, better answer to whether anything is new.

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from upath import UPath
 
 from tfx_boost.config.section import is_remote
+from tfx_boost.storage.errors import explaining_store_errors
 from tfx_boost.storage.lock import check_leases
 
 
@@ -35,6 +36,19 @@ def write_whole(path: Path | UPath, content: bytes) -> None:
         return
     with replacing(Path(str(path))) as partial:
         partial.write_bytes(content)
+
+
+def try_writing(folder: UPath) -> None:
+    """Raises what a store would raise later, as for a missing bucket or a read-only login."""
+    if not is_remote(str(folder)):
+        return
+    path = folder / f".trial-{uuid.uuid4().hex}"
+    try:
+        with explaining_store_errors():
+            write_whole(path, b"trial")
+            _remove_file(path)
+    except OSError as error:
+        raise OSError(f"{folder} cannot be written to: {error}") from error
 
 
 def copy_folder(source: Path | UPath, target: Path | UPath, *, last: str = "") -> None:

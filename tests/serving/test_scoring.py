@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from tests.analysis.models import OBJECTIVES, make_model, make_table, task_case
 from tfx_boost.config.data import DataSettings
 from tfx_boost.errors import ConfigError, DataError
+from tfx_boost.readers import dividing
 from tfx_boost.serving import attribution
 from tfx_boost.serving.scoring import score_file
 from tfx_boost.serving.table_writer import write_tables
@@ -89,6 +90,25 @@ def test_kept_columns_are_copied_exactly(ids, in_parquet, inputs, tmp_path):
     rows = read_rows(tmp_path / "out.csv")
     assert [list(row.values())[:-4] for row in rows] == [[it, *inputs.values()] for it in ids]
     assert pq.read_table(tmp_path / "out.parquet")["id"].to_pylist() == in_parquet
+
+
+@pytest.mark.parametrize("shard_bytes", [dividing.SHARD_BYTES, 1 << 20])
+def test_the_last_row_can_decide_the_type_of_a_kept_column(shard_bytes, tmp_path, monkeypatch):
+    monkeypatch.setattr(dividing, "SHARD_BYTES", shard_bytes)
+    last = {"zip": "02102", "icd": "038.90", "sku": "A7", "price": 2.5, "count": 7}
+    early = f"{'x' * 500},0,1,Oslo,5,10000,250.1,12,3,4\n" * 10_000
+    text = f"{HEADER.strip()},{','.join(last)}\n{early}x,0,1,Oslo,5,02102,038.90,A7,2.5,7\n"
+    score_text(tmp_path, text, out="out.parquet", keep=list(last))
+    kept = pq.read_table(tmp_path / "out.parquet", columns=list(last)).to_pylist()
+    assert kept[0] == {"zip": "10000", "icd": "250.1", "sku": "12", "price": 3, "count": 4}
+    assert kept[-1] == last
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_an_error_names_the_first_line_of_a_record_of_several(end, tmp_path):
+    text = HEADER + '"a\nb",0,1,Oslo,5\n1,oops,1,"New\n\nYork",5\n'
+    with pytest.raises(DataError, match="line 4: 'oops'"):
+        score_text(tmp_path, text.replace("\n", end))
 
 
 SURPRISES = HEADER + "1,0,,Kyiv,5\n2,,1,Kyiv,5\n3,0,1,,5\n4,0,1,Rome,5\n5,0,1,Oslo,5\n"

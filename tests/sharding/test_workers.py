@@ -8,10 +8,10 @@ import psutil
 import pytest
 
 from tests.support.beam import TWO_PROCESSES, die_once
-from tfx_boost.errors import DataError
+from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.runtime.processes import WorkerError
 from tfx_boost.sharding import workers
-from tfx_boost.sharding.workers import Workers
+from tfx_boost.sharding.workers import Workers, check_options
 
 
 def square(marker, shard):
@@ -60,6 +60,19 @@ def test_the_local_runner_listens_only_on_loopback():
 def test_an_unknown_runner_is_named():
     with pytest.raises(WorkerError, match=r"Check `beam_args`.*Flunk"):
         list(Workers(["--runner=Flunk"]).map(abs, [0]))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--direct_num_workers", "2", "--runer=DataflowRunner"], "--runer. Did you mean 'runner'"),
+        (["direct_num_workers=2"], "'direct_num_workers=2' is no option"),
+        (["--direct_num_workers=two"], "--direct_num_workers: invalid int value: 'two'"),
+    ],
+)
+def test_a_mistyped_option_is_named(options, message):
+    with pytest.raises(ConfigError, match=message):
+        check_options(options)
 
 
 def test_without_beam_args_beam_is_not_imported():

@@ -15,6 +15,7 @@ from tfx_boost.runtime.library_output import redirect_output
 from tfx_boost.serving.layout import PLAN_FILE, find_model
 from tfx_boost.serving.scoring import score_file
 from tfx_boost.serving.scoring_summary import ScoringSummary
+from tfx_boost.sharding.workers import check_options
 from tfx_boost.storage.location import list_anywhere, locate
 from tfx_boost.transform.plan import FeaturePlan
 
@@ -34,6 +35,7 @@ def predict_file(
     settings, _ = overridden({}, overrides)
     if settings.keys() - {"data"}:
         raise ConfigError("`predict --set` takes only settings of `data`, such as data.decimal=,")
+    check_options(beam_args)
     destination = locate(out)
     if is_remote(out) and any(_holds(it, out) for it in (file, background) if it):
         raise ConfigError(f"{out} is also an input. Write the predictions to another file.")

@@ -21,6 +21,7 @@ from tfx_boost.examples.spans import select_files
 from tfx_boost.examples.writing import workers_for, write_examples
 from tfx_boost.registry.registry import MODEL, ROW_HASHES
 from tfx_boost.serving.layout import TABLE_FILE
+from tfx_boost.sharding.workers import check_options
 
 DIGESTS_FILE = "snapshots.json"
 
@@ -44,6 +45,7 @@ class ExampleGenExecutor(Executor[ExampleGenSettings]):
             selection = select_files(settings.data, RetrainingSettings())
             if not selection.files:
                 raise DataError(f"{selection.unfinished[0]} is still being written.")
+        check_options(settings.beam_args)
         workers = workers_for(outputs["examples"], settings.beam_args)
         with fetched(selection, settings.data, outputs["examples"], workers=workers) as rows:
             (outputs["examples"] / DIGESTS_FILE).write_text(json.dumps(rows.digests), "utf-8")

@@ -18,6 +18,7 @@ from tfx_boost.readers.delta_files import divide_delta
 from tfx_boost.readers.fetching import fetch_delta, fetch_files, fetch_query, stored_file
 from tfx_boost.readers.snapshot import Snapshot
 from tfx_boost.sharding.workers import Workers
+from tfx_boost.storage.run_folder import TEMPORARY
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,9 @@ def fetched(
 
     digests, hashed = selection.files | selection.eval_files, dict[str, HashedRows]()
     with contextlib.ExitStack() as stack:
-        folder = tempfile.TemporaryDirectory(dir=inside, ignore_cleanup_errors=True)
+        folder = tempfile.TemporaryDirectory(
+            prefix=TEMPORARY, dir=inside, ignore_cleanup_errors=True
+        )
         scratch = Path(stack.enter_context(folder))
         files = fetch(selection.files, data.origin)
         eval_files = fetch(selection.eval_files, data.eval_path) if data.eval_path else []

@@ -11,6 +11,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from tfx_boost.storage.run_folder import TEMPORARY
+
 FRAME_FILE = "data-frame.parquet"
 
 _LOG_NAME = re.compile(r"tfx-boost-\d{8}-\d{6}\.log")
@@ -70,7 +72,10 @@ def prepare_metadata(pipeline: Any) -> list[str]:
 
 
 def prune_artifacts(pipeline: Any, keep: int) -> None:
-    """Delete the folders of each node's older executions, as ML Metadata lists them."""
+    """Delete the folders of each node's older executions, as ML Metadata lists them.
+
+    Of the others, delete the copies of rows that a killed step has left. No run may be going on.
+    """
     query = (
         "SELECT execution_id FROM Association JOIN Context ON Context.id = context_id "
         "WHERE Context.name = ? ORDER BY execution_id"
@@ -82,6 +87,8 @@ def prune_artifacts(pipeline: Any, keep: int) -> None:
             for path in _execution_folders(pipeline, node):
                 if path.name in old:
                     shutil.rmtree(path, ignore_errors=True)
+                for left in path.glob(f"{TEMPORARY}*"):
+                    shutil.rmtree(left, ignore_errors=True)
 
 
 def _damage(pipeline: Any) -> str | None:

@@ -37,8 +37,10 @@ class DelimitedSource(TextSource):
         return f"{self.name}, line {self.line(line)}" if line else super().place(row)
 
     def _line_of(self, row: int) -> int | None:
-        lines = (line for line, values in self._records() if not self._is_header(values))
-        return next(islice(lines, row, None), None)
+        """The first of its lines."""
+        rows = (it for it in self._records() if not self._is_header(it[1]))
+        line, values = next(islice(rows, row, None), (None, []))
+        return line and line - sum(len(re.findall(r"\r\n?|\n", value)) for value in values)
 
     def tables(self) -> Iterator[pa.Table]:
         dialect = self._found_dialect

@@ -1,19 +1,20 @@
 """Reads and scores some of a user's files: all of them, or one shard."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
 from tfx_boost.config.data import ColumnType, DataSettings
-from tfx_boost.errors import ConfigError, DataError
+from tfx_boost.errors import ConfigError
 from tfx_boost.readers.data_file import DataFile
-from tfx_boost.readers.reader import TableReader, open_table
+from tfx_boost.readers.dividing import Shard, on_this_disk
+from tfx_boost.readers.reader import TableReader, UnreadableValuesError, open_table
 from tfx_boost.serving.output_columns import Explaining, output_columns, slices
 from tfx_boost.serving.row_checks import RowChecks
 from tfx_boost.serving.served_model import ServedModel
-
-_NUMBERS = {"integer": pa.int64(), "float": pa.float64()}
+from tfx_boost.sharding.workers import Workers
 
 Rows = tuple[pa.Table, pa.Table]
 """A table with the model's inputs, and one of the same rows with the columns to keep."""
@@ -30,12 +31,15 @@ class FileScorer:
     kept_numbers: dict[str, pa.DataType] = field(default_factory=dict)
     """The other kept columns are copied as they are written."""
 
-    def find_numbers(self, files: Sequence[DataFile]) -> dict[str, pa.DataType] | None:
-        """The kept columns that start with numbers. None if the files have no rows."""
-        reader = self._open(files, None, self.keep)
-        if next(reader.batches(), None) is None:
-            return None
-        return {name: _NUMBERS[kind] for name, kind in reader.types.items() if kind in _NUMBERS}
+    def with_kept_numbers(self, shards: list[Shard], workers: Workers) -> "FileScorer":
+        """It reads all rows, since a code such as 02102, or a fraction, may come in the last."""
+        found = list(workers.map_threaded(self._kept_types, shards))
+        numbers = {}
+        for name in self.keep:
+            kinds = {types[name] for types in found if types.get(name)}
+            if kinds <= {"integer", "float"}:
+                numbers[name] = pa.int64() if kinds == {"integer"} else pa.float64()
+        return replace(self, kept_numbers=numbers)
 
     def readers(self, files: Sequence[DataFile]) -> list[TableReader]:
         """That of the inputs, and another if it cannot give the kept columns too."""
@@ -49,7 +53,10 @@ class FileScorer:
 
     def score(self, rows: Rows, checks: RowChecks) -> Iterator[pa.Table]:
         (whole, copied), model = rows, self.model
-        kept = {it: _cast(copied, it, self.kept_numbers.get(it, pa.string())) for it in self.keep}
+        kept = {
+            name: copied[name].cast(self.kept_numbers.get(name, pa.string()), safe=False)
+            for name in self.keep
+        }
         for part in slices(model, len(whole), self.explaining):
             table = whole[part]
             features = model.features(table)
@@ -59,6 +66,18 @@ class FileScorer:
             if taken := outputs.keys() & self.keep:
                 raise ConfigError(f"Cannot keep {taken.pop()!r}: an output has that name.")
             yield pa.table({name: column[part] for name, column in kept.items()} | outputs)
+
+    def _kept_types(self, shard: Shard) -> dict[str, ColumnType | None]:
+        texts: list[str] = []
+        with on_this_disk(shard) as files:
+            while True:
+                reader = self._open(files, None, self.keep, texts)
+                try:
+                    deque(reader.batches(), maxlen=0)
+                except UnreadableValuesError as failure:
+                    texts = [*texts, *(fault.column.name for fault in failure.faults)]
+                else:
+                    return reader.found_types
 
     def _open(
         self,
@@ -81,13 +100,3 @@ class FileScorer:
 
 def paired(of_readers: Iterable[Iterable[pa.Table]]) -> Iterator[Rows]:
     return ((tables[0], tables[-1]) for tables in zip(*of_readers, strict=True))
-
-
-def _cast(table: pa.Table, name: str, kind: pa.DataType) -> pa.ChunkedArray:
-    try:
-        return table[name].cast(kind, safe=kind == pa.int64())
-    except pa.ArrowInvalid:
-        raise DataError(
-            f"Cannot keep {name!r} in Parquet: it starts with whole numbers and goes on with "
-            "fractions. Write CSV, or set its type in data.types."
-        ) from None

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,9 @@ from tfx_boost.config.data import ORIGIN
 from tfx_boost.contract.arrays import read_ahead
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.readers.data_file import DataFile
-from tfx_boost.readers.dividing import Shard, divide, on_this_disk
+from tfx_boost.readers.dividing import divide
 from tfx_boost.readers.partition_columns import partition_types
-from tfx_boost.serving.attribution import (
-    Background,
-)
+from tfx_boost.serving.attribution import Background
 from tfx_boost.serving.file_scoring import FileScorer, paired
 from tfx_boost.serving.output_columns import Explaining, check_explaining
 from tfx_boost.serving.row_checks import RowChecks, checked_background
@@ -24,7 +22,7 @@ from tfx_boost.serving.scoring_summary import ScoringSummary
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.serving.table_writer import ending_of, join_pieces, write_tables
 from tfx_boost.serving.user_rows import name_of, open_rows
-from tfx_boost.sharding.workers import Workers
+from tfx_boost.sharding.workers import IN_PROCESS, Workers
 from tfx_boost.storage.location import locate
 from tfx_boost.storage.run_folder import temporary_folder
 
@@ -63,7 +61,8 @@ def score_file(
     check_explaining(explain, reasons, background)
     model = model_dir if isinstance(model_dir, ServedModel) else ServedModel.load(model_dir)
     summary = ScoringSummary(model_version=model.version, missing_shares=model.card.missing_shares)
-    with tempfile.TemporaryDirectory() as scratch:
+    with ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory())
         files, settings = open_rows(model.card, path, data or {}, Path(scratch), not beam_args)
         _refuse_as_output(out, files)
         compared = None
@@ -73,8 +72,12 @@ def score_file(
         explaining = Explaining(explain, reasons, compared) if explain or reasons else None
         as_text, checks = ending != ".parquet", RowChecks(model, summary)
         scorer = FileScorer(model, settings, partition_types(files), explaining, keep, as_text)
-        shards = divide(files, settings) if beam_args else [files]
-        scorer = replace(scorer, kept_numbers=_kept_numbers(scorer, shards))
+        shards, workers = divide(files, settings), IN_PROCESS
+        if beam_args:
+            folder = temporary_folder(locate(shared or str(out.absolute().parent)))
+            workers = Workers(beam_args, str(stack.enter_context(folder)))
+        if keep and not as_text:
+            scorer = scorer.with_kept_numbers(shards, workers)
 
         def finish(notes: Iterable[str]) -> None:
             summary.notes += notes
@@ -90,22 +93,12 @@ def score_file(
         if beam_args:
             from tfx_boost.serving.sharded_scoring import score_shards  # Its imports take time.
 
-            with temporary_folder(locate(shared or str(out.absolute().parent))) as folder:
-                workers = Workers(beam_args, str(folder))
-                pieces, notes = score_shards(scorer, shards, ending, checks, workers)
-                finish(notes)
-                join_pieces(pieces, out)
+            pieces, notes = score_shards(scorer, shards, ending, checks, workers)
+            finish(notes)
+            join_pieces(pieces, out)
         else:
             write_tables(read_ahead(scored()), out)
     return summary
-
-
-def _kept_numbers(scorer: FileScorer, shards: list[Shard]) -> dict[str, pa.DataType]:
-    for shard in shards if scorer.keep and not scorer.as_text else ():
-        with on_this_disk(shard) as files:
-            if (numbers := scorer.find_numbers(files)) is not None:
-                return numbers
-    return {}
 
 
 def _refuse_warnings(summary: ScoringSummary, strict: bool) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import io
 import os
 import shutil
 import signal
@@ -13,6 +14,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
+from tfx_boost.config.section import nearest
 from tfx_boost.errors import describe
 from tfx_boost.runtime.processes import parent_connection
 from tfx_boost.sharding import local_runner
@@ -29,6 +31,7 @@ def main() -> None:
     if local_runner.is_local(runner):
         runner = local_runner.LOCAL_RUNNER
         local_runner.prepare(connection)
+    connection.send(_fault_in(beam_args, runner))
     requests: SimpleQueue[tuple[str, list[int]]] = SimpleQueue()
     running: list[Any] = []
     threading.Thread(
@@ -49,13 +52,29 @@ def _run(
         _ = pipeline | beam.Create(indices) | beam.Map(run_shard, location)
         running.append(pipeline.run())
         state = running[0].wait_until_finish()
-    except SystemExit:  # From argparse.
-        return "An option has a value that Beam does not take."
     except Exception as error:
         return describe(error)
     finally:
         running.clear()
     return f"It ended as {state}." if state in ("CANCELLED", "FAILED") else None
+
+
+def _fault_in(beam_args: list[str], runner: str) -> str | None:
+    """Beam drops an option that it does not know. Other runners may have some of their own."""
+    for before, word in zip(["", *beam_args], beam_args, strict=False):
+        if not word.startswith("-") and ("=" in before or not before.startswith("-")):
+            return f"{word!r} is no option, which would start with --."
+    options = PipelineOptions(beam_args)
+    try:
+        with contextlib.redirect_stderr(io.StringIO()) as complaint:
+            known = options.get_all_options()
+    except SystemExit:
+        return complaint.getvalue().rpartition("error: ")[2].strip()
+    if runner != local_runner.LOCAL_RUNNER:
+        return None
+    for name in options.get_all_options(retain_unknown_options=True).keys() - known.keys():
+        return f"The local runner has no option --{name}. {nearest(name, list(known))}"
+    return "--direct_num_workers must be 0 or more." if known["direct_num_workers"] < 0 else None
 
 
 def _listen(

@@ -17,12 +17,12 @@ from typing import TypeVar
 
 from upath import UPath
 
-from tfx_boost.errors import TfxBoostError, printable
+from tfx_boost.errors import ConfigError, TfxBoostError, printable
 from tfx_boost.runtime.processes import Child, WorkerError
 from tfx_boost.runtime.threads import thread_count
 from tfx_boost.sharding.job import Job
 from tfx_boost.storage.location import locate
-from tfx_boost.storage.run_folder import remove_folder
+from tfx_boost.storage.run_folder import TEMPORARY, remove_folder
 
 Shard = TypeVar("Shard")
 Result = TypeVar("Result")
@@ -75,7 +75,7 @@ class Workers:
     @contextlib.contextmanager
     def scratch(self) -> Iterator[UPath]:
         """Yields a new folder that all workers reach, and removes it."""
-        folder = locate(self.shared or tempfile.gettempdir()) / f".scratch-{uuid.uuid4().hex}"
+        folder = locate(self.shared or tempfile.gettempdir()) / f"{TEMPORARY}{uuid.uuid4().hex}"
         if not folder.protocol:
             folder = folder.absolute()
             folder.mkdir(0o777 if self.shared else 0o700, parents=True)
@@ -113,7 +113,14 @@ class _Driver(Child):
         self._scratch = tempfile.mkdtemp()  # For what a killed worker has downloaded.
         environment = {"TMPDIR": self._scratch}
         super().__init__("Beam", f"{__package__}.driver", environment=environment, is_detached=True)
-        self._connection.send((list(beam_args), self._scratch))
+        try:
+            with self.talking() as connection:
+                connection.send((list(beam_args), self._scratch))
+                if fault := connection.recv():
+                    raise ConfigError(f"Check Beam's options. {printable(fault)}")
+        except BaseException:
+            self.close()
+            raise
 
     def run(self, job: Job, indices: list[int]) -> None:
         with self.talking() as connection:
@@ -164,6 +171,13 @@ def _driver(beam_args: Sequence[str]) -> Iterator[_Driver]:
         driver.close()
         raise
     _idle.append(driver)
+
+
+def check_options(beam_args: Sequence[str]) -> None:
+    """Before any work, and also where there is too little of it for a pipeline."""
+    if beam_args:
+        with _driver(beam_args):
+            pass
 
 
 def _finish(job: Job, beam_args: Sequence[str]) -> None:

@@ -22,6 +22,8 @@ from tfx_boost.storage.atomic import files_below, read_if_there, write_whole
 from tfx_boost.storage.location import locate
 
 RUNS_FOLDER = ".scratch"
+TEMPORARY = ".tmp-"
+"""How the names of folders start that only a killed step leaves behind."""
 SECONDS_BETWEEN_STEPS = 48 * 3600
 """A pod may wait long for a node."""
 SECONDS_FOR_A_RETRY = 3 * 3600
@@ -95,7 +97,7 @@ class RunFolder(BaseModel, frozen=True):
 @contextlib.contextmanager
 def temporary_folder(parent: Path | UPath) -> Iterator[UPath]:
     """A new folder in `parent`, on a disk or in a store, which goes when the block ends."""
-    folder = locate(str(parent)) / f".tmp-{uuid.uuid4().hex}"
+    folder = locate(str(parent)) / f"{TEMPORARY}{uuid.uuid4().hex}"
     make_folder(folder)
     try:
         yield folder

@@ -105,3 +105,10 @@ def test_kubernetes_refuses_the_pods_that_compiling_does(
 def test_a_setting_that_would_fail_every_run_is_named(settings, message):
     with pytest.raises(ConfigError, match=message):
         check_pod_settings(KubeflowSettings(**settings))
+
+
+@pytest.mark.parametrize("variable", ["AWS_SECRET_ACCESS_KEY", "PGPASSWORD", "AWS_SESSION_TOKEN"])
+def test_a_credential_never_reaches_the_compiled_file(tmp_path, variable):
+    with pytest.raises(ConfigError, match=r"kubeflow\.secrets"):
+        step_pods(tmp_path, env={variable: "hunter2"})
+    assert not (tmp_path / "it.yaml").exists()

@@ -16,6 +16,7 @@ from tfx_boost.pipeline.local import outcome_without_running
 from tfx_boost.registry.decisions import accept, roll_back
 from tfx_boost.registry.registry import open_registry
 from tfx_boost.serving.served_model import ServedModel
+from tfx_boost.storage.run_folder import TEMPORARY
 
 pytestmark = pytest.mark.xdist_group("retraining")
 STUMP = ("trainer.n_trees=1", "trainer.max_depth=1")
@@ -74,6 +75,14 @@ def test_old_artifacts_are_pruned_and_nothing_else_in_the_output_folder(config):
     assert len(list(artifacts.glob("Baseline/baseline/*"))) == 2
     assert list(theirs.iterdir()) == []
     assert len(list(artifacts.glob("mlflow/models/*"))) == 3
+
+
+def test_the_next_run_deletes_the_rows_that_a_killed_step_left(config):
+    examples = config.parent / "out/artifacts/ExampleGen/examples/1"
+    (left := examples / f"{TEMPORARY}0").mkdir(parents=True)
+    (left / "rows.arrow").touch()
+    assert run(config).status == "no_new_data"
+    assert (examples.exists(), left.exists()) == (True, False)
 
 
 def test_a_worse_model_is_refused_until_accepted(config):

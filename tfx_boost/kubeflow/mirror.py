@@ -11,9 +11,10 @@ from pathlib import Path
 
 from tfx_boost.errors import TfxBoostError, describe
 from tfx_boost.registry.failures import print_note
+from tfx_boost.registry.file_checks import LOADED_BY_A_SERVER, is_well_formed
 from tfx_boost.registry.serving_folder import ServingFolder
 from tfx_boost.serving.layout import GRAPH_FILE
-from tfx_boost.storage.atomic import copy_folder
+from tfx_boost.storage.atomic import copy_folder, read_if_there
 
 _MARK = ".tfx-boost-mirror"
 
@@ -22,15 +23,12 @@ def mirror_once(source: str, folder: Path) -> int | None:
     """The version that was copied, if one was. Of those before it, `folder` keeps the last."""
     _claim(folder)
     original, copy = ServingFolder(source), ServingFolder(str(folder))
-    newest, held = original.newest(), copy.versions()
-    if newest is None:
+    offered, held = sorted(original.versions(), reverse=True), copy.versions()
+    if not offered:
         return None
-    if newest not in held:
-        with tempfile.TemporaryDirectory() as scratch:
-            copy_folder(original[newest], Path(scratch), last=GRAPH_FILE)
-            if not Path(scratch, GRAPH_FILE).exists():  # It was removed in the meantime.
-                return None
-            copy.publish(Path(scratch), newest)
+    newest = next((it for it in offered if it in held or _copy(original, it, copy)), None)
+    if newest is None:
+        raise TfxBoostError(f"{source} holds no version that a server could load.")
     # The server answers from the one before until it has loaded the newest.
     before = max((version for version in held if version < newest), default=None)
     for version in set(held) - {newest, before}:
@@ -42,7 +40,9 @@ def keep_mirroring(source: str, folder: Path, seconds: int | None) -> None:
     """Only the first look may fail: later, the server goes on with the version that it has."""
     if ServingFolder(source).newest() is None:
         if not seconds:
-            raise TfxBoostError(f"{source} holds no version. Give the folder that runs push to.")
+            raise TfxBoostError(
+                f"{source} holds no version, or does not exist. Give the folder that runs push to."
+            )
         print_note(f"{source} holds no version yet.")
     _report(mirror_once(source, folder), source)
     while seconds:
@@ -51,6 +51,18 @@ def keep_mirroring(source: str, folder: Path, seconds: int | None) -> None:
             _report(mirror_once(source, folder), source)
         except Exception as error:  # Each store has errors of its own.
             print_note(f"{source} could not be copied, and will be tried again: {describe(error)}")
+
+
+def _copy(original: ServingFolder, version: int, copy: ServingFolder) -> bool:
+    """Unless it is damaged, or was removed in the meantime."""
+    with tempfile.TemporaryDirectory() as scratch:
+        copy_folder(original[version], model := Path(scratch), last=GRAPH_FILE)
+        for name in LOADED_BY_A_SERVER:
+            if not is_well_formed(name, read_if_there(model / name)):
+                print_note(f"{original[version]} is passed over: its {name} is damaged or gone.")
+                return False
+        copy.publish(model, version)
+    return True
 
 
 def _report(version: int | None, source: str) -> None:

@@ -19,6 +19,7 @@ _FORMS = {
     "image": (r"\S+", "an image's name, without spaces"),
     "root": (r"(minio|s3|gs)://[^/?]+.*", "a minio://, s3:// or gs:// address"),
 }
+_CREDENTIAL = re.compile(r"(PASSWORD|SECRET|SECRET_ACCESS_KEY|SECRET_KEY|_TOKEN)$")
 # What Kubeflow and Argo put in each step's pod.
 _TAKEN_NAMES = [
     *("kfp-launcher", "kfp-workspace", "ca-bundle", "var-run-argo", "tmp-dir-argo"),
@@ -34,6 +35,11 @@ def check_pod_settings(settings: KubeflowSettings) -> None:
     _check_form("service_account", settings.service_account, "name")
     for variable in settings.env:
         _check_form("env", variable, "variable")
+        if _CREDENTIAL.search(variable):
+            raise ConfigError(
+                f"`kubeflow.env` has {variable}, which all who can see the pipeline could read. "
+                "Put it in a Kubernetes secret, and name that in `kubeflow.secrets`."
+            )
     for secret in settings.secrets:
         _check_form("secrets", secret.name, "name")
         for variable, key in secret.env.items():

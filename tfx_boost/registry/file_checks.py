@@ -10,15 +10,12 @@ from pathlib import Path
 from tfx_boost.serving.layout import CARD_FILE, ENSEMBLE_FILE, GRAPH_FILE, PLAN_FILE, TABLE_FILE
 from tfx_boost.storage.atomic import files_below, read_if_there
 
-IN_EVERY_MODEL = (
+LOADED_BY_A_SERVER = (
     GRAPH_FILE,
-    ENSEMBLE_FILE,
-    CARD_FILE,
-    PLAN_FILE,
-    TABLE_FILE,
     "variables/variables.index",
     "variables/variables.data-00000-of-00001",
 )
+IN_EVERY_MODEL = (*LOADED_BY_A_SERVER, ENSEMBLE_FILE, CARD_FILE, PLAN_FILE, TABLE_FILE)
 
 # By name, as they import NumPy and Arrow, which a run with nothing new does without.
 _CLASSES = {

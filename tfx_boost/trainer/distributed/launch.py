@@ -2,6 +2,8 @@
 
 import contextlib
 import hashlib
+import os
+import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -62,12 +64,14 @@ def leading(hosts: Hosts) -> Iterator[None]:
 
 def follow(link: Link) -> int:
     """Do this host's part of the first one's jobs, and return that host's exit code."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # Its errors about absent GPUs mean nothing.
     try:
         serve(link.cluster)
     except WorkerError:
         if not link.ending or link.ending.error:
             raise
     assert link.ending
+    print(f"Host {link.cluster.rank} is done. The first host has the outcome.", file=sys.stderr)
     return link.ending.exit_code
 
 

@@ -60,7 +60,7 @@ def on_minio(tmp_path_factory):
     with (
         store_or_skip("minio") as store,
         counting_proxy(store.port) as proxy,
-        Store(proxy.server_address[1]).selected() as s3,
+        Store(proxy.server_address[1], "s3").selected() as s3,
     ):
 
         def start(line, pod):

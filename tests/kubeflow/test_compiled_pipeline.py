@@ -126,11 +126,13 @@ def test_first_run_no_new_data_new_data_and_a_refused_model(compiled, first_run,
 
     assert status(cluster.run(fork)) == ("no_new_data", [1])
     save(customers(seed=1), volume / "data" / "2.csv")
-    assert status(cluster.run(fork)) == ("pushed", [1, 2])
 
     def start(line, pod):
-        (execute if line[2].endswith("verdict") else fork)(line, pod)
+        """The Pusher runs twice, as after a pod that was lost at its very end."""
+        for _ in range(2 if line[3] == "Pusher" else 1):
+            (execute if line[2].endswith("verdict") else fork)(line, pod)
 
+    assert status(cluster.run(start)) == ("pushed", [1, 2])
     with pytest.raises(RunFailedError, match="verdict") as failure:
         cluster.run(start, n_trees=1, settings=["trainer.max_depth=1"])
     refused, (exit_code, log) = failure.value.outputs, failure.value.__cause__.args

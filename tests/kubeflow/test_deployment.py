@@ -59,6 +59,14 @@ def test_the_command_schedules_and_a_second_deployment_changes_nothing(
     assert api.changes == []
 
 
+def test_another_pipeline_whose_name_comes_out_the_same_is_refused(server, deployed):
+    deployed("name=a_b")
+    server[0].changes.clear()
+    with pytest.raises(ConfigError, match="'a-b', and has the schedule of a_b"):
+        deployed("name=A.b")
+    assert (server[0].changes, statuses(server[0])) == ([], ["ENABLED"])
+
+
 def test_replacing_a_schedule_spares_its_run_in_progress(server, deployed):
     api, _ = server
     deployed()

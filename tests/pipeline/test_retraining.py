@@ -245,3 +245,10 @@ def test_data_registry_and_serving_folder_may_be_in_s3(tmp_path, s3, bucket):
     lines = s3.cat_file(f"{bucket}/scores.csv").splitlines()
     assert len(lines) == 1 + 3000
     assert f"with version {int(lines[-1].split(b',')[-1])}." in ran.stdout
+
+
+def test_a_warm_start_that_keeps_no_tree_says_so(config):
+    save(customers(seed=1), config.parent / "data" / "2.csv")
+    overfit = ["trainer.learning_rate=1", "trainer.max_depth=12", "trainer.early_stopping=true"]
+    outcome = run(config, "retraining.warm_start=true", *overfit)
+    assert any("The warm start added no tree" in note for note in outcome.notes)

@@ -5,12 +5,14 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from tfx_boost.components.artifact_folders import Artifacts
 from tfx_boost.components.baseline import read_stored
 from tfx_boost.components.example_gen import DIGESTS_FILE
+from tfx_boost.components.scratch import run_folder
 from tfx_boost.components.trainer import CURVE_FILE, NOTES_FILE, SETTINGS_FILE
 from tfx_boost.components.tuner import TUNING_FILE
 from tfx_boost.config.pipeline import Config
@@ -55,48 +57,17 @@ def conclude(
     assert content.validation is not None
     evaluation = content.evaluation
     restored = back_to_serving(config.project)
-    with registry.changing(), tempfile.TemporaryDirectory() as scratch:
+    with registry.changing():
         state = registry.state()
-        if state.has_seen(start.key) and state.version != start.state.version:
-            reason = "Another run has just pushed the same."
+        if record := _own_entry(registry, start):
+            page = registry.folder(record.number) / entry.REPORT
+            (report_folder / entry.REPORT).write_bytes(page.read_bytes())
+        elif reason := _done_by_another(config, registry, state, start):
             return nothing_new_outcome(registry, state, reason, restored)
-        if (staged := staged_to_wait_for(config, registry, state)) and staged.key == start.key:
-            reason = "Another run has just staged the same."
-            return nothing_new_outcome(registry, state, reason, restored)
-        number, version = registry.next_entry()
-        verdict: dict[str, Any]
-        if evaluation is None:
-            verdict = {"status": "invalid_data", "reason": content.validation.reason}
-        elif refusal := _refusal(evaluation, baseline, state):
-            verdict = {"status": "not_blessed", "reason": refusal.reason, "gates": refusal.gates}
         else:
-            best = number if evaluation.clearly_better else _best(state, baseline) or number
-            verdict = {"status": "pushed", "reason": evaluation.reason, "best": best}
-            if config.push == "manual":
-                verdict |= {"status": "staged", "compared_with": registry.serving.fingerprint()}
-                verdict["reason"] += f" {how_to_promote(number)}"
-            else:
-                verdict["version"] = version
-        record = Record(
-            number=number,
-            key=start.key,
-            rows=content.table.rows,
-            actor=current_actor(config),
-            seconds=_seconds(inputs),
-            findings=[(f.column, f.kind) for f in content.validation.findings if f.stops],
-            lineage=dict(content.lineage),
-            **_measured(evaluation) if evaluation else {},
-            **verdict,
-        )
-        ending = record.model_dump(include={"status", "reason", "version"})
-        finished = f"{record.time:%Y-%m-%d %H:%M} UTC"
-        lineage = {"entry": number, "run_by": str(record.actor), **content.lineage}
-        page = replace(content, **ending, finished=finished, lineage=lineage)
-        write_report(page, report_folder / entry.REPORT)
-        _gather_entry(inputs, report_folder, record, Path(scratch))
-        registry.add(record, Path(scratch))
-        if config.retraining.keep_versions:
-            registry.prune(config.retraining.keep_versions)
+            if shared := run_folder(inputs):
+                shared.require()
+            record = _add_entry(config, registry, inputs, start, content, report_folder)
 
     undelivered = announce(
         config.project,
@@ -105,11 +76,12 @@ def conclude(
         checks=evaluation.checks if evaluation else [],
         columns=content.table.types,
     )
-    is_staged = record.status == "staged"
-    model = registry.folder(number) / entry.MODEL if is_staged else registry.serving[version]
+    number, is_staged = record.number, record.status == "staged"
+    served = registry.serving[record.version] if record.version else None
+    model = registry.folder(number) / entry.MODEL if is_staged else served
     return Outcome(
         **record.model_dump(include={"status", "reason", *MEASURED}),
-        model=str(model) if record.version or is_staged else None,
+        model=str(model) if model else None,
         staged=number if is_staged else None,
         seconds=record.seconds | {"Pusher": elapsed()},
         report=str(registry.folder(number) / entry.REPORT),
@@ -125,6 +97,75 @@ def conclude(
             *(evaluation.notes if evaluation else ()),
         ],
     )
+
+
+def _own_entry(registry: entry.Registry, start: RunStart) -> Record | None:
+    """That of an earlier attempt at this step. Later entries may have copied its lineage."""
+    before = start.state.latest.number if start.state.latest else 0
+    since = takewhile(lambda record: record.number > before, registry.newest_first())
+    own = [record for record in since if record.lineage.get("run_id") == start.run_id]
+    return own[-1] if own else None
+
+
+def _done_by_another(
+    config: Config, registry: entry.Registry, state: RegistryState, start: RunStart
+) -> str | None:
+    if state.has_seen(start.key) and state.version != start.state.version:
+        return "Another run has just pushed the same."
+    if (staged := staged_to_wait_for(config, registry, state)) and staged.key == start.key:
+        return f"Another run has just staged the same, as entry {staged.number}."
+    return None
+
+
+def _add_entry(
+    config: Config,
+    registry: entry.Registry,
+    inputs: Artifacts,
+    start: RunStart,
+    content: ReportContent,
+    report_folder: Path,
+) -> Record:
+    """Gives the verdict, writes the report, and records and pushes. The registry must be locked."""
+    baseline, state = BaselineFolder(inputs["baseline"]), registry.state()
+    evaluation = content.evaluation
+    assert content.table is not None
+    assert content.validation is not None
+    number, version = registry.next_entry()
+    verdict: dict[str, Any]
+    if evaluation is None:
+        verdict = {"status": "invalid_data", "reason": content.validation.reason}
+    elif refusal := _refusal(evaluation, baseline, state):
+        verdict = {"status": "not_blessed", "reason": refusal.reason, "gates": refusal.gates}
+    else:
+        best = number if evaluation.clearly_better else _best(state, baseline) or number
+        verdict = {"status": "pushed", "reason": evaluation.reason, "best": best}
+        if config.push == "manual":
+            verdict |= {"status": "staged", "compared_with": registry.serving.fingerprint()}
+            verdict["reason"] += f" {how_to_promote(number)}"
+        else:
+            verdict["version"] = version
+    record = Record(
+        number=number,
+        key=start.key,
+        rows=content.table.rows,
+        actor=current_actor(config),
+        seconds=_seconds(inputs),
+        findings=[(f.column, f.kind) for f in content.validation.findings if f.stops],
+        lineage=dict(content.lineage),
+        **_measured(evaluation) if evaluation else {},
+        **verdict,
+    )
+    ending = record.model_dump(include={"status", "reason", "version"})
+    finished = f"{record.time:%Y-%m-%d %H:%M} UTC"
+    lineage = {"entry": number, "run_by": str(record.actor), **content.lineage}
+    page = replace(content, **ending, finished=finished, lineage=lineage)
+    write_report(page, report_folder / entry.REPORT)
+    with tempfile.TemporaryDirectory() as scratch:
+        _gather_entry(inputs, report_folder, record, Path(scratch))
+        registry.add(record, Path(scratch))
+    if config.retraining.keep_versions:
+        registry.prune(config.retraining.keep_versions)
+    return record
 
 
 def _measured(evaluation: Evaluation) -> dict[str, Any]:
@@ -250,6 +291,7 @@ def _lineage(inputs: Artifacts, start: RunStart) -> dict[str, Any]:
     return {
         "trainer": json.loads(chosen.read_bytes()) if chosen.exists() else None,
         "key": start.key,
+        "run_id": start.run_id,
         "serving_version": start.state.version,
         "files": start.selection.files | start.selection.eval_files,
         "delta": start.selection.model_dump()["delta"] or None,

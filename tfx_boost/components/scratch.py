@@ -68,6 +68,8 @@ def begin_run_folder(config: Config, baseline: Path, in_pods: bool) -> None:
 def using_run_folder(inputs: Artifacts, outputs: Artifacts) -> Iterator[None]:
     """Around each step. New Examples get their parts written there."""
     shared = run_folder(inputs)
+    if shared and outputs.get("pushed_model") and not shared.exists():
+        shared = None  # An earlier attempt may have ended the run. The Pusher will look.
     with shared.in_use() if shared else contextlib.nullcontext():
         if shared and (examples := outputs.get("examples")):
             _point(examples, shared)

@@ -32,7 +32,7 @@ from tfx_boost.export.saved_model import export_model
 from tfx_boost.export.training_rows import TrainingRows, open_shard
 from tfx_boost.export.verification import verify_export
 from tfx_boost.model.ensemble import Ensemble
-from tfx_boost.model.storage import save_ensemble
+from tfx_boost.model.storage import load_ensemble, save_ensemble
 from tfx_boost.registry.baseline import digest
 from tfx_boost.registry.registry import MODEL
 from tfx_boost.registry.user_code import source_files
@@ -132,6 +132,8 @@ class TrainerExecutor(Executor[TrainerStepSettings]):
 
         folder = outputs["model"] / ARTIFACT_FOLDER
         notes = export_model(ensemble, card, rows.plan, rows.graph, folder)
+        if job.base and load_ensemble(job.base).n_trees == ensemble.n_trees:
+            notes.append("The warm start added no tree, as none lowered the held-out loss.")
         if measured is not ensemble:
             save_ensemble(measured, folder / MEASURED_FILE)
         (folder / TABLE_FILE).write_text(rows.info.model_dump_json(), "utf-8")

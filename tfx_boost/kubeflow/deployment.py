@@ -24,7 +24,8 @@ def deploy(
     version_name = f"{name}-{_digest(spec.read_text('utf-8'))}"
     namespace = _namespace(client, settings.namespace)
     pipeline = _named(name, _all(client.list_pipelines, "pipelines", namespace=namespace))
-    _check_experiment(client, name, namespace)
+    owner = f"the monitor of {config.name}" if monitors else config.name
+    _check_experiment(client, name, namespace, owner)
 
     experiment = client.create_experiment(name, namespace=namespace)
     pipeline = pipeline or client.upload_pipeline(str(spec), name, namespace=namespace)
@@ -49,7 +50,7 @@ def deploy(
         started = client.run_pipeline(**run | {"job_name": f"{name} {time.strftime('%F %T')}"})
         yield f"Started run {started.run_id}."
     if not once:
-        yield from _replace_schedule(client, run, line)
+        yield from _replace_schedule(client, run, line, owner)
 
 
 def _namespace(client: Any, configured: str | None) -> str | None:
@@ -62,13 +63,27 @@ def _namespace(client: Any, configured: str | None) -> str | None:
     return namespace
 
 
-def _check_experiment(client: Any, name: str, namespace: str | None) -> None:
+def _check_experiment(client: Any, name: str, namespace: str | None, owner: str) -> None:
     """Reading what a deployment will change shows a missing permission before the first change."""
     experiment = _named(name, _all(client.list_experiments, "experiments", namespace=namespace))
     if experiment and experiment.storage_state == "ARCHIVED":
         raise TfxBoostError(f"The experiment {name!r} is archived. Restore it, or change `name`.")
     client.list_recurring_runs(page_size=1, namespace=namespace)
     client.list_runs(page_size=1, namespace=namespace)
+    for schedule in _our_schedules(client, experiment.experiment_id, name) if experiment else ():
+        if (other := schedule.description.partition(" for ")[2]) not in ("", owner):
+            raise ConfigError(
+                f"Kubeflow knows this pipeline as {name!r}, and has the schedule of {other} under "
+                "that name. Change `name`, or delete that schedule."
+            )
+
+
+def _our_schedules(client: Any, experiment_id: str, name: str) -> list[Any]:
+    return [
+        found
+        for found in _all(client.list_recurring_runs, "recurring_runs", experiment_id=experiment_id)
+        if found.display_name == name and (found.description or "").startswith("tfx-boost ")
+    ]
 
 
 def _named(name: str, candidates: Iterator[Any]) -> Any:
@@ -83,16 +98,13 @@ def six_field_cron(line: str) -> str:
     return " ".join(["0", *fields, weekday])
 
 
-def _replace_schedule(client: Any, run: dict[str, Any], line: str | None) -> Iterator[str]:
+def _replace_schedule(
+    client: Any, run: dict[str, Any], line: str | None, owner: str
+) -> Iterator[str]:
     """Kubeflow cannot update a recurring run, and deleting one kills its run in progress."""
     experiment = {"experiment_id": run["experiment_id"]}
-    mark = f"tfx-boost {_digest(json.dumps([run, line]))}"
-    ours = [
-        found
-        for found in _all(client.list_recurring_runs, "recurring_runs", **experiment)
-        if found.display_name == run["job_name"]
-        and (found.description or "").startswith("tfx-boost ")
-    ]
+    mark = f"tfx-boost {_digest(json.dumps([run, line]))} for {owner}"
+    ours = _our_schedules(client, run["experiment_id"], run["job_name"])
     wanted = next((found for found in ours if found.description == mark), None)
     if wanted is None and line is not None:
         wanted = client.create_recurring_run(

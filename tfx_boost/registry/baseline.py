@@ -3,13 +3,14 @@
 import hashlib
 import json
 import shutil
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from tfx_boost.config.data import ORIGIN
 from tfx_boost.config.pipeline import Config
@@ -60,6 +61,8 @@ class RunStart(BaseModel, frozen=True):
     damage: str | None = None
     """Why the gates lack some of their baseline, so that a push needs an acceptance."""
     notes: list[str] = []
+    run_id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    """By this a Pusher that is run again finds the entry that it has made."""
 
     @property
     def key(self) -> str:

@@ -54,14 +54,20 @@ class RunFolder(BaseModel, frozen=True):
     def clear(self) -> None:
         remove_folder(self.path)
 
-    @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
-        """Keeps the folder through a step. If the step fails, the run has ended."""
-        if not (self.path / _NEEDED_UNTIL).exists():
+    def exists(self) -> bool:
+        return (self.path / _NEEDED_UNTIL).exists()
+
+    def require(self) -> None:
+        if not self.exists():
             raise TfxBoostError(
                 f"This run's files in {self.location} are gone: the run has ended, or it rested so "
                 "long that a later one cleared them. Start a new run."
             )
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keeps the folder through a step. If the step fails, the run has ended."""
+        self.require()
         try:
             with self._renewed():
                 yield

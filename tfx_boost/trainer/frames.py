@@ -141,8 +141,9 @@ class Schema:
 
     def _coded(self, values: Any, index: int) -> NDArray[np.float32]:
         if len(values) <= _FEW_ROWS:  # Finding the distinct ones would take longer.
-            cells = [values[row] for row in range(len(values))]
-            return np.array(self._vocabularies[index].codes(cells), np.float32)
+            cells = (values[row] for row in range(len(values)))
+            plain = [it.item() if isinstance(it, np.number | np.bool_) else it for it in cells]
+            return np.array(self._vocabularies[index].codes(plain), np.float32)
         local, seen = pd.Series(values, dtype=values.dtype, copy=False).factorize()
         codes = self._vocabularies[index].codes(seen.tolist())
         return np.array([*codes, np.nan], np.float32)[local]

@@ -17,6 +17,7 @@ def compare(name: str, row_counts: list[int]) -> None:
     np.testing.assert_allclose(*(predict(pair.rows[:1000]) for predict in sides), atol=1e-4)
     for n_rows in sorted({min(count, len(pair.rows)) for count in row_counts}):
         rows = pair.rows[:n_rows]
+        sides[0](rows)  # Few rows have kernels of their own to compile.
         ours, theirs = (best_seconds(partial(side, rows), 0.2) / n_rows * 1e6 for side in sides)
         print(f"| {pair.title} | {n_rows:,} | {ours:,.2f} | {theirs:,.2f} ({theirs / ours:.1f}x) |")
 

@@ -80,6 +80,7 @@ def test_the_prediction_is_the_label_as_it_was_written(classes, written, tmp_pat
         (["9007199254740993", "-4"], [9007199254740993, -4]),
         (["1234567.891", "2"], [1234567.891, 2.0]),
         (["NA", "b"], ["NA", "b"]),
+        (["$3", "$4.50"], ["$3", "$4.50"]),
     ],
 )
 @pytest.mark.parametrize("inputs", [{}, {"city": "NA", "x": "0.123456789012"}])

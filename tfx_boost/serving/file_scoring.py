@@ -77,7 +77,12 @@ class FileScorer:
                 except UnreadableValuesError as failure:
                     texts = [*texts, *(fault.column.name for fault in failure.faults)]
                 else:
-                    return reader.found_types
+                    return reader.found_types | dict.fromkeys(self._new_amounts(reader), "text")
+
+    def _new_amounts(self, reader: TableReader) -> list[str]:
+        """The columns in a currency that the model does not know of. A number would lose it."""
+        amounts = (name for name, spelling in reader.spellings.items() if spelling.currency)
+        return [name for name in amounts if not self.model.card.spelling(name).currency]
 
     def _open(
         self,

@@ -67,7 +67,7 @@ def conclude(
         else:
             if shared := run_folder(inputs):
                 shared.require()
-            record = _add_entry(config, registry, inputs, start, content, report_folder)
+            record = _add_entry(config, registry, state, inputs, start, content, report_folder)
 
     undelivered = announce(
         config.project,
@@ -120,14 +120,14 @@ def _done_by_another(
 def _add_entry(
     config: Config,
     registry: entry.Registry,
+    state: RegistryState,
     inputs: Artifacts,
     start: RunStart,
     content: ReportContent,
     report_folder: Path,
 ) -> Record:
     """Gives the verdict, writes the report, and records and pushes. The registry must be locked."""
-    baseline, state = BaselineFolder(inputs["baseline"]), registry.state()
-    evaluation = content.evaluation
+    baseline, evaluation = BaselineFolder(inputs["baseline"]), content.evaluation
     assert content.table is not None
     assert content.validation is not None
     number, version = registry.next_entry()

@@ -5,6 +5,7 @@ They lie in the artifact or, on a disk or in an object store, where the artifact
 
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,6 +15,7 @@ from upath import UPath
 
 from tfx_boost.config.section import is_remote
 from tfx_boost.contract.arrays import as_list_batch, batch_rows, from_lists
+from tfx_boost.examples.decoded import DECODED, Columns
 from tfx_boost.storage.atomic import read_if_there
 from tfx_boost.storage.location import locate
 from tfx_boost.storage.run_folder import make_folder
@@ -116,33 +118,53 @@ def group_sizes(path: Place) -> list[int]:
         return [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
 
 
-def count_row_groups(path: Place) -> int:
-    return len(group_sizes(path))
-
-
 def count_rows(path: Place) -> int:
     return sum(group_sizes(path))
 
 
-def read_lists(
-    path: Place, columns: Collection[str] | None = None, groups: Sequence[int] | None = None
-) -> Iterator[pa.RecordBatch]:
+def read_lists(path: Place, columns: Collection[str] | None = None) -> Iterator[pa.RecordBatch]:
     with _opened(path) as file:
-        # By index, because Arrow takes a dot in a name for a path into a struct.
-        names = file.schema_arrow.names
-        chosen = [index for index, name in enumerate(names) if columns is None or name in columns]
-        for group in groups or range(file.num_row_groups):
+        chosen = _places(file, columns)
+        for group in range(file.num_row_groups):
             yield from file.reader.read_row_group(group, chosen).to_batches()
 
 
 def read_plain(
     path: Place, columns: Sequence[str] | None = None, groups: Sequence[int] | None = None
 ) -> Iterator[pa.Table]:
-    for batch in read_lists(path, None if columns is None else set(columns), groups):
-        plain = {}
-        for name, lists in zip(batch.schema.names, batch.columns, strict=True):
-            values = from_lists(lists)
-            assert values is not None
-            is_text = pa.types.is_large_binary(values.type)
-            plain[name] = values.cast(pa.binary()).view(pa.string()) if is_text else values
-        yield pa.table(plain if columns is None else {name: plain[name] for name in columns})
+    for batch in _read_groups(path, None if columns is None else set(columns), groups):
+        yield pa.table(batch if columns is None else {name: batch[name] for name in columns})
+
+
+def _read_groups(
+    path: Place, columns: Collection[str] | None, groups: Sequence[int] | None
+) -> Iterator[Columns]:
+    """They may have more than these `columns`."""
+    kept = [DECODED.get(str(path), group) for group in groups or ()]
+    if kept and all(kept):
+        yield from chain.from_iterable(filter(None, kept))
+        return
+    with _opened(path) as file:
+        chosen = _places(file, columns)
+        for group in groups or range(file.num_row_groups):
+            if (batches := DECODED.get(str(path), group)) is None:
+                batches = list(map(_plain, file.reader.read_row_group(group, chosen).to_batches()))
+                if columns is None:
+                    DECODED.add(str(path), group, batches)
+            yield from batches
+
+
+def _places(file: pq.ParquetFile, columns: Collection[str] | None) -> list[int]:
+    """Columns are asked for by index, because Arrow takes a dot in a name for a path."""
+    names = file.schema_arrow.names
+    return [index for index, name in enumerate(names) if columns is None or name in columns]
+
+
+def _plain(batch: pa.RecordBatch) -> Columns:
+    plain = {}
+    for name, lists in zip(batch.schema.names, batch.columns, strict=True):
+        values = from_lists(lists)
+        assert values is not None
+        is_text = pa.types.is_large_binary(values.type)
+        plain[name] = values.cast(pa.binary()).view(pa.string()) if is_text else values
+    return plain

@@ -54,6 +54,7 @@ def _run_pipeline(config: Config, listener: Listener, owns_process: bool) -> lis
     with importing_quickly(owns_process=owns_process):
         from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 
+        from tfx_boost.examples.decoded import DECODED
         from tfx_boost.pipeline.definition import build_pipeline
         from tfx_boost.runtime.compile_events import on_first_compile
 
@@ -67,7 +68,8 @@ def _run_pipeline(config: Config, listener: Listener, owns_process: bool) -> lis
     with FileLock(config.work_folder / ".lock"), on_first_compile(listener.compiling):
         notes = prepare_metadata(pipeline)
         try:
-            LocalDagRunner().run(pipeline)
+            with DECODED.keeping():
+                LocalDagRunner().run(pipeline)
         finally:
             prune_artifacts(pipeline, config.retraining.keep_artifacts)
     return notes

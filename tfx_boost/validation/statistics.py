@@ -13,7 +13,7 @@ from tensorflow_metadata.proto.v0.statistics_pb2 import (
 
 from tfx_boost.contract.arrays import batch_rows, read_ahead
 from tfx_boost.examples.info import SPLITS
-from tfx_boost.examples.parts import list_parts, parts_root, read_lists
+from tfx_boost.examples.parts import list_parts, parts_root, read_plain
 from tfx_boost.examples.reading import columnar, read_info
 from tfx_boost.examples.shards import RowGroup, list_row_groups
 from tfx_boost.sharding.workers import Workers, in_runs
@@ -86,14 +86,13 @@ def as_list(statistics: DatasetFeatureStatistics) -> DatasetFeatureStatisticsLis
 def _summarise(codes: Collection[str], shard: tuple[int, list[RowGroup]]) -> TableSummary:
     seed, groups = shard
     summary = TableSummary(codes, seed)
-    batches = (
-        batch
+    tables = (
+        table
         for path, of_file in groupby(groups, lambda group: group.path)
-        for batch in read_lists(path, groups=[group.index for group in of_file])
+        for table in read_plain(path, groups=[group.index for group in of_file])
     )
-    for batch in read_ahead(batches):
-        values = (column.flatten() for column in batch.columns)
-        summary.add_values(len(batch), zip(batch.schema.names, values, strict=True))
+    for table in read_ahead(tables):
+        summary.add(table)
     return summary
 
 

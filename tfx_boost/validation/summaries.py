@@ -3,7 +3,7 @@
 TFDV's own generators take several times as long, and their histograms hold only deciles.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -41,15 +41,11 @@ class TableSummary:
         self._types: dict[str, int] = {}
 
     def add(self, table: pa.Table) -> None:
-        values = (whole(column).drop_null() for column in table.columns)
-        self.add_values(len(table), zip(table.column_names, values, strict=True))
-
-    def add_values(self, n_rows: int, columns: Iterable[tuple[str, pa.Array]]) -> None:
-        """Each column comes without its missing values."""
-        self.rows += n_rows
-        for name, values in columns:
+        self.rows += len(table)
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            values = whole(column).drop_null()
             if name not in self._summaries:
-                is_text = values.type in (pa.string(), pa.large_binary())
+                is_text = values.type == pa.string()
                 is_counted = is_text or name in self._codes
                 self._summaries[name] = (
                     CategorySummary() if is_counted else NumberSummary(self._random)

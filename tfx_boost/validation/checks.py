@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.config.validation import ValidationSettings
-from tfx_boost.validation.columns import ColumnStatistics
+from tfx_boost.validation.columns import Columns, ColumnStatistics
 from tfx_boost.validation.findings import Kind
 from tfx_boost.validation.summaries import TOO_LONG
 
@@ -36,6 +36,8 @@ _PERIOD = re.compile(
     r"([-_/ ]?(19|20)?\d\d)?",
     re.IGNORECASE,
 )
+INDEX_ZERO, _INDEX_ONE = "f0", "f1"
+"""What the LibSVM reader calls its first columns."""
 
 
 @dataclass(frozen=True)
@@ -170,8 +172,11 @@ def out_of_range(known: list[ColumnStatistics], new: ColumnStatistics) -> Change
     )
 
 
-def other_index_base(old: ColumnStatistics, new: ColumnStatistics) -> Change | None:
-    """Of LibSVM's column `f0`, which is all zeros in a file that counts from 1."""
+def other_index_base(normal: Columns, columns: Columns) -> Change | None:
+    """Of LibSVM's first column, which is all zeros in a file that counts from 1."""
+    old, new = normal.get(INDEX_ZERO), columns.get(INDEX_ZERO)
+    if old is None or new is None or _INDEX_ONE not in normal:
+        return None
     if old.is_text or new.is_text or not (old.present and new.present):
         return None
     before, now = (1 - it.feature.num_stats.num_zeros / it.present for it in (old, new))

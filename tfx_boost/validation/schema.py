@@ -1,5 +1,6 @@
 """The schema, inferred or the user's, in SchemaGen's layout."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import tensorflow_data_validation as tfdv
@@ -40,7 +41,7 @@ def read_users_schema(location: str) -> Schema:
 
 def read_schema(uri: Path) -> Schema:
     path = Path(uri) / SCHEMA_FILE
-    return _parse(path.read_bytes(), str(path))
+    return Schema.FromString(_serialized(path.read_bytes(), str(path)))
 
 
 def infer_schema(statistics: DatasetFeatureStatistics) -> Schema:
@@ -90,6 +91,12 @@ def _check_whole(schema: Schema, path: str) -> None:
             )
         if not feature.type and is_constrained(feature):
             raise ConfigError(f"The schema {path} gives {feature.name!r} no type, such as INT.")
+
+
+@lru_cache(maxsize=1)
+def _serialized(content: bytes, path: str) -> bytes:
+    """Several steps read the schema, and its text is slow to parse when the table is wide."""
+    return bytes(_parse(content, path).SerializeToString())
 
 
 def _parse(content: bytes, path: str) -> Schema:

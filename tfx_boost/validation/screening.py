@@ -51,26 +51,10 @@ def find_leaks(
     """
     if not names or label not in info.types:
         return [], {}
-    find = partial(_find_leaks, examples, info, names, label, before, free_text)
-    findings, scores = find(is_quick=True)
-    # Rows that lie together can look like a leak, so only a sample of all may stop a run.
-    if findings and StoredRows.open(examples, SPLITS).is_long:
-        return find(is_quick=False)
-    return findings, scores
-
-
-def _find_leaks(
-    examples: Place,
-    info: TableInfo,
-    names: Sequence[str],
-    label: str,
-    before: Mapping[str, float],
-    free_text: Collection[str],
-    is_quick: bool,
-) -> tuple[list[Finding], dict[str, float]]:
     recipe = info.recipe
     names = [name for name in names if name not in recipe.identifiers or name in free_text]
     columns = list(dict.fromkeys([*names, label, *recipe.columns]))
+    texts, n_rows = set(names).intersection(free_text), sum(info.rows.values())
     size = min(max(_MOST_CELLS // len(columns), 1000), 20 * _USUAL_ROWS)
 
     def with_days(table: pa.Table) -> pa.Table:
@@ -80,14 +64,14 @@ def _find_leaks(
         return table
 
     def shortened(table: pa.Table) -> pa.Table:
-        for name in set(names).intersection(free_text):
+        for name in texts:
             table = table.set_column(columns.index(name), name, clipped(table[name]))
         return table
 
-    def screened(sample: pa.Table, min_others: int) -> dict[str, Evidence]:
+    def screened(sample: pa.Table, chosen: Sequence[str], min_others: int) -> dict[str, Evidence]:
         return {
             name: with_words(it, sample, name, label, min_others) if name in free_text else it
-            for name, it in screen(sample, names, label, min_others).items()
+            for name, it in screen(sample, chosen, label, min_others).items()
         }
 
     def sampled(tables: Iterable[pa.Table]) -> pa.Table:
@@ -112,35 +96,36 @@ def _find_leaks(
             if it.is_exact or not cleared >= {name, *it.terms}
         }
 
-    def reader(splits: Sequence[str], parts: Collection[int] | None = None) -> Read:
-        rows = StoredRows.open(examples, splits, parts)
-        return partial(rows.windows, columns, size if is_quick else len(rows))
-
-    everything = reader(SPLITS)
-    parts = {span.name: reader(SPLITS, span.parts) for span in info.fair_spans}
-    if recipe.method == "time":
-        parts["the latest rows"] = reader(["eval"])
-
-    whole = sampled(everything())
-    names = [it for it in names if not is_row_id(it, whole[it], sum(info.rows.values()))]
-    overall = screened(whole, MIN_OTHERS)
-    scores = {name: max(evidence.score, _LEAST_SCORE) for name, evidence in overall.items()}
-    suspects = {
-        name: evidence
-        for name, evidence in overall.items()
-        if evidence.score < min(1, before.get(name, HARMLESS) / 3)
+    parts = {
+        span.name: StoredRows.open(examples, SPLITS, span.parts)
+        for span in info.fair_spans
+        # A span of all rows shows nothing more, except in the few rows that suffice for a text.
+        if span.rows < n_rows or texts
     }
-    leaks = {name: ("the data", it) for name, it in without_lags(suspects, everything).items()}
-    for where, read in parts.items() if overall else ():
-        suspects = {}
-        for name, evidence in screened(sampled(read()), min_others=10).items():
-            usual = before.get(name, scores[name])
-            is_sudden = evidence.unexplained < _SUDDEN and overall[name].unexplained > _USUAL
-            if evidence.score < min(1, usual / 3) or (is_sudden and usual > 1):
-                suspects[name] = evidence
-            elif evidence.covered > max(0.4, 1.6 * overall[name].covered) and usual > 1:
-                suspects[name] = replace(evidence, found="values that only one outcome has")
-        leaks = {name: (where, it) for name, it in without_lags(suspects, read).items()} | leaks
+    if recipe.method == "time":
+        parts["the latest rows"] = StoredRows.open(examples, ["eval"])
+
+    all_rows = StoredRows.open(examples, SPLITS)
+    # Rows that lie together can look like a leak, so only a sample of all may stop a run.
+    for fewest in (size, n_rows) if all_rows.is_long else (size,):
+        everything = partial(all_rows.windows, columns, fewest)
+        whole = sampled(everything())
+        chosen = [it for it in names if not is_row_id(it, whole[it], n_rows)]
+        overall = screened(whole, chosen, MIN_OTHERS)
+        scores = {name: max(evidence.score, _LEAST_SCORE) for name, evidence in overall.items()}
+        suspects = {
+            name: evidence
+            for name, evidence in overall.items()
+            if evidence.score < min(1, before.get(name, HARMLESS) / 3)
+        }
+        leaks = {name: ("the data", it) for name, it in without_lags(suspects, everything).items()}
+        for where, rows in parts.items() if overall else ():
+            read = partial(rows.windows, columns, fewest)
+            found = screened(sampled(read()), chosen, min_others=10)
+            suspects = _begun_to_leak(found, overall, {**scores, **before})
+            leaks = {name: (where, it) for name, it in without_lags(suspects, read).items()} | leaks
+        if not leaks:
+            break
 
     findings = [
         Finding(
@@ -157,3 +142,18 @@ def _find_leaks(
     # A push follows only if these are accepted, and nothing is below a third of 0.
     kept = [*leaks, *(name for name in before if before[name] == 0)]
     return findings, scores | dict.fromkeys(kept, 0.0)
+
+
+def _begun_to_leak(
+    found: Mapping[str, Evidence], overall: Mapping[str, Evidence], scores: Mapping[str, float]
+) -> dict[str, Evidence]:
+    """The columns that are far more telling in some rows than in all, or than their `scores`."""
+    suspects = {}
+    for name, evidence in found.items():
+        usual = scores[name]
+        is_sudden = evidence.unexplained < _SUDDEN and overall[name].unexplained > _USUAL
+        if evidence.score < min(1, usual / 3) or (is_sudden and usual > 1):
+            suspects[name] = evidence
+        elif evidence.covered > max(0.4, 1.6 * overall[name].covered) and usual > 1:
+            suspects[name] = replace(evidence, found="values that only one outcome has")
+    return suspects

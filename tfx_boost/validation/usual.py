@@ -112,12 +112,12 @@ class Usual:
                 continue
             latest, moves_on = self.latest.get(name), name in self.moving
             found = list(checks.changes(old, latest, now, moves_on, self.settings))
-            if name == "f0" and "f1" in self.normal:
-                found += filter(None, [checks.other_index_base(old, now)])
             if name in self.texts:
                 limit = self.settings.max_missing_increase
                 found += filter(None, [checks.one_text_for_many(old, now, limit)])
             yield from (Finding(column=name, where=where, **asdict(it)) for it in found)
+        if change := checks.other_index_base(self.normal, columns):
+            yield Finding(column=checks.INDEX_ZERO, where=where, **asdict(change))
 
     def live_changes(self, columns: Columns, where: str) -> Iterator[Finding]:
         """`changes`, and numbers far out of range. Training learns those, and a model cannot."""

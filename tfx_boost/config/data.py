@@ -17,7 +17,7 @@ ORIGIN = {"path", "eval_path", "database", "query"}
 
 
 class DataSettings(Section):
-    """The table to read. A file's dialect is found from the file, where it leaves no doubt."""
+    """The table to read. Separators, types and formats are detected unless you set them."""
 
     path: Location | None = None
     """A file, a folder, a glob or a Delta Lake table."""
@@ -34,7 +34,7 @@ class DataSettings(Section):
     encoding: str = "utf-8"
     """The encoding of text files, such as `cp1252` or `utf-16`."""
     separator: str | None = Field(None, min_length=1, max_length=1)
-    """The character between values. By default a comma, semicolon, tab or bar."""
+    """The character between values. By default a comma, semicolon, tab or `|`."""
     columns: list[str] | None = Field(None, min_length=1)
     """The column names, for files without a header."""
     skip_rows: int | None = Field(None, ge=0, le=10_000_000)
@@ -44,17 +44,17 @@ class DataSettings(Section):
     missing: list[str] | dict[str, list[str]] = []
     """More markers of a missing value, such as `["?", -999]`, for all columns or by column."""
     not_missing: list[str] = []
-    """Usual markers that are real values here, such as `[NA]` for Namibia."""
+    """Default missing markers that are real values here, such as `[NA]` for Namibia."""
     types: dict[str, ColumnType] = {}
-    """`integer`, `float`, `text` or `date` by column, in place of the inferred or stored type."""
+    """Types by column, which override the inferred or stored ones: `{postcode: text}`."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. The other one then separates thousands."""
     units: dict[str, str] = {}
-    """By column, a unit to take off each number, such as `{price: "$"}`."""
+    """By column, a unit to strip from each number, such as `{weight: kg}`."""
     date_format: str | None = None
     """How the day is written, such as `"%d/%m/%Y"`. A time of day may follow it."""
     first_year: dict[str, Annotated[int, Field(ge=1, le=9900)]] = {}
-    """By column, the first of the hundred years that two digits stand for: `{born: 1925}`."""
+    """By column, the earliest year that a two-digit year can mean: `{born: 1925}`."""
     label_map: dict[str, str | None] = {}
     """Replacements for values of the label. Rows mapped to `null` have no label."""
 
@@ -104,11 +104,11 @@ class SplitSettings(Section):
     eval_share: float = Field(0.2, gt=0, lt=1)
     """The share of rows to hold out."""
     key: list[str] = []
-    """Hash these columns only: a row's id, or a group such as a customer that must stay whole."""
+    """Split by a hash of these columns: a row's id, or a group such as a customer."""
     time: list[str] = []
     """Hold out the latest rows by this column of dates or numbers, or by `[year, month, day]`."""
     random: bool = False
-    """Hash each row's values, even if the rows follow a time or repeat an entity."""
+    """Split by a hash of each row's values, even if the rows follow a time or repeat an entity."""
 
     @field_validator("key", "time", mode="before")
     @classmethod

@@ -18,9 +18,9 @@ class Costs(Section):
     """What each of the two errors costs, in any one unit."""
 
     false_positive: float = Field(gt=0, allow_inf_nan=False)
-    """Of predicting the positive class for a row of the other."""
+    """The cost of predicting the positive class for a negative row."""
     false_negative: float = Field(gt=0, allow_inf_nan=False)
-    """Of missing a row of the positive class."""
+    """The cost of missing a positive row."""
 
 
 class DecisionSettings(Section):
@@ -28,11 +28,11 @@ class DecisionSettings(Section):
     `min_recall`, `min_precision`, `maximize` and `costs`, which are for two classes."""
 
     positive: ClassName | None = None
-    """The class that the threshold and the metrics are about. By default the serving model's; in a
-    new project the class true, yes or 1, and else the rarer."""
+    """The positive class, for the threshold and the metrics. By default the serving model's. In a
+    new project, the class true, yes or 1, or else the rarer one."""
     threshold: float | None = Field(None, gt=0, lt=1)
-    """Predict the positive class above this probability. By default 0.5, or what
-    `trainer.class_weight` amounts to."""
+    """Predict the positive class above this probability. By default 0.5, unless
+    `trainer.class_weight` moves it."""
     min_recall: float | None = Field(None, gt=0, le=1)
     """Choose the highest threshold that finds this share of the positive rows."""
     min_precision: float | None = Field(None, gt=0, le=1)
@@ -42,9 +42,10 @@ class DecisionSettings(Section):
     costs: Costs | None = None
     """Choose the threshold at which the errors cost least."""
     confidence: float = Field(0.95, ge=0.5, lt=1)
-    """How sure the held-out rows must make `min_recall` or `min_precision`. 0.5 adds no margin."""
+    """The confidence with which `min_recall` or `min_precision` must hold on held-out rows. 0.5
+    adds no safety margin."""
     calibrate: bool = True
-    """Rescale a model whose probabilities are measurably off. False serves the trees as grown."""
+    """Rescale a model whose probabilities are significantly miscalibrated."""
 
     @property
     def rule(self) -> str | None:

@@ -40,7 +40,7 @@ Slicing = Annotated[
 
 
 class CustomMetric(Section):
-    """A metric of the user's own."""
+    """A metric of your own."""
 
     function: ImportPath
     """The import path of `function(label, prediction, sample_weight=...) -> float`."""
@@ -58,7 +58,7 @@ class AmsSettings(Section):
     regularization: float = Field(10.0, gt=0)
     """The constant that is added to the background."""
     min_background_rows: int = Field(10, ge=0)
-    """Only thresholds that select this many background rows count. Fewer cannot measure it."""
+    """Only thresholds that select at least this many background rows count."""
 
     def with_totals(self, background: float, signal: float) -> "AmsSettings":
         """With these total weights where none are set."""
@@ -100,16 +100,18 @@ class EvaluationSettings(Section):
     metric: str | None = None
     """The metric on which a model must be no worse than earlier ones. By default, its loss."""
     tolerance: float | None = Field(None, ge=0)
-    """How much worse than an earlier model it may be on `metric`, beyond sampling noise.
-    By default, a thousandth of its lead over a constant prediction."""
+    """How much worse than an earlier model it may be on `metric`, beyond sampling noise. By default
+    a thousandth of its improvement over a constant, and [more](evaluation.md#comparing-two-models)
+    with a split by time."""
     confidence: float = Field(0.95, ge=0.5, lt=1)
     """The level of every confidence interval, and so what counts as sampling noise."""
     metrics: tuple[str, ...] = ()
     """Metrics to report besides the task's usual ones, such as `ams`."""
     custom_metrics: dict[str, CustomMetric] = Field(default_factory=dict)
-    """The user's own metrics, by name."""
+    """Your own metrics, by name."""
     slices: tuple[Slicing, ...] | None = None
-    """Columns to report metrics by. By default, the three text columns that matter most."""
+    """Columns, or lists of columns to cross, to report metrics by. By default, the three
+    categorical columns with the most gain."""
     gates: tuple[MetricGate, ...] = ()
     """Conditions to meet besides the built-in comparisons."""
     ndcg_at: int = Field(10, ge=1, le=1_000_000)

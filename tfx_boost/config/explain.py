@@ -10,7 +10,7 @@ MAX_PRODUCT = 100_000_000
 
 
 class ExplainSettings(Section):
-    """Which rows are explained, and how. Exact SHAP values and gain importance always are."""
+    """Which rows are explained, and how. Exact SHAP values and gain importance need no setting."""
 
     rows: int | None = Field(None, ge=1, le=10_000_000)
     """How many eval rows to explain. By default 2,000, or fewer for a very large model."""

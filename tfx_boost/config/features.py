@@ -111,7 +111,7 @@ class DateParts(Column):
 
 
 class Text(Column):
-    """Free text in any language, as scores that its words and their parts give the label."""
+    """Free text in any language, turned into scores by a linear model of its tokens."""
 
     text: str
     """The column."""
@@ -162,7 +162,7 @@ class FeatureSettings(Section):
     exclude: list[str] = []
     """Columns that the model must not see."""
     columns: list[AnyColumn] = []
-    """Declared feature columns. They take the place of the inferred ones."""
+    """Declared feature columns, of the kinds below. Each replaces its column's default feature."""
     preprocessing_fn: ImportPath | None = None
     """A TensorFlow Transform function whose outputs take the place of all inferred features."""
 

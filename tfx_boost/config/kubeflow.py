@@ -32,7 +32,8 @@ class Resources(Section):
     memory: str | None = Field(None, pattern=r"^\d+(Mi?|Gi?|Ti?)$")
     """Such as `8Gi`."""
     gpus: int | None = Field(None, ge=0, le=1024)
-    """Null: with `trainer.device: cuda`, one for the Tuner and for each Trainer worker."""
+    """The number of GPUs. Null: with `trainer.device: cuda`, one for the Tuner and one for each
+    Trainer worker."""
     gpu_type: str | None = None
     """Null: `nvidia.com/gpu`. Vertex AI takes a name such as `NVIDIA_H100_80GB`."""
 
@@ -67,16 +68,17 @@ class KubeflowSettings(Section):
     """How the pipeline runs on Kubeflow Pipelines or Vertex AI."""
 
     image: str | None = None
-    """The image that `make image` builds. Name it by digest, so that a new one is a new version."""
+    """The image that `make image` builds. Name it by digest, so that a new image makes a new
+    pipeline version."""
     hosts: int = Field(1, ge=1, le=256)
     """The pods that share the rows in the Tuner and in the Trainer, each with that step's
     resources. The model does not depend on it. Open-source Kubeflow only."""
     resources: dict[StepName, Resources] = {}
-    """By step, or `default` for the others."""
+    """By step, such as `Trainer`, or `default` for the others."""
     volumes: list[Volume] = []
-    """Open-source Kubeflow only."""
+    """Persistent volumes to mount. Open-source Kubeflow only."""
     secrets: list[Secret] = []
-    """Open-source Kubeflow only."""
+    """Kubernetes secrets to give to the steps. Open-source Kubeflow only."""
     env: dict[str, str] = {}
     """Environment variables for every step, such as `AWS_ENDPOINT_URL` for MinIO."""
     pipeline_root: str | None = None

@@ -21,9 +21,9 @@ class MonitorSettings(Section):
     schedule: Cron | None = None
     """When to check: five cron fields, such as `"0 6 * * *"`."""
     tolerance: float = Field(0.05, ge=0, le=1)
-    """The share of its lead over a constant that a model may lose, beyond sampling noise."""
+    """The share of its improvement over a constant that a model may lose, beyond sampling noise."""
     keep_reports: int = Field(100, ge=1)
-    """Delete the reports, but not the records, of all but this many checks."""
+    """Keep the reports of only this many checks. Their records always stay."""
 
     @property
     def has_rows(self) -> bool:

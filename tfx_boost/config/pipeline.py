@@ -32,34 +32,47 @@ class Config(Section):
     name: str
     """The pipeline's name. By default, that of the config file."""
     data: DataSettings
+    """The table to read. See [Data](data.md) and [Sources](sources.md)."""
     label: str
     """The column to predict."""
     objective: Objective | None = None
-    """The loss. By default it follows from the label."""
+    """The loss. By default it [follows from the label](features.md#the-objective)."""
     weight: str | None = None
     """A column of row weights, for training and for metrics."""
     exposure: str | None = None
-    """A column, such as years insured, that a predicted count or amount is multiplied by."""
+    """A column, such as years insured, that multiplies a predicted count or amount."""
     group: str | None = None
-    """A column of query ids. The rows of one query are split, and ranked, together."""
+    """A column of query ids. The rows of a query stay on one side of the split, and `lambdarank`
+    ranks them together."""
     split: SplitSettings = SplitSettings()
+    """Which rows are held out. See [Splits](splits.md)."""
     validation: ValidationSettings = ValidationSettings()
+    """What counts as broken data. See [Validation](validation.md)."""
     features: FeatureSettings = FeatureSettings()
+    """Which columns the model sees. See [Feature columns](features.md)."""
     trainer: TrainerSettings = TrainerSettings()
+    """How the trees are grown. See [Training](training.md)."""
     tuner: TunerSettings | None = None
-    """Adds a Tuner, whose best settings take the place of the `trainer` section's."""
+    """Adds a search for the `trainer` settings. See [Tuning](tuning.md)."""
     decision: DecisionSettings = DecisionSettings()
+    """A classifier's threshold and calibration. See [Decisions](decisions.md)."""
     evaluation: EvaluationSettings = EvaluationSettings()
+    """Metrics, slices and gates. See [Evaluation](evaluation.md)."""
     explain: ExplainSettings = ExplainSettings()
+    """SHAP and other methods. See [Explanations](explanations.md)."""
     push: Literal["auto", "manual"] = "auto"
-    """With `manual`, a blessed model is staged, and `tfx-boost promote` serves it."""
+    """With `manual`, a model that passes its gates [waits](approval.md) for `tfx-boost promote`."""
     notify: Addresses = []
-    """Environment variables, as in `["${SLACK_URL}"]`, that hold Apprise addresses to tell."""
+    """Environment variables that hold [addresses to notify](approval.md#notifications), as in
+    `["${SLACK_URL}"]`."""
     retraining: RetrainingSettings = RetrainingSettings()
+    """Which data a run takes, and what is kept. See [Retraining](retraining.md)."""
     schedule: Cron | None = None
     """When to retrain: five cron fields, such as `"0 3 * * *"`."""
     monitor: MonitorSettings = MonitorSettings()
+    """Checks of live rows. See [Monitoring](monitoring.md)."""
     kubeflow: KubeflowSettings = KubeflowSettings()
+    """The image, resources and secrets. See [Kubeflow](kubeflow.md)."""
     output: Location
     """The folder for everything that runs write. By default, `runs/<name>`."""
     serving: Location | None = None

@@ -17,9 +17,17 @@ from tfx_boost.config.section import Section
 _INTRODUCTION = """\
 # Config reference
 
-A config is a YAML file. Paths in it are relative to the file, and may be `s3://` or `gs://`
-addresses. `--set trainer.n_trees=200` changes a setting for one command, and a path given that way
-is relative to the working folder. Unknown keys are refused.
+A config is a YAML file, which `tfx-boost init FILE --label COLUMN` can write for you:
+
+```yaml
+data: {path: customers.csv}
+label: churned
+trainer: {n_trees: 200}
+```
+
+Paths in it are relative to the file, and may be `s3://` or `gs://` addresses. Unknown keys are
+refused. `--set trainer.n_trees=200` changes a setting for one command, and a path given that way is
+relative to the working folder.
 
 This page is made from the code by `python -m tfx_boost.config.reference > docs/config.md`.
 """
@@ -28,10 +36,11 @@ _FILLED_IN = ("name", "output")
 
 
 def reference_page() -> str:
-    return "\n".join([_INTRODUCTION, *_describe(Config, "")])
+    return "\n".join([_INTRODUCTION, *_describe(Config, "", set())])
 
 
-def _describe(section: type[Section], prefix: str) -> Iterator[str]:
+def _describe(section: type[Section], prefix: str, seen: set[type]) -> Iterator[str]:
+    seen.add(section)
     yield f"## {f'`{prefix}`' if prefix else 'Top level'}\n\n{inspect.getdoc(section)}\n"
     yield "| Setting | Type | Default | Meaning |\n| --- | --- | --- | --- |"
     inner, docstrings = [], field_docstrings(section)
@@ -39,14 +48,15 @@ def _describe(section: type[Section], prefix: str) -> Iterator[str]:
         if not field.repr:
             continue
         inner += [(found, f"{prefix}.{name}".lstrip(".")) for found in _sections(field.annotation)]
-        meaning = " ".join(docstrings.get(name, "See below.").split()).replace("|", "\\|")
+        meaning = " ".join(docstrings[name].split()).replace("|", "\\|")
         default = "" if not prefix and name in _FILLED_IN else _default(field)
         yield f"| `{name}` | {_type(field.annotation)} | {default} | {meaning} |"
     yield ""
     for found, path in inner:
         is_one_of_many = sum(other == path for _, other in inner) > 1
         kind = f": {next(iter(found.model_fields))}" if is_one_of_many else ""
-        yield from _describe(found, path + kind)
+        if found not in seen:
+            yield from _describe(found, path + kind, seen)
 
 
 def _is_section(annotation: Any) -> bool:

@@ -20,6 +20,7 @@ class RetrainingSettings(Section):
     warm_start: bool = False
     """Add trees to the serving model, where its features and classes still fit."""
     keep_versions: int | None = Field(None, ge=2)
-    """Delete the models and reports of all but this many versions, and as many refused runs."""
+    """Keep the models and reports of only this many versions, and of as many staged models and
+    refused runs. By default, of all."""
     keep_artifacts: int = Field(3, ge=1)
-    """Keep the intermediate artifacts, a copy of the data among them, of this many local runs."""
+    """Keep the intermediate artifacts of this many local runs. They include a copy of the data."""

@@ -36,7 +36,9 @@ MOST_ROUNDS, _MOST_ROWS = 1_000_000, 10**12
 
 
 class TrainerSettings(Section):
-    """How the trees are grown. A setting that is left at null is chosen from the data."""
+    """How the trees are grown. Empty defaults are [searched for](training.md#how-many-trees) or,
+    with `n_trees` or `early_stopping`, take [fixed
+    values](training.md#defaults-without-the-search)."""
 
     engine: Engine = "native"
     """The library that grows the trees."""
@@ -46,46 +48,50 @@ class TrainerSettings(Section):
     """Boosted trees, or the average of deep trees grown on bootstrap samples."""
 
     n_trees: int | None = Field(None, ge=1, le=MOST_ROUNDS)
-    """The number of boosting rounds, or of trees in a forest. Null: found by early stopping."""
+    """The number of boosting rounds, or of trees in a forest. Null: found by early stopping, or 100
+    in a forest."""
     learning_rate: float | None = Field(None, gt=0, allow_inf_nan=False)
-    """The share of each Newton step that is taken."""
+    """The factor that shrinks each tree's values, as XGBoost's `eta`."""
     growth: Literal["depth", "leaf", "layer"] | None = None
-    """Split every node down to `max_depth`; or the best leaf first, up to `max_leaves`; or take a
-    boosting step at every layer, as TF Boosted Trees did. Null: `leaf` if `max_leaves` is set."""
+    """`depth` splits every node down to `max_depth`. `leaf` splits the best leaf first, up to
+    `max_leaves`. `layer` takes a boosting step at every layer, as TF Boosted Trees did. Null:
+    `leaf` if `max_leaves` is set."""
     max_depth: int | None = Field(None, ge=1, le=64)
-    """The most splits between a root and a leaf."""
+    """The maximum depth of a tree."""
     max_leaves: int | None = Field(None, ge=2, le=1_000_000)
-    """The most leaves in a tree, with `leaf` growth."""
+    """The maximum number of leaves in a tree, with `leaf` growth."""
     max_bins: int = Field(255, ge=2, le=255)
-    """The most bins that a numeric column is cut into, beside the bin for missing values."""
+    """The maximum number of bins for a numeric column, besides the one for missing values."""
     multiclass: Literal["per_class", "diagonal", "full"] | None = None
-    """One tree per class in each round, or one tree whose leaves hold a value for every class,
-    fitted with the diagonal or the full Hessian."""
+    """`per_class` grows one tree per class in each round. `diagonal` and `full` grow one tree with
+    a value for every class in each leaf, fitted with the diagonal or the full Hessian."""
     center_bias: bool = True
-    """Start from the best constant prediction, and not from a margin of zero."""
+    """Start from the best constant prediction. False starts from a margin of zero."""
     additive_start: float | None = Field(None, ge=0, le=1)
-    """Start from this share of a ridge fit that has a smooth curve or a table for each column."""
+    """Fit an additive model first, and boost from this share of it, from 0 to 1."""
     additive_l2: float | None = Field(None, gt=0, le=_MOST_ROWS)
-    """That fit's penalty: an effect is shrunk as if this many more rows had shown none."""
+    """The additive model's ridge penalty, in rows: each effect is shrunk as if this many more rows
+    had shown no effect."""
     blend: list[dict[str, Any]] = Field(default_factory=list, max_length=100)
     """Train several models and add up their weighted margins. Each entry has a `weight`, and the
-    settings of the trees in which its model differs from these. It needs `n_trees`."""
+    tree settings that differ for that model. It needs `n_trees`."""
 
     l1: float = Field(0.0, ge=0)
-    """The L1 penalty on leaf values."""
+    """The L1 penalty on leaf values, as XGBoost's `alpha`."""
     l2: float | None = Field(None, ge=0)
-    """The L2 penalty on leaf values."""
+    """The L2 penalty on leaf values, as XGBoost's `lambda`."""
     min_child_weight: float | None = Field(None, ge=0)
-    """The least sum of Hessians on each side of a split."""
+    """The minimum sum of Hessians on each side of a split."""
     min_samples_leaf: int | None = Field(None, ge=1, le=_MOST_ROWS)
-    """The fewest rows on each side of a split, among those that the tree is fitted to."""
+    """The minimum number of rows on each side of a split, of those that the tree is fitted to."""
     min_samples_split: int = Field(2, ge=2, le=_MOST_ROWS)
-    """The fewest rows that a node needs to be split."""
+    """The minimum number of rows that a node needs to be split."""
     min_loss_reduction: float = Field(0.0, ge=0)
-    """The gain that a split must exceed to escape pruning."""
+    """The gain that a split must exceed, as XGBoost's `gamma`."""
     pruning: Literal["pre", "post", "none"] = "pre"
-    """Refuse a split that gains too little; or grow the whole tree, then remove such splits from
-    the leaves upward; or always take the best split."""
+    """How `min_loss_reduction` applies. `pre` refuses a split that gains too little. `post` grows
+    the whole tree, then removes such splits from the leaves upward. `none` always takes the best
+    split."""
     monotone: dict[str, Literal[-1, 0, 1]] = Field(default_factory=dict)
     """Numeric features that the prediction may only rise with (1) or only fall with (-1)."""
 
@@ -96,14 +102,15 @@ class TrainerSettings(Section):
     node_column_subsample: float | None = Field(None, gt=0, le=1)
     """The share of the tree's features that each node chooses among."""
     threshold_subsample: float | None = Field(None, gt=0, le=1)
-    """The share of a numeric feature's thresholds that each node tries: a random run of them.
-    A small share gives smoother models on small tables."""
+    """The share of a numeric feature's thresholds that each node tries, as one random range. A
+    small share gives smoother models on small tables."""
     batch_size: int | None = Field(None, ge=1, le=_MOST_ROWS)
     """With `layer` growth, the rows in a batch. Null: every layer sees all rows."""
     n_batches_per_layer: int = Field(1, ge=1, le=1_000_000)
     """With `layer` growth and a `batch_size`, the batches that each layer sees."""
     class_weight: Literal["balanced"] | dict[str, NonNegativeFloat] | None = None
-    """A weight for each class, by label. `balanced` gives all classes the same total weight."""
+    """A weight for each class, by label. `balanced` gives all classes the same total weight. In a
+    pipeline it moves the decision, and does not change the trees."""
 
     early_stopping: bool | None = None
     """Hold out some training rows, and end the model at the round that scores them best.
@@ -111,12 +118,14 @@ class TrainerSettings(Section):
     validation_share: float | None = Field(None, gt=0, lt=1)
     """The share of training rows that early stopping holds out."""
     patience: int | None = Field(None, ge=1, le=MOST_ROUNDS)
-    """How many rounds without a better score end the training."""
+    """The rounds without improvement that end the training, as XGBoost's
+    `early_stopping_rounds`."""
 
     quantile: float = Field(0.5, gt=0, lt=1)
     """The quantile that the `quantile` objective predicts."""
     huber_delta: float | None = Field(None, gt=0)
-    """The error at which the `huber` objective turns from squared to absolute."""
+    """The error at which the `huber` objective turns from squared to absolute. Null: the labels'
+    median absolute deviation."""
     tweedie_power: float = Field(1.5, gt=1, lt=2)
     """The variance power of the `tweedie` objective."""
     loss: ImportPath | None = None

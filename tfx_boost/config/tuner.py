@@ -26,11 +26,11 @@ class Range(Section):
     """The values that one setting may take. A plain list is short for `choices`."""
 
     low: FiniteFloat | None = None
-    """The least value."""
+    """The lowest value."""
     high: FiniteFloat | None = None
-    """The greatest value."""
+    """The highest value."""
     log: bool = False
-    """Search ratios evenly, and not differences."""
+    """Search on a log scale."""
     integer: bool = False
     """Try only whole numbers. Needed only for `engine_options`."""
     choices: list[Choice] = Field([], max_length=1000)
@@ -84,7 +84,7 @@ class Learner(Section):
     engine: Engine | None = None
     """By default, that of the `trainer` section."""
     space: Space = {}
-    """The ranges to search for this learner. By default, its usual ones."""
+    """The ranges to search for this learner, as in `tuner.space`. By default, its usual ones."""
 
     @model_validator(mode="before")
     @classmethod
@@ -96,7 +96,7 @@ class TunerSettings(Section):
     """A search for better `trainer` settings, by cross-validation on the training rows."""
 
     trials: int = Field(25, ge=1, le=10_000)
-    """The most settings to try. The first trial is the `trainer` section as it stands."""
+    """The maximum number of trials. The first is the `trainer` section as it stands."""
     minutes: float | None = Field(None, gt=0)
     """Start no trial once the search has taken this long."""
     method: Literal["bayesian", "random"] = "bayesian"

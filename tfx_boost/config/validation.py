@@ -22,7 +22,8 @@ class ValidationSettings(Section):
     max_unseen: float = Field(0.25, ge=0, le=1)
     """The largest share of a column's values that may be new categories."""
     max_scale_change: float = Field(5.0, gt=1)
-    """The factor by which a column's numbers may grow or shrink before it is a change of unit."""
+    """The factor by which a column's numbers may grow or shrink before that counts as a change of
+    unit."""
     report_drift: float = Field(0.1, ge=0, le=1)
     """Drift and skew above this are reported: Jensen-Shannon or, for categories, L-infinity."""
     max_drift: float | None = Field(None, ge=0, le=1)

@@ -2,8 +2,8 @@
 
     python -m benchmarks.pipeline --shapes 30k wide --sides tfx-cli floor
 
-Every side but `defaults` and `tuner` trains the same trees. Only ours also validates, explains,
-reports and checks its export.
+Every side but `defaults`, `tuner` and `imports` trains the same trees. Only ours also validates,
+explains, reports and checks its export.
 """
 
 import argparse
@@ -27,6 +27,17 @@ BARE_SCRIPT = [sys.executable, Path(__file__).with_name("bare_script.py")]
 STOCK_SCRIPT = [sys.executable, Path(__file__).with_name("stock_tfx.py")]
 TABLE = "csv/table.csv"
 STOCK_NAMES = {"ExampleGen": "CsvExampleGen", "Gate": "ExampleValidator"}
+IMPORTS = """
+import os
+from tfx_boost.runtime.imports import importing_quickly
+
+with importing_quickly(owns_process=True):
+    import tfx.orchestration.local.local_dag_runner
+    import tensorflow_data_validation
+    import numba
+os._exit(0)
+"""
+"""The libraries that every run needs, with the short cuts that a run takes, and nothing else."""
 
 
 def write_config(name: str, shape: Shape, folder: Path) -> Path:
@@ -79,6 +90,10 @@ def run_floor(shape: Shape, folder: Path) -> Measurement:
     return measure([*BARE_SCRIPT, "train", TABLE, "floor.ubj", *flags], folder)
 
 
+def run_imports(shape: Shape, folder: Path) -> Measurement:
+    return measure([sys.executable, "-c", IMPORTS], folder)
+
+
 def run_stock(shape: Shape, folder: Path) -> Measurement:
     options = ["--csv-dir", "csv", "--label", "label", "--task", "binary", "--out", "stock"]
     return measure([*STOCK_SCRIPT, *options], folder)
@@ -91,13 +106,17 @@ SIDES: dict[str, Callable[..., Measurement]] = {
     "tuner": partial(run_changed, "trainer={}", "tuner.trials=25"),
     "tfx-cli": run_tfx_cli,
     "kubeflow": run_kubeflow,
+    "imports": run_imports,
     "floor": run_floor,
     "stock": run_stock,
 }
 
 
 def report_runs(shape: Shape, results: dict[str, Measurement]) -> None:
-    printed = {side: json.loads(r.stdout) for side, r in results.items() if side != "tfx-cli"}
+    without_json = ("tfx-cli", "imports")
+    printed = {
+        side: json.loads(r.stdout) for side, r in results.items() if side not in without_json
+    }
     print(f"\n| {shape.title} | Seconds | Times ours | Peak MB | AUC | Log loss |")
     print("|---|---|---|---|---|---|")
     for side, result in results.items():
@@ -106,6 +125,9 @@ def report_runs(shape: Shape, results: dict[str, Measurement]) -> None:
         metrics = printed.get(side, {}).get("metrics", {})
         cells += [f"{metrics[name]:.4f}" if name in metrics else "" for name in ("auc", "log_loss")]
         print(f"| {' | '.join(cells)} |")
+    if "imports" in results:
+        beyond = results["ours"].seconds - results["imports"].seconds
+        print(f"\nOurs takes {beyond:.1f} s beyond the imports.")
 
     print("\n| Component | Seconds | Peak MB | Kubeflow step | Its MB | Stock |")
     print("|---|---|---|---|---|---|")
@@ -135,7 +157,8 @@ def report_predictions(shape: Shape, folder: Path) -> None:
     print(f"\n{measure(command, Path.cwd()).stdout}")
 
 
-def compare(shape: Shape, sides: list[str], is_reported: bool = True) -> None:
+def compare(shape: Shape, sides: list[str], is_reported: bool = True) -> float:
+    """Returns the seconds of our run."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "csv").mkdir()
@@ -148,6 +171,7 @@ def compare(shape: Shape, sides: list[str], is_reported: bool = True) -> None:
             if "floor" in sides:
                 report_predictions(shape, folder)
             sys.stdout.flush()
+    return results["ours"].seconds
 
 
 def main() -> None:
@@ -157,8 +181,10 @@ def main() -> None:
     arguments = parser.parse_args()
     measure([sys.executable, "-m", "tfx_boost.kubeflow.kernels"], Path.cwd())
     compare(SHAPES["1k"], [], is_reported=False)  # Fills the system's cache of the libraries.
-    for name in arguments.shapes:
-        compare(SHAPES[name], arguments.sides)
+    seconds = {name: compare(SHAPES[name], arguments.sides) for name in arguments.shapes}
+    if {"cells-wide", "cells-long"} <= seconds.keys():
+        ratio = seconds["cells-wide"] / seconds["cells-long"]
+        print(f"\nThe wide table takes {ratio:.1f} times as long as the long one of as many cells.")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,13 +29,14 @@ def _numeric(n_rows: int, seed: int) -> pa.Table:
     return table.drop([name for name in table.column_names if name.startswith("text")])
 
 
-def _wide(n_rows: int, seed: int) -> pa.Table:
-    copies = [mixed_table(n_rows, 1000 * copy + seed).drop(["label"]) for copy in range(1, 72)]
-    first = mixed_table(n_rows, seed)
-    columns = dict(zip(first.column_names, first.columns, strict=True))
-    for copy, noise in enumerate(copies, 1):
-        columns |= {f"{name}_{copy}": noise[name] for name in noise.column_names}
-    return pa.table(columns)
+def _wide(n_rows: int, seed: int, n_columns: int) -> pa.Table:
+    """The usual table and its label, then other draws of its columns as noise."""
+    table = mixed_table(n_rows, seed)
+    for copy in range(1, -(-n_columns // (table.num_columns - 1))):
+        noise = mixed_table(n_rows, 1000 * copy + seed).drop(["label"])
+        for name in noise.column_names:
+            table = table.append_column(f"{name}_{copy}", noise[name])
+    return table.select(range(n_columns + 1))
 
 
 def _many_categories(n_rows: int, seed: int) -> pa.Table:
@@ -81,7 +83,9 @@ SHAPES = {
     "10M": Shape("10M rows", 10_000_000, 0),
     "50M": Shape("50M rows", 50_000_000, 0),
     "numeric": Shape("100k rows, 20 numeric columns", 100_000, 30_000, _numeric),
-    "wide": Shape("5k rows, 2,016 columns", 5000, 5000, _wide),
+    "wide": Shape("5k rows, 2,016 columns", 5000, 5000, partial(_wide, n_columns=2016)),
+    "cells-wide": Shape("4,000 rows, 1,500 columns", 4000, 4000, partial(_wide, n_columns=1500)),
+    "cells-long": Shape("214k rows, as many cells", 4000 * 1500 // 28, 30_000),
     "categories": Shape("300k rows, 50,000 categories", 300_000, 30_000, _many_categories),
     "classes": Shape("30k rows, 50 classes", 30_000, 1000, _many_classes),
     "forest": Shape("100k rows, forest of depth 20", 100_000, 200, trainer=FOREST),

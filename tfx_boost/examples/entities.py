@@ -148,6 +148,7 @@ def _pairs(
     if not _MIN_PAIRS <= len(encoded.dictionary) <= len(column) - column.null_count - needed:
         return None
     codes = np.asarray(encoded.indices.fill_null(-1)) + 1
+    codes = codes.astype(np.min_scalar_type(len(encoded.dictionary)))  # Short ones sort by radix.
     sizes = np.bincount(codes)[codes]
     # A gap is no entity, nor is a value as common as "unknown".
     rows = random.permutation(np.flatnonzero((codes > 0) & (sizes <= 0.05 * len(column))))

@@ -89,9 +89,6 @@ class Child:
             output = self._log.read().decode(errors="replace").strip()[-_LOG_TAIL:]
             raise self.failure(code, output or "(none)") from None
 
-    def answers_within(self, seconds: float) -> bool:
-        return self._connection.poll(seconds)
-
     def close(self, grace_seconds: float = 0) -> None:
         self._connection.close()
         try:

@@ -72,8 +72,9 @@ def histograms(old: ColumnStatistics, new: ColumnStatistics) -> Histograms:
     else:
         pooled = np.concatenate([old.quantiles, new.quantiles])
         edges = np.unique(pooled)
-        names = list(map(_short, edges))
-        if len(edges) > _N_BARS + 2:
+        if len(edges) <= _N_BARS + 2:
+            names = list(map(_short, edges))
+        else:
             edges = _round_edges(pooled, old.is_integer and new.is_integer)
             names = [f"< {_short(edges[1])}", *(f"{_short(edge)} +" for edge in edges[1:])]
         shares = [_shares(edges[1:], it.quantiles, "right").tolist() for it in (old, new)]

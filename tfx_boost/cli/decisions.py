@@ -3,10 +3,10 @@
 from tfx_boost.registry import decisions, promotion
 from tfx_boost.registry.actor import current_actor, storable
 from tfx_boost.registry.announcements import announce
-from tfx_boost.registry.baseline import back_to_serving
 from tfx_boost.registry.failures import print_note
 from tfx_boost.registry.output_folder import load_project
 from tfx_boost.registry.record import Record
+from tfx_boost.registry.recovery import back_to_serving
 from tfx_boost.registry.registry import open_registry
 
 

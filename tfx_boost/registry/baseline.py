@@ -14,19 +14,16 @@ from pydantic import BaseModel, Field
 
 from tfx_boost.config.data import ORIGIN
 from tfx_boost.config.pipeline import Config
-from tfx_boost.config.project import Project
 from tfx_boost.config.section import Section
 from tfx_boost.config.trainer import OF_THE_MACHINE
 from tfx_boost.config.validation import read_schema_file
 from tfx_boost.errors import DataError
 from tfx_boost.examples.spans import DeltaVersion, Selection, select_files
-from tfx_boost.registry.actor import current_actor
-from tfx_boost.registry.announcements import announce
 from tfx_boost.registry.entry_files import part_of
 from tfx_boost.registry.file_checks import first_malformed
 from tfx_boost.registry.output_folder import leave_note
 from tfx_boost.registry.record import Record, RegistryState
-from tfx_boost.registry.recovery import push_to_restore, restore
+from tfx_boost.registry.recovery import back_to_serving
 from tfx_boost.registry.registry import MODEL, STATISTICS, Registry, open_registry
 from tfx_boost.registry.user_code import source_files
 from tfx_boost.serving.layout import CARD_FILE
@@ -126,16 +123,6 @@ def staged_to_wait_for(config: Config, registry: Registry, state: RegistryState)
     """Back on `push: auto`, a run does not wait for anyone."""
     newest = state.staged[0] if state.staged and config.push == "manual" else None
     return newest if newest and registry.files(newest).has_intact_model() else None
-
-
-def back_to_serving(project: Project) -> list[str]:
-    """Restores a serving version that is gone or damaged. Returns notes on what that took."""
-    registry = open_registry(project)
-    if not push_to_restore(registry):
-        return []
-    with registry.changing():
-        record = restore(registry, current_actor(project))
-    return [record.reason, *announce(project, record)] if record else []
 
 
 def _setup(config: Config, selection: Selection) -> str:

@@ -4,11 +4,23 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from tfx_boost.config.project import Project
 from tfx_boost.errors import ModelError
-from tfx_boost.registry.actor import Actor
+from tfx_boost.registry.actor import Actor, current_actor
+from tfx_boost.registry.announcements import announce
 from tfx_boost.registry.entry_files import MODEL, part_of
 from tfx_boost.registry.record import MEASURED, Record
-from tfx_boost.registry.registry import Registry
+from tfx_boost.registry.registry import Registry, open_registry
+
+
+def back_to_serving(project: Project) -> list[str]:
+    """Restores a serving version that is gone or damaged. Returns notes on what that took."""
+    registry = open_registry(project)
+    if not push_to_restore(registry):
+        return []
+    with registry.changing():
+        record = restore(registry, current_actor(project))
+    return [record.reason, *announce(project, record)] if record else []
 
 
 def push_to_restore(registry: Registry) -> Record | None:

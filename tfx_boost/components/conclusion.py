@@ -20,6 +20,7 @@ from tfx_boost.registry import registry as entry
 from tfx_boost.registry.announcements import announce
 from tfx_boost.registry.baseline import BaselineFolder, RunStart
 from tfx_boost.registry.client_changes import decision_change, decision_of
+from tfx_boost.registry.outbox import Outbox
 from tfx_boost.registry.outcome import Outcome, nothing_new_outcome
 from tfx_boost.registry.record import MEASURED, Record, RegistryState
 from tfx_boost.registry.recovery import back_to_serving
@@ -46,7 +47,7 @@ def conclude(
     content, of_target = _report_content(config, inputs, start)
     assert content.table is not None
     assert content.validation is not None
-    evaluation = content.evaluation
+    evaluation, outbox = content.evaluation, Outbox(registry)
     restored = back_to_serving(config.project)
     with registry.changing():
         state = registry.state()
@@ -58,15 +59,21 @@ def conclude(
         else:
             if shared := run_folder(inputs):
                 shared.require()
+            if config.notify:
+                outbox.add(start.run_id)
             record = add_entry(config, registry, state, inputs, start, content, report_folder)
 
-    undelivered = announce(
-        config.project,
-        record,
-        warnings=[*of_target, *_decision_change(registry, state, record)],
-        checks=evaluation.checks if evaluation else [],
-        columns=content.table.types,
-    )
+    undelivered = []
+    if config.notify and start.run_id in outbox:
+        undelivered = announce(
+            config.project,
+            record,
+            # By a second attempt, the version that is served may be this run's own.
+            warnings=[*of_target, *_decision_change(registry, start.state, record)],
+            checks=evaluation.checks if evaluation else [],
+            columns=content.table.types,
+        )
+        outbox.discard(start.run_id)
     number, is_staged = record.number, record.status == "staged"
     served = registry.serving[record.version] if record.version else None
     model = registry.folder(number) / entry.MODEL if is_staged else served

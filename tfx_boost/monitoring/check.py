@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import pyarrow.compute as pc
 from tensorflow_metadata.proto.v0.schema_pb2 import Schema
 
 from tfx_boost.config.data import ColumnType, DataSettings
@@ -14,13 +13,19 @@ from tfx_boost.evaluation.results import Check, Evaluation
 from tfx_boost.evaluation.row_scores import with_inputs
 from tfx_boost.evaluation.scored_rows import why_unscorable
 from tfx_boost.evaluation.wording import count, number
-from tfx_boost.monitoring.data_checks import ALL_IN, check_data
+from tfx_boost.monitoring.data_checks import ALL_IN, check_data, count_bad_exposures
 from tfx_boost.monitoring.decay import check_decay
 from tfx_boost.monitoring.effects import compare_predictions, shap_effects
 from tfx_boost.monitoring.live_rows import LiveRows, read_live_rows
 from tfx_boost.monitoring.new_rows import without_known_files
 from tfx_boost.monitoring.pushed_model import PushedModel
-from tfx_boost.monitoring.quality import Quality, measure_quality, needed_columns, versus
+from tfx_boost.monitoring.quality import (
+    Quality,
+    measure_quality,
+    needed_columns,
+    of_labelled_rows,
+    versus,
+)
 from tfx_boost.monitoring.results import Monitoring
 from tfx_boost.readers.data_file import DataFile
 from tfx_boost.serving.user_rows import name_of
@@ -43,7 +48,15 @@ def check_rows(
     schema: Schema | None = None,
     look_of: Callable[[str], int] = lambda _: 1,
 ) -> Monitoring:
-    """`look_of` tells, from the rows' digest, how many looks at this model they make."""
+    """Check `files`, read with `data`, against a model and what was known at its push.
+
+    Args:
+        scratch: A folder that holds the rows between passes.
+        tolerance: As `monitor.tolerance`.
+        other: A model to compare with on the same rows.
+        schema: The user's own, whose constraints the rows must keep.
+        look_of: Tells, from the rows' digest, how many looks at this model they make.
+    """
     card, where = pushed.model.card, name_of(list(files))
     with ThreadPoolExecutor(1) as beside:
         if pushed.sample is not None:  # Loads the kernels while the rows are read.
@@ -121,9 +134,7 @@ def _read(
 def _has_exposure(pushed: PushedModel, rows: LiveRows) -> bool:
     """Without it a model cannot predict. Any other input may be missing."""
     name = pushed.model.card.exposure
-    if name is None or not rows.has(name):
-        return name is None
-    return all(not it[name].null_count and pc.min(it[name]).as_py() > 0 for it in rows)
+    return name is None or (rows.has(name) and not count_bad_exposures(rows, name))
 
 
 def _why_incomparable(other: PushedModel, rows: LiveRows) -> str | None:
@@ -158,7 +169,7 @@ def _judge(
     result.notes += quality.notes
     if measured and measured.result.checks:  # Such as labels of unknown classes.
         for check in measured.result.checks:
-            message = check.message.replace("eval row", "labelled row")
+            message = of_labelled_rows(check.message)
             result.checks.append(check.model_copy(update={"message": message, "kind": "data"}))
         return
     if measured:

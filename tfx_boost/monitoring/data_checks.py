@@ -8,6 +8,7 @@ import numpy as np
 from tensorflow_metadata.proto.v0.schema_pb2 import Schema
 
 from tfx_boost.contract.arrays import as_numbers, read_ahead
+from tfx_boost.contract.floats import narrowed
 from tfx_boost.evaluation.label_meaning import changed_label
 from tfx_boost.evaluation.row_scores import with_inputs
 from tfx_boost.monitoring.live_rows import LiveRows
@@ -66,6 +67,12 @@ def check_data(
     return DataChecks(findings, drift, digest)
 
 
+def count_bad_exposures(rows: LiveRows, name: str) -> int:
+    """The rows that a model would refuse to score for their exposure."""
+    exposures = (narrowed(as_numbers(table[name])) for table in rows)
+    return sum(np.count_nonzero(~(np.isfinite(it) & (it > 0))) for it in exposures)
+
+
 def _structure(pushed: PushedModel, rows: LiveRows, where: str) -> Iterator[Finding]:
     card = pushed.model.card
     for change in rows.type_changes:
@@ -77,7 +84,7 @@ def _structure(pushed: PushedModel, rows: LiveRows, where: str) -> Iterator[Find
             yield lost_column(name, card.inputs[name], file)
     if card.exposure and rows.has(card.exposure):
         name = card.exposure
-        if n_bad := sum(np.count_nonzero(~(as_numbers(it[name]) > 0)) for it in rows):
+        if n_bad := count_bad_exposures(rows, name):
             yield Finding(
                 column=name,
                 kind="missing_values",

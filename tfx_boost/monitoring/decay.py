@@ -28,9 +28,7 @@ _LEAST_COVERED = 0.9
 
 
 @dataclass(frozen=True)
-class _Yardstick:
-    """One metric at the push."""
-
+class _MetricAtPush:
     metric: Metric
     value: float
     error: float
@@ -60,7 +58,7 @@ def check_decay(
     model: ServedModel, measured: Measurement, then: Evaluation, tolerance: float, look: int
 ) -> Check:
     """`look` counts from 1. The chances of a false alarm in all looks add up to `FALSE_ALARMS`."""
-    key = deciding_metric(model, measured, then)
+    key = _deciding_metric(model, measured, then)
     metric, score = measured.metrics[key], then.scores.get(key)
     rows, constant = measured.scored.pairings["constant"].on()
     now, on_rows = metric(rows), f"on {count(len(rows), 'labelled row')}"
@@ -76,28 +74,29 @@ def check_decay(
         why = "they share one value of the split's key or time, and so count as one"
         return finding("skipped", f"Decay cannot be judged {on_rows}: {why}.")
     lead = then.comparisons[0].differences.get(key) if then.comparisons else None
-    stick = _Yardstick(
+    at_push = _MetricAtPush(
         metric,
         score.value,
-        _error(score, then.confidence),
+        _standard_error(score, then.confidence),
         then.rows,
         tolerance * abs(lead.change.value if lead else score.value),
         FALSE_ALARMS / (look * (look + 1)),
     )
-    is_worse, is_behind = stick.is_missed_by(now, len(rows)), stick.is_behind(now, metric(constant))
+    is_worse = at_push.is_missed_by(now, len(rows))
+    is_behind = at_push.is_behind(now, metric(constant))
     excuse = ""
     if model.card.classes:
-        if (weight := _balanced(rows, then, model)) is None:
+        if (weight := _weights_as_at_push(rows, then, model)) is None:
             return finding("skipped", f"Decay cannot be judged {on_rows}: some classes have none.")
         if is_worse or is_behind:
             fair = metric(replace(rows, weight=weight))
-            is_behind &= stick.is_behind(fair, metric(replace(constant, weight=weight)))
-            if is_worse and not stick.is_missed_by(fair, len(rows)):
+            is_behind &= at_push.is_behind(fair, metric(replace(constant, weight=weight)))
+            if is_worse and not at_push.is_missed_by(fair, len(rows)):
                 is_worse, excuse = False, "the classes have other shares"
     elif is_worse and lead and metric.direction < 0:
-        relative = _over(now, metric(_best_constant(model, rows, constant)), lead.baseline)
-        error = min(stick.error, _error(lead.change, then.confidence))
-        if not replace(stick, error=error).is_missed_by(relative, len(rows)):
+        relative = _rescaled_loss(now, metric(_best_constant(model, rows, constant)), lead.baseline)
+        error = min(at_push.error, _standard_error(lead.change, then.confidence))
+        if not replace(at_push, error=error).is_missed_by(relative, len(rows)):
             is_worse, excuse = False, "a constant does worse on these labels too"
 
     figures = "{} {} against {} at the push".format(key, *apart(now.value, score.value))
@@ -109,19 +108,19 @@ def check_decay(
     return finding("passed", f"The model has not decayed beyond noise: {figures}, {on_rows}.{why}")
 
 
-def deciding_metric(model: ServedModel, measured: Measurement, then: Evaluation) -> str:
+def _deciding_metric(model: ServedModel, measured: Measurement, then: Evaluation) -> str:
     """That of the push. `ams` grows with the rows' total weight, so the loss stands in for it."""
     is_usable = then.metric in measured.metrics and then.metric != "ams"
     return then.metric if is_usable else loss_metric(model.ensemble)
 
 
-def _error(score: Score, confidence: float) -> float:
+def _standard_error(score: Score, confidence: float) -> float:
     assert score.low is not None
     assert score.high is not None
     return (score.high - score.low) / 2 / float(ndtri((1 + confidence) / 2))
 
 
-def _balanced(rows: Outcomes, then: Evaluation, model: ServedModel) -> np.ndarray | None:
+def _weights_as_at_push(rows: Outcomes, then: Evaluation, model: ServedModel) -> np.ndarray | None:
     """Weights that give each class the share that it had at the push."""
     wanted = np.sum(then.confusion, axis=1)[model.card.positive_last]
     label = rows.label.astype(np.intp)
@@ -140,9 +139,9 @@ def _best_constant(model: ServedModel, rows: Outcomes, constant: Outcomes) -> Ou
     return replace(rows, predicted=apply_link(model.ensemble.link, margins))
 
 
-def _over(loss: Estimate, constant: Estimate, at_push: float) -> Estimate:
+def _rescaled_loss(loss: Estimate, constant: Estimate, constant_then: float) -> Estimate:
     """What the loss would be if a constant lost as much as it did at the push."""
     if not (constant.is_defined and constant.value > 0):
         return loss if constant.is_defined else UNDEFINED
-    share, scale = loss.value / constant.value, at_push / constant.value
-    return Estimate(at_push * share, scale * (loss.influence - share * constant.influence))
+    share, scale = loss.value / constant.value, constant_then / constant.value
+    return Estimate(constant_then * share, scale * (loss.influence - share * constant.influence))

@@ -63,7 +63,7 @@ class LiveRows:
             if kept.any():
                 kept[piece.kept] = holds(self._load(piece))
             pieces.append(replace(piece, kept=kept))
-        return replace(self, pieces=pieces)
+        return self._keeping(pieces)
 
     def having(self, name: str) -> "LiveRows":
         """The rows in which a column is not missing."""
@@ -80,13 +80,18 @@ class LiveRows:
                 is_later.append(np.arange(n_rows) >= left[name])
                 left[name] -= n_rows
             pieces.append(replace(piece, kept=piece.kept & np.concatenate(is_later)))
-        return replace(self, pieces=pieces)
+        return self._keeping(pieces)
 
     @cached_property
     def sample(self) -> pa.Table:
         """In random order."""
         size = int(np.clip(_SAMPLE_CELLS // max(len(self.schema), 1), 2000, SAMPLE_ROWS))
         return sample_rows(self, size) if len(self) else self.schema.empty_table()
+
+    def _keeping(self, pieces: list[Piece]) -> "LiveRows":
+        """Itself if no row is left out, so that its `sample` is drawn only once."""
+        fewer = replace(self, pieces=pieces)
+        return self if len(fewer) == len(self) else fewer
 
     def _load(self, piece: Piece) -> pa.Table:
         table = read_arrow(piece.path)

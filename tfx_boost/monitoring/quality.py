@@ -1,5 +1,6 @@
 """The Evaluator's measurements, on the live rows that have labels."""
 
+import re
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -85,8 +86,13 @@ def measure_quality(
     for comparison in result.comparisons[1:]:
         comparison.baseline = other.name if other else comparison.baseline
     notes = (note for note in result.notes if not note.startswith("The comparison"))
-    result.notes = [note.replace("eval row", "labelled row") for note in notes]
+    result.notes = [of_labelled_rows(note) for note in notes]
     return quality
+
+
+def of_labelled_rows(sentence: str) -> str:
+    """One of the Evaluator's, reworded for live rows. It may quote names such as `retrieval`."""
+    return re.sub(r"\beval(?= rows?\b)", "labelled", sentence)
 
 
 def needed_columns(pushed: PushedModel, settings: EvaluationSettings) -> list[str]:
@@ -102,16 +108,15 @@ def versus(pushed: PushedModel, other: PushedModel, live: pa.Table, now: Evaluat
     if now and len(now.comparisons) > 1:
         comparison = now.comparisons[1]
         if why := comparison.why_incomparable:
-            return f"{ours} is not comparable with {theirs}: {why.replace('eval', 'labelled')}."
+            return f"{ours} is not comparable with {theirs}: {of_labelled_rows(why)}."
         it = comparison.differences[now.metric]
         how = "level with" if it.outcome == "level" else f"{it.outcome} than"
         figures = "{} {} against {}".format(now.metric, *apart(it.candidate, it.baseline))
         rows = count(comparison.rows, "labelled row")
         sentences.append(f"{ours} is {how} {theirs}: {figures}, on the same {rows}.")
     models = pushed.model, other.model
-    if (first := models[0].card).label != (second := models[1].card).label or bool(
-        first.classes
-    ) != bool(second.classes):
+    first, second = pushed.model.card, other.model.card
+    if first.label != second.label or bool(first.classes) != bool(second.classes):
         return f"{ours} is not comparable with {theirs}: they predict different things."
     if first.classes:
         decided = [it.outputs(it.margins(with_inputs(it, live)))["prediction"] for it in models]

@@ -34,5 +34,7 @@ def attempt(config: Config, step: str, run: RunFolder) -> Iterator[None]:
             if failure.is_lasting:
                 run.clear()
             write_whole(path, failure.model_dump_json().encode())
-        with contextlib.nullcontext() if failure == earlier else recording_errors(config):
+        if failure == earlier:
+            raise
+        with recording_errors(config):
             raise

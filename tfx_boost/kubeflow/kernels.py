@@ -26,9 +26,9 @@ _CASES: list[tuple[Task, dict[str, Any]]] = [
 ]
 
 
-def compile_kernels(n_rows: int = 3000) -> None:
+def compile_kernels() -> None:
     """Train, predict and explain in each of the ways that have kernels of their own."""
-    rng = np.random.default_rng(0)
+    rng, n_rows = np.random.default_rng(0), 3000
     rows = np.column_stack([rng.normal(size=(n_rows, 3)), rng.integers(0, 300, (n_rows, 2))])
     rows[:, 3] %= 5
     features = [*(Feature(f"x{i}") for i in range(3)), Feature("few", 5), Feature("many", 300)]

@@ -4,18 +4,16 @@ Arguments: the node's id, the encoded config, Kubeflow's executor input, then pa
 key and its local path.
 """
 
-import html
 import json
 import math
 import os
 import re
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tfx_boost import components
 from tfx_boost.components.events import Listener, listening
@@ -24,23 +22,14 @@ from tfx_boost.errors import TfxBoostError
 from tfx_boost.export.fresh_process import fresh_process
 from tfx_boost.kubeflow.attempts import attempt
 from tfx_boost.kubeflow.contract import (
-    METRICS_OUTPUT,
-    PAGE_OUTPUT,
     TRAINING_STEPS,
-    VERDICT_OUTPUT,
     decode_config,
 )
-from tfx_boost.kubeflow.verdict import write_verdict
-from tfx_boost.pipeline.display import plain_console, show_outcome
+from tfx_boost.kubeflow.ui_outputs import Metadata, show_monitoring, show_run
 from tfx_boost.registry.failures import recording_errors
-from tfx_boost.registry.outcome import Outcome
-from tfx_boost.registry.registry import REPORT
 from tfx_boost.runtime.imports import importing_quickly
 from tfx_boost.runtime.terminal import filter_standard_streams
 from tfx_boost.storage.errors import explaining_store_errors
-
-if TYPE_CHECKING:
-    from tfx_boost.registry.monitoring_log import MonitorRecord
 
 # Kubeflow carries only an artifact's metadata between steps, and changes the types of its values.
 # So the TFX artifact's properties travel as one string.
@@ -114,16 +103,15 @@ def _execute(step: str, config: Config, request: dict[str, Any], paths: dict[str
             node.exec_properties,
         )
 
-    metadata: dict[str, dict[str, Any]] = {}
+    metadata: Metadata = {}
     for key, artifact in outputs.items():
         artifact.mlmd_artifact.ClearField("uri")  # This pod's path means nothing to the next.
         properties = json_format.MessageToJson(artifact.mlmd_artifact, indent=None)
         metadata[key] = {_PROPERTIES: inert_json(properties)}
     if listener.outcome is not None:
-        show_outcome(listener.outcome, plain_console())
-        metadata |= _for_the_ui(listener.outcome, paths)
+        metadata |= show_run(listener.outcome, paths)
     elif step == "Monitor":
-        metadata |= _check_for_the_ui(paths)
+        metadata |= show_monitoring(paths)
     write_reply(Path(request["outputs"]["outputFile"]), metadata)
 
 
@@ -138,7 +126,7 @@ def inert_json(text: str) -> str:
     return re.sub(r"\$|(?<=\{)\{", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def write_reply(output_file: Path, metadata: dict[str, dict[str, Any]]) -> None:
+def write_reply(output_file: Path, metadata: Metadata) -> None:
     """The launcher fails the step on a null, a NaN or an infinity, so those are left out."""
 
     def is_storable(value: Any) -> bool:
@@ -150,43 +138,6 @@ def write_reply(output_file: Path, metadata: dict[str, dict[str, Any]]) -> None:
     }
     output_file.parent.mkdir(parents=True, exist_ok=True)
     output_file.write_text(json.dumps({"artifacts": reply}), "utf-8")
-
-
-def _for_the_ui(outcome: Outcome, paths: dict[str, str]) -> dict[str, dict[str, Any]]:
-    report, page = Path(paths["report"], REPORT), Path(paths[PAGE_OUTPUT])
-    page.parent.mkdir(parents=True, exist_ok=True)
-    if report.exists():
-        shutil.copyfile(report, page)
-    else:
-        page.write_text(f"<p>No new data. {html.escape(outcome.reason)}</p>", "utf-8")
-    _leave_verdict(outcome, "Pusher", paths)
-    flags = {status: int(outcome.status == status) for status in ("pushed", "staged")}
-    flags["refused"] = int(outcome.exit_code != 0)
-    return {
-        METRICS_OUTPUT: outcome.metrics | flags,
-        PAGE_OUTPUT: outcome.model_dump(include={"status", "reason"}),
-    }
-
-
-def _check_for_the_ui(paths: dict[str, str]) -> dict[str, dict[str, Any]]:
-    from tfx_boost.pipeline.monitor_display import show_check
-    from tfx_boost.registry.monitoring_log import RECORD_FILE, MonitorRecord
-
-    record = MonitorRecord.model_validate_json(Path(paths["report"], RECORD_FILE).read_bytes())
-    show_check(record, plain_console())
-    Path(paths[PAGE_OUTPUT]).parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(Path(paths["report"], REPORT), paths[PAGE_OUTPUT])
-    _leave_verdict(record, "Monitor", paths)
-    values = {name: score.value for name, score in record.scores.items()}
-    return {
-        METRICS_OUTPUT: values | {"alarm": int(record.exit_code != 0), "rows": record.rows},
-        PAGE_OUTPUT: record.model_dump(include={"status", "reason"}),
-    }
-
-
-def _leave_verdict(result: "Outcome | MonitorRecord", step: str, paths: dict[str, str]) -> None:
-    message = f"{result.status}: {result.reason}\nThe report is in the {step}'s {PAGE_OUTPUT}."
-    write_verdict(Path(paths[VERDICT_OUTPUT]), result.exit_code, message)
 
 
 if __name__ == "__main__":

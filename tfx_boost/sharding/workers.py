@@ -7,7 +7,6 @@ import shutil
 import signal
 import sys
 import tempfile
-import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,7 +21,7 @@ from tfx_boost.runtime.processes import Child, WorkerError
 from tfx_boost.runtime.threads import thread_count
 from tfx_boost.sharding.job import Job
 from tfx_boost.storage.location import locate
-from tfx_boost.storage.run_folder import TEMPORARY, remove_folder
+from tfx_boost.storage.run_folder import TEMPORARY, temporary_folder
 
 Shard = TypeVar("Shard")
 Result = TypeVar("Result")
@@ -75,14 +74,12 @@ class Workers:
     @contextlib.contextmanager
     def scratch(self) -> Iterator[UPath]:
         """Yields a new folder that all workers reach, and removes it."""
-        folder = locate(self.shared or tempfile.gettempdir()) / f"{TEMPORARY}{uuid.uuid4().hex}"
-        if not folder.protocol:
-            folder = folder.absolute()
-            folder.mkdir(0o777 if self.shared else 0o700, parents=True)
-        try:
-            yield folder
-        finally:
-            remove_folder(folder)
+        if self.shared:
+            with temporary_folder(locate(self.shared).absolute()) as folder:
+                yield folder
+        else:  # Other users may not read it.
+            with tempfile.TemporaryDirectory(prefix=TEMPORARY, ignore_cleanup_errors=True) as name:
+                yield locate(name)
 
 
 IN_PROCESS = Workers()

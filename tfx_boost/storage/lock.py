@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import itertools
 import random
-import threading
 import time
 import uuid
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from typing import Any
 from upath import UPath
 
 from tfx_boost.config.section import is_remote
+from tfx_boost.storage.renewal import renewing
 
 LEASE_SECONDS = 30.0
 # Up to 0.2.0 a holder left its claim behind, with this in it. A live claim is shorter.
@@ -80,24 +80,19 @@ class _Lease:
 
     @contextlib.contextmanager
     def kept(self) -> Iterator[None]:
-        done = threading.Event()
-        renewer = threading.Thread(target=self._renew, args=[done], daemon=True)
-        renewer.start()
+        beats = itertools.count(1)
+
+        def renew() -> None:
+            if self.is_valid():
+                self.write(next(beats))
+
         token = _held.set((*_held.get(), self))
         try:
-            yield
+            with renewing(renew, LEASE_SECONDS / 15):
+                yield
         finally:
             _held.reset(token)
-            done.set()
-            renewer.join()
             self.withdraw()
-
-    def _renew(self, done: threading.Event) -> None:
-        for beat in itertools.count(1):
-            if done.wait(LEASE_SECONDS / 15) or not self.is_valid():
-                return
-            with contextlib.suppress(Exception):  # Each store's client has errors of its own.
-                self.write(beat)
 
 
 def _clocks() -> tuple[float, float]:
@@ -123,7 +118,7 @@ def _acquire(folder: UPath) -> _Lease:
                 lease.withdraw()
                 raise
             lease.withdraw()
-        # Not the shared generator, which rivals may have seeded alike.
+        # Not the shared generator, which other processes may have seeded alike.
         time.sleep(random.SystemRandom().uniform(0, LEASE_SECONDS / 50))
 
 

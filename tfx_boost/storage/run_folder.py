@@ -7,7 +7,6 @@ is needed, each step keeps putting that off, and a new run clears the folders wh
 import contextlib
 import re
 import shutil
-import threading
 import time
 import uuid
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ from tfx_boost.config.section import is_remote
 from tfx_boost.errors import ConfigError, DataError, TfxBoostError
 from tfx_boost.storage.atomic import files_below, read_if_there, write_whole
 from tfx_boost.storage.location import locate
+from tfx_boost.storage.renewal import renewing
 
 RUNS_FOLDER = ".scratch"
 TEMPORARY = ".tmp-"
@@ -69,7 +69,8 @@ class RunFolder(BaseModel, frozen=True):
         """Keeps the folder through a step. If the step fails, the run has ended."""
         self.require()
         try:
-            with self._renewed():
+            self._keep_for(SECONDS_BETWEEN_STEPS)
+            with renewing(lambda: self._keep_for(SECONDS_BETWEEN_STEPS), _RENEWAL_SECONDS):
                 yield
         except BaseException as error:
             if self.may_retry and not isinstance(error, ConfigError | DataError):
@@ -78,23 +79,6 @@ class RunFolder(BaseModel, frozen=True):
             else:
                 self.clear()
             raise
-
-    @contextlib.contextmanager
-    def _renewed(self) -> Iterator[None]:
-        def renew() -> None:
-            while not done.wait(_RENEWAL_SECONDS):
-                with contextlib.suppress(Exception):  # Each store's client has errors of its own.
-                    self._keep_for(SECONDS_BETWEEN_STEPS)
-
-        self._keep_for(SECONDS_BETWEEN_STEPS)
-        done = threading.Event()
-        renewer = threading.Thread(target=renew, daemon=True)
-        renewer.start()
-        try:
-            yield
-        finally:
-            done.set()
-            renewer.join()
 
     def _keep_for(self, seconds: float) -> None:
         write_whole(self.path / _NEEDED_UNTIL, str(int(time.time() + seconds)).encode())

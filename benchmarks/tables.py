@@ -34,16 +34,3 @@ def mixed_table(n_rows: int, seed: int = 0) -> pa.Table:
     margin -= np.median(margin)
     columns["label"] = pa.array((rng.logistic(size=n_rows) < margin).astype(np.int64))
     return pa.table(columns)
-
-
-def as_matrix(table: pa.Table, label: str = "label") -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The features as float32 with text as codes, the label, and which columns are text."""
-    features = table.drop([label])
-    is_categorical = np.array([pa.types.is_string(kind) for kind in features.schema.types])
-    matrix = np.empty((len(table), features.num_columns), np.float32)
-    for index, column in enumerate(features.columns):
-        values = column.combine_chunks()
-        if is_categorical[index]:
-            values = values.dictionary_encode().indices
-        matrix[:, index] = values.to_numpy(zero_copy_only=False)
-    return matrix, table[label].to_numpy(), is_categorical

@@ -70,26 +70,14 @@ def run(folders: Folders) -> None:
                 folds = []
                 for train, test in data.folds():
                     balanced = rescaled(train.rows, np.full(2, len(train.rows) / 2))
-                    folds.append(
-                        (
-                            test.rows,
-                            learner(
-                                replace(train, rows=replace(train.rows, weight=balanced)), test
-                            ),
-                        )
-                    )
+                    train = replace(train, rows=replace(train.rows, weight=balanced))
+                    folds.append((test.rows, learner(train, test)))
                 aucs = [
                     roc_auc_score(rows.label, scores, sample_weight=rows.weight)
                     for rows, scores in folds
                 ]
-                table.append(
-                    [
-                        treatment,
-                        title,
-                        spread([ams(*fold, SELECTED) for fold in folds], 2),
-                        spread(aucs),
-                    ]
-                )
+                significances = [ams(*fold, SELECTED) for fold in folds]
+                table.append([treatment, title, spread(significances, 2), spread(aucs)])
                 if treatment == "learned":
                     curves = np.array([[ams(*fold, share) for share in shares] for fold in folds])
                     panel.plot(shares, curves.mean(axis=0), label=title)

@@ -136,21 +136,18 @@ def predict(
     gc.set_threshold(100_000)  # Collecting during the imports is a tenth of a small file's time.
     from tfx_boost.cli.prediction import predict_file
 
-    overrides = [
-        *(overrides or []),
-        *([f"data.query={json.dumps(query, ensure_ascii=False)}"] if query else []),
-    ]
     summary = predict_file(
         model_dir,
         file,
         out,
-        explain,
-        keep or [],
-        strict,
-        overrides,
-        reasons,
-        background,
-        beam_arg or [],
+        query=query,
+        overrides=overrides or [],
+        explain=explain,
+        reasons=reasons,
+        background=background,
+        keep=keep or [],
+        strict=strict,
+        beam_args=beam_arg or [],
     )
     notes = [*summary.notes, *summary.warnings]
     for sentence in notes[:MOST_NOTES]:

@@ -21,8 +21,9 @@ class Decision:
 
     def promote(self, entry: int) -> None:
         # A folder that is absent may only not be mounted here, and a run would know better.
-        for note in back_to_serving(self._project) if self._registry.serving.path.exists() else ():
-            print_note(note)
+        if self._registry.serving.path.exists():
+            for note in back_to_serving(self._project):
+                print_note(note)
         keep = self._project.keep_versions
         done = promotion.promote(self._registry, entry, self._actor, self._comment, keep)
         if done.is_new:

@@ -1,6 +1,7 @@
 """`tfx-boost monitor`."""
 
 import gc
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -33,8 +34,6 @@ def monitor(
     Exits with 0 if all is well, 1 on an error, and 3 on broken data or a decayed model.
     """
     gc.set_threshold(100_000)  # As in `predict`.
-    import json
-
     from tfx_boost.components import monitor_run
     from tfx_boost.config.loading import load_config, overridden
     from tfx_boost.pipeline.display import plain_console

@@ -1,6 +1,7 @@
 """`tfx-boost predict`: fetches a remote model, and keeps TensorFlow quiet."""
 
 import contextlib
+import json
 import re
 import tempfile
 from collections.abc import Sequence
@@ -24,14 +25,18 @@ def predict_file(
     model_dir: str,
     file: str,
     out: str,
+    *,
+    query: str | None,
+    overrides: Sequence[str],
     explain: bool,
+    reasons: int,
+    background: str | None,
     keep: Sequence[str],
     strict: bool,
-    overrides: Sequence[str],
-    reasons: int = 0,
-    background: str | None = None,
-    beam_args: Sequence[str] = (),
+    beam_args: Sequence[str],
 ) -> ScoringSummary:
+    if query:
+        overrides = [*overrides, f"data.query={json.dumps(query, ensure_ascii=False)}"]
     settings, _ = overridden({}, overrides)
     if settings.keys() - {"data"}:
         raise ConfigError("`predict --set` takes only settings of `data`, such as data.decimal=,")

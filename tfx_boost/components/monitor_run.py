@@ -20,6 +20,7 @@ from tfx_boost.registry import registry as entry
 from tfx_boost.registry.actor import current_actor, storable
 from tfx_boost.registry.monitoring_log import MonitoringLog, MonitorRecord, look_of
 from tfx_boost.registry.notification import notify
+from tfx_boost.registry.output_folder import own_folders
 from tfx_boost.registry.registry import Registry, open_registry
 from tfx_boost.report.monitoring import Point, write_monitoring_report
 from tfx_boost.runtime.imports import importing_quickly
@@ -42,11 +43,25 @@ def monitor(
 ) -> MonitorRecord:
     """Check live rows against a version, by default the serving one, and record the result.
 
+    An alarm raises no error. It is the record's `status`, and `notify` is told of it.
+
     Args:
+        config: The pipeline's, as `load_config` gives it.
         source: Anything that `predict` takes. By default, what the `monitor` section names.
         query: The `SELECT`, if `source` is a database.
+        version: The version to check, if not the serving one.
         against: Another version, to compare with on the same rows.
         data: Settings of the `data` section that differ from those of the training files.
+
+    Returns:
+        The record, whose `status` is `healthy`, `invalid_data` or `decayed`.
+
+    Raises:
+        TfxBoostError: If the rows cannot be read, or the version does not exist.
+
+    Example:
+        >>> record = monitor(load_config("churn.yaml"), "live.csv")
+        >>> record.status, record.scores["auc"].value
     """
     if query and source is None:
         source = config.monitor.database or config.data.database
@@ -55,10 +70,10 @@ def monitor(
     if source is None and not config.monitor.has_rows:
         raise ConfigError("Name the rows to check, or set `monitor.path` in the config.")
     given = {key: value for key, value in (data or {}).items() if key not in ORIGIN}
+    if query:
+        given["query"] = query
     try:
-        return _monitor(
-            config, source, given | ({"query": query} if query else {}), version, against
-        )
+        return _monitor(config, source, given, version, against)
     except Exception as error:
         if source is None:  # Nobody may be watching. The error's text could quote rows.
             body = f"The check ended in an error ({type(error).__name__}). Its log has the cause."
@@ -175,8 +190,7 @@ def _configured_rows(
         return open_rows(card, database, {"query": live.query} | given, scratch)
     settings = reading_settings(card, live.path, given)
     window = config.retraining.model_copy(update={"window": live.window})
-    own_folders = [config.output, config.registry_folder, config.serving_folder]
-    selection = select_files(settings, window, own_folders)
+    selection = select_files(settings, window, own_folders(config))
     if not selection.files:
         raise DataError(
             f"{selection.unfinished[0]} is still being written. Check when it is whole."

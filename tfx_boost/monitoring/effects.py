@@ -73,10 +73,8 @@ def compare_predictions(pushed: PushedModel, live: pa.Table) -> Predictions | No
     distance = Usual(before, {}, (), (), pushed.usual.settings).distances(now).get(what)
     if distance is None:
         return None
-    if now[what].is_text:
-        return Predictions(what=what, distance=distance)
-    mean, earlier = (it[what].feature.num_stats.mean for it in (now, before))
-    return Predictions(what=what, distance=distance, mean=mean, mean_at_push=earlier)
+    mean = None if now[what].is_text else now[what].feature.num_stats.mean
+    return Predictions(what=what, distance=distance, mean=mean)
 
 
 def predicted(model: ServedModel, rows: pa.Table) -> Floats:

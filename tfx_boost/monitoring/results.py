@@ -26,7 +26,6 @@ class Predictions(BaseModel):
     """Such as `the probability of 'yes'`."""
     distance: Distance
     mean: float | None = None
-    mean_at_push: float | None = None
 
 
 class Monitoring(BaseModel):

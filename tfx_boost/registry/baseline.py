@@ -1,6 +1,5 @@
 """What earlier runs left, copied to one folder, so that no later step needs the registry."""
 
-import hashlib
 import json
 import shutil
 import uuid
@@ -19,9 +18,9 @@ from tfx_boost.config.trainer import OF_THE_MACHINE
 from tfx_boost.config.validation import read_schema_file
 from tfx_boost.errors import DataError
 from tfx_boost.examples.spans import DeltaVersion, Selection, select_files
-from tfx_boost.registry.entry_files import part_of
+from tfx_boost.registry.entry_files import part_of, sha256
 from tfx_boost.registry.file_checks import first_malformed
-from tfx_boost.registry.output_folder import leave_note
+from tfx_boost.registry.output_folder import leave_note, own_folders
 from tfx_boost.registry.record import Record, RegistryState
 from tfx_boost.registry.recovery import back_to_serving
 from tfx_boost.registry.registry import MODEL, STATISTICS, Registry, open_registry
@@ -90,8 +89,7 @@ def start_run(config: Config) -> RunStart:
     registry = open_registry(config.project)
     state = registry.state()
     staged = staged_to_wait_for(config, registry, state)
-    own_folders = [config.output, config.registry_folder, config.serving_folder]
-    selection = select_files(config.data, config.retraining, own_folders)
+    selection = select_files(config.data, config.retraining, own_folders(config))
     lineage = state.serving.lineage if state.serving else {}
     trained_on = lineage.get("files", {})
     waiting = None
@@ -137,7 +135,7 @@ def _setup(config: Config, selection: Selection) -> str:
 
 
 def digest(parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+    return sha256(json.dumps(parts).encode())
 
 
 def code_digests(settings: Section) -> list[str]:
@@ -147,7 +145,7 @@ def code_digests(settings: Section) -> list[str]:
     contents = [path.read_bytes() for path in files]
     if (validation := getattr(settings, "validation", None)) and validation.schema_path:
         contents.append(read_schema_file(locate(validation.schema_path)))
-    return [hashlib.sha256(content).hexdigest() for content in contents]
+    return [sha256(content) for content in contents]
 
 
 def write_baseline(config: Config, folder: Path) -> RunStart:

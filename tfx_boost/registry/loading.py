@@ -19,7 +19,20 @@ from tfx_boost.storage.errors import explaining_store_errors
 def load(location: str | os.PathLike[str] | None) -> ServedModel:
     """Open a version, such as a result's `model`, or the newest version in a serving folder.
 
-    It may be an s3:// or gs:// address. The model is read whole, and does not follow later pushes.
+    The model is read whole, and does not follow later pushes.
+
+    Args:
+        location: A folder, or an s3:// or gs:// address.
+
+    Returns:
+        The model. Its `predict` scores data frames and Arrow tables.
+
+    Raises:
+        TfxBoostError: If `location` is None, as after a refused run, or holds no sound model.
+
+    Example:
+        >>> model = tfx_boost.load("runs/churn/serving")
+        >>> model.predict(customers, reasons=3)
     """
     if location is None:
         raise ModelError("The run gave no model to load. Its `status` and `reason` say why.")

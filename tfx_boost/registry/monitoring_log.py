@@ -35,19 +35,26 @@ class MonitorRecord(BaseModel, frozen=True):
     source: str = ""
     rows: int
     labelled: int
+    """How many of the `rows` have a label."""
     digest: str
+    """Of the rows' statistics, so the same rows have the same."""
     look: int = 0
+    """How many sets of labels this version has been judged on, with this one. 0 if it was not."""
     metric: str | None = None
     """The one that decay is judged by."""
     scores: dict[str, Score] = {}
+    """By metric, on the live rows."""
     at_push: dict[str, Score] = {}
+    """By metric, on the eval rows of the version's own run."""
     findings: list[tuple[str, str]] = []
     """What is broken, as column and kind."""
     drift: list[Effect] = []
     """The columns whose drift moves the predictions, the strongest first."""
     prediction_drift: float | None = None
+    """The distance between the predictions' distributions, now and at the push."""
     mean_prediction: float | None = None
     against: str = ""
+    """In words, how the version compares with the one given as `against`."""
     actor: Actor | None = None
     report: str | None = None
     notes: list[str] = []

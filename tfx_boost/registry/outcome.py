@@ -14,9 +14,13 @@ class Outcome(BaseModel, frozen=True):
 
     status: Literal["pushed", "staged", "no_new_data", "not_blessed", "invalid_data", "error"]
     reason: str
+    """The verdict, in sentences."""
     model: str | None = None
+    """The folder of the model that was pushed or staged or, with no new data, is being served."""
     rows: dict[str, int] = {}
+    """By split."""
     metrics: dict[str, float] = {}
+    """On the eval rows."""
     intervals: dict[str, tuple[float, float]] = {}
     """Around the metrics that had rows enough, at the level `confidence`."""
     confidence: float | None = None
@@ -24,7 +28,9 @@ class Outcome(BaseModel, frozen=True):
     """Of two classes, the one that `metrics` are about. It is predicted above `threshold`."""
     threshold: float | None = None
     seconds: dict[str, float] = {}
+    """By step."""
     report: str | None = None
+    """Where the run's HTML page is."""
     staged: int | None = None
     """The entry to give to `tfx-boost promote`."""
     notes: list[str] = []

@@ -22,6 +22,11 @@ _NOTES = ".tfx-boost"
 _PLACES = ("registry", "serving")
 
 
+def own_folders(config: Config) -> list[str]:
+    """Where runs write. Files there are never data, even if the data's folder holds them."""
+    return [config.output, config.registry_folder, config.serving_folder]
+
+
 def leave_note(config: Config) -> None:
     """Places within the folder are relative to it, so that it can be moved or mounted elsewhere."""
     settings = config.project.model_dump(exclude={"revision"})

@@ -96,7 +96,8 @@ class Registry:
     def state(self, entries: Iterable[Record | Damaged] | None = None) -> RegistryState:
         """A caller that has read the `entries` may give them."""
         version = self.serving.newest()
-        latest = last_push = decided = serving = None
+        latest = last_push = serving = None
+        decided = None  # The newest push, promotion or rollback. What came before it is void.
         acceptances, staged, damaged, found_serving = [], [], [], False
         for entry in self.entries() if entries is None else entries:
             if isinstance(entry, Damaged):
@@ -116,7 +117,8 @@ class Registry:
             if entry.status != "restored":
                 decided = decided or entry
             if not found_serving and (version is None or entry.version <= version):
-                serving, found_serving = entry if entry.version == version else None, True
+                found_serving = True
+                serving = entry if entry.version == version else None
             if found_serving and decided:
                 break
         served = self.serving.fingerprint() if staged else None

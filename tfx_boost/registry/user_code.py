@@ -36,9 +36,8 @@ def _installed_files(name: str) -> list[Path]:
     """All of a small package, which may be the user's own. Of a library, the named modules."""
     files = [file for _, file in _modules_on_the_way(name) if _is_installed(file)]
     if files and files[0].name == "__init__.py":
-        package = list(
-            islice(files[0].parent.rglob("*.py"), MOST_FILES_OF_AN_INSTALLED_PACKAGE + 1)
-        )
+        modules = files[0].parent.rglob("*.py")
+        package = list(islice(modules, MOST_FILES_OF_AN_INSTALLED_PACKAGE + 1))
         if len(package) <= MOST_FILES_OF_AN_INSTALLED_PACKAGE:
             return sorted(package)
     return files

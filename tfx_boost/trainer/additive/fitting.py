@@ -96,16 +96,14 @@ def _fit(
     left_over = loss.targets.total(loss.values(origin + index.look_up(tables))) / total
     # Rounding to a step of this size adds a twelfth of its square, for each table.
     steps = np.sqrt(12 * _ROUNDING_LOSS * max(left_over, 0) / hessian / len(blocks) / len(tables))
-    directions, shift = (
-        monotone_directions(rows.features, data.task, settings),
-        np.zeros(len(steps)),
-    )
-    for column, (own, own_mass) in enumerate(
-        zip(*map(index.by_column, (tables, mass)), strict=True)
-    ):
+    directions = monotone_directions(rows.features, data.task, settings)
+    shift = np.zeros(len(steps))
+    by_column = zip(index.by_column(tables), index.by_column(mass), strict=True)
+    for column, (own, own_mass) in enumerate(by_column):
         if direction := directions.get(column):
             own[:, 1:] = direction * _rising(direction * own[:, 1:])
-        shift += (mean := (own * own_mass).sum(axis=1) / own_mass.sum())
+        mean = (own * own_mass).sum(axis=1) / own_mass.sum()
+        shift += mean
         own -= mean[:, None]
     if steps.all():
         tables = np.rint(tables / steps[:, None]) * steps[:, None]

@@ -53,10 +53,8 @@ def _tree(column: BinnedColumn, table: np.ndarray, mass: np.ndarray, output: int
         elif column.edges is not None:
             threshold = column.edges[(left[-1] + right[0] - 1) // 2 - 1]
         elif _takes_missing(left, right, mass):
-            left, right = (
-                right,
-                left,
-            )  # Rare categories count as missing, and would make a long set.
+            # Rare categories count as missing, and would make a long set.
+            left, right = right, left
         if column.category_bins is not None:
             sets[len(nodes)] = np.flatnonzero(np.isin(column.category_bins, left))
         sizes = [mass[side].sum() for side in (left, right)]
@@ -65,18 +63,17 @@ def _tree(column: BinnedColumn, table: np.ndarray, mass: np.ndarray, output: int
         nodes.append((len(groups), threshold, _takes_missing(left, right, mass), cover, gain, 0.0))
         groups += [left, right]
     first, thresholds, missing_left, covers, gains, values = map(np.array, zip(*nodes, strict=True))
-    feature = np.full(len(nodes), column.feature)
     return RawTree(
-        first,
-        first + 1,
-        feature,
-        thresholds,
-        missing_left,
-        covers,
-        gains,
-        values[:, None],
-        output,
-        sets,
+        left=first,
+        right=first + 1,
+        feature=np.full(len(nodes), column.feature),
+        threshold=thresholds,
+        missing_left=missing_left,
+        cover=covers,
+        gain=gains,
+        value=values[:, None],
+        output=output,
+        sets=sets,
     )
 
 

@@ -124,8 +124,16 @@ class Search(_Work):
         from tfx_boost.trainer.tuning.cross_validation import CrossValidation
 
         batches, cluster = self._open(cluster, None)
-        rows = batches, self.features, self.task, self.settings
-        CrossValidation(*rows, self.tuner.folds, self.classes, self.by_time, cluster).follow()
+        CrossValidation(
+            batches,
+            self.features,
+            self.task,
+            self.settings,
+            self.tuner.folds,
+            self.classes,
+            self.by_time,
+            cluster,
+        ).follow()
 
 
 _ANY_WORK: TypeAdapter[Job | Search] = TypeAdapter(

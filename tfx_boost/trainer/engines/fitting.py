@@ -12,8 +12,10 @@ from tfx_boost.model.prediction import predict_margins
 from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.engines.job import Converted, EngineJob
 
-_NATIVE_ONLY: tuple[str, ...] = ("loss", "batch_size", "pruning", "threshold_subsample")
-_NATIVE_ONLY += ("additive_start", "additive_l2", "blend")
+_NATIVE_ONLY = (
+    *("loss", "batch_size", "pruning", "threshold_subsample"),
+    *("additive_start", "additive_l2", "blend"),
+)
 UNSUPPORTED = {
     "xgboost": (*_NATIVE_ONLY, "learner", "min_samples_leaf", "min_samples_split"),
     "lightgbm": (*_NATIVE_ONLY, "learner", "min_samples_split"),

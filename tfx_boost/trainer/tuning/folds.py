@@ -11,7 +11,7 @@ from tfx_boost.trainer.losses.loss import LossTargets
 from tfx_boost.trainer.sampling import key_for
 
 MOST_DEALT_ROWS = 2**21
-"""Up to this many rows are dealt one by one, for which each worker needs the labels of all."""
+"""Up to this many rows go to the folds in turn, for which each worker needs the labels of all."""
 _RANGES = 2**16
 
 
@@ -36,55 +36,58 @@ def make_folds(
     """
     if position is None:
         position = random_positions(targets, key_for(0, "folds"))
-    counts = np.ones(len(position), np.bool_) if targets.weight is None else targets.weight > 0
+    is_counted = np.ones(len(position), np.bool_) if targets.weight is None else targets.weight > 0
     if targets.cluster.count(len(position)) <= MOST_DEALT_ROWS:
-        turn, n_turns = _turns_of_rows(targets, position, counts, stratified and not by_time)
+        rank, n_ranks = _ranks_of_rows(targets, position, is_counted, stratified and not by_time)
     else:
         if targets.group is not None and not by_time:
             position = random_positions(targets, key_for(0, "folds"))
-        turn, n_turns = _turns_of_ranges(targets, position, counts)
+        rank, n_ranks = _ranks_of_ranges(targets, position, is_counted)
     n_parts = n_folds + 1 if by_time else n_folds
-    if n_turns < n_parts:
+    if n_ranks < n_parts:
         raise DataError(
             f"Tuning on {n_folds} folds needs {n_parts} training rows, groups or times that "
-            f"differ, but there are {n_turns}. Lower tuner.folds."
+            f"differ, but there are {n_ranks}. Lower tuner.folds."
         )
     if by_time:
-        period = turn * n_parts // n_turns
+        period = rank * n_parts // n_ranks
         return [Fold(period == index, period < index) for index in range(1, n_parts)]
-    part = turn % n_folds
+    part = rank % n_folds
     return [Fold(part == index, part != index) for index in range(n_folds)]
 
 
-def _turns_of_rows(
-    targets: LossTargets, position: NDArray[np.float64], counts: NDArray[np.bool_], stratified: bool
+def _ranks_of_rows(
+    targets: LossTargets,
+    position: NDArray[np.float64],
+    is_counted: NDArray[np.bool_],
+    stratified: bool,
 ) -> tuple[NDArray[np.intp], int]:
-    """Each row's place in the order of dealing, and the number of places that have weight."""
+    """Each row's rank in the order in which folds take them, and how many ranks have weight."""
     cluster, n_own = targets.cluster, len(position)
     position = cluster.concatenate(position)
     key = position if targets.group is None else cluster.concatenate(targets.group)
     _, first, unit = np.unique(key, return_index=True, return_inverse=True)
-    has_weight = np.bincount(unit, cluster.concatenate(counts)) > 0
+    has_weight = np.bincount(unit, cluster.concatenate(is_counted)) > 0
     stratum = np.zeros(len(first), np.intp)
     if stratified:
-        # Rows that stay together are dealt with the rarest class among them.
+        # Rows that stay together count as the rarest class among them.
         label = cluster.concatenate(targets.label).astype(np.intp)
         rarity = np.argsort(np.argsort(-np.bincount(label), kind="stable"))
         np.maximum.at(stratum, unit, rarity[label])
     order = np.lexsort([position[first], stratum])
-    turn = np.empty_like(order)
-    turn[order] = _turns(has_weight[order])
-    return turn[unit[cluster.before(n_own) :][:n_own]], int(has_weight.sum())
+    rank = np.empty_like(order)
+    rank[order] = _ranks(has_weight[order])
+    return rank[unit[cluster.before(n_own) :][:n_own]], int(has_weight.sum())
 
 
-def _turns_of_ranges(
-    targets: LossTargets, position: NDArray[np.float64], counts: NDArray[np.bool_]
+def _ranks_of_ranges(
+    targets: LossTargets, position: NDArray[np.float64], is_counted: NDArray[np.bool_]
 ) -> tuple[NDArray[np.intp], int]:
-    """Like `_turns_of_rows`, with narrow ranges of position dealt whole, whatever their classes."""
+    """Like `_ranks_of_rows`, with narrow ranges of position kept whole, whatever their classes."""
     unit = np.minimum(position * _RANGES, _RANGES - 1).astype(np.intp)
-    has_weight = targets.cluster.reduce(np.bincount(unit[counts], minlength=_RANGES)) > 0
-    return _turns(has_weight)[unit], int(has_weight.sum())
+    has_weight = targets.cluster.reduce(np.bincount(unit[is_counted], minlength=_RANGES)) > 0
+    return _ranks(has_weight)[unit], int(has_weight.sum())
 
 
-def _turns(has_weight: NDArray[np.bool_]) -> NDArray[np.intp]:
+def _ranks(has_weight: NDArray[np.bool_]) -> NDArray[np.intp]:
     return (np.cumsum(has_weight) - 1).clip(min=0)

@@ -20,8 +20,8 @@ def propose(
     candidates: Sequence[Candidate], trials: Sequence[Trial], tuner: TunerSettings
 ) -> Values | None:
     """Settings that have not been tried, or None if there are no more."""
-    is_last = len(trials) + 1 == tuner.trials >= _LEAST_TRIALS_TO_SLOW
-    if is_last and (slower := _best_but_slower(candidates, trials)):
+    may_slow = len(trials) + 1 == tuner.trials and tuner.trials >= _LEAST_TRIALS_TO_SLOW
+    if may_slow and (slower := _best_but_slower(candidates, trials)):
         return slower
     rng = np.random.default_rng([tuner.seed, len(trials)])
     best_score = min((trial.score for trial in trials if trial.score is not None), default=np.inf)

@@ -8,6 +8,7 @@ from tests.model.ensembles import ensembles, probing_rows, random_ensemble
 from tests.model.reference import brute_force_shap
 from tfx_boost.export import shap_graph, shap_tables
 from tfx_boost.export.shap_graph import ShapGraph
+from tfx_boost.export.tree_graph import Trees
 from tfx_boost.model import routing
 from tfx_boost.model.routing import route
 from tfx_boost.model.tree_shap import tree_shap
@@ -18,8 +19,12 @@ def traced(ensemble):
         tf.TensorSpec([None, len(ensemble.features)], tf.float64),
         tf.TensorSpec([None], "int32"),
     ]
-    graph = ShapGraph(ensemble)
-    return tf.function(lambda *given: graph(*given), input_signature=specs, autograph=False)
+    graph = ShapGraph(Trees(ensemble))
+    return tf.function(
+        lambda rows, outputs: graph(tf.transpose(rows), outputs),
+        input_signature=specs,
+        autograph=False,
+    )
 
 
 def some_outputs(ensemble, n_rows):
@@ -40,7 +45,7 @@ def test_the_ops_equal_the_sum_over_all_subsets(values_per_block, ensemble):
     rows, outputs = probing_rows(ensemble, 4), some_outputs(ensemble, 4)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(shap_tables, "VALUES_PER_BLOCK", values_per_block)
-        values = ShapGraph(ensemble)(tf.constant(rows), tf.constant(outputs))
+        values = ShapGraph(Trees(ensemble))(tf.constant(rows.T), tf.constant(outputs))
     for row, output, found in zip(rows, outputs, values, strict=True):
         assert_allclose(found, brute_force_shap(ensemble, row)[columns, output], atol=1e-10)
 
@@ -74,7 +79,7 @@ def test_sets_of_50000_categories_whether_or_not_they_fit_the_table(monkeypatch,
     monkeypatch.setattr(routing, "MAX_TABLE_BYTES", table_bytes)
     ensemble = random_ensemble(n_categories=(50_000, 0, 4), max_depth=5)
     rows, outputs = probing_rows(ensemble, 50), some_outputs(ensemble, 50)
-    values = ShapGraph(ensemble)(tf.constant(rows), tf.constant(outputs))
+    values = ShapGraph(Trees(ensemble))(tf.constant(rows.T), tf.constant(outputs))
     assert_allclose(values, kernels_values(ensemble, rows, outputs), atol=1e-10)
 
 
@@ -86,7 +91,7 @@ def test_each_limit_names_its_cause(monkeypatch, limit, cause):
     ensemble = random_ensemble(n_trees=1, max_depth=12, split_chance=1, n_categories=[0])
     monkeypatch.setattr(shap_tables, limit, 2)
     with pytest.raises(shap_tables.TooLargeError, match=cause):
-        ShapGraph(ensemble)
+        ShapGraph(Trees(ensemble))
 
 
 def test_the_graph_does_not_grow_with_trees_features_or_classes():

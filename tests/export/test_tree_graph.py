@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 from tests.model.ensembles import ensembles, probing_rows, random_ensemble
 from tests.model.reference import reference_margins
-from tfx_boost.export.tree_graph import margin_graph
+from tfx_boost.export.tree_graph import Trees
 from tfx_boost.export.tree_masks import TreeMasks
 from tfx_boost.model import routing
 from tfx_boost.model.prediction import predict_margins
@@ -16,6 +16,11 @@ def strategy(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(TreeMasks, "cost_per_word", lambda _: 0 if request.param == "masks" else 1e12)
         yield
+
+
+def margin_graph(ensemble):
+    trees = Trees(ensemble)
+    return lambda rows: trees.margins(tf.transpose(rows), tf.identity)
 
 
 def traced(ensemble):

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.support.models import as_table, graph_of, plan_of
 from tfx_boost.errors import ConfigError
+from tfx_boost.export.requests import serialized_examples
 from tfx_boost.transform.dates import date_parts
 
 NAN = np.nan
@@ -64,6 +65,27 @@ def test_tensorflow_transform_reads_the_artifact_and_gives_the_same_features(tmp
     }
     features = output.transform_raw_features(raw)
     assert_array_equal(np.hstack([features["floats"], features["integers"]]), found.iloc[complete])
+
+
+def test_a_users_own_model_can_hold_the_artifacts_graph(tmp_path):
+    names = {"größe (cm)": TRAINING["amount"], "self": TRAINING["zip"], "Self": TRAINING["colour"]}
+    table = as_table(names | {"y": TRAINING["y"]}).drop_null()
+    _, _, transform = graph_of(plan_of(table), table, tmp_path / "transform")
+    output = tft.TFTransformOutput(str(tmp_path / "transform"))
+    assert output.transformed_feature_spec() == {
+        "floats": tf.io.FixedLenFeature([1], tf.float32),
+        "integers": tf.io.FixedLenFeature([2], tf.int64),
+    }
+    module = tf.Module()
+    module.layer = output.transform_features_layer()
+    module.features = tf.function(
+        lambda examples: module.layer(tf.io.parse_example(examples, output.raw_feature_spec())),
+        input_signature=[tf.TensorSpec([None], tf.string)],
+        autograph=False,
+    )
+    tf.saved_model.save(module, str(tmp_path / "own"))
+    features = tf.saved_model.load(str(tmp_path / "own")).features(serialized_examples(table))
+    assert_array_equal(np.hstack([features["floats"], features["integers"]]), transform(table))
 
 
 def test_a_word_is_one_category_however_programs_spell_it(tmp_path):

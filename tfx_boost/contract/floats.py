@@ -5,6 +5,8 @@ from numpy.typing import ArrayLike, NDArray
 
 SMALLEST = float(np.finfo(np.float32).tiny)
 """Anything nearer to zero is zero, since TensorFlow's CPU kernels cannot tell the two apart."""
+LARGEST_INTEGER = 2.0**63 - 1024
+"""The largest float64 that fits an int64."""
 
 
 def narrowed(values: ArrayLike) -> NDArray[np.float64]:

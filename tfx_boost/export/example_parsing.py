@@ -33,7 +33,7 @@ def _parse_either(examples: tf.Tensor, name: str) -> tf.Tensor:
     )
     floats = _parse(tf.where(has_floats, examples, ""), {name: "float"})["float"]
     integers = _parse(tf.where(has_floats, "", examples), {name: "integer"})["integer"]
-    return tf.where(has_floats, floats[:, 0], integers[:, 0])
+    return tf.where(has_floats, floats[0], integers[0])
 
 
 def _parse(examples: tf.Tensor, inputs: dict[str, ColumnType]) -> Blocks:
@@ -61,6 +61,6 @@ def _parse(examples: tf.Tensor, inputs: dict[str, ColumnType]) -> Blocks:
         starts = 1 + tf.cumsum(splits[:, -1:], exclusive=True) + splits[:, :-1]
         single = tf.Assert(tf.reduce_all(lengths <= 1), ["A feature holds more than one value."])
         with tf.control_dependencies([single]):
-            dense = tf.gather(values, tf.transpose(starts * lengths))
+            dense = tf.gather(values, starts * lengths)
         blocks[kind] = dense if dense.dtype == tf.string else to_float64(dense)
     return blocks

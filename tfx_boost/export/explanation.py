@@ -7,28 +7,31 @@ import tensorflow as tf
 
 from tfx_boost.export.outputs import Outputs, decide, outputs_of
 from tfx_boost.export.shap_graph import ShapGraph, sparse_product
-from tfx_boost.model.ensemble import Ensemble
+from tfx_boost.export.tree_graph import Trees
 from tfx_boost.model.routing import route
 from tfx_boost.model.shap_plan import plan_shap
 from tfx_boost.serving.card import ModelCard
 
-Scoring = Callable[[tf.Tensor, tf.Tensor | None], Outputs]
-"""A function of the features and the offset."""
+Explaining = Callable[[tf.Tensor, tf.Tensor | None, Callable[[], Outputs]], Outputs]
+"""A function of the features, the offset, and a function that scores the same rows."""
 
 
-def explanation_graph(ensemble: Ensemble, card: ModelCard, score: Scoring) -> Scoring:
-    """What `score` gives, with the SHAP values.
+def explanation_graph(trees: Trees, card: ModelCard) -> Explaining:
+    """The outputs of `predict`, with the SHAP values.
 
     It follows the rules of `serving/attribution.py`. A model beyond the limits of
     `shap_tables.py` raises TooLargeError.
     """
+    ensemble = trees.ensemble
     n_inputs, columns = len(card.inputs), route(ensemble).columns
-    shap_of = ShapGraph(ensemble) if len(columns) else None
+    shap_of = ShapGraph(trees) if len(columns) else None
     pairs, shares = _credits(card, columns)
 
-    def explanation(features: tf.Tensor, offset: tf.Tensor | None) -> Outputs:
-        n_rows = tf.shape(features)[0]
-        outputs = score(features, offset) if ensemble.n_outputs > 1 else {}
+    def explanation(
+        features: tf.Tensor, offset: tf.Tensor | None, score: Callable[[], Outputs]
+    ) -> Outputs:
+        n_rows = tf.shape(features)[1]
+        outputs = score() if ensemble.n_outputs > 1 else {}
         if ensemble.n_outputs > 2:
             output = decide(outputs["probabilities"], card)
         else:

@@ -1,6 +1,7 @@
 """Trims text and brings it to Unicode's form NFC, for which TensorFlow has no op of its own."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,17 @@ def trim(texts: tf.Tensor) -> tf.Tensor:
     return tf.strings.regex_replace(texts, f"^[{SPACES}]+|[{SPACES}]+$", "")
 
 
+def text_cleaner() -> Callable[[tf.Tensor], tf.Tensor]:
+    """`clean_text` for tensors of any shape, traced once for all its callers in a graph."""
+    flat = tf.function(clean_text, [tf.TensorSpec([None], tf.string)], autograph=False)
+
+    def clean(texts: tf.Tensor) -> tf.Tensor:
+        cleaned = tf.reshape(flat(tf.reshape(texts, [-1])), tf.shape(texts))
+        return tf.ensure_shape(cleaned, texts.shape)
+
+    return clean
+
+
 def clean_text(block: tf.Tensor) -> tf.Tensor:
     # One scan of all cells together is several times as fast as one of each.
     joined = tf.strings.join(["\0", tf.strings.reduce_join(block, separator="\0"), "\0"])
@@ -31,11 +43,23 @@ def clean_text(block: tf.Tensor) -> tf.Tensor:
         texts = trim(block)
         is_unstable = tf.strings.regex_full_match(texts, rf"\C*[{unicode_tables().unstable}]\C*")
         places = tf.where(is_unstable)
-        return tf.tensor_scatter_nd_update(texts, places, _composed(tf.gather_nd(texts, places)))
+
+        def composed() -> tf.Tensor:
+            return tf.tensor_scatter_nd_update(
+                texts, places, _composed(tf.gather_nd(texts, places))
+            )
+
+        return tf.cond(tf.size(places) > 0, composed, lambda: texts)
 
     return tf.cond(tf.strings.regex_full_match(joined, suspect), clean, lambda: block)
 
 
+# Hundreds of ops that few requests need. Inlined, each caller's copy would be optimised anew.
+@tf.function(
+    input_signature=[tf.TensorSpec([None], tf.string)],
+    autograph=False,
+    experimental_attributes={"_noinline": True},
+)
 def _composed(texts: tf.Tensor) -> tf.Tensor:
     """Unicode's algorithm on all texts end to end: decompose, order the marks, and compose."""
     tables = _unicode()

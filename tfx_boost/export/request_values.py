@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfx_boost.contract.dates import CANONICAL
 from tfx_boost.contract.words import numeric_markers
 from tfx_boost.export.request_dates import to_iso
-from tfx_boost.export.request_text import clean_text, trim
+from tfx_boost.export.request_text import trim
 from tfx_boost.readers.inference import STAND_INS
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.transform.blocks import Blocks, names_by_type
@@ -17,17 +17,15 @@ from tfx_boost.transform.plan import FeaturePlan
 
 
 def as_read(blocks: Blocks, plan: FeaturePlan, card: ModelCard) -> Blocks:
-    """The blocks as Examples would hold them. Those that already are pay for one scan."""
+    """The numbers and dates as Examples would hold them. The transform has texts cleaned."""
     blocks = dict(blocks)
-    if "text" in blocks:
-        blocks["text"] = clean_text(blocks["text"])
     for place, name in enumerate(names_by_type(plan.inputs).get("integer", [])):
         # Before the transform rounds -99.9 to a number that is no marker.
         markers = [str(n) for n in numeric_markers(plan.markers.get(name, [])) if n % 1]
         if markers:
             block = blocks["integer"]
             is_marker = tf.math.is_nan(blank_markers(tf.cast(block, tf.float32), markers))
-            is_own = np.arange(block.shape[1]) == place
+            is_own = np.arange(block.shape[0])[:, None] == place
             blocks["integer"] = tf.where(is_marker & is_own, np.float64("nan"), block)
     if "date" in blocks:
         dates, names = blocks["date"], names_by_type(plan.inputs)["date"]
@@ -49,11 +47,11 @@ def _read_dates(
         alike[spelling, markers].append(place)
     parts = []
     for (spelling, markers), places in alike.items():
-        written = tf.gather(block, places, axis=1)
+        written = tf.gather(block, places)
         texts = blank_markers(trim(written), markers)
         dates = to_iso(texts, *spelling)
         is_bad = tf.equal(dates, "") & tf.not_equal(texts, "")
-        columns = tf.broadcast_to([names[place] for place in places], tf.shape(texts))
+        columns = tf.broadcast_to([[names[place]] for place in places], tf.shape(texts))
         problem = tf.strings.join(
             [
                 tf.boolean_mask(written, is_bad)[:1],
@@ -65,4 +63,4 @@ def _read_dates(
         with tf.control_dependencies([tf.Assert(~tf.reduce_any(is_bad), [problem])]):
             parts.append(tf.identity(dates))
     order = np.argsort(np.concatenate(list(alike.values())))
-    return tf.ensure_shape(tf.gather(tf.concat(parts, axis=1), order, axis=1), block.shape)
+    return tf.ensure_shape(tf.gather(tf.concat(parts, 0), order), block.shape)

@@ -34,9 +34,11 @@ def write_warm_up(card: ModelCard, path: Path) -> None:
     that no training row travels with the model.
     """
     row = conform(pa.table({card.exposure or card.label: [1]}), card.signature)
+    # Arrow's coder writes the features in an order that changes from process to process.
+    example = tf.train.Example.FromString(*serialized_examples(row))
     requests: dict[str, dict[str, Any]] = {
         "predict": raw_columns(row),
-        "serving_default": {"examples": serialized_examples(row)},
+        "serving_default": {"examples": [example.SerializeToString(deterministic=True)]},
     }
     if card.explains:
         requests["explain"] = requests["predict"]

@@ -7,25 +7,30 @@ import tensorflow as tf
 
 from tfx_boost.export.example_parsing import parse_examples
 from tfx_boost.export.explanation import explanation_graph
-from tfx_boost.export.input_names import parameter_names, restore_names
 from tfx_boost.export.outputs import Outputs, outputs_of
+from tfx_boost.export.request_text import text_cleaner
 from tfx_boost.export.request_values import as_read
 from tfx_boost.export.requests import write_warm_up
 from tfx_boost.export.shap_tables import TooLargeError
-from tfx_boost.export.tree_graph import margin_graph
+from tfx_boost.export.tree_graph import Trees
 from tfx_boost.model.ensemble import Ensemble
+from tfx_boost.model.routing import route
 from tfx_boost.model.storage import save_ensemble
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import CARD_FILE, ENSEMBLE_FILE, PLAN_FILE, WARM_UP_FILE
 from tfx_boost.serving.targets import exposure_rule
-from tfx_boost.transform.blocks import Blocks, raw_dtype, stack
+from tfx_boost.transform.blocks import Blocks, names_by_type, narrow, raw_dtype
+from tfx_boost.transform.column_inputs import ColumnInputs, saving
 from tfx_boost.transform.feature_graph import FeatureGraph
 from tfx_boost.transform.missing import blank_markers, to_float32, to_float64
 from tfx_boost.transform.plan import FeaturePlan
 
+_NEEDED, _UNREAD, _EXPOSURE = "needed", "unread", "exposure"
+"""The roles of inputs. An unread one is in no feature that a tree splits on."""
+
 
 class _Rows(NamedTuple):
-    features: tf.Tensor
+    blocks: Blocks
     offset: tf.Tensor | None
 
 
@@ -36,45 +41,64 @@ def export_model(
 
     Returns notes for the user.
     """
-    names = dict(zip(parameter_names(list(card.signature)), card.signature, strict=True))
-    specs = [tf.TensorSpec([None], raw_dtype(card.signature[names[key]]), key) for key in names]
-    exposure_input = {card.exposure: card.inputs[card.exposure]} if card.exposure else {}
-    margins_of = margin_graph(ensemble)
+    needed, features = plan.only(route(ensemble).columns.tolist())
+    module, trees = tf.Module(), Trees(ensemble, features)
+    module.served = graph.module(needed, text_cleaner())
+    module.transform = graph.whole  # With a `preprocessing_fn`, tfx-boost scores through this.
+    inputs = {
+        _NEEDED: needed.inputs,
+        _UNREAD: {name: kind for name, kind in plan.inputs.items() if name not in needed.inputs},
+        _EXPOSURE: {card.exposure: card.inputs[card.exposure]} if card.exposure else {},
+    }
+    stacks = {
+        f"{role}_{kind}": names
+        for role, some in inputs.items()
+        for kind, names in names_by_type(some).items()
+    }
+    specs = [
+        tf.TensorSpec([len(names), None], raw_dtype(card.inputs[names[0]]), key)
+        for key, names in stacks.items()
+    ]
 
     @tf.function(autograph=False)
     def read(blocks: Blocks, exposure: Blocks) -> _Rows:
-        features, offset = graph.of_blocks(as_read(blocks, plan, card)), None
-        for name, kind in exposure_input.items():
-            offset = _log_exposure(exposure[kind], name, plan.markers.get(name, []))
-        return _Rows(features, offset)
+        offset = None
+        for name, kind in inputs[_EXPOSURE].items():
+            offset = _log_exposure(tf.transpose(exposure[kind]), name, plan.markers.get(name, []))
+        return _Rows(as_read(blocks, needed, card), offset)
 
     @tf.function(autograph=False)
-    def score(features: tf.Tensor, offset: tf.Tensor | None) -> Outputs:
-        margins = margins_of(features)
+    def score(blocks: Blocks, offset: tf.Tensor | None) -> Outputs:
+        margins = trees.margins(blocks, module.served.features)
         return outputs_of(margins if offset is None else margins + offset, ensemble, card)
 
-    def read_columns(values: tuple[tf.Tensor, ...]) -> _Rows:
-        columns = dict(zip(card.signature, values, strict=True))
-        return read(stack(columns, plan.inputs), stack(columns, exposure_input))
+    def read_stacks(values: tuple[tf.Tensor, ...]) -> _Rows:
+        given = dict(zip(stacks, values, strict=True))
+        blocks, unread, exposure = (
+            {kind: given[f"{role}_{kind}"] for kind in names_by_type(some)}
+            for role, some in inputs.items()
+        )
+        with tf.control_dependencies([_equally_long([*blocks.values(), *unread.values()])]):
+            return read(blocks, exposure)
 
     @tf.function(input_signature=specs, autograph=False)
     def predict(*values: tf.Tensor) -> Outputs:
-        return score(*read_columns(values))
+        return score(*read_stacks(values))
 
     @tf.function(input_signature=specs, autograph=False)
     def explain(*values: tf.Tensor) -> Outputs:
-        return explanation_of(*read_columns(values))
+        blocks, offset = read_stacks(values)
+        return explanation_of(module.served.features(blocks), offset, lambda: score(blocks, offset))
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
     def serving_default(examples: tf.Tensor) -> Outputs:
-        exposure = (
-            parse_examples(examples, exposure_input, card.either_number) if exposure_input else {}
-        )
-        return score(*read(parse_examples(examples, plan.inputs, card.either_number), exposure))
+        parsed = parse_examples(examples, plan.inputs, card.either_number)
+        exposure = parse_examples(examples, inputs[_EXPOSURE], card.either_number)
+        return score(*read(narrow(parsed, plan.inputs, needed.inputs), exposure))
 
     signatures, notes = {"serving_default": serving_default, "predict": predict}, []
     try:
-        explanation_of = explanation_graph(ensemble, card, score)
+        explanation_of = explanation_graph(trees, card)
         signatures["explain"] = explain
     except TooLargeError as limit:
         notes.append(
@@ -83,21 +107,23 @@ def export_model(
         )
     card = card.model_copy(update={"explains": "explain" in signatures})
 
-    module = tf.Module()
-    module.features = graph
-    tf.saved_model.save(
-        module,
-        str(folder),
-        signatures=signatures,
-        options=tf.saved_model.SaveOptions(experimental_custom_gradients=False),
-    )
-    restore_names(folder, names)
+    dtypes = {name: raw_dtype(kind) for name, kind in card.signature.items()}
+    with saving(module, folder, signatures) as saved:
+        by_column = [name for name in signatures if name != "serving_default"]
+        ColumnInputs(saved, dtypes, stacks).give_to_signatures(by_column)
     (folder / CARD_FILE).parent.mkdir()
     (folder / CARD_FILE).write_text(card.model_dump_json(), encoding="utf-8")
     (folder / PLAN_FILE).write_text(plan.model_dump_json(), encoding="utf-8")
     save_ensemble(ensemble, folder / ENSEMBLE_FILE)
     write_warm_up(card, folder / WARM_UP_FILE)
     return notes
+
+
+def _equally_long(blocks: list[tf.Tensor]) -> tf.Operation:
+    """Stacking has compared the columns within each block."""
+    lengths = tf.stack([tf.shape(block)[1] for block in blocks])
+    are_equal = tf.equal(tf.reduce_min(lengths), tf.reduce_max(lengths))
+    return tf.raw_ops.Assert(condition=are_equal, data=["The columns differ in length."])
 
 
 def _log_exposure(exposure: tf.Tensor, name: str, markers: list[str]) -> tf.Tensor:

@@ -11,9 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_boost.export.shap_tables import ShapTables, shap_tables
-from tfx_boost.export.tree_graph import shared_tables
+from tfx_boost.export.tree_graph import Trees
 from tfx_boost.export.tree_walk import look_up
-from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.routing import route
 
 _VALUES_PER_JOB = 1 << 20
@@ -25,13 +24,14 @@ _MOST_PREPARED_VALUES = 20_000
 class ShapGraph:
     """The Ensemble must have a split."""
 
-    def __init__(self, ensemble: Ensemble) -> None:
+    def __init__(self, trees: Trees) -> None:
+        ensemble = trees.ensemble
         tables = shap_tables(ensemble)
         self._n_slots, self._width = len(route(ensemble).columns), ensemble.value.shape[1]
         n_splits, _, _, n_points = np.diff(tables.starts, axis=0).T
         sizes = n_splits.astype(np.int64) * n_points
         self._chunk = max(_VALUES_PER_JOB // int(sizes.max()), 1)
-        self._to_bins, self._walk = shared_tables(ensemble)
+        self._to_bins, self._walk = trees.to_bins, trees.walk
         self._outputs, self._n_outputs = tables.outputs, ensemble.n_outputs
         # Cutting a block out of the tables and preparing it is a fifth of one row's time. A small
         # model's tables stay NumPy's, which does that while the graph is traced.
@@ -45,7 +45,7 @@ class ShapGraph:
         self._only_block = tf.function(lambda it: self._explain(0, 0, it), [bins], autograph=False)
 
     def __call__(self, features: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
-        """The SHAP values of each row's own output, shape (rows, slots)."""
+        """From shape (features, rows), the SHAP values of each row's own output: (rows, slots)."""
         n_rows = tf.size(outputs)
         if self._n_outputs == 1:
 
@@ -62,7 +62,7 @@ class ShapGraph:
         outputs = -negated
         rank = tf.range(n_rows) - tf.searchsorted(outputs, outputs)
         starts = tf.cast(tf.reshape(tf.where(tf.equal(rank % self._chunk, 0)), [-1]), tf.int32)
-        values = self._in_chunks(tf.gather(features, order), outputs, starts)
+        values = self._in_chunks(tf.gather(features, order, axis=1), outputs, starts)
         return tf.gather(values, tf.math.invert_permutation(order))
 
     def _in_chunks(self, features: tf.Tensor, outputs: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:

@@ -1,15 +1,16 @@
 """An Ensemble as standard TensorFlow ops, whose number does not grow with trees or features."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfx_boost.export.tree_masks import WORD, TreeMasks
 from tfx_boost.export.tree_walk import TreeWalk
-from tfx_boost.model.ensemble import Ensemble, once_per_ensemble
+from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.routing import Routing, route
+from tfx_boost.transform.blocks import pick
 
 TensorFunction = Callable[[tf.Tensor], tf.Tensor]
 
@@ -17,53 +18,62 @@ _VALUES_PER_CHUNK = 1 << 18
 """Larger batches are cut up, so that what one op writes is still in the cache for the next."""
 
 
-def margin_graph(ensemble: Ensemble) -> TensorFunction:
-    """A function from float64 (rows, features) to float64 (rows, outputs), without the offset."""
-    routing = route(ensemble)
-    if not len(routing.columns):
-        constant = ensemble.base_margin + _sum_by_output(ensemble, ensemble.value[:, None])
-        return lambda features: tf.tile(constant, [tf.shape(features)[0], 1])
+class Trees:
+    """Its tables are made outside any function, and so saved once however many use them."""
 
-    to_bins, walk = shared_tables(ensemble)
-    with tf.init_scope():
-        rows_for_masks = TreeMasks.cost_per_word(ensemble) / walk.cost_per_row
-        masks = TreeMasks(ensemble) if rows_for_masks < WORD else None
+    def __init__(self, ensemble: Ensemble, features: Sequence[int] | None = None) -> None:
+        """It will be given these `features`, in ascending order. By default, all."""
+        self.ensemble, routing = ensemble, route(ensemble)
+        if not len(routing.columns):
+            return
+        places = routing.columns if features is None else np.searchsorted(features, routing.columns)
+        with tf.init_scope():
+            self.to_bins, self.walk = _binning(routing, places), TreeWalk(ensemble)
+        """`to_bins` takes float64 features of shape (features, rows)."""
 
-    def margins(leaf_values: TensorFunction, features: tf.Tensor) -> tf.Tensor:
-        return ensemble.base_margin + _sum_by_output(ensemble, leaf_values(to_bins(features)))
+    def margins(self, inputs: Any, features_of: Callable[[Any], tf.Tensor]) -> tf.Tensor:
+        """Shape (rows, outputs), without the offset. Each input has the shape (columns, rows)."""
+        ensemble, n_slots = self.ensemble, len(route(self.ensemble).columns)
+        n_rows = tf.shape(tf.nest.flatten(inputs)[0])[1]
+        if not n_slots:
+            constant = ensemble.base_margin + _sum_by_output(ensemble, ensemble.value[:, None])
+            return tf.tile(constant, [n_rows, 1])
 
-    values_per_row = ensemble.n_trees * ensemble.value.shape[1] + len(routing.columns)
-    chunk = WORD * max(_VALUES_PER_CHUNK // values_per_row // WORD, 8 if masks else 1)
-    few_rows = WORD + int(rows_for_masks) if masks else chunk
+        rows_for_masks = TreeMasks.cost_per_word(ensemble) / self.walk.cost_per_row
+        with tf.init_scope():
+            masks = TreeMasks(ensemble) if rows_for_masks < WORD else None
+        values_per_row = ensemble.n_trees * ensemble.value.shape[1] + n_slots
+        chunk = WORD * max(_VALUES_PER_CHUNK // values_per_row // WORD, 8 if masks else 1)
 
-    def graph(features: tf.Tensor) -> tf.Tensor:
-        result = tf.cond(
-            tf.shape(features)[0] <= few_rows,
-            lambda: margins(walk, features),
-            lambda: _in_chunks(partial(margins, masks or walk), features, chunk),
-        )
-        return tf.ensure_shape(result, [None, ensemble.n_outputs])
+        def of_few() -> tf.Tensor:
+            return _sum_by_output(ensemble, self.walk(self.to_bins(features_of(inputs))))
 
-    return graph
+        def of_chunk(start: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:
+            own = tf.nest.map_structure(lambda it: it[:, start:stop], inputs)
+            bins = tf.pad(self.to_bins(features_of(own)), [[0, 0], [0, (start - stop) % WORD]])
+            return _sum_by_output(ensemble, (masks or self.walk)(bins))[: stop - start]
 
-
-@once_per_ensemble
-def shared_tables(ensemble: Ensemble) -> tuple[TensorFunction, TreeWalk]:
-    """The function from features to bins, and the walk."""
-    # Made outside any function, the tables are saved once however many signatures use them.
-    with tf.init_scope():
-        return _binning(route(ensemble)), TreeWalk(ensemble)
+        few_rows = WORD + int(rows_for_masks) if masks else chunk
+        sums = tf.cond(n_rows <= few_rows, of_few, lambda: _in_chunks(of_chunk, n_rows, chunk))
+        return ensemble.base_margin + tf.ensure_shape(sums, [None, ensemble.n_outputs])
 
 
-def _in_chunks(function: TensorFunction, rows: tf.Tensor, most: int) -> tf.Tensor:
-    """Apply `function` to equal chunks of whole words, padded with zeros."""
-    n_rows = tf.shape(rows)[0]
+def _in_chunks(
+    function: Callable[[tf.Tensor, tf.Tensor], tf.Tensor], n_rows: tf.Tensor, most: int
+) -> tf.Tensor:
+    """Apply `function` to the start and the stop of chunks of about one size, in whole words."""
     n_chunks = (n_rows - 1) // most + 1
     size = ((n_rows - 1) // (n_chunks * WORD) + 1) * WORD
-    padded = tf.pad(rows, [[0, n_chunks * size - n_rows], [0, 0]])
-    chunks = tf.reshape(padded, [n_chunks, size, -1])
-    results = tf.map_fn(function, chunks, parallel_iterations=8, infer_shape=False)
-    return tf.reshape(results, [n_chunks * size, -1])[:n_rows]
+
+    def add(index: tf.Tensor, parts: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+        start = index * size
+        return index + 1, parts.write(index, function(start, tf.minimum(start + size, n_rows)))
+
+    empty = tf.TensorArray(tf.float64, n_chunks, infer_shape=False)
+    _, parts = tf.while_loop(
+        lambda index, _: index < n_chunks, add, (0, empty), parallel_iterations=8
+    )
+    return parts.concat()
 
 
 def _sum_by_output(ensemble: Ensemble, values: tf.Tensor) -> tf.Tensor:
@@ -73,8 +83,8 @@ def _sum_by_output(ensemble: Ensemble, values: tf.Tensor) -> tf.Tensor:
     return tf.transpose(sums[:, :, 0]) if n_sums > 1 else sums[0]
 
 
-def _binning(routing: Routing) -> TensorFunction:
-    """A function from features to the Routing's bins, shape (slots, rows)."""
+def _binning(routing: Routing, places: np.ndarray) -> TensorFunction:
+    """A function from features, with each slot's at its place, to bins of shape (slots, rows)."""
     is_numeric = routing.n_categories == 0
     edges = np.full((len(is_numeric), routing.step - 1), np.inf)
     # Adding zero turns -0.0, which is ordered below 0.0, into 0.0.
@@ -87,19 +97,17 @@ def _binning(routing: Routing) -> TensorFunction:
         return tf.where(tf.math.is_nan(values), routing.missing_bin[is_numeric][0], rank)
 
     def categories(values: tf.Tensor) -> tf.Tensor:
-        is_code = (values >= 0) & (values < n_categories) & (values == tf.floor(values))
+        is_code = (values >= 0) & (values < n_categories) & tf.equal(values, tf.floor(values))
         return tf.cast(tf.where(is_code, values, n_categories.astype(np.float64)), tf.int64)
 
     def bins(features: tf.Tensor) -> tf.Tensor:
-        columns = tf.transpose(features)
         parts = [
-            to_bins(tf.gather(columns, routing.columns[slots]))
+            to_bins(pick(features, places[slots].tolist()))
             for to_bins, slots in ((numbers, is_numeric), (categories, ~is_numeric))
             if slots.any()
         ]
-        if len(parts) == 1:
-            return parts[0]
-        return tf.gather(tf.concat(parts, 0), np.argsort(np.argsort(~is_numeric, kind="stable")))
+        order = np.argsort(np.argsort(~is_numeric, kind="stable"))
+        return pick(tf.concat(parts, 0), order.tolist())
 
     return bins
 

@@ -95,7 +95,7 @@ class TreeMasks:
 
     def _decide(self, bins: tf.Tensor, n_words: tf.Tensor) -> tf.Tensor:
         """The rows that go left at each distinct test, shape (tests, words)."""
-        place = self._first + tf.where(bins == self._missing_bin, np.int64(1), bins + 2)
+        place = self._first + tf.where(tf.equal(bins, self._missing_bin), np.int64(1), bins + 2)
         row = tf.range(n_words * WORD)
         # `_leaf_numbers` reads the bits of a word in this order.
         lane_bits = 8 * self._lane.size

@@ -114,7 +114,7 @@ class TreeWalk:
         key = node * (1 << self._child_shift) + addend
         place = tf.searchsorted(self._searched, tf.reshape(key, [1, -1]))
         found = look_up(self._searched[0], tf.reshape(place, tf.shape(key)))
-        return child + tf.cast(found == key, tf.int64)
+        return child + tf.cast(tf.equal(found, key), tf.int64)
 
     def _searched_keys(self, ensemble: Ensemble) -> NDArray[np.int64]:
         """`node | bin`, ascending, for each bin that goes left at a split outside the table."""

@@ -48,11 +48,14 @@ def _from_files(files: dict[str, bytes]) -> Callable[[pa.Table], NDArray[np.floa
 @functools.lru_cache(maxsize=3)
 def _load(folder: Path, state: object) -> Callable[[pa.Table], NDArray[np.float64]]:
     inputs = FeaturePlan.model_validate_json((folder / PLAN_FILE).read_bytes()).inputs
-    graph = tf.saved_model.load(str(folder)).features
+    model = tf.saved_model.load(str(folder))
 
     def of_blocks(blocks: Blocks) -> tf.Tensor:
-        if hasattr(graph, "matrix"):  # Release 0.1.0 stored a function of single columns.
-            return graph.matrix(list(unstack(blocks, inputs).values()))
-        return graph.of_blocks(blocks)
+        if hasattr(model, "transform"):
+            return tf.transpose(model.transform.features(blocks))
+        if hasattr(model.features, "matrix"):  # Release 0.1.0 stored a function of single columns.
+            return model.features.matrix(list(unstack(blocks, inputs).values()))
+        # Release 0.2.0 stored one of blocks with the rows first.
+        return model.features.of_blocks({kind: tf.transpose(it) for kind, it in blocks.items()})
 
     return table_transform(of_blocks, inputs)

@@ -12,11 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tfx_boost.config.features import (
-    DatePart,
-)
+from tfx_boost.config.features import DatePart
 from tfx_boost.contract.arrays import flags, whole, without
-from tfx_boost.contract.floats import narrowed
+from tfx_boost.contract.floats import LARGEST_INTEGER, narrowed
 from tfx_boost.contract.words import CROSSING, numeric_markers
 from tfx_boost.errors import DataError
 from tfx_boost.transform import primitives as op
@@ -25,7 +23,6 @@ from tfx_boost.transform.plan import FeaturePlan
 from tfx_boost.transform.tokens import text_features
 
 Floats = NDArray[np.float64]
-LARGEST_INTEGER = 2.0**63 - 1024
 
 
 class ArrowFeatures:

@@ -1,35 +1,22 @@
 """Writes a FeaturePlan as TensorFlow Transform's standard TransformGraph."""
 
-import functools
-import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-import apache_beam as beam
 import pyarrow as pa
 import tensorflow as tf
-import tensorflow_transform as tft
-import tensorflow_transform.beam as tft_beam
+from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
-from tensorflow_transform import impl_helper
-from tensorflow_transform.tf_metadata import metadata_io
-from tfx_bsl.tfxio import tensor_adapter, tensor_representation_util
 
 from tfx_boost.examples.parts import Place
-from tfx_boost.transform.blocks import stack
+from tfx_boost.transform.blocks import names_by_type
+from tfx_boost.transform.column_inputs import ColumnInputs, saving
 from tfx_boost.transform.missing import DTYPES, MISSING
 from tfx_boost.transform.plan import PLAN_NAME, FeaturePlan
-from tfx_boost.transform.preprocessing import preprocess
-from tfx_boost.transform.user_function import describe_outputs, trace_sources, user_features
+from tfx_boost.transform.preprocessing import TableKeeper, preprocess_stored
 
-# Beam's default runner would download a binary.
-LOCAL_BEAM_ARGS = ("--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner",)
-
-_LIST_TYPES = {
-    tf.float32: pa.large_list(pa.float32()),
-    tf.int64: pa.large_list(pa.int64()),
-    tf.string: pa.large_list(pa.large_binary()),
-}
+_TYPES = {tf.float32: schema_pb2.FLOAT, tf.int64: schema_pb2.INT, tf.string: schema_pb2.BYTES}
+_DEFAULT_FIELDS = {tf.float32: "float_value", tf.int64: "int_value", tf.string: "bytes_value"}
 
 
 def write_transform(
@@ -43,52 +30,68 @@ def write_transform(
 
     Beam runs only for the user's own analyzers, over the `parts` of the training Examples.
     """
-    sources: dict[str, list[str]] = {}
     if plan.settings.preprocessing_fn:
-        plan, sources = trace_sources(plan)
-    dtypes = {name: DTYPES[kind] for name, kind in plan.inputs.items()}
-    specs = {name: tf.io.FixedLenFeature([], dtype) for name, dtype in dtypes.items()}
-    metadata = tft.DatasetMetadata.from_feature_spec(specs)
-    representations = _dense_with_defaults(dtypes)
-    tensor_representation_util.SetTensorRepresentationsInSchema(metadata.schema, representations)
-    metadata_io.write_metadata(metadata, str(folder / tft.TFTransformOutput.RAW_METADATA_DIR))
+        # Beam and TensorFlow Transform take most of a second to import.
+        from tfx_boost.transform import user_function
 
-    preprocessing_fn = functools.partial(_preprocessing_fn, plan)
-    if plan.settings.preprocessing_fn is None:
-        tensors = {name: tf.TensorSpec([None], dtype) for name, dtype in dtypes.items()}
-        impl_helper.analyze_in_place(preprocessing_fn, False, specs, tensors, str(folder))
+        plan, sources = user_function.trace_sources(plan)
+        user_function.analyze(plan, _representations(plan), folder, parts, read_part, beam_args)
+        outputs = user_function.describe_outputs(folder, sources)
+        plan = plan.model_copy(update={"user_outputs": outputs})
     else:
-        schema = pa.schema({name: _LIST_TYPES[dtype] for name, dtype in dtypes.items()})
-        adapter = tensor_adapter.TensorAdapterConfig(schema, representations)
-        with (
-            tempfile.TemporaryDirectory(dir=folder) as scratch,
-            beam.Pipeline(argv=list(beam_args or LOCAL_BEAM_ARGS)) as pipeline,
-            tft_beam.Context(temp_dir=scratch),
-        ):
-            # A lambda, because Beam would check `read_part`'s annotations and cannot read them all.
-            read = beam.FlatMap(lambda part, names: read_part(part, names), schema.names)
-            rows = pipeline | beam.Create(parts) | read
-            graph = (rows, adapter) | tft_beam.AnalyzeDataset(preprocessing_fn)
-            _ = graph | tft_beam.WriteTransformFn(str(folder))
-        plan = plan.model_copy(update={"user_outputs": describe_outputs(folder, sources)})
+        _write_graph(plan, folder)
+
+    raw = _schema({name: (DTYPES[kind], []) for name, kind in plan.inputs.items()})
+    group = schema_pb2.TensorRepresentationGroup(tensor_representation=_representations(plan))
+    raw.tensor_representation_group[""].CopyFrom(group)
+    _write_schema(raw, folder / "metadata")
     (folder / PLAN_NAME).write_text(plan.model_dump_json(), encoding="utf-8")
     return plan
 
 
-def _preprocessing_fn(plan: FeaturePlan, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-    features = preprocess(plan, stack(inputs, plan.inputs), tft.make_and_track_object)
-    return features | user_features(plan, inputs)
+def _write_graph(plan: FeaturePlan, folder: Path) -> None:
+    """As TensorFlow Transform lays it out. Its own writer takes milliseconds for each input."""
+    module, stacks = TableKeeper(), names_by_type(plan.inputs)
+    specs = {
+        kind: tf.TensorSpec([len(it), None], DTYPES[kind], kind) for kind, it in stacks.items()
+    }
+    function = tf.function(
+        lambda inputs: preprocess_stored(plan, inputs, module.keep), autograph=False
+    )
+    module.transform_fn = function.get_concrete_function(specs)
+    dtypes = {name: DTYPES[kind] for name, kind in plan.inputs.items()}
+    with saving(module, folder / "transform_fn") as saved:
+        ColumnInputs(saved, dtypes, stacks).give_to_function("transform_fn")
+    outputs = module.transform_fn.structured_outputs
+    schema = _schema({name: (it.dtype, it.shape[1:]) for name, it in outputs.items()})
+    _write_schema(schema, folder / "transformed_metadata")
 
 
-def _dense_with_defaults(dtypes: dict[str, tf.DType]) -> dict[str, schema_pb2.TensorRepresentation]:
-    fields = {tf.float32: "float_value", tf.int64: "int_value", tf.string: "bytes_value"}
+def _schema(tensors: Mapping[str, tuple[tf.DType, Sequence[int]]]) -> schema_pb2.Schema:
+    """Of dense features with these types and shapes."""
+    schema = schema_pb2.Schema()
+    for name, (dtype, shape) in sorted(tensors.items()):
+        dimensions = {"dim": [{"size": size} for size in shape]}
+        schema.feature.add(
+            name=name, type=_TYPES[dtype], presence={"min_fraction": 1}, shape=dimensions
+        )
+    return schema
+
+
+def _representations(plan: FeaturePlan) -> dict[str, schema_pb2.TensorRepresentation]:
+    """Each input is dense, and a gap in it takes the missing value of its type."""
     return {
         name: schema_pb2.TensorRepresentation(
             dense_tensor={
                 "column_name": name,
                 "shape": {},
-                "default_value": {fields[dtype]: MISSING[dtype]},
+                "default_value": {_DEFAULT_FIELDS[DTYPES[kind]]: MISSING[DTYPES[kind]]},
             }
         )
-        for name, dtype in dtypes.items()
+        for name, kind in plan.inputs.items()
     }
+
+
+def _write_schema(schema: schema_pb2.Schema, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "schema.pbtxt").write_text(text_format.MessageToString(schema), encoding="utf-8")

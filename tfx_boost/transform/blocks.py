@@ -12,7 +12,7 @@ from tfx_boost.config.data import ColumnType
 from tfx_boost.errors import DataError
 
 Blocks = dict[ColumnType, tf.Tensor]
-"""Each of shape (rows, columns of that type)."""
+"""Each of shape (columns of that type, rows), so that a column is copied in one piece."""
 
 
 def raw_dtype(kind: ColumnType) -> tf.DType:
@@ -27,9 +27,35 @@ def names_by_type(inputs: dict[str, ColumnType]) -> dict[ColumnType, list[str]]:
     return names
 
 
+def places_in_blocks(inputs: dict[str, ColumnType]) -> dict[str, int]:
+    groups = names_by_type(inputs).values()
+    return {name: place for names in groups for place, name in enumerate(names)}
+
+
+def block_specs(inputs: dict[str, ColumnType]) -> dict[ColumnType, tf.TensorSpec]:
+    return {
+        kind: tf.TensorSpec([len(names), None], raw_dtype(kind))
+        for kind, names in names_by_type(inputs).items()
+    }
+
+
+def pick(block: tf.Tensor, places: list[int]) -> tf.Tensor:
+    """Some columns of a block."""
+    return block if places == list(range(block.shape[0] or 0)) else tf.gather(block, places)
+
+
+def narrow(blocks: Blocks, inputs: dict[str, ColumnType], kept: dict[str, ColumnType]) -> Blocks:
+    """From the blocks of `inputs`, those of some of them."""
+    places = places_in_blocks(inputs)
+    return {
+        kind: pick(blocks[kind], [places[name] for name in names])
+        for kind, names in names_by_type(kept).items()
+    }
+
+
 def stack(columns: dict[str, tf.Tensor], inputs: dict[str, ColumnType]) -> Blocks:
     return {
-        kind: tf.stack([columns[name] for name in names], axis=1)
+        kind: tf.stack([columns[name] for name in names])
         for kind, names in names_by_type(inputs).items()
     }
 
@@ -37,7 +63,7 @@ def stack(columns: dict[str, tf.Tensor], inputs: dict[str, ColumnType]) -> Block
 def unstack(blocks: Blocks, inputs: dict[str, ColumnType]) -> dict[str, tf.Tensor]:
     columns: dict[str, tf.Tensor] = {}
     for kind, names in names_by_type(inputs).items():
-        columns.update(zip(names, tf.unstack(blocks[kind], len(names), axis=1), strict=True))
+        columns.update(zip(names, tf.unstack(blocks[kind], len(names)), strict=True))
     return {name: columns[name] for name in inputs}
 
 
@@ -48,7 +74,7 @@ def table_blocks(table: pa.Table, inputs: dict[str, ColumnType]) -> Blocks:
     return {
         kind: _texts([columns[name] for name in names])
         if raw_dtype(kind) == tf.string
-        else tf.transpose(np.stack([_numbers(name, columns[name]) for name in names]))
+        else tf.constant(np.stack([_numbers(name, columns[name]) for name in names]))
         for kind, names in names_by_type(inputs).items()
     }
 
@@ -66,4 +92,4 @@ def _texts(columns: list[pa.ChunkedArray]) -> tf.Tensor:
     encoded = pa.chunked_array(chunks, pa.string()).dictionary_encode().combine_chunks()
     words = tf.constant([*encoded.dictionary.to_pylist(), ""], tf.string)
     indices = encoded.indices.fill_null(len(encoded.dictionary)).to_numpy()
-    return tf.gather(words, tf.transpose(indices.reshape(len(columns), -1)))
+    return tf.gather(words, indices.reshape(len(columns), -1))

@@ -9,40 +9,40 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tfx_boost.config.data import ColumnType
-from tfx_boost.transform.blocks import Blocks, names_by_type, raw_dtype, table_blocks, unstack
+from tfx_boost.transform.blocks import Blocks, block_specs, table_blocks, unstack
 from tfx_boost.transform.missing import blank, to_float32, to_float64, to_integer
 from tfx_boost.transform.plan import USER_PREFIX, FeaturePlan, read_plan
-from tfx_boost.transform.preprocessing import preprocess
+from tfx_boost.transform.preprocessing import Clean, TableKeeper, preprocess
 
 
-class FeatureGraph(tf.Module):
+class FeatureGraph:
     """The one graph that training, evaluation, explanation and serving all use."""
 
     def __init__(self, transform_graph: Path) -> None:
-        super().__init__()
-        plan = read_plan(transform_graph)
-        self.tables: list[tf.lookup.StaticHashTable] = []
+        plan, self._analyzed = read_plan(transform_graph), None
         if plan.user_outputs:
             # Only TensorFlow Transform's graph holds what the user's analyzers found. It is loaded
             # directly, because its Keras layer takes seconds to build.
-            self.analyzed = tf.saved_model.load(str(transform_graph / "transform_fn"))
+            self._analyzed = tf.saved_model.load(str(transform_graph / "transform_fn"))
+        self.whole = self.module(plan)
 
-        def of_blocks(raw: Blocks) -> tf.Tensor:
-            blocks = {kind: _narrowed(kind, block) for kind, block in raw.items()}
-            if plan.user_outputs:
-                return _assemble(plan, self.analyzed.transform_fn(unstack(blocks, plan.inputs)))
-            return _assemble(plan, preprocess(plan, blocks, self._keep))
+    def of_blocks(self, blocks: Blocks) -> tf.Tensor:
+        """Shape (rows, features)."""
+        return tf.transpose(self.whole.features(blocks))
 
-        specs = {
-            kind: tf.TensorSpec([None, len(names)], raw_dtype(kind))
-            for kind, names in names_by_type(plan.inputs).items()
-        }
-        self.of_blocks = tf.function(of_blocks, input_signature=[specs], autograph=False)
+    def module(self, plan: FeaturePlan, clean: Clean | None = None) -> tf.Module:
+        """For its plan or a part of it. The function `features` gives shape (features, rows)."""
+        module = TableKeeper()
+        module.analyzed = self._analyzed
 
-    def _keep(self, make: Callable[[], tf.lookup.StaticHashTable]) -> tf.lookup.StaticHashTable:
-        with tf.init_scope():
-            self.tables.append(make())
-        return self.tables[-1]
+        def features(blocks: Blocks) -> tf.Tensor:
+            if not plan.user_outputs:
+                return preprocess(plan, blocks, module.keep, clean)
+            stored = {kind: _as_stored(kind, block, clean) for kind, block in blocks.items()}
+            return _assemble(plan, module.analyzed.transform_fn(unstack(stored, plan.inputs)))
+
+        module.features = tf.function(features, [block_specs(plan.inputs)], autograph=False)
+        return module
 
 
 def table_transform(
@@ -52,11 +52,13 @@ def table_transform(
     return lambda table: of_blocks(table_blocks(table, inputs)).numpy()
 
 
-def _narrowed(kind: ColumnType, block: tf.Tensor) -> tf.Tensor:
+def _as_stored(kind: ColumnType, block: tf.Tensor, clean: Clean | None) -> tf.Tensor:
     """As Examples hold it."""
     if kind == "integer":
         return to_integer(block)
-    return to_float32(block) if kind == "float" else block
+    if kind == "float":
+        return to_float32(block)
+    return clean(block) if clean and kind == "text" else block
 
 
 def _assemble(plan: FeaturePlan, outputs: dict[str, tf.Tensor]) -> tf.Tensor:
@@ -65,4 +67,4 @@ def _assemble(plan: FeaturePlan, outputs: dict[str, tf.Tensor]) -> tf.Tensor:
         values = tf.reshape(outputs[USER_PREFIX + output.name], [-1, output.width])
         # TensorFlow Transform gives -1 for a value that is not in the vocabulary.
         parts.append(blank(values, values < 0) if output.n_categories else values)
-    return tf.concat([to_float64(part) for part in parts], axis=1)
+    return tf.transpose(tf.concat([to_float64(part) for part in parts], axis=1))

@@ -6,12 +6,17 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_boost.config.data import ColumnType
-from tfx_boost.contract.floats import SMALLEST
+from tfx_boost.contract.floats import LARGEST_INTEGER, SMALLEST
 from tfx_boost.contract.words import numeric_markers
 
 # TensorFlow Transform narrows float64, so whole numbers and codes travel as int64.
 MISSING_INTEGER = np.iinfo(np.int64).min
-MISSING = {tf.float32: np.float32("nan"), tf.int64: np.int64(MISSING_INTEGER), tf.string: b""}
+MISSING = {
+    tf.float32: np.float32("nan"),
+    tf.float64: np.float64("nan"),
+    tf.int64: np.int64(MISSING_INTEGER),
+    tf.string: b"",
+}
 DTYPES: dict[ColumnType, tf.DType] = {
     "integer": tf.int64,
     "float": tf.float32,
@@ -54,7 +59,11 @@ def to_float32(values: tf.Tensor) -> tf.Tensor:
     return tf.where(tf.abs(rounded) < SMALLEST, np.float32(0), rounded)
 
 
-def to_integer(values: tf.Tensor) -> tf.Tensor:
+def to_whole(values: tf.Tensor) -> tf.Tensor:
     """The nearest whole number. Values beyond int64 take its ends, and so keep their order."""
-    wide = tf.clip_by_value(tf.cast(values, tf.float64), -(2.0**63) + 1024, 2.0**63 - 1024)
-    return blank(tf.cast(tf.math.rint(wide), tf.int64), tf.math.is_nan(values))
+    wide = tf.cast(values, tf.float64)
+    return tf.math.rint(tf.clip_by_value(wide, -LARGEST_INTEGER, LARGEST_INTEGER))
+
+
+def to_integer(values: tf.Tensor) -> tf.Tensor:
+    return blank(tf.cast(to_whole(values), tf.int64), tf.math.is_nan(values))

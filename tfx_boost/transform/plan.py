@@ -1,7 +1,7 @@
 """The feature columns of one model, with everything that was learned from the data filled in."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from enum import IntEnum
 from functools import cached_property
 from itertools import accumulate
@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from tfx_boost.config.data import ColumnType
 from tfx_boost.config.features import (
     AnyColumn,
+    Bucketized,
     Categorical,
     Column,
     Crossed,
@@ -100,6 +101,22 @@ class FeaturePlan(BaseModel, frozen=True):
     @property
     def sources(self) -> list[list[str]]:
         return [sources for _, sources in self._described()]
+
+    def only(self, features: Collection[int]) -> tuple["FeaturePlan", list[int]]:
+        """The part that makes at least these features, and the indices of all that it makes."""
+        if self.user_outputs or not features:
+            return self, list(range(len(self.features)))
+        wanted, columns, made, start = set(features), [], list[int](), 0
+        for column in self.columns:
+            own = range(start, start := start + len(_features_of(column, self.texts)))
+            if isinstance(column, Bucketized) or not wanted.isdisjoint(own):  # A cross may need it.
+                columns.append(column)
+                made += own
+        read = {name for column in columns for name in column.sources}
+        # Dates stay, since a request with a wrong one is refused.
+        inputs = {name: it for name, it in self.inputs.items() if name in read or it == "date"}
+        fields = {name: getattr(self, name) for name in FeaturePlan.model_fields}
+        return FeaturePlan.model_construct(**fields | {"columns": columns, "inputs": inputs}), made
 
     def starts_of_text(self, name: str) -> list[int]:
         """For each `text` column that reads an input, the place of its first feature."""

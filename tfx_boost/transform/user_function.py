@@ -2,23 +2,70 @@
 
 import functools
 import itertools
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+import apache_beam as beam
+import pyarrow as pa
 import tensorflow as tf
 import tensorflow_transform as tft
+import tensorflow_transform.beam as tft_beam
+from tensorflow_metadata.proto.v0.schema_pb2 import TensorRepresentation
 from tensorflow_transform import graph_tools, impl_helper, inspect_preprocessing_fn
+from tfx_bsl.tfxio import tensor_adapter
 
 from tfx_boost.config.section import import_function
 from tfx_boost.errors import ConfigError
+from tfx_boost.examples.parts import Place
+from tfx_boost.transform.blocks import stack
 from tfx_boost.transform.missing import DTYPES, MISSING, blank_markers, to_float64
 from tfx_boost.transform.plan import USER_PREFIX, FeaturePlan, UserOutput
+from tfx_boost.transform.preprocessing import preprocess_stored
+
+# Beam's default runner would download a binary.
+LOCAL_BEAM_ARGS = ("--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner",)
+
+_LIST_TYPES = {
+    tf.float32: pa.large_list(pa.float32()),
+    tf.int64: pa.large_list(pa.int64()),
+    tf.string: pa.large_list(pa.large_binary()),
+}
+
+
+def analyze(
+    plan: FeaturePlan,
+    representations: dict[str, TensorRepresentation],
+    folder: Path,
+    parts: Sequence[Place],
+    read_part: Callable[[Place, list[str]], Iterable[pa.RecordBatch]],
+    beam_args: Sequence[str],
+) -> None:
+    """Run the function's analyzers on Beam, and write the graph with what they found."""
+    schema = pa.schema({name: _LIST_TYPES[DTYPES[kind]] for name, kind in plan.inputs.items()})
+    adapter = tensor_adapter.TensorAdapterConfig(schema, representations)
+    folder.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(dir=folder) as scratch,
+        beam.Pipeline(argv=list(beam_args or LOCAL_BEAM_ARGS)) as pipeline,
+        tft_beam.Context(temp_dir=scratch),
+    ):
+        # A lambda, because Beam would check `read_part`'s annotations and cannot read them all.
+        read = beam.FlatMap(lambda part, names: read_part(part, names), schema.names)
+        rows = pipeline | beam.Create(parts) | read
+        graph = (rows, adapter) | tft_beam.AnalyzeDataset(functools.partial(_all_features, plan))
+        _ = graph | tft_beam.WriteTransformFn(str(folder))
+
+
+def _all_features(plan: FeaturePlan, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    features = preprocess_stored(plan, stack(inputs, plan.inputs), tft.make_and_track_object)
+    return features | user_features(plan, inputs)
 
 
 def user_features(plan: FeaturePlan, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
     """Call the function on columns of shape (rows, 1): float32 with NaN, or strings with ""."""
     path = plan.settings.preprocessing_fn
-    if path is None:
-        return {}
+    assert path is not None
     # The function may look up a column that it then makes nothing of.
     shape = tf.shape(next(iter(inputs.values())))
     unread = {name: tf.fill(shape, MISSING[DTYPES[kind]]) for name, kind in plan.left_out.items()}

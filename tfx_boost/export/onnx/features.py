@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfx_boost.contract import floats
+from tfx_boost.contract.floats import LARGEST_INTEGER
 from tfx_boost.contract.words import numeric_markers
 from tfx_boost.errors import ModelError
 from tfx_boost.export.onnx.dates import iso_seconds
@@ -14,7 +15,6 @@ from tfx_boost.export.onnx.graph import TEXT, Tensor, concat, stack
 from tfx_boost.export.onnx.strings import blank, matches
 from tfx_boost.export.onnx.tokens import text_features
 from tfx_boost.transform import primitives as op
-from tfx_boost.transform.arrow_features import LARGEST_INTEGER
 from tfx_boost.transform.calendar import ISO, parts_of
 from tfx_boost.transform.plan import FeaturePlan
 

@@ -11,6 +11,7 @@ from tfx.utils.path_utils import warmup_file_path
 from tests.model.reference import reference_margins
 from tests.support.models import as_table, exported
 from tfx_boost.errors import ModelError
+from tfx_boost.export import requests
 from tfx_boost.export.fresh_process import fresh_process
 from tfx_boost.export.verification import verify_export
 from tfx_boost.model.tree_shap import tree_shap
@@ -35,7 +36,7 @@ SIGNAL += np.array([1.5 if value is None else value for value in COLUMNS["größ
 def raw_columns(table, model):
     return {
         name: tf.constant(table[name].fill_null("").to_pylist(), tf.string)
-        if kind == "text"
+        if kind in ("text", "date")
         else tf.constant(table[name].to_numpy(), tf.float64)
         for name, kind in model.card.inputs.items()
     }
@@ -120,6 +121,53 @@ def test_outputs_agree_with_the_reopened_model(tmp_path, label, options):
     assert outputs.keys() == expected.keys()
     for name, values in expected.items():
         assert_allclose(outputs[name], values, atol=1e-6)
+
+
+@pytest.fixture(scope="module")
+def with_idle_columns(tmp_path_factory):
+    """Its trees can split on none of the `idle` columns."""
+    idle = {"idle": [1.5] * N, "idle text": ["a"] * N, "idle day": ["2024-01-31"] * N}
+    table = as_table(idle | COLUMNS | {"y": SIGNAL})
+    declared = [{"numeric": "idle"}, {"categorical": "idle text"}, {"date_parts": "idle day"}]
+    declared += [{"categorical": "bruises?", "vocabulary": ["a", "b", "ç", " b", "c\u0327"]}]
+    options = {"features": {"columns": declared}, "dates": ["idle day"], "markers": ["?"]}
+    folder, model = exported(table, tmp_path_factory.mktemp("idle"), **options)
+    return table, model, tf.saved_model.load(str(folder)), raw_columns(table, model)
+
+
+@pytest.mark.parametrize("n_rows", [3, 20 * N])
+def test_texts_are_cleaned_in_a_batch_of_any_size(with_idle_columns, n_rows):
+    table, model, loaded, columns = with_idle_columns
+    meant = {"c\u0327": "ç", " b": "b", "ç\u2003": "ç", "a": "a", " ? ": None, "": None, "d": None}
+    rows, sent = np.arange(n_rows) % N, np.resize(list(meant), n_rows).tolist()
+    columns = {name: tf.gather(it, rows) for name, it in columns.items()}
+    margins = loaded.signatures["predict"](**columns | {"bruises?": tf.constant(sent)})["margin"]
+    clean = table.take(rows).drop(["bruises?"]).append_column("bruises?", [[*map(meant.get, sent)]])
+    assert_allclose(margins, reference_margins(model.ensemble, model.features(clean))[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "message"),
+    [
+        ("idle day", ["soon"] * N, "is not a date"),
+        ("idle text", ["a"], "differ in length"),
+        ("idle", np.ones(N + 1), "differ in length"),
+        ("account", np.ones(N + 1), "differ in length"),
+    ],
+)
+def test_a_column_that_no_tree_reads_can_still_fail_a_request(
+    with_idle_columns, name, values, message
+):
+    _, _, loaded, columns = with_idle_columns
+    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+        loaded.signatures["predict"](**columns | {name: tf.constant(values)})
+
+
+def test_warm_up_files_of_equal_models_are_equal(binary, tmp_path):
+    card = binary[2].card
+    for index in range(5):
+        requests.write_warm_up(card, tmp_path / str(index))
+    assert len({path.read_bytes() for path in tmp_path.iterdir()}) == 1
 
 
 def test_expected_counts_grow_with_exposure(tmp_path):

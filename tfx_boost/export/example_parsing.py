@@ -12,15 +12,15 @@ from tfx_boost.transform.missing import DTYPES, MISSING, to_float64
 
 def parse_examples(
     examples: tf.Tensor, inputs: dict[str, ColumnType], either_number: Collection[str] = ()
-) -> Blocks:
-    """One value per row. An absent feature and an empty list both mean missing."""
+) -> dict[ColumnType, tf.Tensor]:
+    """For each type, shape (rows, columns). An absent feature and an empty list mean missing."""
     fixed = {name: kind for name, kind in inputs.items() if name not in either_number}
     blocks = _parse(examples, fixed) if fixed else {}
-    if len(fixed) == len(inputs):
-        return blocks
-    columns = unstack(blocks, fixed)
-    columns |= {name: _parse_either(examples, name) for name in inputs if name not in fixed}
-    return stack(columns, inputs)
+    if len(fixed) < len(inputs):
+        columns = unstack(blocks, fixed)
+        columns |= {name: _parse_either(examples, name) for name in inputs if name not in fixed}
+        blocks = stack(columns, inputs)
+    return {kind: tf.transpose(block) for kind, block in blocks.items()}
 
 
 def _parse_either(examples: tf.Tensor, name: str) -> tf.Tensor:

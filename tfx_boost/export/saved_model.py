@@ -92,8 +92,10 @@ def export_model(
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
     def serving_default(examples: tf.Tensor) -> Outputs:
-        parsed = parse_examples(examples, plan.inputs, card.either_number)
-        exposure = parse_examples(examples, inputs[_EXPOSURE], card.either_number)
+        parsed, exposure = (
+            tf.nest.map_structure(tf.transpose, parse_examples(examples, it, card.either_number))
+            for it in (plan.inputs, inputs[_EXPOSURE])
+        )
         return score(*read(narrow(parsed, plan.inputs, needed.inputs), exposure))
 
     signatures, notes = {"serving_default": serving_default, "predict": predict}, []

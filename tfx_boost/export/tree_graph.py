@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfx_boost.export.tree_masks import WORD, TreeMasks
+from tfx_boost.export.split_masks import WORD
+from tfx_boost.export.tree_bins import Binning
+from tfx_boost.export.tree_masks import TreeMasks
 from tfx_boost.export.tree_walk import TreeWalk
 from tfx_boost.model.ensemble import Ensemble
-from tfx_boost.model.routing import Routing, route
-from tfx_boost.transform.blocks import pick
+from tfx_boost.model.routing import route
 
-TensorFunction = Callable[[tf.Tensor], tf.Tensor]
-
-_VALUES_PER_CHUNK = 1 << 18
+_WALKED_VALUES = 1 << 18
 """Larger batches are cut up, so that what one op writes is still in the cache for the next."""
+_MASKED_VALUES = 1 << 16
+"""Fewer, as TensorFlow would share larger ops among threads, at a loss. It runs chunks at once."""
 
 
 class Trees:
@@ -28,8 +29,7 @@ class Trees:
             return
         places = routing.columns if features is None else np.searchsorted(features, routing.columns)
         with tf.init_scope():
-            self.to_bins, self.walk = _binning(routing, places), TreeWalk(ensemble)
-        """`to_bins` takes float64 features of shape (features, rows)."""
+            self.to_bins, self.walk = Binning(routing, places), TreeWalk(ensemble)
 
     def margins(self, inputs: Any, features_of: Callable[[Any], tf.Tensor]) -> tf.Tensor:
         """Shape (rows, outputs), without the offset. Each input has the shape (columns, rows)."""
@@ -41,20 +41,25 @@ class Trees:
 
         rows_for_masks = TreeMasks.cost_per_word(ensemble) / self.walk.cost_per_row
         with tf.init_scope():
-            masks = TreeMasks(ensemble) if rows_for_masks < WORD else None
+            masks = TreeMasks(ensemble, self.to_bins) if rows_for_masks < WORD else None
         values_per_row = ensemble.n_trees * ensemble.value.shape[1] + n_slots
-        chunk = WORD * max(_VALUES_PER_CHUNK // values_per_row // WORD, 8 if masks else 1)
+        most_values, fewest_words = (_MASKED_VALUES, 8) if masks else (_WALKED_VALUES, 1)
+        chunk = WORD * max(most_values // values_per_row // WORD, fewest_words)
 
-        def of_few() -> tf.Tensor:
-            return _sum_by_output(ensemble, self.walk(self.to_bins(features_of(inputs))))
+        def walked(own: Any) -> tf.Tensor:
+            return _sum_by_output(ensemble, self.walk(self.to_bins(features_of(own))))
 
         def of_chunk(start: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:
             own = tf.nest.map_structure(lambda it: it[:, start:stop], inputs)
-            bins = tf.pad(self.to_bins(features_of(own)), [[0, 0], [0, (start - stop) % WORD]])
-            return _sum_by_output(ensemble, (masks or self.walk)(bins))[: stop - start]
+            if masks is None:
+                return walked(own)
+            features = tf.pad(features_of(own), [[0, 0], [0, (start - stop) % WORD]])
+            return _sum_by_output(ensemble, masks(features))[: stop - start]
 
         few_rows = WORD + int(rows_for_masks) if masks else chunk
-        sums = tf.cond(n_rows <= few_rows, of_few, lambda: _in_chunks(of_chunk, n_rows, chunk))
+        sums = tf.cond(
+            n_rows <= few_rows, lambda: walked(inputs), lambda: _in_chunks(of_chunk, n_rows, chunk)
+        )
         return ensemble.base_margin + tf.ensure_shape(sums, [None, ensemble.n_outputs])
 
 
@@ -81,38 +86,3 @@ def _sum_by_output(ensemble: Ensemble, values: tf.Tensor) -> tf.Tensor:
     n_sums = ensemble.n_outputs // ensemble.value.shape[1]
     sums = tf.math.unsorted_segment_sum(values, ensemble.tree_output, n_sums)
     return tf.transpose(sums[:, :, 0]) if n_sums > 1 else sums[0]
-
-
-def _binning(routing: Routing, places: np.ndarray) -> TensorFunction:
-    """A function from features, with each slot's at its place, to bins of shape (slots, rows)."""
-    is_numeric = routing.n_categories == 0
-    edges = np.full((len(is_numeric), routing.step - 1), np.inf)
-    # Adding zero turns -0.0, which is ordered below 0.0, into 0.0.
-    edges[np.arange(routing.step - 1) < np.diff(routing.edge_start)[:, None]] = routing.edges + 0.0
-    ordered_edges = _ordered(tf.constant(edges[is_numeric]))
-    n_categories = routing.n_categories[~is_numeric, None]
-
-    def numbers(values: tf.Tensor) -> tf.Tensor:
-        rank = tf.searchsorted(ordered_edges, _ordered(values), out_type=tf.int64)
-        return tf.where(tf.math.is_nan(values), routing.missing_bin[is_numeric][0], rank)
-
-    def categories(values: tf.Tensor) -> tf.Tensor:
-        is_code = (values >= 0) & (values < n_categories) & tf.equal(values, tf.floor(values))
-        return tf.cast(tf.where(is_code, values, n_categories.astype(np.float64)), tf.int64)
-
-    def bins(features: tf.Tensor) -> tf.Tensor:
-        parts = [
-            to_bins(pick(features, places[slots].tolist()))
-            for to_bins, slots in ((numbers, is_numeric), (categories, ~is_numeric))
-            if slots.any()
-        ]
-        order = np.argsort(np.argsort(~is_numeric, kind="stable"))
-        return pick(tf.concat(parts, 0), order.tolist())
-
-    return bins
-
-
-def _ordered(values: tf.Tensor) -> tf.Tensor:
-    """Integers in the order of the floats. TensorFlow would compare a subnormal as zero."""
-    bits = tf.bitcast(values, tf.int64)
-    return bits ^ (tf.bitwise.right_shift(bits, 63) & np.iinfo(np.int64).max)

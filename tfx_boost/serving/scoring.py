@@ -72,11 +72,13 @@ def score_file(
         explaining = Explaining(explain, reasons, compared) if explain or reasons else None
         as_text, checks = ending != ".parquet", RowChecks(model, summary)
         scorer = FileScorer(model, settings, partition_types(files), explaining, keep, as_text)
-        shards, workers = divide(files, settings), IN_PROCESS
+        needs_kept_types = bool(keep) and not as_text
+        shards = divide(files, settings) if beam_args or needs_kept_types else []
+        workers = IN_PROCESS
         if beam_args:
             folder = temporary_folder(locate(shared or str(out.absolute().parent)))
             workers = Workers(beam_args, str(stack.enter_context(folder)))
-        if keep and not as_text:
+        if needs_kept_types:
             scorer = scorer.with_kept_numbers(shards, workers)
 
         def finish(notes: Iterable[str]) -> None:

@@ -27,7 +27,7 @@ DTYPES: dict[ColumnType, tf.DType] = {
 
 def is_missing(values: tf.Tensor) -> tf.Tensor:
     if values.dtype.is_floating:
-        return tf.math.is_nan(values)
+        return tf.not_equal(values, values)  # On float64, `is_nan` takes nine times as long.
     return tf.equal(values, MISSING[values.dtype])
 
 
@@ -66,4 +66,4 @@ def to_whole(values: tf.Tensor) -> tf.Tensor:
 
 
 def to_integer(values: tf.Tensor) -> tf.Tensor:
-    return blank(tf.cast(to_whole(values), tf.int64), tf.math.is_nan(values))
+    return blank(tf.cast(to_whole(values), tf.int64), is_missing(values))

@@ -7,8 +7,9 @@ characters in its name. So functions are saved with blocks, and the stacking is 
 import contextlib
 import keyword
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
@@ -41,7 +42,7 @@ class ColumnInputs:
     """A column that is in no block is taken and ignored."""
 
     def __init__(
-        self, graph: MetaGraphDef, dtypes: dict[str, tf.DType], stacks: dict[str, list[str]]
+        self, graph: MetaGraphDef, dtypes: dict[str, tf.DType], stacks: Mapping[Any, list[str]]
     ) -> None:
         """`stacks` has the columns of each block, by the name of its TensorSpec."""
         self._graph, self._stacks = graph, stacks

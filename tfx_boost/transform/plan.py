@@ -116,7 +116,8 @@ class FeaturePlan(BaseModel, frozen=True):
         # Dates stay, since a request with a wrong one is refused.
         inputs = {name: it for name, it in self.inputs.items() if name in read or it == "date"}
         fields = {name: getattr(self, name) for name in FeaturePlan.model_fields}
-        return FeaturePlan.model_construct(**fields | {"columns": columns, "inputs": inputs}), made
+        # Not `model_copy`, which would keep the cached `features`.
+        return FeaturePlan.model_validate(fields | {"columns": columns, "inputs": inputs}), made
 
     def starts_of_text(self, name: str) -> list[int]:
         """For each `text` column that reads an input, the place of its first feature."""

@@ -8,7 +8,7 @@ from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import BaseChannel, artifact_utils, standard_artifacts
 
 from tfx_boost.components.artifact_folders import Artifacts
-from tfx_boost.components.baseline import BASELINE_INPUT, baseline_of, read_stored, served
+from tfx_boost.components.baseline import BASELINE_INPUT, baseline_of, served
 from tfx_boost.components.parameters import Given, Text
 from tfx_boost.components.step import Executor, Step, make_spec
 from tfx_boost.config.data import DataSettings, SplitSettings
@@ -16,12 +16,14 @@ from tfx_boost.config.retraining import RetrainingSettings
 from tfx_boost.config.section import Section
 from tfx_boost.errors import DataError
 from tfx_boost.examples.fetching import fetched
-from tfx_boost.examples.info import SPLITS, TableInfo
+from tfx_boost.examples.head_start import ExamplesTask, take_written
+from tfx_boost.examples.info import SPLITS
 from tfx_boost.examples.spans import select_files
-from tfx_boost.examples.writing import workers_for, write_examples
+from tfx_boost.examples.writing import workers_for
 from tfx_boost.registry.registry import MODEL, ROW_HASHES
 from tfx_boost.serving.layout import TABLE_FILE
 from tfx_boost.sharding.workers import check_options
+from tfx_boost.storage.atomic import read_if_there
 
 DIGESTS_FILE = "snapshots.json"
 
@@ -46,24 +48,19 @@ class ExampleGenExecutor(Executor[ExampleGenSettings]):
             if not selection.files:
                 raise DataError(f"{selection.unfinished[0]} is still being written.")
         check_options(settings.beam_args)
+        model = served(inputs, MODEL)
+        previous = read_if_there(model / TABLE_FILE) if model else None
+        task = ExamplesTask(selection=selection, previous=previous, **dict(settings))
         workers = workers_for(outputs["examples"], settings.beam_args)
         with fetched(selection, settings.data, outputs["examples"], workers=workers) as rows:
             (outputs["examples"] / DIGESTS_FILE).write_text(json.dumps(rows.digests), "utf-8")
             if baseline and baseline.start.having_read(rows.digests).nothing_new:
                 outputs.mark_stopped()
                 return
-            write_examples(
-                outputs["examples"],
-                settings.data,
-                settings.split,
-                label=settings.label,
-                group=settings.group,
-                previous=read_stored(TableInfo, served(inputs, MODEL), TABLE_FILE),
-                ignore=settings.ignore,
-                rows=rows,
-                previous_hashes=served(inputs, ROW_HASHES),
-                beam_args=settings.beam_args,
-            )
+            if not take_written(task, outputs["examples"]):
+                task.write(
+                    outputs["examples"], rows, served(inputs, ROW_HASHES), settings.beam_args
+                )
         examples = outputs.by_key["examples"]
         examples.split_names = artifact_utils.encode_split_names(list(SPLITS))
         examples.set_string_custom_property("payload_format", "FORMAT_PARQUET")

@@ -7,6 +7,7 @@ from tfx.orchestration.pipeline import Pipeline
 
 from tfx_boost import components
 from tfx_boost.config.pipeline import Config
+from tfx_boost.pipeline.early_reading import reading_settings
 
 
 def node_settings(config: Config, in_pods: bool = False) -> dict[str, dict[str, Any]]:
@@ -15,14 +16,7 @@ def node_settings(config: Config, in_pods: bool = False) -> dict[str, dict[str, 
     training = {name: getattr(config, name) for name in ("trainer", "decision", "evaluation")}
     return {
         "Baseline": {"config": config, "in_pods": in_pods},
-        "ExampleGen": {
-            "data": config.data,
-            "label": config.label,
-            "group": config.group,
-            "split": config.split,
-            "ignore": [*config.features.exclude, *filter(None, [config.weight])],
-            "beam_args": config.beam_args,
-        },
+        "ExampleGen": {**reading_settings(config), "beam_args": config.beam_args},
         "StatisticsGen": {"features": config.features, "beam_args": config.beam_args},
         "SchemaGen": {"validation": config.validation},
         "Gate": {

@@ -1,5 +1,6 @@
 """One run on this machine, with TFX's LocalDagRunner."""
 
+import contextlib
 import logging
 from collections.abc import Callable
 
@@ -37,12 +38,13 @@ def run_locally(
     config: Config, listener: Listener, *, owns_process: bool = False
 ) -> Outcome | None:
     """None if the runner ran nothing, as under `tfx pipeline create`, which only records it."""
-    from tfx_boost.export.fresh_process import fresh_process  # It imports NumPy.
-
     with recording_errors(config, listener.noted):
         if config.trainer.device == "cuda":
             require_gpus(config.trainer.workers)
-        with fresh_process(), listening(listener):
+        config.work_folder.mkdir(parents=True, exist_ok=True)
+        listener.started("Waiting for another run")
+        # SQLite does not take two runs at once. The system frees the lock of a killed process.
+        with FileLock(config.work_folder / ".lock"), listening(listener):
             notes = _run_pipeline(config, listener, owns_process)
     if listener.outcome:
         listener.outcome.notes[:0] = notes
@@ -50,26 +52,30 @@ def run_locally(
 
 
 def _run_pipeline(config: Config, listener: Listener, owns_process: bool) -> list[str]:
+    # These import NumPy, which a run with nothing new does without.
+    from tfx_boost.export.fresh_process import fresh_process
+    from tfx_boost.pipeline.early_reading import reading_early
+
     listener.started("Loading TFX")
-    with importing_quickly(owns_process=owns_process):
-        from tfx.orchestration.local.local_dag_runner import LocalDagRunner
+    with contextlib.ExitStack() as stack:
+        # One other process at a time works beside the imports, or two cores would slow them.
+        if not stack.enter_context(reading_early(config)):
+            stack.enter_context(fresh_process())
+        with importing_quickly(owns_process=owns_process):
+            from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 
-        from tfx_boost.examples.decoded import DECODED
-        from tfx_boost.pipeline.definition import build_pipeline
-        from tfx_boost.runtime.compile_events import on_first_compile
+            from tfx_boost.examples.decoded import DECODED
+            from tfx_boost.pipeline.definition import build_pipeline
+            from tfx_boost.runtime.compile_events import on_first_compile
 
-        pipeline = build_pipeline(config)
+            pipeline = build_pipeline(config)
 
-    # TFX logs this for every input of every node, and it means nothing.
-    logging.getLogger("absl").addFilter(lambda line: "property_predicate" not in str(line.msg))
-    config.work_folder.mkdir(parents=True, exist_ok=True)
-    listener.started("Waiting for another run")
-    # SQLite does not take two runs at once. The system frees the lock of a killed process.
-    with FileLock(config.work_folder / ".lock"), on_first_compile(listener.compiling):
-        notes = prepare_metadata(pipeline)
-        try:
-            with DECODED.keeping():
+        # TFX logs this for every input of every node, and it means nothing.
+        logging.getLogger("absl").addFilter(lambda line: "property_predicate" not in str(line.msg))
+        with fresh_process(), on_first_compile(listener.compiling), DECODED.keeping():
+            notes = prepare_metadata(pipeline)
+            try:
                 LocalDagRunner().run(pipeline)
-        finally:
-            prune_artifacts(pipeline, config.retraining.keep_artifacts)
+            finally:
+                prune_artifacts(pipeline, config.retraining.keep_artifacts)
     return notes

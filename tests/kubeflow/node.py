@@ -60,7 +60,10 @@ class Node:
         self._stack, self._folder, self._numbers = stack, folder, itertools.count(2)
         self._network = Namespace(stack)
         self._network.ip(
-            "link add pods type bridge", f"addr add {BRIDGE}/24 dev pods", "link set pods up"
+            # Without an address of its own it takes a new pod's, and cuts the others off for 30 s.
+            "link add pods address 02:00:00:00:00:01 type bridge",
+            f"addr add {BRIDGE}/24 dev pods",
+            "link set pods up",
         )
         self.server = stack.enter_context(kubernetes_server(folder, self._network.enter, BRIDGE))
         stack.enter_context(self.server.controllers("job", "garbagecollector", "resourcequota"))

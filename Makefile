@@ -27,8 +27,9 @@ new_venv = PATH="$(call pyenv_bins,$(2))$$PATH" $(UV) venv --quiet --allow-exist
 run: $(READY)
 	$(BIN)/tfx-boost run $(CONFIG)
 
+# A third worker keeps two cores busy while tests wait for leases and servers.
 test: $(READY)
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check $(SOURCES)

@@ -10,10 +10,10 @@ import yaml
 
 from tests.support.commands import command
 from tests.support.tables import REPOSITORY
+from tests.support.warm import warm_starts
 from tfx_boost.config.loading import load_config
 from tfx_boost.config.reference import reference_page
 
-pytestmark = pytest.mark.xdist_group("docs")
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 TUTORIAL = REPOSITORY / "docs" / "tutorial.md"
 
@@ -29,7 +29,8 @@ def pages_with(language):
 
 def follow(page, folder):
     script = "".join(blocks(page, "sh"))
-    ran = command("bash", "-ec", script, cwd=folder, LOCAL_HOME=str(folder / "tfx"))
+    with warm_starts():
+        ran = command("bash", "-ec", script, cwd=folder, LOCAL_HOME=str(folder / "tfx"))
     assert ran.returncode == 0, ran.stdout[-1000:] + ran.stderr[-2000:]
     return ran.stdout
 
@@ -75,6 +76,7 @@ def test_the_request_for_tf_serving_fits_the_tutorials_model(tutorial):
 
 
 @pytest.mark.parametrize("page", pages_with("python"))
+@pytest.mark.usefixtures("warm")
 def test_python_examples_run_after_the_tutorial(page, tutorial, monkeypatch):
     monkeypatch.chdir(tutorial[0])
     monkeypatch.setenv("MPLBACKEND", "agg")

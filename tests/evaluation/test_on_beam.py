@@ -37,6 +37,7 @@ def positive_and_deadly(marker, table):
     return table["x"].to_numpy() > 0
 
 
+@pytest.mark.usefixtures("warm")
 def test_a_thinned_evaluation_is_the_same_though_a_worker_is_killed(trained, tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "batch_rows", lambda _: 1000)
     monkeypatch.setattr(thinning, "MOST_ROWS", 9000)

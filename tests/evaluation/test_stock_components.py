@@ -9,6 +9,7 @@ import pytest
 from benchmarks import BEAM_ARGS
 from tests.analysis.models import make_table
 from tests.support.commands import tfx_boost
+from tests.support.warm import warm_starts
 from tfx_boost.serving.served_model import ServedModel
 
 CONFIG = """
@@ -40,7 +41,8 @@ def ours(tmp_path_factory):
     table[:2400].to_pandas().to_csv(folder / "train.csv", index=False)
     table[2400:].to_pandas().to_csv(folder / "eval" / "eval.csv", index=False)
     (folder / "config.yaml").write_text(CONFIG)
-    finished = tfx_boost("run", folder / "config.yaml", "--json")
+    with warm_starts():
+        finished = tfx_boost("run", folder / "config.yaml", "--json")
     assert finished.returncode == 0, finished.stderr
     run = json.loads(finished.stdout)
     evaluation = next(folder.glob("run/**/Evaluator/evaluation/*"))

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from tests.support.beam import TWO_PROCESSES, die_once
 from tests.support.sharding import Outcome, tiny_shards
 from tests.support.tables import REPOSITORY
@@ -28,6 +30,7 @@ class DyingSplitter(sides._Splitter):
         die_once(Path(str(self.root)).parent / "died writing")
 
 
+@pytest.mark.usefixtures("warm")
 def test_all_files_are_the_same_though_workers_are_killed(tmp_path, monkeypatch):
     def files(beam_args):
         with tiny_shards(1 << 20, 10_000):

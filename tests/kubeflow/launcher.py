@@ -7,12 +7,8 @@ the strictest, as read in backend/src/v2 of kubeflow/pipelines.
 import graphlib
 import itertools
 import json
-import multiprocessing
-import os
 import re
-import runpy
 import shutil
-import sys
 import tempfile
 import uuid
 from pathlib import Path
@@ -22,6 +18,7 @@ from google.protobuf import json_format
 from kfp.pipeline_spec import pipeline_spec_pb2
 
 from tests.support.commands import command
+from tests.support.warm import warm_starts
 
 ROOT = "minio://mlpipeline/v2/artifacts"
 OLDEST_KUBERNETES_FIELDS = {
@@ -212,22 +209,8 @@ def execute(line, pod):
 
 def fork(line, pod):
     """Like `execute`, from a process that has already imported TFX, which is much quicker."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tfx.orchestration.local.local_dag_runner"])
-    process = context.Process(target=_run_module, args=(line, pod, dict(os.environ)))
-    process.start()
-    process.join()
-    if process.exitcode:
-        raise StepFailedError(process.exitcode)
-
-
-def _run_module(line, pod, variables):
-    os.environ.clear()  # The server has those of the test that started it.
-    os.environ.update(variables)
-    assert line[:2] == ["python", "-m"]
-    os.chdir(pod)
-    sys.argv = line[2:]
-    runpy.run_module(line[2], run_name="__main__")
+    with warm_starts():
+        execute(line, pod)
 
 
 def _listed(artifacts):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.kubeflow.launcher import EXPANDED, Cluster, RunFailedError, execute, fork
 from tests.support.commands import command, tfx_boost
-from tests.support.tables import customers, run, save, write_config
+from tests.support.tables import customers, run, save, undated, write_config
 from tfx_boost.config.loading import load_config
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.kubeflow.compiler import compile_pipeline
@@ -20,8 +20,6 @@ from tfx_boost.kubeflow.contract import check_paths_outlive_pods, decode_config,
 from tfx_boost.kubeflow.step import inert_json, run_step, write_reply
 from tfx_boost.registry.registry import open_registry
 from tfx_boost.serving.layout import ENSEMBLE_FILE, complete_versions
-
-pytestmark = pytest.mark.xdist_group("kubeflow")
 
 
 def cluster_config(volume, **settings):
@@ -84,7 +82,7 @@ def test_a_query_is_new_data_only_if_its_rows_are(tmp_path):
     compile_pipeline(load_config(cluster_config(tmp_path, data=data)), tmp_path / "pipeline.yaml")
     cluster, statuses = Cluster(tmp_path / "pipeline.yaml", tmp_path / "bucket"), []
     with closing(sqlite3.connect(tmp_path / "shop.db")) as connection:
-        customers().to_sql("customers", connection, index=False)
+        undated().to_sql("customers", connection, index=False)
     for _ in range(2):
         statuses.append(cluster.run(fork)["pusher"]["report_page"]["metadata"]["status"])
     assert statuses == ["pushed", "no_new_data"]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +10,8 @@ import yaml
 
 from tests.kubeflow.launcher import Cluster, StepFailedError, fork
 from tests.kubeflow.node import running_node, wait_for
-from tests.support.tables import QUICK, customers, run, save, write_config
+from tests.support.tables import QUICK, run, save, undated, write_config
+from tests.support.warm import warm_starts
 from tfx_boost.config.loading import load_config
 from tfx_boost.errors import ConfigError, DataError, TfxBoostError
 from tfx_boost.kubeflow.attempts import attempt
@@ -22,7 +24,6 @@ from tfx_boost.runtime.processes import WorkerError
 from tfx_boost.serving.layout import ENSEMBLE_FILE
 from tfx_boost.storage.run_folder import RunFolder
 
-pytestmark = pytest.mark.xdist_group("hosts")
 ASK_FOR_HOSTS = """
 from tfx_boost.kubeflow.hosts import other_hosts
 from tfx_boost.trainer.distributed.launch import _hosts
@@ -58,7 +59,7 @@ def checkpoints(volume):
 def troubled(node, tmp_path_factory):
     """One run, in which first the Tuner's own pod is killed, and then a host of the Trainer."""
     volume, attempts = tmp_path_factory.mktemp("volume"), {"Tuner": [], "Trainer": []}
-    save(customers(), volume / "data" / "1.csv")
+    save(undated(), volume / "data" / "1.csv")
     config = hosts_config(
         volume,
         trainer=QUICK | {"n_trees": 60, "checkpoint_seconds": 0, "row_subsample": 0.8},
@@ -71,6 +72,11 @@ def troubled(node, tmp_path_factory):
     def start(line, folder):
         if (step := line[3]) not in TRAINING_STEPS:
             return fork(line, folder)
+        is_last = step == "Trainer" and attempts[step]
+        with nullcontext() if is_last else warm_starts():
+            return train(step, line, folder)
+
+    def train(step, line, folder):
         earlier, saved = set(node.hosts), set()
         first = node.start_step(cluster.pod(f"exec-{step.lower()}"), line, folder)
 
@@ -97,7 +103,6 @@ def troubled(node, tmp_path_factory):
         print(first.log(), *(host.log() for host in others()))
         if first.returncode:
             raise StepFailedError(first.returncode)
-        return None
 
     outputs = cluster.run(start)
     tuning = cluster.stored(outputs["tuner"]["hyperparameters"]) / "tuning.json"
@@ -152,7 +157,7 @@ def test_the_others_have_the_steps_settings_and_nothing_of_argos(troubled):
 
 
 @pytest.fixture
-def ask_for_hosts(node, tmp_path):
+def ask_for_hosts(node, tmp_path, warm):
     def ask(status=None, **account):
         node.stuck = status
         spec = {"containers": [{"name": "main", "image": "it"}]}

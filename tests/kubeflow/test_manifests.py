@@ -12,7 +12,6 @@ from tfx_boost.kubeflow import compiler
 from tfx_boost.kubeflow.pod_checks import check_pod_settings
 from tfx_boost.trainer.distributed.tf_config import place_in_tf_config
 
-pytestmark = pytest.mark.xdist_group("kubernetes")
 ROOT = Path(__file__).parents[2]
 VOLUME = {"claim": "data", "mount": "/data"}
 INVALID_PODS = [

@@ -16,8 +16,6 @@ from tfx_boost.config.loading import load_config
 from tfx_boost.kubeflow.compiler import compile_pipeline
 from tfx_boost.serving.layout import ENSEMBLE_FILE
 
-pytestmark = pytest.mark.xdist_group("shared_rows")
-
 
 @contextlib.contextmanager
 def counting_proxy(port):

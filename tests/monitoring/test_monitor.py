@@ -24,7 +24,6 @@ from tfx_boost.serving.layout import USUAL_FILE
 from tfx_boost.serving.scoring import score_file
 from tfx_boost.serving.served_model import ServedModel
 
-pytestmark = pytest.mark.xdist_group("monitor")
 SPEND = "monthly spend (€)"
 
 

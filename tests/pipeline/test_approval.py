@@ -15,8 +15,6 @@ from tfx_boost.pipeline.display import plain_console, show_outcome
 from tfx_boost.pipeline.local import outcome_without_running
 from tfx_boost.serving.layout import complete_versions
 
-pytestmark = pytest.mark.xdist_group("approval")
-
 OTHER_DECISION = ("decision={positive: 'no', min_precision: 0.9999}",)
 
 

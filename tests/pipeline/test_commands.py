@@ -10,9 +10,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from tests.support.commands import command, environment, tfx_boost
-from tests.support.tables import REPOSITORY, customers, save, write_config
-
-pytestmark = pytest.mark.xdist_group("commands")
+from tests.support.tables import REPOSITORY, save, undated, write_config
+from tests.support.warm import warm_starts
 
 CENSUS = REPOSITORY / "pipeline" / "census.yaml"
 REFUSE_NETWORK = """
@@ -90,7 +89,7 @@ def test_a_terminal_that_lacks_a_letter_fails_no_command(census, tmp_path):
 
 
 def test_init_writes_a_pipeline_for_the_real_tfx_cli(tmp_path):
-    save(customers(), tmp_path / "my customers.csv")
+    save(undated(), tmp_path / "my customers.csv")
     assert tfx_boost("init", "my customers.csv", "--label", "churn", cwd=tmp_path).returncode == 0
     assert (
         "already exists"
@@ -103,14 +102,16 @@ def test_init_writes_a_pipeline_for_the_real_tfx_cli(tmp_path):
         assert ran.returncode == 0, ran.stdout + ran.stderr
         return ran.stdout
 
-    tfx("pipeline", "create", "--pipeline_path", runner)
+    with warm_starts():
+        tfx("pipeline", "create", "--pipeline_path", runner)
     assert not serving.exists()
     assert "Pushed." in tfx("run", "create", "--pipeline_name", "my-customers")
     assert (serving / "1" / "saved_model.pb").exists()
 
 
+@pytest.mark.usefixtures("warm")
 def test_two_runs_at_once_push_one_version_after_a_third_was_killed(tmp_path):
-    save(customers(), tmp_path / "rows.csv")
+    save(undated(), tmp_path / "rows.csv")
     arguments = ["tfx-boost", "run", "--data", "rows.csv", "--label", "churn", "--json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 

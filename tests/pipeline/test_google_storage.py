@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 import tfx_boost
 from tests.support import commands
 from tests.support.s3 import store_or_skip
-from tests.support.tables import customers, run, write_config
+from tests.support.tables import run, undated, write_config
 from tfx_boost.config.loading import load_config
 from tfx_boost.errors import DataError, ModelError
 from tfx_boost.kubeflow.mirror import mirror_once
@@ -18,8 +18,6 @@ from tfx_boost.registry.registry import open_registry
 from tfx_boost.storage.atomic import files_below
 from tfx_boost.storage.errors import explaining_store_errors
 from tfx_boost.storage.location import list_anywhere, locate, on_disk
-
-pytestmark = pytest.mark.xdist_group("google_storage")
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +34,7 @@ def upload(rows, address):
 def pushed(store, tmp_path_factory):
     root, folder = store.new_folder(), tmp_path_factory.mktemp("google_storage")
     for span in (1, 2):
-        upload(customers(seed=span), f"{root}/in/{span}/a.csv")
+        upload(undated(seed=span), f"{root}/in/{span}/a.csv")
     locate(f"{root}/in/2/_SUCCESS").write_bytes(b"")
     config = write_config(folder, data={"path": f"{root}/in/{{SPAN}}"}, output=f"{root}/out")
     with pytest.MonkeyPatch.context() as patch:
@@ -48,9 +46,9 @@ def test_data_is_new_only_if_its_content_is(pushed):
     root, config, outcome = pushed
     assert (outcome.model, sum(outcome.rows.values())) == (f"{root}/out/serving/1", 3000)
     assert "<html" in locate(outcome.report).read_text()
-    upload(customers(seed=2), f"{root}/in/2/a.csv")
+    upload(undated(seed=2), f"{root}/in/2/a.csv")
     assert run(config).status == "no_new_data"
-    upload(customers(seed=3), f"{root}/in/2/a.csv")
+    upload(undated(seed=3), f"{root}/in/2/a.csv")
     assert "serving model" in run(config, "trainer.n_trees=1", "trainer.max_depth=1").reason
     assert open_registry(load_config(config).project).serving.versions() == [1]
 
@@ -64,7 +62,7 @@ def test_a_mirror_copies_the_whole_version_and_skips_half_of_one(pushed, tmp_pat
     original, copy = locate(f"{serving}/1"), tmp_path / "1"
     assert files_below(copy) == files_below(original)
     assert all((copy / it).read_bytes() == (original / it).read_bytes() for it in files_below(copy))
-    rows = customers().head(20)
+    rows = undated().head(20)
     assert_frame_equal(tfx_boost.load(serving).predict(rows), tfx_boost.load(copy).predict(rows))
 
 

@@ -25,6 +25,7 @@ def folder(tmp_path):
 @pytest.mark.parametrize(
     "settings", [{"trainer": STUMP | {"workers": 2}}, {"trainer": STUMP, "tuner": TUNER}]
 )
+@pytest.mark.usefixtures("warm")
 def test_the_pushed_model_is_the_cpus(folder, settings):
     config = write_config(folder, **settings)
     expected = ServedModel.load(run(config, f"output={folder / 'cpu'}").model).ensemble

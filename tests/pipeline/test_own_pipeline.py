@@ -17,6 +17,7 @@ from tests.support.tables import (
     checking_exports_in_this_process,
     customers,
     save,
+    undated,
     write_config,
 )
 from tests.support.tables import run as run_config
@@ -81,7 +82,7 @@ def ours_alone(folder, root=None, path=None, trainer=QUICK, **options):
 
 
 def test_without_a_registry_the_pusher_pushes_and_the_gate_raises(tmp_path):
-    table = customers()
+    table = undated()
     save(table, tmp_path / "rows.csv")
     run(ours_alone(tmp_path))
     save(table.assign(churn=table.churn.where(table.index % 2 == 0)), tmp_path / "rows.csv")
@@ -103,7 +104,7 @@ def test_a_constructor_takes_each_input_and_setting(name):
 
 
 def test_the_cache_holds_until_a_files_content_changes(tmp_path):
-    table, path = customers(), tmp_path / "rows.csv"
+    table, path = undated(), tmp_path / "rows.csv"
     save(table, path)
     for _ in range(2):
         run(ours_alone(tmp_path, enable_cache=True))
@@ -131,9 +132,10 @@ def test_a_parameter_may_stand_in_a_list_beside_paths_and_numpy_numbers(tmp_path
 
 
 @pytest.mark.parametrize("root", ["root", "file://{}/root", "ram://tfx/root"])
+@pytest.mark.usefixtures("warm")
 def test_the_root_may_be_relative_or_an_address(tmp_path, monkeypatch, root):
     monkeypatch.chdir(tmp_path)
-    save(customers(), tmp_path / "rows.csv")
+    save(undated(), tmp_path / "rows.csv")
     # With the export check in its own process, which has another working folder.
     tfx.orchestration.LocalDagRunner().run(ours_alone(tmp_path, root.format(tmp_path)))
     assert ServedModel.load(tmp_path / "serving").card.classes == ["no", "yes"]
@@ -148,7 +150,7 @@ def test_a_setting_or_a_section_may_be_a_runtime_parameter(tmp_path, is_whole):
     path = parameter("path", default="absent.csv", ptype=str)
     compiled = Compiler().compile(ours_alone(tmp_path, path=path, trainer=trainer))
     values = {
-        "path": str(save(customers(), tmp_path / "today.csv")),
+        "path": str(save(undated(), tmp_path / "today.csv")),
         "trees": '{"n_trees": 7, "learning_rate": 0.3}' if is_whole else 7,
     }
     substitute_runtime_parameter(compiled, values)

@@ -25,8 +25,6 @@ from tfx_boost.errors import ConfigError, DataError, ModelError
 from tfx_boost.pipeline.work_folder import FRAME_FILE
 from tfx_boost.registry.outcome import Outcome
 
-pytestmark = pytest.mark.xdist_group("python")
-
 METRICS = """
 def miss(labels, predictions):
     print("from the metric")
@@ -128,6 +126,7 @@ def test_a_frame_gives_the_model_of_the_same_table_in_a_file(result, tmp_path):
     assert from_file.metrics.items() <= result.metrics.items()
 
 
+@pytest.mark.usefixtures("warm")
 def test_the_same_frame_is_nothing_new_and_a_changed_one_trains(
     script, tmp_path, monkeypatch, capfd
 ):
@@ -156,6 +155,7 @@ def test_the_same_frame_is_nothing_new_and_a_changed_one_trains(
         (customers(5), lambda: None, ConfigError, "not a DataFrame"),
     ],
 )
+@pytest.mark.usefixtures("warm")
 def test_errors_are_raised_with_their_cause(config, data, kind, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(kind, match=message):

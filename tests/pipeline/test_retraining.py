@@ -18,7 +18,6 @@ from tfx_boost.registry.registry import open_registry
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.storage.run_folder import TEMPORARY
 
-pytestmark = pytest.mark.xdist_group("retraining")
 STUMP = ("trainer.n_trees=1", "trainer.max_depth=1")
 
 

@@ -12,7 +12,7 @@ from deltalake import DeltaTable
 
 from tests.support.commands import tfx_boost
 from tests.support.delta import write_delta
-from tests.support.tables import customers, run, save, write_config
+from tests.support.tables import customers, run, save, undated, write_config
 from tfx_boost.config.loading import load_config
 from tfx_boost.kubeflow.compiler import compile_pipeline
 from tfx_boost.pipeline.local import outcome_without_running
@@ -53,7 +53,7 @@ def test_a_delta_table_through_its_life(tmp_path):
 
 
 def test_updates_stop_a_run_only_if_no_choice_of_rows_explains_them(tmp_path):
-    rows = customers(3000).assign(customer_id=np.arange(3000))
+    rows = undated(3000).assign(customer_id=np.arange(3000))
     spend, config = "monthly spend (€)", write_config(tmp_path)
 
     def run_on(table):
@@ -78,7 +78,7 @@ def test_updates_stop_a_run_only_if_no_choice_of_rows_explains_them(tmp_path):
 def test_partitions_that_arrive_together_are_one_span(tmp_path):
     config = write_config(tmp_path, retraining={"settle_seconds": 0})
     for seed in range(2):
-        customers(seed=seed).to_parquet(tmp_path / "data", partition_cols=["plan"], index=False)
+        undated(seed=seed).to_parquet(tmp_path / "data", partition_cols=["plan"], index=False)
         outcome = run(config)
         assert outcome.status == "pushed"
     assert "plan" in ServedModel.load(outcome.model).card.inputs
@@ -91,6 +91,7 @@ def insert(database, rows):
         cursor.copy_expert("copy customers from stdin csv header", text)
 
 
+@pytest.mark.usefixtures("warm")
 def test_a_query_through_its_life_and_its_password_nowhere(tmp_path, database, monkeypatch):
     database.execute(
         'create table customers (age int, "monthly spend (€)" numeric(8, 2), plan text, '
@@ -121,11 +122,16 @@ def test_a_query_through_its_life_and_its_password_nowhere(tmp_path, database, m
     assert not [path for path in written if b"Pa55" in path.read_bytes()]
 
 
+@pytest.fixture(scope="module")
+def from_csv(tmp_path_factory):
+    rows, folder = customers(400), tmp_path_factory.mktemp("csv")
+    save(rows, folder / "data" / "all.csv")
+    return rows, ServedModel.load(run(write_config(folder)).model).predict(rows)["prediction"]
+
+
 @pytest.mark.parametrize("kind", ["sqlite", "xlsx"])
-def test_init_run_and_predict_give_what_they_give_from_csv(tmp_path, kind):
-    rows = customers(400)
-    save(rows, tmp_path / "data" / "all.csv")
-    expected = ServedModel.load(run(write_config(tmp_path)).model).predict(rows)["prediction"]
+def test_init_run_and_predict_give_what_they_give_from_csv(tmp_path, kind, from_csv):
+    rows, expected = from_csv
     if kind == "sqlite":
         table = ["shop.db", "--query", "select * from customers"]
         with closing(sqlite3.connect(tmp_path / "shop.db")) as connection:

@@ -6,14 +6,14 @@ from pathlib import Path
 import keras_tuner
 import pytest
 
-from tests.support.tables import customers, run, save, write_config
+from tests.support.tables import run, save, undated, write_config
 from tfx_boost.config.loading import load_config
 from tfx_boost.errors import ConfigError
 from tfx_boost.serving.served_model import ServedModel
 
 
 def test_the_trainer_takes_the_tuners_settings_and_the_next_run_reuses_them(tmp_path):
-    save(customers(), tmp_path / "data" / "1.csv")
+    save(undated(), tmp_path / "data" / "1.csv")
     config = write_config(
         tmp_path,
         trainer={"n_trees": 20, "max_depth": 1, "learning_rate": 0.001},
@@ -28,7 +28,7 @@ def test_the_trainer_takes_the_tuners_settings_and_the_next_run_reuses_them(tmp_
     assert (tuned["learning_rate"], tuned["n_trees"]) == (0.3, ensemble.n_trees)
     assert len(list(ensemble.levels())) == 3
 
-    save(customers(seed=1), tmp_path / "data" / "2.csv")
+    save(undated(seed=1), tmp_path / "data" / "2.csv")
     assert any("did not search" in note for note in run(config).notes)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from tests.examples.test_choice import snapshots
-from tests.support.tables import customers, run, save, write_config
+from tests.support.tables import customers, run, save, undated, write_config
 from tfx_boost.config.loading import load_config
 from tfx_boost.registry.decisions import accept
 from tfx_boost.registry.registry import open_registry
@@ -100,10 +100,10 @@ def test_a_leak_stops_the_run_until_it_is_accepted_and_can_be_removed_later(tmp_
 
 
 def test_a_changed_label_stops_the_run(tmp_path):
-    save(customers(), tmp_path / "data" / "1.csv")
+    save(undated(), tmp_path / "data" / "1.csv")
     config = write_config(tmp_path)
     run(config)
-    rows = customers(400, seed=1)
+    rows = undated(400, seed=1)
     swapped, unrecorded = (
         rows.churn.map({"yes": "no", "no": "yes"}),
         rows.churn.where(rows.index < 40, "no"),
@@ -116,18 +116,18 @@ def test_a_changed_label_stops_the_run(tmp_path):
 
 
 def test_files_of_one_class_pass_and_a_lost_weight_is_named(tmp_path):
-    save(customers().assign(w=1.5), tmp_path / "data" / "1.csv")
+    save(undated().assign(w=1.5), tmp_path / "data" / "1.csv")
     config = write_config(tmp_path, weight="w")
     run(config)
-    for label, rows in customers(seed=1).assign(w=1.5).groupby("churn"):
+    for label, rows in undated(seed=1).assign(w=1.5).groupby("churn"):
         save(rows, tmp_path / "data" / f"{label}.csv")
     assert run(config).status == "pushed"
-    save(customers(seed=2), tmp_path / "data" / "2.csv")
+    save(undated(seed=2), tmp_path / "data" / "2.csv")
     assert "Column 'w' in 2.csv" in run(config).reason
 
 
 def test_a_leak_that_the_schema_drops_stops_nothing(tmp_path):
-    save(customers().assign(copy=lambda rows: rows.churn), tmp_path / "data" / "1.csv")
+    save(undated().assign(copy=lambda rows: rows.churn), tmp_path / "data" / "1.csv")
     (tmp_path / "schema.pbtxt").write_text('feature { name: "copy" type: BYTES deprecated: true }')
     assert (
         run(write_config(tmp_path, validation={"schema_path": "schema.pbtxt"})).status == "pushed"

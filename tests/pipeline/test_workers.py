@@ -7,7 +7,8 @@ from functools import partial
 import pytest
 
 from tests.support.commands import tfx_boost
-from tests.support.tables import QUICK, customers, run, save, write_config
+from tests.support.tables import QUICK, run, save, undated, write_config
+from tests.support.warm import warm_starts
 from tests.trainer.samples import assert_same_model
 from tests.trainer.test_distributed import free_address
 from tfx_boost.serving.served_model import ServedModel
@@ -17,7 +18,7 @@ from tfx_boost.serving.served_model import ServedModel
 def alone(tmp_path_factory):
     """A config, and the model that one process makes of it."""
     folder = tmp_path_factory.mktemp("workers")
-    save(customers(), folder / "data" / "1.csv")
+    save(undated(), folder / "data" / "1.csv")
     config = write_config(folder, trainer=QUICK | {"early_stopping": True, "row_subsample": 0.7})
     return config, ServedModel.load(run(config).model).ensemble
 
@@ -42,6 +43,7 @@ def run_on_two_hosts(config, output, *flags, exit_code=0, **variables):
     return json.loads(leader.stdout)
 
 
+@pytest.mark.usefixtures("warm")
 def test_hosts_may_share_only_a_bucket(alone, s3, bucket, tmp_path):
     config, expected = alone
     run_on_two_hosts(config, bucket, "--set", "trainer.checkpoint_seconds=0", HOME=str(tmp_path))
@@ -56,4 +58,5 @@ def test_hosts_run_the_same_command_and_all_end_even_if_nothing_is_trained(alone
     assert_same_model(ServedModel.load(run_on_both()["model"]).ensemble, expected)
     assert run_on_both()["status"] == "no_new_data"
     stump = ["--set", "trainer.n_trees=1", "--set", "trainer.max_depth=1"]
-    assert run_on_both(*stump, exit_code=3)["status"] == "not_blessed"
+    with warm_starts():
+        assert run_on_both(*stump, exit_code=3)["status"] == "not_blessed"

@@ -26,9 +26,6 @@ from tfx_boost.registry.serving_folder import ServingFolder
 from tfx_boost.storage import atomic, lock
 from tfx_boost.storage.location import locate
 
-# One worker, so that each store starts once.
-pytestmark = pytest.mark.xdist_group("object_stores")
-
 
 @pytest.fixture(scope="module", params=STORES)
 def store(request):
@@ -87,7 +84,6 @@ def test_the_lock_admits_one_at_a_time(root):
 
 
 def test_processes_that_race_and_die_do_no_damage(store, files):
-    # Apart, since a process has one fork server, and other tests prepare it for TFX.
     script = (
         "import json; from benchmarks.races import race; from benchmarks.stores import Store; "
         f"print(json.dumps(race({store!r}, 1, lease_seconds=15)))"
@@ -223,7 +219,7 @@ def test_missing_credentials_are_an_error_with_advice(bucket, tmp_path):
     assert ran.stderr.startswith("Error: S3: Unable to locate credentials. Check AWS_ACCESS_KEY_ID")
 
 
-@pytest.mark.usefixtures("bucket")
+@pytest.mark.usefixtures("bucket", "warm")
 def test_a_missing_bucket_ends_a_run_before_it_reads_the_data(tmp_path):
     data = {"path": str(REPOSITORY / "data/census.csv")}
     ran = tfx_boost("run", write_config(tmp_path, data=data, serving="s3://absent/serving"))

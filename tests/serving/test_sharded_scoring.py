@@ -102,6 +102,7 @@ def test_an_error_is_the_same_and_leaves_nothing(tmp_path, without_beam, lines, 
     assert list(tmp_path.iterdir()) == [source]
 
 
+@pytest.mark.usefixtures("warm")
 def test_on_beam_from_a_bucket_though_a_worker_is_killed(tmp_path, s3, bucket):
     s3.pipe(f"{bucket}/in.csv", "".join(LINES).encode())
     model = replace(MODEL, transform=Features(tmp_path / "died"))

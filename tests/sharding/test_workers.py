@@ -40,6 +40,7 @@ def test_results_and_the_first_error_come_in_order_though_a_worker_is_killed(tmp
     assert not list(shared.iterdir())
 
 
+@pytest.mark.usefixtures("warm")
 def test_a_shard_that_kills_every_worker_ends_the_run(monkeypatch):
     monkeypatch.setattr(workers, "_ATTEMPTS", 1)
     with pytest.raises(WorkerError, match="lost a worker"):
@@ -51,12 +52,14 @@ def listening_addresses(shard):
     return {it.laddr.ip for it in driver.net_connections() if it.status == psutil.CONN_LISTEN}
 
 
+@pytest.mark.usefixtures("warm")
 def test_the_local_runner_listens_only_on_loopback():
     (addresses,) = Workers(TWO_PROCESSES).map(listening_addresses, [0])
     assert addresses
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
+@pytest.mark.usefixtures("warm")
 def test_an_unknown_runner_is_named():
     with pytest.raises(WorkerError, match=r"Check `beam_args`.*Flunk"):
         list(Workers(["--runner=Flunk"]).map(abs, [0]))
@@ -70,6 +73,7 @@ def test_an_unknown_runner_is_named():
         (["--direct_num_workers=two"], "--direct_num_workers: invalid int value: 'two'"),
     ],
 )
+@pytest.mark.usefixtures("warm")
 def test_a_mistyped_option_is_named(options, message):
     with pytest.raises(ConfigError, match=message):
         check_options(options)

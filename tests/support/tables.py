@@ -35,6 +35,11 @@ def customers(n_rows=1500, seed=0, plans=("basic", "plus", "pro")):
     return table
 
 
+def undated(*arguments, **options):
+    """For runs in which dates play no part. Exporting their parser is a third of a small run."""
+    return customers(*arguments, **options).drop(columns="joined")
+
+
 def save(table, path):
     """Dated a minute back, so that no run waits for the file to settle."""
     path.parent.mkdir(parents=True, exist_ok=True)

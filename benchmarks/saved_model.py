@@ -1,15 +1,19 @@
 """A pushed SavedModel's `predict` signature, transform included, beside XGBoost.
 
 `benchmarks.pipeline` runs this on the two models that it has trained. Both are given raw columns
-with their text, which Arrow codes for XGBoost, and XGBoost also a ready matrix. The SavedModel is
-called in a session, as TF Serving calls it, and through TensorFlow's Python functions.
+with their text. For XGBoost that is coded with a dict or with Arrow, whichever is quicker, and it
+is also given a ready matrix. The SavedModel is called in a session, as TF Serving calls it, and
+through TensorFlow's Python functions, whose tensors are made beforehand.
 """
 
 import sys
+from collections.abc import Callable
 from functools import partial
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import tensorflow as tf
 import xgboost
 from pyarrow import csv
@@ -18,6 +22,7 @@ from tensorflow.core.protobuf.config_pb2 import CallableOptions
 from benchmarks.peer_models import best_seconds
 
 BATCH_SIZES = (1, 1000, 30_000)
+Columns = dict[str, np.ndarray]
 
 
 def main(model_folder: str, booster_file: str, csv_file: str) -> None:
@@ -31,15 +36,25 @@ def main(model_folder: str, booster_file: str, csv_file: str) -> None:
         for name, known in categories.items()
     }
 
-    def matrix_of(raw: dict[str, np.ndarray]) -> np.ndarray:
-        coded = (
-            raw[name] if known is None else pa.compute.index_in(pa.array(raw[name]), known)
-            for name, known in categories.items()
-        )
-        return np.array([np.asarray(column) for column in coded], np.float32).T
+    codes = {
+        name: {word: code for code, word in enumerate(known.to_pylist())}
+        for name, known in categories.items()
+        if known is not None
+    }
 
-    def peer(raw: dict[str, np.ndarray]) -> np.ndarray:
-        return booster.inplace_predict(matrix_of(raw), validate_features=False)
+    def with_dict(name: str, texts: np.ndarray) -> np.ndarray:
+        return np.fromiter(map(codes[name].get, texts, repeat(np.nan)), np.float32, len(texts))
+
+    def with_arrow(name: str, texts: np.ndarray) -> np.ndarray:
+        found = pc.index_in(pa.array(texts, pa.string()), categories[name])
+        return found.to_numpy(zero_copy_only=False)
+
+    def matrix_of(raw: Columns, code: Callable[[str, np.ndarray], np.ndarray]) -> np.ndarray:
+        coded = [code(name, raw[name]) if name in codes else raw[name] for name in categories]
+        return np.array(coded, np.float32).T
+
+    def peer(raw: Columns, code: Callable[[str, np.ndarray], np.ndarray]) -> np.ndarray:
+        return booster.inplace_predict(matrix_of(raw, code), validate_features=False)
 
     function = tf.saved_model.load(model_folder).signatures["predict"]
     session = tf.compat.v1.Session(graph=tf.Graph())
@@ -57,16 +72,19 @@ def main(model_folder: str, booster_file: str, csv_file: str) -> None:
     for size in BATCH_SIZES:
         raw = {name: columns[name][:size] for name in inputs}
         tensors = {name: tf.constant(values) for name, values in raw.items()}
-        matrix = np.ascontiguousarray(matrix_of(raw))
+        matrix = np.ascontiguousarray(matrix_of(raw, with_dict))
+        np.testing.assert_array_equal(matrix, matrix_of(raw, with_arrow))
         calls = (
             partial(served, *raw.values()),
             partial(function, **tensors),
-            partial(peer, raw),
+            partial(peer, raw, with_dict),
+            partial(peer, raw, with_arrow),
             partial(booster.inplace_predict, matrix, validate_features=False),
         )
         for call in calls:
             call()
-        times = " | ".join(f"{1000 * best_seconds(call):.2f}" for call in calls)
+        ours, in_python, *peers, ready = (1000 * best_seconds(call) for call in calls)
+        times = " | ".join(f"{it:.2f}" for it in (ours, in_python, min(peers), ready))
         print(f"| {size:,} | {times} |")
 
 

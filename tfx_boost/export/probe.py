@@ -1,12 +1,11 @@
 """Scores rows as TF Serving would, in a process that imports nothing of ours, TFX or its libraries.
 
-It imports TensorFlow, then answers requests in JSON until its parent closes the socket.
+It imports TensorFlow, then answers pickled requests until its parent closes the socket.
 """
 
-import base64
 import gc
 import importlib
-import json
+import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
@@ -15,24 +14,21 @@ from multiprocessing.connection import Connection
 def answer(message: bytes) -> bytes:
     import tensorflow as tf
 
-    request = json.loads(message)
-    examples = [base64.b64decode(row) for row in request["examples"]]
-    feeds = request["columns"] | {"serving_default": {"examples": examples}}
+    folder, feeds = pickle.loads(message)
     with tf.compat.v1.Session(graph=tf.Graph()) as session:
-        signatures = tf.compat.v1.saved_model.load(session, ["serve"], request["model"])
+        signatures = tf.compat.v1.saved_model.load(session, ["serve"], folder)
 
-        def call(name: str) -> dict[str, list]:
+        def call(name: str) -> dict:
             signature = signatures.signature_def[name]
-            outputs = session.run(
+            return session.run(
                 {key: tensor.name for key, tensor in signature.outputs.items()},
                 {signature.inputs[key].name: values for key, values in feeds[name].items()},
             )
-            return {key: values.tolist() for key, values in outputs.items()}
 
         # A first call optimises the graph, which takes seconds for a large model.
         with ThreadPoolExecutor() as pool:
             response = dict(zip(feeds, pool.map(call, feeds), strict=True))
-    return json.dumps(response, default=bytes.decode).encode()
+    return pickle.dumps(response)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
@@ -12,14 +13,18 @@ from tfx_boost.contract.arrays import as_list_batch, conform
 from tfx_boost.serving.card import ModelCard
 
 
-def raw_columns(rows: pa.Table) -> dict[str, list[str] | list[float]]:
+def raw_arrays(rows: pa.Table) -> dict[str, np.ndarray]:
     """The inputs of `predict` and `explain`."""
     return {
-        name: column.fill_null("").to_pylist()
+        name: column.fill_null("").to_numpy()
         if pa.types.is_string(column.type)
-        else column.cast(pa.float64(), safe=False).to_numpy().tolist()
+        else column.cast(pa.float64(), safe=False).to_numpy()
         for name, column in zip(rows.column_names, rows.columns, strict=True)
     }
+
+
+def raw_columns(rows: pa.Table) -> dict[str, list[str] | list[float]]:
+    return {name: values.tolist() for name, values in raw_arrays(rows).items()}
 
 
 def serialized_examples(rows: pa.Table) -> list[bytes]:

@@ -1,7 +1,6 @@
 """Checks an exported model against its Ensemble, in a fresh process, before it may be pushed."""
 
-import base64
-import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +11,10 @@ from tfx_boost.contract.day_formats import day_pattern
 from tfx_boost.contract.floats import SMALLEST
 from tfx_boost.errors import ModelError
 from tfx_boost.export.fresh_process import fresh_process
-from tfx_boost.export.requests import raw_columns, serialized_examples
+from tfx_boost.export.requests import raw_arrays, serialized_examples
 from tfx_boost.model.ensemble import LEAF
-from tfx_boost.serving.attribution import shap_attribution
+from tfx_boost.model.prediction import predict_margins
+from tfx_boost.serving.attribution import Attribution, shap_attribution
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.served_model import ServedModel
 
@@ -36,56 +36,57 @@ def verify_export(
         rows = pa.concat_tables([rows, _with_cells(rows, as_written, model.card)])
     for name, kind in model.card.retired.items():
         rows = rows.append_column(name, pa.nulls(len(rows), ARROW_TYPES[kind]))
-    stored, columns = ServedModel.load(folder), {"predict": raw_columns(rows)}
+    stored = ServedModel.load(folder)
     # Explaining a row visits every node, so a large model gets few rows, from each kind.
     n_explained = np.clip(EXPLAINED_NODES // len(model.ensemble.feature), 8, 64)
     explained = np.linspace(0, len(rows) - 1, n_explained).astype(int)
+    columns = raw_arrays(rows)
+    examples = np.array(serialized_examples(rows), object)
+    feeds = {"predict": columns, "serving_default": {"examples": examples}}
     if stored.card.explains:
-        columns["explain"] = raw_columns(rows.take(explained))
-    request = {
-        "model": str(folder.absolute()),
-        "examples": [base64.b64encode(example).decode() for example in serialized_examples(rows)],
-        "columns": columns,
-    }
+        feeds["explain"] = {name: values[explained] for name, values in columns.items()}
     with fresh_process() as process:
         with process.talking() as connection:
-            connection.send_bytes(json.dumps(request).encode())
-        predicted, reopened = (it.outputs(it.margins(it.read(rows))) for it in (model, stored))
+            connection.send_bytes(pickle.dumps((str(folder.absolute()), feeds)))
+        table = model.read(rows)
+        features, offset = model.features(table), model.offset(table)
+        predicted = model.outputs(predict_margins(model.ensemble, features, offset))
+        reopened = stored.outputs(stored.margins(stored.read(rows)))
+        if stored.card.explains:
+            own_offset = None if offset is None else offset[explained]
+            shap = shap_attribution(model, features[explained], own_offset)
         with process.talking() as connection:
-            response = json.loads(connection.recv_bytes()) | {"assets.extra": reopened}
+            response = pickle.loads(connection.recv_bytes()) | {"assets.extra": reopened}
 
     compared = ("margin", "probabilities" if model.card.classes else "prediction")
     for route, outputs in response.items():
         expected = {name: predicted[name] for name in compared}
         if route == "explain":
             expected = {name: values[explained] for name, values in expected.items()}
-            expected |= _shap_outputs(model, rows.take(explained), outputs)
+            expected |= _shap_outputs(model, shap, outputs)
         for name, values in expected.items():
             scale = np.abs(predicted["margin" if name.startswith("shap") else name]).max()
             if not np.allclose(outputs[name], values, TOLERANCE, TOLERANCE * scale):
-                gap = np.abs(np.array(outputs[name]) - values).max()
+                gap = np.abs(outputs[name] - values).max()
                 raise ModelError(
                     f"Through {route!r}, the exported model gives a {name} up to {gap:.3g} "
                     "away from the trained trees', so it will not be served."
                 )
         if model.card.classes:
-            decided = np.take(
-                model.card.classes, model.card.decide(np.array(outputs["probabilities"]))
-            )
-            if not np.array_equal(outputs["prediction"], decided):
+            decided = np.take(model.card.classes, model.card.decide(outputs["probabilities"]))
+            said = [it.decode() if isinstance(it, bytes) else it for it in outputs["prediction"]]
+            if not np.array_equal(said, decided):
                 raise ModelError(
                     f"Through {route!r}, the exported model does not predict the class that its "
                     "probabilities call for, so it will not be served."
                 )
 
 
-def _shap_outputs(model: ServedModel, rows: pa.Table, served: dict) -> dict[str, np.ndarray]:
+def _shap_outputs(model: ServedModel, shap: Attribution, served: dict) -> dict[str, np.ndarray]:
     """The kernels' values. The class is the `served` one, since rounding may break a tie."""
     card, n_outputs = model.card, model.ensemble.n_outputs
-    table = model.read(rows)
-    shap = shap_attribution(model, model.features(table), model.offset(table))
-    each = np.arange(len(rows))
-    output = card.decide(np.array(served["probabilities"])) if n_outputs > 2 else n_outputs - 1
+    each = np.arange(len(shap.values))
+    output = card.decide(served["probabilities"]) if n_outputs > 2 else n_outputs - 1
     values, of_no_input = np.hsplit(shap.values[each, :, output], [len(card.inputs)])
     return {"shap": values, "shap_base": shap.base[each, output] + of_no_input.sum(axis=1)}
 

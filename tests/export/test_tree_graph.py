@@ -1,3 +1,6 @@
+import dataclasses
+
+import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import given, settings
@@ -6,6 +9,7 @@ from numpy.testing import assert_allclose
 from tests.model.ensembles import ensembles, probing_rows, random_ensemble
 from tests.model.reference import reference_margins
 from tfx_boost.export.tree_graph import Trees
+from tfx_boost.export.tree_grid import Grid
 from tfx_boost.export.tree_masks import TreeMasks
 from tfx_boost.model import routing
 from tfx_boost.model.prediction import predict_margins
@@ -51,6 +55,28 @@ def test_a_traced_graph_takes_any_number_of_rows(strategy, shape):
     graph, rows = traced(ensemble), probing_rows(ensemble, 7001)
     for n_rows in (7001, 128, 1, 0):
         assert_allclose(graph(rows[:n_rows]), predict_margins(ensemble, rows[:n_rows]), atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_thresholds_that_are_few_even_crowded_or_tiny(strategy, seed):
+    ensemble = random_ensemble(seed, n_categories=[0] * 6, n_trees=40, max_depth=5)
+    rng, size = np.random.default_rng(seed), len(ensemble.feature)
+    even = rng.integers(1, 200, size) * 0.1
+    by_feature = [
+        rng.choice([-1.5, 0.1, 7], size),
+        even,
+        np.where(rng.random(size) < 0.5, even, np.nextafter(even, 0)) - 10.05,
+        even * 1e-3 + 1e9,
+        rng.lognormal(sigma=6, size=size),
+        rng.integers(-1, 2, size) * 5e-324,
+    ]
+    thresholds = np.choose(ensemble.feature.clip(0), by_feature)
+    ensemble = dataclasses.replace(ensemble, threshold=thresholds)
+    suits = [Grid.suits(np.unique(thresholds[ensemble.feature == it])) for it in range(1, 6)]
+    assert suits == [True, True, True, False, False]
+    rows = probing_rows(ensemble, 3000)
+    margins = margin_graph(ensemble)(tf.constant(rows))
+    assert_allclose(margins, predict_margins(ensemble, rows), atol=1e-12)
 
 
 @pytest.mark.parametrize("table_bytes", [0, 200_000, routing.MAX_TABLE_BYTES])

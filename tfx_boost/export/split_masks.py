@@ -12,6 +12,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tfx_boost.export.tree_bins import Binning
+from tfx_boost.export.tree_grid import Grid
 from tfx_boost.export.tree_walk import left_bins, look_up
 from tfx_boost.model.ensemble import LEAF, Ensemble
 from tfx_boost.model.routing import route
@@ -20,6 +21,8 @@ WORD = 64
 
 _MOST_COMPARED = 16
 """A feature with more thresholds is quicker to search than to compare with each."""
+_MOST_GRIDS = 256
+"""Each adds 16 kB to the model."""
 
 Integers = NDArray[np.int64]
 Tests = tuple[Integers, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]]
@@ -106,19 +109,27 @@ class SplitMasks:
 
         They are disjoint, so a split's rows are the difference of two of their running sums.
         """
-        lanes = self._lanes
-        slots, own = np.unique(self._slot[splits], return_inverse=True)
-        counts = self._n_edges[slots] + 3
-        first, n_sets = np.cumsum(counts) - counts, int(counts.sum())
-        high = first[own] + 2 + self._rank[splits]
-        low = first[own] + ~self._ensemble.missing_left[splits]
+        routing, lanes = self._routing, self._lanes
+        edges = np.split(routing.edges, routing.edge_start[1:-1])
+        slots = np.unique(self._slot[splits])
+        gridded = np.array([it for it in slots if Grid.suits(edges[it])][:_MOST_GRIDS], np.int64)
+        others = np.setdiff1d(slots, gridded)
+        grid = Grid([edges[it] for it in gridded]) if len(gridded) else None
+        slots = np.append(gridded, others)
+        counts, first = self._n_edges[slots] + 3, np.zeros(len(edges), np.int64)
+        first[slots], n_sets = np.cumsum(counts) - counts, int(counts.sum())
+        high = first[self._slot[splits]] + 2 + self._rank[splits]
+        low = first[self._slot[splits]] + ~self._ensemble.missing_left[splits]
         ranges, tests = np.unique(high * n_sets + low, return_inverse=True)
         highs, lows = map(indices, np.divmod(ranges, n_sets))
         bits = np.arange(WORD, dtype=np.uint64).reshape(lanes.count, lanes.bits).T
-        masks, first_bin = (np.uint64(1) << bits)[None, :, None], indices(first[:, None] + 2)
+        masks, first_bin = (np.uint64(1) << bits)[None, :, None], indices(first[others, None] + 2)
 
         def words(features: tf.Tensor, n_words: tf.Tensor) -> tf.Tensor:
-            place = self._binning.ranks(features, slots, -1, np.int32) + first_bin
+            places = [grid(self._binning.values(features, gridded))] if grid else []
+            if len(others):
+                places.append(self._binning.ranks(features, others, -1, np.int32) + first_bin)
+            place = tf.concat(places, 0)
             word = tf.tile(tf.range(n_words * lanes.count) // lanes.count, [lanes.bits])
             of_rows = tf.reshape(tf.tile(masks, [1, 1, n_words, 1]), [1, -1])
             sets = tf.math.unsorted_segment_sum(

@@ -69,7 +69,12 @@ def export_model(
 
     @tf.function(autograph=False)
     def score(blocks: Blocks, offset: tf.Tensor | None) -> Outputs:
-        margins = trees.margins(blocks, module.served.features)
+        features_of = module.served.features
+        # Chunks would wait for each other's look-ups, so those are done for all rows at once.
+        if features_of.get_concrete_function().function_def.signature.is_stateful:
+            margins = trees.margins(features_of(blocks), tf.identity)
+        else:
+            margins = trees.margins(blocks, features_of)
         return outputs_of(margins if offset is None else margins + offset, ensemble, card)
 
     def read_stacks(values: tuple[tf.Tensor, ...]) -> _Rows:

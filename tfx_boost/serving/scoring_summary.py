@@ -90,6 +90,6 @@ def count_surprises(
         if len(sources) == 1 and (feature.n_categories or card.inputs[sources[0]] == "text"):
             unknown[sources[0]] = unknown.get(sources[0], False) | np.isnan(features[:, index])
     for name, rows in unknown.items():
-        if values := table[name].filter(pa.array(rows)).drop_null():
+        if rows.any() and (values := table[name].filter(pa.array(rows)).drop_null()):
             found = map(str, values.unique()[:N_EXAMPLES].to_pylist())
             summary.add_unseen(name, len(values), found)

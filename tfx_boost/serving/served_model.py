@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,14 +10,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfx_boost.contract.arrays import conform
 from tfx_boost.model.batch import Batch
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.model.storage import load_ensemble
-from tfx_boost.readers.in_memory import TableSource, require_table
-from tfx_boost.readers.reader import TableReader
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import (
     CARD_FILE,
@@ -27,6 +25,7 @@ from tfx_boost.serving.layout import (
     find_model,
     version_of,
 )
+from tfx_boost.serving.table_reading import RowReader
 from tfx_boost.serving.targets import labelled_batch, log_exposure
 from tfx_boost.transform.arrow_features import ArrowFeatures
 from tfx_boost.transform.plan import FeaturePlan
@@ -91,13 +90,11 @@ class ServedModel:
 
     def read(self, rows: "pd.DataFrame | pa.Table") -> pa.Table:
         """The model's inputs from a data frame or an Arrow table, read as a file's values are."""
-        card = self.card
-        require_table(rows)
-        if not len(rows):
-            return conform(pa.table({}), card.inputs)
-        source = TableSource(rows, card.settings, card.inputs)
-        (table,) = TableReader([source], card, list(card.inputs))
-        return table
+        return self._reader(rows)
+
+    @cached_property
+    def _reader(self) -> RowReader:
+        return RowReader(self.card)
 
     def predict(
         self,

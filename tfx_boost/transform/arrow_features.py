@@ -48,7 +48,8 @@ class ArrowFeatures:
                 yield from (self._numbers(name, raw) for name in names)
             case op.LookUp(names):
                 for place, name in enumerate(names):
-                    yield _by_word(self._texts(name, raw), partial(_code, operation, place))
+                    texts = self._texts(name, raw, keeps_markers=True)  # They have no code.
+                    yield _by_word(texts, partial(_code, operation, place))
             case op.OneHot(source, size):
                 (codes,) = self._run(source, raw)
                 yield from (np.where(np.isnan(codes), np.nan, codes == it) for it in range(size))
@@ -85,11 +86,15 @@ class ArrowFeatures:
             values, markers = narrowed(values), narrowed(markers)
         return np.where(np.isin(values, markers), np.nan, values) if len(markers) else values
 
-    def _texts(self, name: str, raw: dict[str, pa.ChunkedArray]) -> pa.Array:
+    def _texts(
+        self, name: str, raw: dict[str, pa.ChunkedArray], keeps_markers: bool = False
+    ) -> pa.Array:
         """With null for what is missing."""
         if self._plan.inputs[name] in ("integer", "float"):
             return _as_text(self._numbers(name, raw))
         texts = whole(raw[name]).cast(pa.string())
+        if keeps_markers:
+            return texts
         return without(texts, pc.is_in(texts, pa.array(["", *self._plan.markers.get(name, [])])))
 
 
@@ -104,9 +109,10 @@ def _as_text(numbers: Floats) -> pa.Array:
 
 
 def _by_word(texts: pa.Array, value_of: Callable[[str], float]) -> Floats:
-    encoded = texts.dictionary_encode()
-    values = np.array([*map(value_of, encoded.dictionary.to_pylist()), np.nan])
-    return values[np.asarray(encoded.indices.fill_null(-1))]
+    encoded = texts.dictionary_encode("encode")
+    words = encoded.dictionary.to_numpy(zero_copy_only=False)
+    values = np.array([np.nan if word is None else value_of(word) for word in words], np.float64)
+    return values.take(encoded.indices.to_numpy())
 
 
 def _rescale(operation: op.Rescale, values: Floats) -> Floats:

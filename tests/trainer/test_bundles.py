@@ -1,11 +1,12 @@
-"""Bundling columns changes the speed, and never the model."""
+"""Bundling columns or compressing rows changes the speed, and never the model."""
 
 import numpy as np
 import pytest
 
 from tests.trainer.samples import assert_same_model
 from tfx_boost import BoostedTreesClassifier
-from tfx_boost.trainer.grower import bundles, layout
+from tfx_boost.trainer.boosting import devices
+from tfx_boost.trainer.grower import layout
 
 
 def flags_and_numbers(seed, n_rows=7000):
@@ -31,16 +32,20 @@ def flags_and_numbers(seed, n_rows=7000):
         ]
     ),
 )
-def test_the_model_equals_that_of_unbundled_columns(monkeypatch, seed, settings):
-    table, found = flags_and_numbers(seed), []
+def test_the_model_equals_that_of_plain_columns(monkeypatch, seed, settings):
+    table, layouts, models = flags_and_numbers(seed), [], []
 
     def spy(*arguments):
-        found.append(bundles.find_bundles(*arguments))
-        return found[-1]
+        layouts.append(layout.lay_out(*arguments))
+        return layouts[-1]
 
-    models = []
-    for finder in (spy, lambda *_: []):
-        monkeypatch.setattr(layout, "find_bundles", finder)
+    monkeypatch.setattr(devices, "lay_out", spy)
+    for name, value in (("_ROW_COST", np.inf), ("_ROW_COST", -np.inf), ("_LEAST_ROWS", np.inf)):
+        monkeypatch.setattr(layout, name, value)
         models.append(BoostedTreesClassifier(n_trees=3, **settings).fit(*table).ensemble_)
-    assert 0 < len(found[0]) < table[0].shape[1] / 5
-    assert_same_model(*models)
+    bundled, compressed, plain = layouts
+    assert 0 < len(bundled.bundles.bin_start) < table[0].shape[1] / 4
+    assert compressed.has_entries
+    assert not len(plain.rest_bins)
+    assert_same_model(models[0], models[2])
+    assert_same_model(models[1], models[2])

@@ -11,8 +11,10 @@ from tests.trainer.samples import SQUARED, assert_same_model, cut, numbers
 from tfx_boost import BoostedTreesClassifier, BoostedTreesRegressor
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.errors import ConfigError, DataError
-from tfx_boost.model.batch import Batch
-from tfx_boost.trainer.preparation.sparse_bins import Thinned
+from tfx_boost.model.batch import Batch, Feature
+from tfx_boost.trainer.boosting.checkpoints import Checkpoints
+from tfx_boost.trainer.preparation.rows import bin_rows
+from tfx_boost.trainer.preparation.sparse_bins import SparseBins, Thinned
 from tfx_boost.trainer.training import train
 
 
@@ -147,3 +149,19 @@ def test_counting_rows_as_needed_gives_the_trees_of_counting_them_all(n_threads)
     weights = np.random.default_rng(1).lognormal(sigma=2, size=len(y))
     settings = {"n_trees": 5, "max_leaves": 20, "min_samples_leaf": 40, "n_threads": n_threads}
     assert_twins(lambda: BoostedTreesRegressor(**settings), rows, y, weights)
+
+
+def test_folds_ordered_columns_and_checkpoints_fill_in_no_zeros(monkeypatch, tmp_path):
+    rows, y = table(900)
+    rows = sparse.hstack([rows, np.arange(900)[:, None] % 300], "csr")
+    features, settings = [*numbers(70), Feature("many", 300)], TrainerSettings(n_trees=3)
+    some = np.random.default_rng(0).integers(900, size=200)
+    bins = bin_rows([Batch(rows, y)], features, 255, 1)
+    assert_array_equal(bins.take(some).bins, np.asarray(bins.bins)[:, some])
+    dense = train([Batch(rows.toarray(), y)], features, SQUARED, settings)
+
+    monkeypatch.setattr(SparseBins, "__array__", lambda *_, **__: pytest.fail("Made dense."))
+    assert len(bins.take(some)) == 200
+    checkpoints = Checkpoints(tmp_path, seconds=0)
+    ours = train([Batch(rows, y)], features, SQUARED, settings, checkpoints=checkpoints)
+    assert_same_model(ours.ensemble, dense.ensemble)

@@ -46,9 +46,7 @@ class Booster:
         weight = targets.weight
         self.cover_unit = 1 if weight is None else self._cluster.maximum(weight) / 2**_COVER_BITS
 
-        extra = list(ordered_columns(rows, task, weight))
-        self.columns = (*rows.columns, *(column for column, _ in extra))
-        bins = np.vstack([rows.bins, *(bins for _, bins in extra)]) if extra else rows.bins
+        self.columns, bins = rows.with_columns(list(ordered_columns(rows, task, weight)))
 
         fits_shares = settings.is_forest and task.is_classifier
         self._loss = (

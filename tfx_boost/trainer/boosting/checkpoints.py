@@ -19,16 +19,18 @@ import numpy as np
 
 from tfx_boost.config.section import import_function
 from tfx_boost.config.trainer import OF_THE_MACHINE
+from tfx_boost.runtime import jit
 from tfx_boost.trainer.boosting.booster import Booster, GrownTree
 from tfx_boost.trainer.curve import Curve
 from tfx_boost.trainer.grower.tree import Tree, join_trees
 from tfx_boost.trainer.preparation.data import TrainingData
+from tfx_boost.trainer.preparation.sparse_bins import SparseBins
 from tfx_boost.trainer.resolved_settings import ResolvedSettings
 
 if TYPE_CHECKING:  # The estimators never save, and fsspec is slow to import.
     from upath import UPath
 
-_PER_ROW = ("bins", "label", "weight", "offset", "group", "position", "base_margins")
+_PER_ROW = ("label", "weight", "offset", "group", "position", "base_margins")
 _PER_NODE = ("nodes", "splits", "values", "covers")
 _NAME = "checkpoint"
 _KEPT = 2
@@ -142,10 +144,11 @@ class Saver:
         """Asked for only when there is something to save or restore, and then by all workers."""
         rows, digest = self._data.rows, hashlib.sha256()
         per_row = [getattr(rows, name) for name in _PER_ROW]
+        per_row += rows.bins.entries if isinstance(rows.bins, SparseBins) else [rows.bins]
         bins = [array for column in rows.columns for array in (column.edges, column.category_bins)]
         for array in (*per_row, *rows.codes.values(), *bins):
             digest.update(b"-" if array is None else np.ascontiguousarray(array).data)
-        for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        for path in [*sorted(Path(__file__).parents[1].rglob("*.py")), Path(jit.__file__)]:
             digest.update(path.read_bytes())
         if loss := self._settings.loss:
             digest.update(inspect.getsource(sys.modules[import_function(loss).__module__]).encode())

@@ -119,7 +119,7 @@ class GpuGrower(Grower):
 def _for_planning(space: Workspace, step: Any) -> Workspace:
     """The workspace with one lane and no histograms, which shares its proposals with the step."""
     rules = space.rules[0]
-    rules["n_lanes"], rules["sparse_rows"], rules["is_distributed"] = 1, -1, True
+    rules["n_lanes"], rules["small_rows"], rules["is_distributed"] = 1, -1, True
     segments = np.zeros((len(space.nodes), 1, 2), np.int64)
     segments[0, 0, 1] = len(space.leaf_of)
     return space._replace(

@@ -102,7 +102,7 @@ def _accumulate(
 
 @device_function
 def _never(quads: Any, column: int, n_bins: int, n_rows: int, scratch: Any) -> int:
-    """No node is sparse on a GPU."""
+    """No node is small on a GPU."""
     return 0
 
 

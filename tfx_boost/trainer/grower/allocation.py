@@ -15,9 +15,13 @@ _MOST_NODES = 2**23
 _MOST_SEGMENTS = 2**25
 _BATCH_BYTES, _MOST_BATCH = 2**26, 32
 _KEPT_BYTES, _MOST_KEPT = 2**29, 1024
-_MOST_SPARSE_ROWS = 4096
-_SPARSE_UPDATES_PER_BIN = 2
+_MOST_SMALL_ROWS = 4096
+_UPDATES_PER_BIN, _SCREENED_UPDATES_PER_BIN = 2, 6
 """A whole histogram pays once a node's sampled columns hold this many values for each bin."""
+_SCREENED_BINS, _SCREENED_BINS_PER_ROW = 32, 12
+_DIVIDED_ROWS = 3000
+"""From this many rows in a lane, it pays to build the lanes apart and merge them."""
+_NEVER = 2**62
 _LANE_ROWS = 125_000
 _LEAST_LANE_ROWS = 2**11
 _LEAST_THREAD_WORK = 50_000
@@ -63,7 +67,14 @@ def allocate(
 
     tree_columns = max(round(settings.column_subsample * n_columns), 1)
     node_columns = max(round(settings.node_column_subsample * tree_columns), 1)
-    sparse_rows = min(_SPARSE_UPDATES_PER_BIN * bin_start[-1] // node_columns, _MOST_SPARSE_ROWS)
+    may_screen = n_channels == 1 and not any(monotone.values())
+    screened_rows = _least_screened_rows(layout, settings) if may_screen else _NEVER
+    # The screen of a small node sums all columns, and passes over all their bins.
+    screens_small = screened_rows < _NEVER and 2 * node_columns >= n_columns
+    n_bins = bin_start[-1] // node_columns
+    few_rows = n_bins // _SCREENED_BINS_PER_ROW
+    small_rows = n_bins * (_SCREENED_UPDATES_PER_BIN if screens_small else _UPDATES_PER_BIN)
+    small_rows = min(small_rows, _MOST_SMALL_ROWS)
     rules = np.zeros(1, ws.RULES)
     computed = {
         "growth": _GROWTH[settings.growth],
@@ -73,8 +84,12 @@ def allocate(
         "max_step": max_step,
         "node_columns": node_columns,
         # Workers sum whole histograms, and compressed rows cannot be read by column.
-        "sparse_rows": sparse_rows if cluster.size == 1 and not layout.is_compressed else -1,
-        "bundled_rows": _least_bundled_rows(layout, n_lanes),
+        "small_rows": small_rows if cluster.size == 1 and not layout.is_compressed else -1,
+        "prebuilt_rows": 0 if cluster.size > 1 else _least_prebuilt_rows(layout),
+        "divided_rows": _least_divided_rows(layout, n_lanes),
+        "screened_rows": screened_rows,
+        "screened_small_rows": max(screened_rows, few_rows) if screens_small else _NEVER,
+        "builds_whole": layout.has_entries or layout.has_bundles,
         "is_compressed": layout.is_compressed,
         # Among many blocks most have no good split, and would each count rows in vain.
         "pools_doubts": cluster.size > 1 or n_blocks > 1 or layout.is_compressed,
@@ -86,6 +101,8 @@ def allocate(
         "is_monotone": any(monotone.values()),
         "is_distributed": cluster.size > 1,
     }
+    # Only a search tells a node without cuts, which is retried, from one without gain.
+    computed["screened_gain"] = -np.inf if computed["retries"] else computed["min_gain"]
     values = vars(settings) | computed  # The other rules are the settings of their names.
     for name in values.keys() & set(ws.RULES.names or ()):
         rules[name] = values[name]
@@ -111,6 +128,7 @@ def allocate(
         allowed=np.zeros((4 * batch, padded), np.bool_),
         proposals=np.zeros((4 * batch, n_strips), ws.SPLIT),
         proposed_values=np.zeros((4 * batch, n_strips, 2 * n_outputs)),
+        floors=np.empty(4 * batch),
         doubts=np.full((4 * batch, padded), -np.inf),
         counts=np.empty((4 * batch, bin_start[-1]), np.int64),
         histograms=np.empty((n_slots, n_channels, 2 * bin_start[-1]), np.int64),
@@ -118,13 +136,33 @@ def allocate(
     )
 
 
-def _least_bundled_rows(layout: Layout, n_lanes: int) -> int:
-    """Enough that the updates which they save repay unfolding each lane's histogram."""
+def _least_screened_rows(layout: Layout, settings: ResolvedSettings) -> int:
+    """A screen pays if columns have many bins, and if most of their cuts are allowed and sure."""
+    n_bins = sum(column.n_bins for column in layout.columns) / len(layout.columns)
+    is_tight = settings.l1 == 0 and settings.threshold_subsample == 1
+    if not is_tight or n_bins < max(_SCREENED_BINS, 2 * settings.min_samples_leaf):
+        return _NEVER
+    return 4 * settings.min_samples_leaf
+
+
+def _least_prebuilt_rows(layout: Layout) -> int:
+    """Enough that the updates which bundles save repay unfolding them."""
     bundles = layout.bundles
-    if not len(bundles.by_row):
-        return layout.n_rows + 1
+    if not layout.has_bundles:
+        return 0 if layout.has_entries else _NEVER
     n_saved = max(len(layout.columns) - len(bundles.bin_start), 1)
-    return n_lanes * (len(bundles.targets) + 2 * int(bundles.bin_start[-1])) // n_saved
+    return (len(bundles.targets) + 2 * int(bundles.bin_start[-1])) // n_saved
+
+
+def _least_divided_rows(layout: Layout, n_lanes: int) -> int:
+    """Enough that each lane's updates repay clearing and merging a histogram of its own."""
+    if n_lanes == 1:
+        return _NEVER
+    n_rows = max(_DIVIDED_ROWS, _least_prebuilt_rows(layout) if layout.has_bundles else 0)
+    if layout.has_entries:
+        n_bins = sum(column.n_bins for column in layout.columns)
+        n_rows = max(n_rows, n_bins * layout.n_rows // max(len(layout.entries.bins), 1))
+    return n_lanes * n_rows
 
 
 def allocate_scratch(space: ws.Workspace, layout: Layout) -> ws.Scratch:
@@ -138,8 +176,12 @@ def allocate_scratch(space: ws.Workspace, layout: Layout) -> ws.Scratch:
         narrow=own(ws.BLOCK_COLUMNS * ws.NARROW_STRIDE, dtype=np.int64),
         histogram=own(n_cells, dtype=np.int64),
         bundled=own(2 * layout.bundles.bin_start.max(initial=0), dtype=np.int64),
-        rows=own(_MOST_SPARSE_ROWS, dtype=np.uint32),
-        packed=own(n_channels, _MOST_SPARSE_ROWS, dtype=np.int64),
+        rows=own(_MOST_SMALL_ROWS, dtype=np.uint32),
+        packed=own(n_channels, _MOST_SMALL_ROWS, dtype=np.int64),
+        coarse=own(_MOST_SMALL_ROWS, dtype=np.int64),
+        running=own(ws.MAX_BINS, dtype=np.int64),
+        bounds=own(len(space.monotone)),
+        allowed=own(len(space.monotone), dtype=np.bool_),
         column=own(n_channels, 2 * ws.MAX_BINS, dtype=np.int64),
         occupied=own(ws.MAX_BINS // 64, dtype=np.int64),
         goes_left=own(ws.MAX_BINS, dtype=np.uint8),

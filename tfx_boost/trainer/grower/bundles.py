@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 
 from tfx_boost.runtime.jit import inlined, kernel
 from tfx_boost.runtime.threads import run_tasks
-from tfx_boost.trainer.grower.histograms import add_rows, clear
+from tfx_boost.trainer.grower.histograms import add_rows
 from tfx_boost.trainer.grower.workspace import MAX_BINS, Scratch
 
 _FEW_BINS = 128
-_LEAST_ROWS = 1024
 _MOST_SHARE = 0.6
 """Of the columns. With more bundles than that, unfolding costs about what they save."""
 
@@ -52,7 +51,7 @@ def find_bundles(n_bins: Sequence[int], by_column: NDArray, n_threads: int) -> l
     """Every column in a bundle, or none if that would not save time."""
     few = np.flatnonzero(np.less_equal(n_bins, _FEW_BINS))
     most = _MOST_SHARE * len(n_bins)
-    if by_column.shape[1] < _LEAST_ROWS or len(n_bins) - len(few) >= most:
+    if len(n_bins) - len(few) >= most:
         return []
     parts = np.array_split(few, min(n_threads, len(few) // 32 + 1))
     found: list[list[Bundle]] = [[] for _ in parts]
@@ -121,34 +120,25 @@ def _number_pairs(
 
 @inlined
 def add_bundled(
-    bundles: Bundles,
-    bin_start: NDArray,
-    rows: NDArray,
-    packed: NDArray,
-    may_narrow: bool,
-    scratch: Scratch,
+    bundles: Bundles, rows: NDArray, packed: NDArray, may_narrow: bool, scratch: Scratch
 ) -> int:
-    """Add `rows` to the empty `scratch.histogram`, and count those in the tree's sample."""
-    sums, cells, count = scratch.bundled, scratch.histogram, 0
+    """Add `rows` to `scratch.bundled`, and count those in the tree's sample."""
+    sums, count = scratch.bundled, 0
     width = (len(bundles.bin_start) - 1) // len(bundles.by_row)
-    clear(sums)
     for block in range(len(bundles.by_row)):
         quads, starts = bundles.by_row[block], bundles.bin_start[block * width :][: width + 1]
         count = add_rows(quads, np.int64(0), starts, rows, packed, may_narrow, scratch.narrow, sums)
+    return count
+
+
+@inlined
+def unfold(bundles: Bundles, sums: NDArray, cells: NDArray) -> None:
+    """Move the `sums` by the bins of bundles to `cells`, but for the rest bins."""
     for index in range(len(sums) // 2):
         first, second = sums[2 * index], sums[2 * index + 1]
+        sums[2 * index] = sums[2 * index + 1] = 0
         stop = bundles.target_start[index + 1] if first | second else 0
         for entry in range(bundles.target_start[index], stop):
             target = bundles.targets[np.uint64(entry)]
             cells[np.uint64(2 * target)] += first
             cells[np.uint64(2 * target + 1)] += second
-    for half in range(2):
-        total = 0
-        for index in range(bundles.bin_start[1]):
-            total += sums[2 * index + half]
-        for column in range(len(bundles.rest_bins)):
-            rest = total
-            for index in range(bin_start[column], bin_start[column + 1]):
-                rest -= cells[np.uint64(2 * index + half)]
-            cells[2 * bundles.rest_bins[column] + half] = rest
-    return count

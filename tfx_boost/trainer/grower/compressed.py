@@ -1,85 +1,125 @@
-"""The bins of a sparse matrix, kept only for its stored entries.
+"""Rows as lists of their bins, without the one that most rows have in a column.
 
-Sums are exact, so the bin of zero can get whatever the entries leave of a node's total, and a tree
+Sums are exact, so that *rest bin* can get whatever the entries leave of a node's total, and a tree
 is the same as from whole columns.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tfx_boost.runtime.jit import subroutine
-from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
+from tfx_boost.runtime.jit import add_halves, inlined, kernel, prefetch, subroutine
+from tfx_boost.runtime.threads import run_ranges
+
+_SAMPLE_ROWS = 512
+_PART_ROWS = 2048
+_PREFETCH_ROWS = 4
 
 
 class Entries(NamedTuple):
-    """Compressed rows. All arrays are empty if the bins are whole columns."""
+    """Compressed rows. Bins are numbered through all columns, as in a histogram."""
 
     row_start: np.ndarray
-    columns: np.ndarray
-    """Ascending within a row."""
     bins: np.ndarray
-    zero_bins: np.ndarray
+    """Ascending within a row."""
+    rest_bins: np.ndarray
     """For each column, the bin of the rows that have no entry."""
 
 
-NO_ENTRIES = Entries(*(np.empty(0, dtype) for dtype in (np.int64, np.int32, np.uint8, np.uint8)))
+NO_ENTRIES = Entries(np.empty(0, np.int64), np.empty(0, np.uint32), np.empty(0, np.int64))
+
+
+def commonest_bins(by_column: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], float]:
+    """Each column's, and in how many columns a row has another. Both come from a sample."""
+    sample = by_column[:, :: by_column.shape[1] // _SAMPLE_ROWS + 1]
+    # A bin that holds most of the rows is also the median.
+    commonest = np.sort(sample, axis=1, kind="stable")[:, sample.shape[1] // 2]
+    return commonest, np.count_nonzero(sample != commonest[:, None]) / sample.shape[1]
+
+
+def compress(
+    by_column: NDArray[np.uint8], rest: NDArray[np.uint8], bin_start: NDArray, n_threads: int
+) -> Entries:
+    """Whole columns as entries, given each one's `rest` bin."""
+    n_rows = by_column.shape[1]
+    row_start = np.zeros(n_rows + 1, np.int64)
+
+    def count(start: int, stop: int) -> None:
+        _count_others(by_column, rest, start, row_start[start + 1 : stop + 1])
+
+    def fill(start: int, stop: int) -> None:
+        _list_others(by_column, rest, bin_start, start, row_start[start:stop].copy(), bins)
+
+    run_ranges(count, n_rows, _PART_ROWS, n_threads)
+    np.cumsum(row_start, out=row_start)
+    bins = np.empty(row_start[-1], np.uint32)
+    run_ranges(fill, n_rows, _PART_ROWS, n_threads)
+    return Entries(row_start, bins, bin_start[:-1] + rest)
+
+
+@kernel
+def _count_others(by_column: NDArray, rest: NDArray, first: int, counts: NDArray) -> None:
+    for column in range(len(by_column)):
+        bins, usual = by_column[column][first:], rest[column]
+        for row in range(len(counts)):
+            counts[row] += bins[row] != usual
+
+
+@kernel
+def _list_others(
+    by_column: NDArray, rest: NDArray, bin_start: NDArray, first: int, places: NDArray, out: NDArray
+) -> None:
+    for column in range(len(by_column)):
+        bins, usual = by_column[column][first:], rest[column]
+        for row in range(len(places)):
+            if bins[row] != usual:
+                out[places[row]] = bin_start[column] + bins[row]
+                places[row] += 1
 
 
 @subroutine
-def add_entries(
-    entries: Entries, bin_start: np.ndarray, rows: np.ndarray, packed: np.ndarray, cells: np.ndarray
-) -> int:
-    """Add `rows` to all columns' `cells`, and return how many of them are in the tree's sample."""
-    count = hessians = gradients = 0
+def add_entries(entries: Entries, rows: NDArray, packed: NDArray, cells: NDArray) -> int:
+    """Add the entries of `rows` to `cells`, and count the rows that are in the tree's sample."""
+    count = 0
     for index in range(len(rows)):
-        row = np.int64(rows[index])
-        if packed[row] == 0:
-            continue
-        hessian, gradient = packed[row] << 32 >> 32, packed[row] >> 32
-        count, hessians, gradients = count + 1, hessians + hessian, gradients + gradient
-        for entry in range(entries.row_start[row], entries.row_start[row + 1]):
-            column = entries.columns[entry]
-            _add(cells, bin_start[column] + entries.bins[entry], hessian, gradient)
-            _add(cells, bin_start[column] + entries.zero_bins[column], -hessian, -gradient)
-    for column in range(len(entries.zero_bins)):
-        _add(cells, bin_start[column] + entries.zero_bins[column], hessians, gradients)
+        bins, pair = _next_entries(entries, rows, index), packed[rows[index]]
+        count += pair != 0
+        for entry in range(len(bins) if pair else 0):
+            add_halves(cells, 2 * np.int64(bins[entry]), pair)
     return count
 
 
 @subroutine
-def _add(cells: np.ndarray, index: int, hessian: int, gradient: int) -> None:
-    cells[np.uint64(2 * index + HESSIAN)] += hessian
-    cells[np.uint64(2 * index + GRADIENT)] += gradient
-
-
-@subroutine
-def count_entries(
-    entries: Entries, bin_start: np.ndarray, rows: np.ndarray, packed: np.ndarray, out: np.ndarray
-) -> None:
-    """Add those `rows` that are in the tree's sample to all columns' counts by bin."""
+def count_entries(entries: Entries, rows: NDArray, packed: NDArray, counts: NDArray) -> int:
+    """Like `add_entries`, for the `counts` of rows by bin."""
     count = 0
     for index in range(len(rows)):
-        row = np.int64(rows[index])
-        if packed[row] != 0:
-            count += 1
-            for entry in range(entries.row_start[row], entries.row_start[row + 1]):
-                column = entries.columns[entry]
-                out[bin_start[column] + entries.bins[entry]] += 1
-                out[bin_start[column] + entries.zero_bins[column]] -= 1
-    for column in range(len(entries.zero_bins)):
-        out[bin_start[column] + entries.zero_bins[column]] += count
+        bins, is_sampled = _next_entries(entries, rows, index), packed[rows[index]] != 0
+        count += is_sampled
+        for entry in range(len(bins) if is_sampled else 0):
+            counts[bins[entry]] += 1
+    return count
 
 
 @subroutine
-def look_up(entries: Entries, column: int, rows: np.ndarray, bins: np.ndarray) -> None:
-    """Write the bins that these `rows` have in a `column` to their places in `bins`."""
+def look_up(entries: Entries, bin_start: NDArray, column: int, rows: NDArray, out: NDArray) -> None:
+    """Write the bins that these `rows` have in a `column` to their places in `out`."""
+    first, stop = bin_start[column], bin_start[column + 1]
+    rest = entries.rest_bins[column] - first
     for index in range(len(rows)):
-        row = np.int64(rows[index])
-        low, stop = entries.row_start[row], entries.row_start[row + 1]
-        high = stop
-        while low < high:
-            middle = (low + high) >> 1
-            low, high = (middle + 1, high) if entries.columns[middle] < column else (low, middle)
-        is_stored = low < stop and entries.columns[low] == column
-        bins[row] = entries.bins[low] if is_stored else entries.zero_bins[column]
+        bins = _next_entries(entries, rows, index)
+        low, size = 0, len(bins)
+        while size > 1:  # A bisection whose only branch is on the row's length.
+            half = size >> 1
+            low, size = low + half * (bins[np.uint64(low + half)] < stop), size - half
+        found = bins[np.uint64(low)] - first if size else -1
+        out[rows[index]] = found if 0 <= found < stop - first else rest
+
+
+@inlined
+def _next_entries(entries: Entries, rows: NDArray, index: int) -> NDArray:
+    ahead = rows[np.uint64(min(index + _PREFETCH_ROWS, len(rows) - 1))]
+    prefetch(entries.bins, entries.row_start[ahead])
+    row = np.uint64(rows[index])
+    return entries.bins[entries.row_start[row] : entries.row_start[row + np.uint64(1)]]

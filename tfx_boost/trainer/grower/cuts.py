@@ -53,16 +53,22 @@ def _narrowed(ranking: Ranking, cuts: Cuts, least: float, n_bins: int) -> Cuts:
 
 
 @inlined
-def _heaviest_row(ranking: Ranking, rules: Any) -> float:
-    return ranking.n_outputs * rules.steps * (1 + _SLACK)
+def _heaviest_row(n_outputs: int, rules: Any) -> float:
+    return n_outputs * rules.steps * (1 + _SLACK)
+
+
+@inlined
+def least_hessian(hessian: float, n_rows: int, n_outputs: int, rules: Any) -> float:
+    """Without this much of a node's `hessian`, a side is too light or surely has too few rows."""
+    least = max(rules.min_child_weight / rules.unit[HESSIAN] * (1 - _SLACK), 0.5)
+    return max(least, hessian - (n_rows - rules.min_samples_leaf) * _heaviest_row(n_outputs, rules))
 
 
 @inlined
 def possible_cuts(ranking: Ranking, rules: Any) -> Cuts:
     """Those that obey `min_child_weight`, and may obey `min_samples_leaf`."""
     most_rows, n_bins = ranking.n_rows - rules.min_samples_leaf, ranking.n_bins
-    least = max(rules.min_child_weight / rules.unit[HESSIAN] * (1 - _SLACK), 0.5)
-    least = max(least, ranking.hessian - most_rows * _heaviest_row(ranking, rules))
+    least = least_hessian(ranking.hessian, ranking.n_rows, ranking.n_outputs, rules)
     cuts = max(n_bins - 1 - most_rows, 0), min(most_rows, n_bins)
     return _narrowed(ranking, cuts, least, n_bins + 1)
 
@@ -70,7 +76,7 @@ def possible_cuts(ranking: Ranking, rules: Any) -> Cuts:
 @inlined
 def sure_cuts(ranking: Ranking, rules: Any, possible: Cuts) -> Cuts:
     """Those that must obey `min_samples_leaf`. Where Hessians are equal, all possible ones do."""
-    least = (rules.min_samples_leaf - 1) * _heaviest_row(ranking, rules) + 0.5
+    least = (rules.min_samples_leaf - 1) * _heaviest_row(ranking.n_outputs, rules) + 0.5
     return _narrowed(ranking, possible, least, rules.min_samples_leaf)
 
 

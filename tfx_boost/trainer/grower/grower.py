@@ -9,9 +9,10 @@ from tfx_boost.runtime.threads import run_tasks
 from tfx_boost.trainer.cluster import Cluster
 from tfx_boost.trainer.grower import workspace as ws
 from tfx_boost.trainer.grower.allocation import allocate_scratch
+from tfx_boost.trainer.grower.building import Bins
 from tfx_boost.trainer.grower.layout import Layout
 from tfx_boost.trainer.grower.quantization import Scale
-from tfx_boost.trainer.grower.scheduler import Bins, work
+from tfx_boost.trainer.grower.scheduler import work
 from tfx_boost.trainer.grower.tree import Tree
 from tfx_boost.trainer.sampling import uniform
 
@@ -92,7 +93,7 @@ class CpuGrower(Grower):
     def _run(self, channel: int) -> None:
         space, layout, counters = self._space, self._layout, self._space.counters
         packed = self._words[channel : channel + space.histograms.shape[1]]
-        bins = Bins(layout.by_column, layout.entries, layout.bundles)
+        bins = Bins(layout.by_column, layout.entries, layout.bundles, layout.rest_bins)
         self._state["phase"], self._state["first_task"] = ws.START, 0
         counters[:] = 0
         counters[ws.PUBLISHED] = self._rules["n_lanes"]

@@ -3,7 +3,13 @@
 import numpy as np
 
 from tfx_boost.runtime.jit import add_halves, prefetch, subroutine
-from tfx_boost.trainer.grower.workspace import BLOCK_COLUMNS, NARROW_ROWS, NARROW_STRIDE
+from tfx_boost.trainer.grower.workspace import (
+    BLOCK_COLUMNS,
+    GRADIENT,
+    HESSIAN,
+    NARROW_ROWS,
+    NARROW_STRIDE,
+)
 
 _PREFETCH_ROWS = 12
 _TILE_ROWS = 2048
@@ -29,7 +35,7 @@ def add_rows(
     Row r's bins start at `quads[r, first_quad]`, four to an entry, for the columns that `bin_start`
     spans. `narrow` is all zero before and after.
     """
-    n_quads, n_rows, count = len(bin_start) >> 2, len(rows), 0
+    n_quads, n_rows, count = (len(bin_start) - 1) >> 2, len(rows), 0
     if not may_narrow or n_rows < _MIN_NARROW_ROWS:
         for index in range(n_rows):
             row = _next_row(rows, index, quads, packed)
@@ -91,6 +97,30 @@ def count_rows(rows: np.ndarray, bins: np.ndarray, packed: np.ndarray, counts: n
     for index in range(len(rows)):
         row = rows[index]
         counts[bins[row]] += packed[row] != 0
+
+
+@subroutine
+def sum_rows(rows: np.ndarray, packed: np.ndarray) -> tuple[int, int]:
+    """Their Hessians and their gradients."""
+    hessian = gradient = 0
+    for index in range(len(rows)):
+        pair = packed[rows[index]]
+        hessian, gradient = hessian + (pair & 0xFFFFFFFF), gradient + (pair >> 32)
+    return hessian, gradient
+
+
+@subroutine
+def fill_rest_bins(
+    rest_bins: np.ndarray, bin_start: np.ndarray, total: tuple[int, int], cells: np.ndarray
+) -> None:
+    """Add to each column's rest bin what its bins lack of the `total`."""
+    for column in range(len(rest_bins)):
+        own, (hessian, gradient) = cells[2 * bin_start[column] : 2 * bin_start[column + 1]], total
+        for index in range(len(own) // 2):
+            hessian -= own[2 * index + HESSIAN]
+            gradient -= own[2 * index + GRADIENT]
+        cells[2 * rest_bins[column] + HESSIAN] += hessian
+        cells[2 * rest_bins[column] + GRADIENT] += gradient
 
 
 @subroutine

@@ -10,13 +10,16 @@ from numpy.typing import NDArray
 from tfx_boost.runtime.jit import aligned_zeros, kernel
 from tfx_boost.runtime.threads import run_ranges
 from tfx_boost.trainer.grower.bundles import NO_BUNDLES, Bundles, find_bundles, tabulate
-from tfx_boost.trainer.grower.compressed import NO_ENTRIES, Entries
+from tfx_boost.trainer.grower.compressed import NO_ENTRIES, Entries, commonest_bins, compress
 from tfx_boost.trainer.grower.workspace import BLOCK_COLUMNS
 from tfx_boost.trainer.preparation.binning import BinnedColumn
 from tfx_boost.trainer.preparation.sparse_bins import SparseBins
 
 _TRANSPOSED_ROWS = 2**15
 _TILE_ROWS = 256
+_LEAST_ROWS = 1024
+_ROW_COST, _ENTRY_COST = 24, 1
+"""Of a compressed row and each of its entries, in updates from whole rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +34,26 @@ class Layout:
     width: int
     """The columns in a block, a multiple of four. Those beyond the last are always in bin 0."""
     entries: Entries = NO_ENTRIES
-    """Those of a sparse matrix. The two arrays above then have no rows."""
+    """For histograms, if most rows share most bins. Of a sparse matrix there is nothing else."""
     bundles: Bundles = NO_BUNDLES
     """A narrower copy of `by_row`, for the histograms of large nodes."""
 
     @property
-    def is_compressed(self) -> bool:
+    def has_entries(self) -> bool:
         return len(self.entries.row_start) > 0
+
+    @property
+    def has_bundles(self) -> bool:
+        return len(self.bundles.by_row) > 0
+
+    @property
+    def rest_bins(self) -> NDArray[np.int64]:
+        """For each column, the bin that entries or bundles leave out. Empty without them."""
+        return self.entries.rest_bins if self.has_entries else self.bundles.rest_bins
+
+    @property
+    def is_compressed(self) -> bool:
+        return self.has_entries and not self.by_column.size
 
     @property
     def n_rows(self) -> int:
@@ -59,7 +75,14 @@ def lay_out(
         return replace(empty, entries=by_column.entries)
     layout = Layout(tuple(columns), by_column, *_by_row(by_column, n_threads))
     n_bins = [column.n_bins for column in columns]
-    if not (bundles := find_bundles(n_bins, by_column, n_threads)):
+    if by_column.shape[1] < _LEAST_ROWS:
+        return layout
+    rest, n_entries = commonest_bins(by_column)
+    bundles = find_bundles(n_bins, by_column, n_threads)
+    if _ROW_COST + _ENTRY_COST * n_entries < len(bundles or columns):
+        bin_start = np.cumsum([0, *n_bins])
+        return replace(layout, entries=compress(by_column, rest, bin_start, n_threads))
+    if not bundles:
         return layout
     by_row, width = _by_row(np.stack([bundle.bins for bundle in bundles]), n_threads)
     return replace(layout, bundles=tabulate(bundles, n_bins, by_row, width))

@@ -16,9 +16,6 @@ from tfx_boost.trainer.grower import workspace as ws
 from tfx_boost.trainer.grower.histograms import clear
 from tfx_boost.trainer.grower.workspace import NONE, Workspace
 
-_SHARED_ROWS = 3000
-"""From this many rows in a lane, it pays to build the lanes apart and merge them."""
-
 
 @subroutine
 def best_of(proposals: np.ndarray) -> tuple[int, bool]:
@@ -49,9 +46,6 @@ def keep_doubts(space: Workspace, n_blocks: int) -> bool:
     for candidate in range(2 * state.n_jobs):
         doubts, proposals = space.doubts[candidate], space.proposals[candidate]
         best = proposals[max(best_of(proposals[: n_blocks * state.strips])[0], 0)]
-        for strip in range(len(proposals)):  # Those who settle doubts read each other's gains.
-            if strip >= n_blocks * state.strips or proposals[strip].column == NONE:
-                proposals[strip].penalized_gain = -np.inf
         for column in range(len(doubts)):
             if outranks(doubts[column], column, best):
                 is_any_left = True
@@ -100,7 +94,7 @@ def accept_proposals(space: Workspace, n_blocks: int) -> None:
 
         is_useful = rules.growth != ws.BY_LAYER and node.depth + 1 < rules.max_depth
         has_room = state.n_kept + 2 * rules.batch < len(space.histograms)
-        if is_open and is_useful and has_room and not job.is_sparse:
+        if is_open and is_useful and has_room and not job.is_small:
             state.n_kept += 1
         else:
             space.free_slots[state.n_free] = node.slot
@@ -166,7 +160,7 @@ def list_jobs(space: Workspace) -> None:
         larger = 2 * parent.left + 1 - smaller
         if parent.slot != NONE:
             state.n_kept -= 1
-            if parent.rows > rules.sparse_rows:
+            if parent.rows > rules.small_rows:
                 nodes[larger].slot = parent.slot
                 jobs[count].parent_rows = parent.rows
                 count = add_job(jobs, count, smaller, larger)
@@ -187,24 +181,23 @@ def list_jobs(space: Workspace) -> None:
 
 @subroutine
 def prepare_jobs(space: Workspace, n_blocks: int) -> bool:
-    """Give the jobs their slots and columns, and return whether any has a shared build."""
+    """Give the jobs their slots and columns, and return whether any is prebuilt."""
     rules, state, columns = space.rules[0], space.state[0], space.tree_columns
-    always_shares, any_shared = rules.is_distributed or rules.is_compressed, False
+    is_any_prebuilt = False
     for place in range(state.n_jobs):
         job = space.jobs[place]
         state.n_free -= 1
         slot = space.nodes[job.built].slot = space.free_slots[state.n_free]
         n_rows = rows_here(space.segments[job.built], rules.n_lanes)
-        job.is_sparse = job.sibling == NONE and n_rows <= rules.sparse_rows
-        is_large = rules.n_lanes > 1 and n_rows >= _SHARED_ROWS * rules.n_lanes
-        is_large = is_large or n_rows >= rules.bundled_rows
-        job.is_shared = always_shares or (is_large and not job.is_sparse)
-        if job.is_shared:
-            any_shared = True
+        job.is_small = job.sibling == NONE and n_rows <= rules.small_rows
+        job.is_divided = n_rows >= rules.divided_rows and not job.is_small
+        job.is_prebuilt = job.is_divided or (n_rows >= rules.prebuilt_rows and not job.is_small)
+        is_any_prebuilt = is_any_prebuilt or job.is_prebuilt
+        if job.is_divided:
             for channel in range(space.histograms.shape[1]):
                 clear(space.histograms[slot, channel])
         for side in range(1 if job.sibling == NONE else 2):
-            allowed = space.allowed[2 * place + side]
+            allowed, space.floors[2 * place + side] = space.allowed[2 * place + side], -np.inf
             for column in range(len(allowed)):
                 allowed[column] = False
             # Floyd's algorithm draws a subset without shuffling.
@@ -217,7 +210,7 @@ def prepare_jobs(space: Workspace, n_blocks: int) -> bool:
                 allowed[columns[top if allowed[columns[np.uint64(pick)]] else pick]] = True
     is_plenty = state.n_jobs * n_blocks >= 2 * rules.n_threads
     state.strips = 1 if is_plenty else space.proposals.shape[1] // n_blocks
-    return any_shared
+    return is_any_prebuilt
 
 
 @inlined
@@ -241,6 +234,7 @@ def plan(space: Workspace, n_blocks: int) -> int:
             return max(state.n_parents, 1) * n_lanes
         if prepare_jobs(space, n_blocks):
             state.phase = ws.BUILD
-            return state.n_jobs * space.histograms.shape[1] * n_blocks * space.rules[0].n_lanes
+            n_parts = space.rules[0].n_lanes * (1 if space.rules[0].builds_whole else n_blocks)
+            return state.n_jobs * space.histograms.shape[1] * n_parts
     state.phase = ws.SEARCH
     return state.n_jobs * n_blocks * state.strips

@@ -28,7 +28,7 @@ from tfx_boost.trainer.grower.cuts import (
     sure_cuts,
 )
 from tfx_boost.trainer.grower.newton import add_scores, newton_step
-from tfx_boost.trainer.grower.sparse import fill_column
+from tfx_boost.trainer.grower.small_nodes import fill_column
 from tfx_boost.trainer.grower.workspace import (
     BY_LAYER,
     GRADIENT,
@@ -259,7 +259,7 @@ def scan_column(
 ) -> int:
     """Rank a column's bins, write their running sums and the unranked rows', and count them.
 
-    `n_listed` is how many bins of a sparse node are in order already, or else NONE.
+    `n_listed` is how many bins of a small node are in order already, or else NONE.
     """
     histogram, ranked, prefix = leaf.histogram, scratch.ranked_bins, scratch.prefix
     total, n_outputs, n_ranked, n_summed = scratch.sums[TOTAL], len(leaf.value), n_listed, 0
@@ -283,10 +283,10 @@ def search(
 ) -> None:
     """Find the best split in a `span` of columns.
 
-    `block` says whether the node is sparse, and for that case holds its bins and first column.
+    `block` says whether the node is small, and for that case holds its bins and first column.
     """
     rules, best, prefix, n_outputs = leaf.rules, leaf.best, scratch.prefix, len(leaf.value)
-    is_sparse, quads, block_start = block
+    is_small, quads, block_start = block
     if is_leader():
         best.column, best.has_cuts = NONE, False
         for column in range(span[0], span[1]):
@@ -298,7 +298,7 @@ def search(
             continue
         start, stop = columns.bin_start[column], columns.bin_start[column + 1]
         is_categorical, n_listed = columns.is_categorical[column], NONE
-        if is_sparse:
+        if is_small:
             start, stop = 0, stop - start
             n_listed = fill_column(quads, column - block_start, stop, leaf.n_rows, scratch)
         if all_hessians == 0:

@@ -59,9 +59,10 @@ JOB = record(
     built="i8",  # The node whose histogram is summed from its rows.
     sibling="i8",  # Its histogram is the parent's minus the built node's. May be NONE.
     parent_rows="i8",
-    is_shared="?",  # Whether threads share the building, in a phase of its own.
+    is_prebuilt="?",  # Whether it is built in a phase of its own, and not strip by strip.
+    is_divided="?",  # Whether its lanes are built apart, and merged.
     is_retry="?",
-    is_sparse="?",  # Whether the node is small enough to do without a whole histogram.
+    is_small="?",  # Whether the node is small enough to do without a whole histogram.
 )
 RULES = record(
     growth="i8",
@@ -77,14 +78,19 @@ RULES = record(
     max_step="f8",
     node_columns="i8",
     threshold_subsample="f8",
-    sparse_rows="i8",  # Up to this many, a node does without a whole histogram.
-    bundled_rows="i8",  # From this many, a node's histogram is built from bundles, if any.
+    small_rows="i8",  # Up to this many, a node does without a whole histogram.
+    prebuilt_rows="i8",  # From this many, a job is prebuilt.
+    divided_rows="i8",  # From this many, it is divided.
+    screened_rows="i8",  # From this many, a node's columns are screened before the search.
+    screened_small_rows="i8",  # The same, for a node without a whole histogram.
+    screened_gain="f8",  # A column that cannot reach it is not searched.
     batch="i8",  # The most nodes that are split in one step.
     n_threads="i8",
     n_lanes="i8",  # Without the idle ones, which follow them.
     is_monotone="?",
     is_distributed="?",  # Whether the planner cannot count the rows: on workers or a GPU.
-    is_compressed="?",  # Whether the bins are the entries of a sparse matrix.
+    is_compressed="?",  # Whether the bins exist only as entries.
+    builds_whole="?",  # Whether jobs are prebuilt from entries or bundles.
     pools_doubts="?",  # Whether doubts wait for the best split of all columns and workers.
     counts_ahead="?",  # Whether all doubted columns are counted at once, and not as needed.
     retries="?",  # Whether a node whose sampled columns are all constant tries all the others.
@@ -150,6 +156,8 @@ class Workspace(NamedTuple):
     """(2 * jobs, strips). The best split that each task found."""
     proposed_values: np.ndarray
     """(2 * jobs, strips, 2 * outputs)."""
+    floors: np.ndarray
+    """(2 * jobs,). A gain that some task has found. It spares work, and changes no result."""
     doubts: np.ndarray
     """(2 * jobs, columns). The gain of a cut that may leave too few rows on a side, or -inf."""
     counts: np.ndarray
@@ -167,13 +175,21 @@ class Scratch(NamedTuple):
     """Sums of narrow pairs, still packed."""
     histogram: np.ndarray
     bundled: np.ndarray
-    """A histogram by the bins of bundles."""
+    """A histogram by the bins of bundles, all zero between tasks."""
     rows: np.ndarray
-    """Those of a sparse node."""
+    """Those of a small node."""
     packed: np.ndarray
     """(channels, rows)."""
+    coarse: np.ndarray
+    """(rows,). Their pairs as the screen sums them."""
+    running: np.ndarray
+    """(bins,). The screen's running sums in one column."""
+    bounds: np.ndarray
+    """(columns,). The most that each may gain."""
+    allowed: np.ndarray
+    """(columns,). Those that are sampled and pass the screen."""
     column: np.ndarray
-    """(channels, 2 * bins). A sparse node's histogram in one column."""
+    """(channels, 2 * bins). A small node's histogram in one column."""
     occupied: np.ndarray
     """A bit set of bins."""
     bins: np.ndarray

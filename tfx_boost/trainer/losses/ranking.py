@@ -31,6 +31,8 @@ class LambdaRank(Loss):
         self._gains = np.exp2(queries.complete(targets.label)) - 1
         group = queries.complete(targets.group)
         self._by_query = np.argsort(group, kind="stable")
+        self._ranked = self._by_query.copy()
+        """Each query's rows as they were last ranked. They change little from round to round."""
         sizes = np.unique(group, return_counts=True)[1]
         self._query_start = np.cumsum([0, *sizes])
         self._discounts = 1 / np.log2(np.arange(sizes.max(initial=0)) + 2.0)
@@ -47,12 +49,12 @@ class LambdaRank(Loss):
     def fill_gradients(self, margins: np.ndarray, pairs: np.ndarray, start: int, stop: int) -> None:
         def compute_queries(first: int, last: int) -> None:
             starts, best = self._query_start[first : last + 1], self._best_dcg[_TOP_PLACES][first:]
-            _rank(margin, self._by_query, starts, ranked)
-            sums = np.empty((4, len(self._discounts)))
+            _rank(margin, starts, ranked)
+            sums = np.empty((6, len(self._discounts)))
             _lambdas(self._gains, margin, ranked, starts, best, self._discounts, sums, whole)
 
         margin, own = self._queries.complete(margins[0]), self._queries.own
-        ranked, borrows = np.empty_like(self._by_query), len(margin) > margins.shape[1]
+        ranked, borrows = self._ranked, len(margin) > margins.shape[1]
         whole = np.empty(2 * len(margin), pairs.dtype) if borrows else pairs[0]
         run_ranges(compute_queries, len(self._query_start) - 1, _QUERIES_PER_TASK, self._n_threads)
         if borrows:
@@ -69,20 +71,18 @@ class LambdaRank(Loss):
         return values[self._queries.own]
 
     def _dcg(self, scores: NDArray[np.float64], n_places: int) -> NDArray[np.float64]:
-        ranked, starts = np.empty_like(self._by_query), self._query_start[:-1]
-        _rank(scores, self._by_query, self._query_start, ranked)
+        ranked, starts = self._ranked, self._query_start[:-1]
+        _rank(scores, self._query_start, ranked)
         place = np.arange(len(ranked)) - np.repeat(starts, np.diff(self._query_start))
         gained = self._gains[ranked] * self._discounts[place] * (place < n_places)
         return np.add.reduceat(gained, starts) if len(starts) else np.empty(0)
 
 
 @kernel
-def _rank(scores: np.ndarray, by_query: np.ndarray, starts: np.ndarray, ranked: np.ndarray) -> None:
+def _rank(scores: np.ndarray, starts: np.ndarray, ranked: np.ndarray) -> None:
     """Order each query's rows by falling score, ties by row number. This is Shell's sort."""
     for query in range(len(starts) - 1):
         rows = ranked[starts[query] : starts[query + 1]]
-        for place in range(len(rows)):
-            rows[place] = by_query[starts[query] + place]
         gap = len(rows)
         while gap > 1:
             gap = max(gap * 4 // 9, 1)
@@ -106,27 +106,30 @@ def _lambdas(
     pairs: np.ndarray,
 ) -> None:
     hessians, gradients, gain, score = sums[0], sums[1], sums[2], sums[3]
+    pulls, bends = sums[4], sums[5]
     for query in range(len(starts) - 1):
         rows = ranked[starts[query] : starts[query + 1]]
         for place in range(len(rows)):
             hessians[place] = gradients[place] = 0.0
             gain[place], score[place] = gains[rows[place]], margin[rows[place]]
-        is_tied, pull = score[0] == score[len(rows) - 1], 0.0
-        for upper in range(min(_TOP_PLACES, len(rows))):
-            for lower in range(upper + 1, len(rows)):
-                if gain[upper] == gain[lower]:
-                    continue
-                sign = math.copysign(1, gain[upper] - gain[lower])
-                lead = score[upper] - score[lower]
-                swap = abs(gain[upper] - gain[lower]) * (discounts[upper] - discounts[lower])
+        is_tied, pull, best = score[0] == score[len(rows) - 1], 0.0, best_dcg[query]
+        for upper in range(min(_TOP_PLACES, len(rows)) if best > 0 else 0):
+            # One loop that vector units can take, and one for the sums, whose order matters.
+            own_gain, own_score, own_discount = gain[upper], score[upper], discounts[upper]
+            for lower in range(np.uint64(upper + 1), np.uint64(len(rows))):
+                sign, lead = math.copysign(1, own_gain - gain[lower]), own_score - score[lower]
+                swap = abs(own_gain - gain[lower]) * (own_discount - discounts[lower])
                 # Close pairs are those that the next tree can reorder.
-                swap /= best_dcg[query] * (1.0 if is_tied else 0.01 + lead)
+                swap /= best * (1.0 if is_tied else 0.01 + lead)
                 wrong = 1 / (1 + exp(sign * lead))
-                gradients[upper] -= sign * swap * wrong
-                gradients[lower] += sign * swap * wrong
-                hessians[upper] += swap * wrong * (1 - wrong)
-                hessians[lower] += swap * wrong * (1 - wrong)
-                pull += 2 * swap * wrong
+                pulls[lower], bends[lower] = sign * swap * wrong, swap * wrong * (1 - wrong)
+            hessian, gradient = hessians[upper], gradients[upper]
+            for lower in range(np.uint64(upper + 1), np.uint64(len(rows))):
+                hessians[lower] += bends[lower]
+                gradients[lower] += pulls[lower]
+                hessian, gradient = hessian + bends[lower], gradient - pulls[lower]
+                pull += 2 * abs(pulls[lower])
+            hessians[upper], gradients[upper] = hessian, gradient
         damping = math.log2(1 + pull) / pull if pull > 0 else 1.0  # So no query drowns the rest.
         for place in range(len(rows)):
             pairs[2 * rows[place] + HESSIAN] = max(hessians[place] * damping, _LEAST_HESSIAN)

@@ -55,18 +55,20 @@ def _category_column(feature: int, counts: NDArray[np.int64]) -> BinnedColumn:
 
 
 def quantile_edges(
-    values: np.ndarray, weights: NDArray[np.float64], extremes: np.ndarray, max_bins: int
+    values: np.ndarray, mass: NDArray[np.float64], extremes: np.ndarray, max_bins: int
 ) -> NDArray[np.float64]:
-    """Edges that give each distinct value a bin if there is room, and else bins of equal weight."""
+    """Edges that give each distinct value a bin if there is room, and else bins of equal `mass`."""
     if extremes[0] >= extremes[1]:
         return np.empty(0)
-    values, mass = _sorted_with_mass(values, weights)
+    values, mass = _sorted_with_mass(values, mass)
     n_distinct = _merge_equal(values, mass)
     distinct = values[:n_distinct]
 
     if n_distinct <= max_bins:
         # A flag that is set in a handful of rows may have escaped the sample.
-        with_extremes = np.union1d(distinct, extremes)
+        lower = extremes[: 1 if not n_distinct or extremes[0] < distinct[0] else 0]
+        higher = extremes[1 if not n_distinct or extremes[1] > distinct[-1] else 2 :]
+        with_extremes = np.concatenate([lower, distinct, higher])
         distinct = with_extremes if len(with_extremes) <= max_bins else distinct
         cuts = np.arange(len(distinct) - 1)
     else:
@@ -77,25 +79,11 @@ def quantile_edges(
     return edges
 
 
-def _sorted_with_mass(values: np.ndarray, weights: NDArray) -> tuple[np.ndarray, np.ndarray]:
-    """Zeros, which may be nearly all, are not sorted but stand as one value."""
-    values = np.ascontiguousarray(values)
-    others = np.flatnonzero(values != 0)
-    if len(weights) and weights.min() != weights.max():
-        others = others[np.argsort(values[others])]
-        # Whole numbers add up the same in whatever order equal values were sorted.
-        whole = np.ceil(weights / weights.max() * 2**32)
-        ordered, mass, total = values[others], whole[others], whole.sum()
-    else:
-        ordered, mass, total = np.sort(values[others]), np.ones(len(others)), len(values)
-    ordered = ordered.astype(np.float64)
-    if len(others) == len(values):
-        return ordered, mass
-    at = np.searchsorted(ordered, 0)
-    return (
-        np.concatenate([ordered[:at], [0], ordered[at:]]),
-        np.concatenate([mass[:at], [total - mass.sum()], mass[at:]]),
-    )
+def _sorted_with_mass(values: np.ndarray, mass: NDArray) -> tuple[np.ndarray, np.ndarray]:
+    if (mass == 1).all():
+        return np.sort(values).astype(np.float64, copy=False), mass.copy()
+    order = np.argsort(values)
+    return values[order].astype(np.float64, copy=False), mass[order]
 
 
 # These are kernels so that threads can share a wide table's columns.
@@ -215,12 +203,19 @@ def bin_tile(values: np.ndarray, tables: Tables, column: int, bins: np.ndarray) 
             code = values[row]
             bins[row] = tables.category_bins[first + int(code)] if code == code else MISSING_BIN
         return
+    edges = tables.edges[column]
+    if edges[2] == np.inf:
+        low, high = edges[0], edges[1]
+        for row in each(len(values)):
+            value = values[row]
+            bins[row] = np.uint8(value == value) + np.uint8(low < value) + np.uint8(high < value)
+        return
     # A binary search without branches, for many rows in step so that their loads overlap.
     for row in each(len(values)):
         bins[row] = 1
     for level in range(7, -1, -1):
         half = 1 << level
-        middles = tables.edges[column][half - 1 :]
+        middles = edges[half - 1 :]
         for row in each(len(values) if middles[0] < np.inf else 0):
             bins[row] += half * (middles[np.uint8(bins[row] - 1)] < values[row])
     for row in each(len(values)):

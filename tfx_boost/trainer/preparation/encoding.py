@@ -15,6 +15,7 @@ from tfx_boost.trainer.cluster import ALONE
 from tfx_boost.trainer.grower.workspace import MISSING_BIN
 from tfx_boost.trainer.preparation.binning import BinnedColumn, quantile_edges
 from tfx_boost.trainer.preparation.rows import BinnedRows, log_rates
+from tfx_boost.trainer.preparation.summary import whole_weights
 from tfx_boost.trainer.sampling import key_for, uniform
 
 _FOLDS = 8
@@ -61,7 +62,7 @@ def ordered_columns(
             means = sums / (seen + np.clip(ratio, *_PRIOR_ROWS) * mass_squares / all_mass)
             overall = means[1:, -1]
             extremes = np.array([overall.min(), overall.max()])
-            edges = quantile_edges(overall, seen[1:, -1], extremes, _BINS)
+            edges = quantile_edges(overall, whole_weights(seen[1:, -1]), extremes, _BINS)
             table = (np.searchsorted(edges, means) + 1).astype(np.uint8)
             table[0] = table[seen == 0] = MISSING_BIN
             column = BinnedColumn(feature, category_bins=table[1:, -1], n_bins=len(edges) + 2)

@@ -15,7 +15,7 @@ from tfx_boost.model.prediction import predict_margins
 from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.grower.workspace import MAX_BINS
 from tfx_boost.trainer.preparation.binning import BinnedColumn, Binner, choose_columns
-from tfx_boost.trainer.preparation.sparse_bins import MOST_DENSITY, SparseBinner
+from tfx_boost.trainer.preparation.sparse_bins import MOST_DENSITY, SparseBinner, SparseBins
 from tfx_boost.trainer.preparation.summary import Summary
 
 _HELD_BYTES = 2**28
@@ -61,6 +61,17 @@ class BinnedRows:
             codes={feature: codes[rows] for feature, codes in self.codes.items()},
             **{name: np.take(a, rows, axis=-1) for name, a in per_row.items() if a is not None},
         )
+
+    def with_columns(
+        self, extra: Sequence[tuple[BinnedColumn, NDArray[np.uint8]]]
+    ) -> tuple[tuple[BinnedColumn, ...], Any]:
+        """All columns and their bins, given some `extra` ones."""
+        if not extra:
+            return self.columns, self.bins
+        columns, bins = zip(*extra, strict=True)
+        if isinstance(self.bins, SparseBins):
+            return self.columns + columns, self.bins.with_columns(columns, np.stack(bins))
+        return self.columns + columns, np.vstack([self.bins, *bins])
 
 
 def bin_rows(

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from tfx_boost.model.batch import Batch
@@ -35,14 +36,40 @@ class Thinned:
 class SparseBins:
     """Shape (columns, rows). To NumPy they are whole columns."""
 
-    def __init__(self, entries: Entries) -> None:
-        self.entries, self.shape = entries, (len(entries.zero_bins), len(entries.row_start) - 1)
+    def __init__(self, entries: Entries, bin_start: np.ndarray) -> None:
+        self.entries, self._bin_start = entries, bin_start
+        self.shape = len(entries.rest_bins), len(entries.row_start) - 1
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        row_start, columns, bins, zero_bins = self.entries
-        whole = np.repeat(zero_bins[:, None], self.shape[1], axis=1)
-        whole[columns, np.repeat(np.arange(self.shape[1]), np.diff(row_start))] = bins
+        (row_start, bins, rest_bins), starts = self.entries, self._bin_start[:-1]
+        whole = np.repeat((rest_bins - starts).astype(np.uint8)[:, None], self.shape[1], axis=1)
+        columns = np.searchsorted(starts, bins, side="right") - 1
+        rows = np.repeat(np.arange(self.shape[1]), np.diff(row_start))
+        whole[columns, rows] = bins - starts[columns]
         return whole
+
+    def take(self, rows: NDArray[np.intp], **_: Any) -> "SparseBins":
+        """These rows alone. `np.take` calls it."""
+        row_start, bins, rest_bins = self.entries
+        lengths = np.diff(row_start)[rows]
+        starts = np.append(0, np.cumsum(lengths))
+        places = np.arange(starts[-1]) + np.repeat(row_start[rows] - starts[:-1], lengths)
+        return SparseBins(Entries(starts, bins[places], rest_bins), self._bin_start)
+
+    def with_columns(
+        self, columns: Sequence[BinnedColumn], bins: NDArray[np.uint8]
+    ) -> "SparseBins":
+        """With more `columns`, whose `bins` have the shape (columns, rows)."""
+        row_start, known, rest_bins = self.entries
+        starts = self._bin_start[-1] + np.cumsum([0, *(column.n_bins for column in columns)])
+        entries = Entries(
+            row_start + len(columns) * np.arange(len(row_start)),
+            np.insert(
+                known, np.repeat(row_start[1:], len(columns)), (bins.T + starts[:-1]).ravel()
+            ),
+            np.append(rest_bins, starts[:-1]),
+        )
+        return SparseBins(entries, np.append(self._bin_start, starts[1:]))
 
 
 class SparseBinner:
@@ -50,6 +77,7 @@ class SparseBinner:
 
     def __init__(self, columns: Sequence[BinnedColumn], n_rows: int) -> None:
         self._tables = tables_of(columns)
+        self._bin_start = np.cumsum([0, *(column.n_bins for column in columns)])
         self._parts: list[Any] = []
 
     def fill(self, features: Any, at: int, n_threads: int) -> None:
@@ -61,5 +89,6 @@ class SparseBinner:
     def bins(self) -> SparseBins:
         rows = stack_rows(self._parts)
         zero_bins = bin_runs(np.zeros(rows.shape[1]), np.arange(rows.shape[1] + 1), self._tables)
-        row_start, columns = rows.indptr.astype(np.int64), rows.indices.astype(np.int32)
-        return SparseBins(Entries(row_start, columns, rows.data, zero_bins))
+        bins = self._bin_start.astype(np.uint32)[rows.indices] + rows.data
+        entries = Entries(rows.indptr.astype(np.int64), bins, self._bin_start[:-1] + zero_bins)
+        return SparseBins(entries, self._bin_start)

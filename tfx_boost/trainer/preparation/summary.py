@@ -36,6 +36,13 @@ def as_chunk(features: np.ndarray) -> np.ndarray:
     return np.require(as_dense(features), kernel_type(features), ["C", "W"])
 
 
+def whole_weights(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Whole numbers add up the same in any order. Equal weights become ones."""
+    if not len(weights) or weights.min() == weights.max():
+        return np.ones(len(weights))
+    return np.ceil(weights / weights.max() * 2**32)
+
+
 class Summary:
     """The rows with the smallest hashes, each column's extremes and each category's count.
 
@@ -89,15 +96,24 @@ class Summary:
             self._values = [cluster.concatenate(as_dense(self._values[0]).astype(np.float64))]
         if is_sparse(self._values[0]):
             self._values = [self._values[0].tocsc()]
+        self._mass = whole_weights(self._weights[0])
+        self._total_mass = self._mass.sum()
 
     def sample(self, feature: int) -> tuple[np.ndarray, NDArray[np.float64]]:
-        """A merged summary's values of one feature, and their weights."""
+        """A merged summary's values of one feature, and their weights as whole numbers.
+
+        The zeros that a sparse matrix does not store stand as one value.
+        """
         values = self._values[0]
         if not is_sparse(values):
-            return values[:, feature], self._weights[0]
-        column, run = np.zeros(values.shape[0]), slice(*values.indptr[feature : feature + 2])
-        column[values.indices[run]] = values.data[run]
-        return column, self._weights[0]
+            return values[:, feature], self._mass
+        run = slice(*values.indptr[feature : feature + 2])
+        stored, mass = values.data[run], self._mass[values.indices[run]]
+        if len(stored) == values.shape[0]:
+            return stored, mass
+        return np.concatenate([stored, [0]]), np.concatenate(
+            [mass, [self._total_mass - mass.sum()]]
+        )
 
     def category_counts(self, feature: int) -> NDArray[np.int64]:
         start, stop = self._category_start[feature : feature + 2]

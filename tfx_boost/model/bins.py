@@ -9,9 +9,14 @@ from tfx_boost.errors import DataError
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.matrices import as_dense, is_sparse
 from tfx_boost.model.routing import Routing
-from tfx_boost.runtime.jit import BLOCK, count_below, kernel, subroutine
+from tfx_boost.runtime.jit import BLOCK, count_below, inlined, kernel, prefetch, subroutine
 
 GROUP = 64
+
+_FEW_EDGES = 96
+"""Up to this many, comparing a group of values with each is quicker than a search for each."""
+_LINE = 16
+"""The float32 values in a cache line."""
 
 
 def as_rows(ensemble: Ensemble, X: Any) -> NDArray:
@@ -36,8 +41,9 @@ def bin_rows(routing: Routing, rows: NDArray) -> NDArray[np.uint32]:
     pivots = routing.narrow_pivots if values.dtype == np.float32 else routing.pivots
     values = np.ascontiguousarray(values, pivots.dtype).ravel()
     values.flags.writeable = False  # Else pandas' arrays and NumPy's would each need a kernel.
-    tables = routing.n_categories, pivots, routing.pivot_start, routing.missing_bin
-    _fill_bins(values, firsts, stride, rows.shape[0], *tables, bins)
+    slots = routing.n_categories, routing.edge_start, routing.pivot_start, routing.missing_bin
+    tile = np.empty(GROUP, values.dtype)
+    _fill_bins(values, firsts, stride, rows.shape[0], pivots, *slots, tile, bins)
     return bins
 
 
@@ -47,28 +53,73 @@ def _fill_bins(
     firsts: NDArray,
     stride: int,
     n_rows: int,
-    n_categories: NDArray,
     pivots: NDArray,
+    n_categories: NDArray,
+    edge_start: NDArray,
     pivot_start: NDArray,
     missing_bin: NDArray,
+    tile: NDArray,
     bins: NDArray,
 ) -> None:
     """A slot's `values` begin at its entry of `firsts`, and are `stride` apart."""
+    # Each slot fetches a share of the next group, in the order of memory.
+    share = min(GROUP * stride // max(len(firsts), 1), GROUP * _LINE)
     for group in range(len(bins)):
         width = min(GROUP, n_rows - group * GROUP)
         for slot in range(len(firsts)):
-            column, out = values[firsts[slot] + group * GROUP * stride :], bins[group, slot]
-            missing = np.uint32(missing_bin[slot])
-            for lane in range(width if n_categories[slot] else 0):
-                value = column[np.uint64(lane * stride)]
-                is_code = 0 <= value < missing and value == np.uint32(value)
-                out[lane] = np.uint32(value) if is_code else missing
-            for level in range(pivot_start.shape[1]):
-                start, is_last = pivot_start[slot, level], level == pivot_start.shape[1] - 1
-                for lane in range(width if start >= 0 else 0):
-                    value, before = column[np.uint64(lane * stride)], BLOCK * np.int64(out[lane])
-                    rank = before + count_below(pivots, start + before, value)
-                    out[lane] = missing if is_last & (value != value) else rank
+            first, out = firsts[slot] + group * GROUP * stride, bins[group, slot][:width]
+            for lane in range(width):
+                tile[lane] = values[np.uint64(first + lane * stride)]
+            for at in range(0, share, _LINE):
+                prefetch(values, (group + 1) * GROUP * stride + slot * share + at)
+            missing, n_edges = np.uint32(missing_bin[slot]), edge_start[slot + 1] - edge_start[slot]
+            if n_categories[slot]:
+                _write_codes(tile, missing, out)
+                continue
+            if width == GROUP and n_edges <= _FEW_EDGES:
+                _compare(tile, pivots[pivot_start[slot, -1] :], n_edges, out)
+            else:
+                _search(tile, pivots, pivot_start[slot], out)
+            for lane in range(width):
+                out[lane] = out[lane] if tile[lane] == tile[lane] else missing
+
+
+@inlined
+def _write_codes(values: NDArray, missing: np.uint32, out: NDArray) -> None:
+    for lane in range(len(out)):
+        value = values[lane]
+        is_code = 0 <= value < missing and value == np.uint32(value)
+        out[lane] = np.uint32(value) if is_code else missing
+
+
+@inlined
+def _compare(values: NDArray, edges: NDArray, n_edges: int, ranks: NDArray) -> None:
+    """Eight edges at a time. Infinity follows the last."""
+    for start in range(0, n_edges, 8):
+        some = edges[start:]
+        a, b, c, d, e, f, g, h = (
+            some[0],
+            some[1],
+            some[2],
+            some[3],
+            some[4],
+            some[5],
+            some[6],
+            some[7],
+        )
+        for lane in range(len(ranks)):
+            value = values[lane]
+            count = (a < value) + (b < value) + (c < value) + (d < value)
+            ranks[lane] += count + (e < value) + (f < value) + (g < value) + (h < value)
+
+
+@inlined
+def _search(values: NDArray, pivots: NDArray, starts: NDArray, ranks: NDArray) -> None:
+    for start in starts:
+        if start >= 0:
+            for lane in range(len(ranks)):
+                before = BLOCK * np.int64(ranks[lane])
+                ranks[lane] = before + count_below(pivots, start + before, values[lane])
 
 
 @subroutine

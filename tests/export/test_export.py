@@ -1,6 +1,7 @@
 import dataclasses
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
@@ -135,14 +136,20 @@ def with_idle_columns(tmp_path_factory):
     return table, model, tf.saved_model.load(str(folder)), raw_columns(table, model)
 
 
-@pytest.mark.parametrize("n_rows", [3, 20 * N])
+@pytest.mark.parametrize("n_rows", [0, 3, 20 * N])
 def test_texts_are_cleaned_in_a_batch_of_any_size(with_idle_columns, n_rows):
     table, model, loaded, columns = with_idle_columns
     meant = {"c\u0327": "ç", " b": "b", "ç\u2003": "ç", "a": "a", " ? ": None, "": None, "d": None}
     rows, sent = np.arange(n_rows) % N, np.resize(list(meant), n_rows).tolist()
     columns = {name: tf.gather(it, rows) for name, it in columns.items()}
-    margins = loaded.signatures["predict"](**columns | {"bruises?": tf.constant(sent)})["margin"]
-    clean = table.take(rows).drop(["bruises?"]).append_column("bruises?", [[*map(meant.get, sent)]])
+    margins = loaded.signatures["predict"](**columns | {"bruises?": tf.constant(sent, tf.string)})[
+        "margin"
+    ]
+    clean = (
+        table.take(rows)
+        .drop(["bruises?"])
+        .append_column("bruises?", pa.array(map(meant.get, sent), pa.string()))
+    )
     assert_allclose(margins, reference_margins(model.ensemble, model.features(clean))[:, 0])
 
 

@@ -14,6 +14,8 @@ from tfx_boost.export.tree_masks import TreeMasks
 from tfx_boost.model import routing
 from tfx_boost.model.prediction import predict_margins
 
+cost_per_word = TreeMasks.cost_per_word  # As it is without a `strategy`.
+
 
 @pytest.fixture(params=["masks", "walk"], scope="module")
 def strategy(request):
@@ -87,6 +89,13 @@ def test_sets_of_50000_categories_whether_or_not_they_fit_the_table(
     ensemble = random_ensemble(n_categories=(50_000, 0, 4), max_depth=5)
     rows = probing_rows(ensemble, 150)
     assert_allclose(margin_graph(ensemble)(tf.constant(rows)), reference_margins(ensemble, rows))
+
+
+def test_a_million_categories_add_no_large_table():
+    ensemble = random_ensemble(n_categories=[5] * 3, n_trees=40)
+    features = tuple(dataclasses.replace(it, n_categories=10**6) for it in ensemble.features)
+    assert np.isfinite(cost_per_word(ensemble))
+    assert cost_per_word(dataclasses.replace(ensemble, features=features)) == np.inf
 
 
 def test_the_graph_does_not_grow_with_trees_or_features(strategy):

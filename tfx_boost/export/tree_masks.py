@@ -9,24 +9,28 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tfx_boost.export.split_masks import Lanes, SplitMasks, indices, transposed
+from tfx_boost.export.split_masks import WORD, Lanes, SplitMasks, indices, transposed
 from tfx_boost.export.tree_bins import Binning
 from tfx_boost.export.tree_walk import look_up
 from tfx_boost.model.ensemble import LEAF, Ensemble
 from tfx_boost.model.routing import route
+
+_MOST_TABLE_WORDS = 1 << 22
 
 
 class TreeMasks:
     """The rows that go left at each split, those that reach each node, then each row's leaf."""
 
     @staticmethod
-    def cost_per_word(ensemble: Ensemble) -> int:
-        """Roughly, in nanoseconds."""
+    def cost_per_word(ensemble: Ensemble) -> float:
+        """Roughly, in nanoseconds. Infinite if the categories' table would be too large."""
         n_bits, routing = _leaf_bits(ensemble), route(ensemble)
+        n_splits = np.bincount(ensemble.feature[ensemble.feature != LEAF])[routing.columns]
+        if routing.n_categories @ (n_splits // WORD + 2) > _MOST_TABLE_WORDS:
+            return np.inf
         per_tree = 3 * 2**n_bits + (30 if n_bits <= 8 else 60) * n_bits
-        n_sets = np.count_nonzero(np.diff(ensemble.category_start))
-        per_test = 8 * (len(routing.edges) + n_sets)
-        return int(per_test + 5 * len(ensemble.feature) + ensemble.n_trees * per_tree)
+        per_test = 8 * (len(routing.edges) + n_splits[routing.n_categories > 0].sum())
+        return float(per_test + 5 * len(ensemble.feature) + ensemble.n_trees * per_tree)
 
     def __init__(self, ensemble: Ensemble, binning: Binning) -> None:
         n_bits, depth = _leaf_bits(ensemble), int(route(ensemble).depth.max())

@@ -81,9 +81,9 @@ def main(model_folder: str, booster_file: str, csv_file: str) -> None:
             partial(peer, raw, with_arrow),
             partial(booster.inplace_predict, matrix, validate_features=False),
         )
-        for call in calls:
-            call()
-        ours, in_python, *peers, ready = (1000 * best_seconds(call) for call in calls)
+        # In turns, since a first call is slow, and so is the first use of much memory.
+        turns = [[best_seconds(call, 0.15) for call in calls] for _ in range(3)]
+        ours, in_python, *peers, ready = 1000 * np.min(turns, axis=0)
         times = " | ".join(f"{it:.2f}" for it in (ours, in_python, min(peers), ready))
         print(f"| {size:,} | {times} |")
 

@@ -10,6 +10,8 @@ from tfx_boost.model.routing import route
 
 _FIRST_STAGE = 12
 """After this many levels, and now and then from there on, rows at a leaf are set aside."""
+_MOST_UNPACKED = 1 << 20
+"""A larger table of the Routing is kept as bits, which takes four more ops at each level."""
 
 
 def look_up(table: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
@@ -36,7 +38,9 @@ class TreeWalk:
         self._table = self._searched = None
         if routing.n_categories.any():
             test_bits = len(routing.goes_left).bit_length()
-            self._table = tf.constant(np.packbits(routing.goes_left, bitorder="little"))
+            self._is_packed = len(routing.goes_left) > _MOST_UNPACKED
+            packed = np.packbits(routing.goes_left, bitorder="little")
+            self._table = tf.constant(packed if self._is_packed else routing.goes_left)
         else:
             # A second copy of the slots serves the splits that send missing values left.
             slot += len(routing.columns) * ensemble.missing_left[source]
@@ -108,7 +112,10 @@ class TreeWalk:
         if self._table is None:
             return child
         entry = shift(word & ((1 << self._child_shift) - 1), self._test_shift)
-        child += shift(tf.cast(look_up(self._table, shift(entry, 3)), tf.int64), entry & 7) & 1
+        if self._is_packed:
+            child += shift(tf.cast(look_up(self._table, shift(entry, 3)), tf.int64), entry & 7) & 1
+        else:
+            child += tf.cast(look_up(self._table, entry), tf.int64)
         if self._searched is None:
             return child
         key = node * (1 << self._child_shift) + addend

@@ -9,7 +9,8 @@ from pathlib import Path
 INTERFACES = "tfx-cli kubeflow floor"
 RERUNS = "unchanged retrain defaults"
 WITH_TFX = {
-    "small": f"pipeline --shapes 1k 30k --sides {RERUNS} tuner {INTERFACES} stock",
+    "small": f"pipeline --shapes 1k 30k --sides {RERUNS} tuner {INTERFACES} imports stock",
+    "cells": "pipeline --shapes cells-wide cells-long --sides",
     "shapes": f"pipeline --shapes numeric wide categories classes forest --sides {INTERFACES}",
     "1M": f"pipeline --shapes 1M --sides {RERUNS} {INTERFACES} stock",
     "10M": f"pipeline --shapes 10M --sides {INTERFACES}",
@@ -25,6 +26,7 @@ WITH_TFX = {
 }
 WITH_NEWEST_PEERS = {
     "training": "training {data}",
+    "ranking": "ranking",
     "quality": "quality {data}",
     "prediction": "prediction",
     "tree_shap": "tree_shap",

@@ -26,6 +26,13 @@ def flag_matrix(n_rows: int, n_groups: int, n_free: int) -> tuple[np.ndarray, np
     return flags, _linear_labels(flags, rng)
 
 
+def count_matrix(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """Counts with long tails, of which about four in five are zero."""
+    rng = np.random.default_rng(1)
+    counts = rng.negative_binomial(0.06, rng.uniform(0.005, 0.1, n_columns), (n_rows, n_columns))
+    return counts.astype(np.float32), _linear_labels(np.log1p(counts), rng)
+
+
 def sparse_matrix(
     n_rows: int, n_columns: int, density: float
 ) -> tuple[sparse.csr_matrix, np.ndarray]:

@@ -51,6 +51,7 @@ def main() -> None:
     print("|---" * 6 + "|")
     compare_with_catboost(40, 500_000)
     compare_with_catboost(300, 100_000)
+    compare_with_catboost(130, 230_000)  # Nothing was tuned on this one.
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ import psutil
 from scipy.stats import sem
 
 from benchmarks import real_tables
-from benchmarks.matrices import flag_matrix, numeric_matrix, sparse_matrix
+from benchmarks.matrices import count_matrix, flag_matrix, numeric_matrix, sparse_matrix
 from benchmarks.quality import scores
 from benchmarks.real_tables import Table
 from benchmarks.synthetic_tables import numeric, shaped
@@ -62,6 +62,15 @@ def cases(data: Path | None) -> dict[str, Case]:
         "census": Case(real_tables.census),
         "census-by-layer": Case(real_tables.census, {"growth": "layer"}, [XGBOOST]),
     }
+    # Nothing was tuned on these.
+    unseen = {
+        "dense": partial(numeric_matrix, 700_000, 44, seed=5),
+        "wide": partial(numeric_matrix, 11_000, 900, seed=6),
+        "flags": partial(flag_matrix, 110_000, 7, 260),
+        "sparse": partial(sparse_matrix, 150_000, 11_000, 0.0015),
+        "counts": partial(count_matrix, 90_000, 170),
+    }
+    found |= {f"unseen-{name}": Case(it, peers=(XGBOOST, *lightgbm)) for name, it in unseen.items()}
     for name in ("letter", "flights") if data else ():
         found[name] = Case(partial(real_tables.published, data, name), peers=(XGBOOST, *lightgbm))
     return found

@@ -87,6 +87,7 @@ def allocate(
         "small_rows": small_rows if cluster.size == 1 and not layout.is_compressed else -1,
         "prebuilt_rows": 0 if cluster.size > 1 else _least_prebuilt_rows(layout),
         "divided_rows": _least_divided_rows(layout, n_lanes),
+        "subtracted_rows": 0 if cluster.size > 1 else _rows_to_fill(layout) // 4,
         "screened_rows": screened_rows,
         "screened_small_rows": max(screened_rows, few_rows) if screens_small else _NEVER,
         "builds_whole": layout.has_entries or layout.has_bundles,
@@ -138,7 +139,7 @@ def allocate(
 
 def _least_screened_rows(layout: Layout, settings: ResolvedSettings) -> int:
     """A screen pays if columns have many bins, and if most of their cuts are allowed and sure."""
-    n_bins = sum(column.n_bins for column in layout.columns) / len(layout.columns)
+    n_bins = layout.n_bins / len(layout.columns)
     is_tight = settings.l1 == 0 and settings.threshold_subsample == 1
     if not is_tight or n_bins < max(_SCREENED_BINS, 2 * settings.min_samples_leaf):
         return _NEVER
@@ -158,11 +159,14 @@ def _least_divided_rows(layout: Layout, n_lanes: int) -> int:
     """Enough that each lane's updates repay clearing and merging a histogram of its own."""
     if n_lanes == 1:
         return _NEVER
-    n_rows = max(_DIVIDED_ROWS, _least_prebuilt_rows(layout) if layout.has_bundles else 0)
-    if layout.has_entries:
-        n_bins = sum(column.n_bins for column in layout.columns)
-        n_rows = max(n_rows, n_bins * layout.n_rows // max(len(layout.entries.bins), 1))
-    return n_lanes * n_rows
+    unfolding = _least_prebuilt_rows(layout) if layout.has_bundles else 0
+    return n_lanes * max(_DIVIDED_ROWS, _rows_to_fill(layout), unfolding)
+
+
+def _rows_to_fill(layout: Layout) -> int:
+    """As many as have one entry for each bin, or 0 if the layout has no entries."""
+    n_entries = len(layout.entries.bins)
+    return layout.n_bins * layout.n_rows // n_entries if n_entries else 0
 
 
 def allocate_scratch(space: ws.Workspace, layout: Layout) -> ws.Scratch:

@@ -1,6 +1,6 @@
 """The tasks that sum or count a node's rows, from whichever form of the bins is quickest."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,13 @@ from numpy.typing import NDArray
 from tfx_boost.runtime.jit import atomic_add, atomic_replace, inlined, subroutine, yield_core
 from tfx_boost.trainer.grower import workspace as ws
 from tfx_boost.trainer.grower.bundles import Bundles, add_bundled, unfold
-from tfx_boost.trainer.grower.compressed import Entries, add_entries, count_entries
+from tfx_boost.trainer.grower.compressed import (
+    Entries,
+    RowsByBin,
+    add_entries,
+    count_entries,
+    subtract_entries,
+)
 from tfx_boost.trainer.grower.histograms import (
     add_cells,
     add_rows,
@@ -25,6 +31,7 @@ class Bins(NamedTuple):
 
     by_column: NDArray
     entries: Entries
+    by_bin: RowsByBin
     bundles: Bundles
     rest_bins: NDArray
 
@@ -79,6 +86,8 @@ def build_lane(
     if rules.builds_whole:
         unfold(bins.bundles, scratch.bundled, cells)
         fill_rest_bins(bins.rest_bins, bin_start, (hessian, gradient), cells)
+    if job.is_subtracted:
+        _take_from_parent(space, bins.entries, job, pairs, channel)
     while not atomic_replace(space.counters, ws.LOCKS + place, 0, 1):
         yield_core()
     if job.is_divided:
@@ -86,6 +95,21 @@ def build_lane(
     if block == 0 and channel == 0:
         node.rows += count
     atomic_add(space.counters, ws.LOCKS + place, -1)
+
+
+@inlined
+def _take_from_parent(
+    space: Workspace, entries: Entries, job: Any, packed: NDArray, channel: int
+) -> None:
+    """Leave the sibling's histogram, in fewer steps than it has bins."""
+    built = space.histograms[space.nodes[job.built].slot, channel]
+    parent = space.histograms[space.nodes[job.sibling].slot, channel]
+    for lane in range(space.rules[0].n_lanes):
+        subtract_entries(entries, rows_of(space, job.built, lane), packed, parent)
+    for column in range(len(entries.rest_bins)):
+        for half in range(2):
+            cell = 2 * entries.rest_bins[column] + half
+            parent[cell] -= built[cell]
 
 
 @subroutine

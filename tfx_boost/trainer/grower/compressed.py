@@ -8,13 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from tfx_boost.runtime.jit import add_halves, inlined, kernel, prefetch, subroutine
 from tfx_boost.runtime.threads import run_ranges
+from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
 
 _SAMPLE_ROWS = 512
 _PART_ROWS = 2048
 _PREFETCH_ROWS = 4
+_ENTRIES_PER_SEARCH = 8
+"""Writing this many of a column's entries costs what searching one row's does."""
 
 
 class Entries(NamedTuple):
@@ -22,12 +26,28 @@ class Entries(NamedTuple):
 
     row_start: np.ndarray
     bins: np.ndarray
-    """Ascending within a row."""
+    """Ascending within a row. None is a rest bin."""
     rest_bins: np.ndarray
     """For each column, the bin of the rows that have no entry."""
 
 
 NO_ENTRIES = Entries(np.empty(0, np.int64), np.empty(0, np.uint32), np.empty(0, np.int64))
+
+
+class RowsByBin(NamedTuple):
+    """The same entries by bin, so that a sparse matrix's column can be read alone."""
+
+    start: np.ndarray
+    rows: np.ndarray
+
+
+NO_ROWS = RowsByBin(np.empty(0, np.int64), np.empty(0, np.uint32))
+
+
+def rows_by_bin(entries: Entries, n_bins: int) -> RowsByBin:
+    marks, shape = np.ones(len(entries.bins), np.bool_), (len(entries.row_start) - 1, n_bins)
+    by_bin = sparse.csr_matrix((marks, entries.bins, entries.row_start), shape).tocsc()
+    return RowsByBin(by_bin.indptr.astype(np.int64), by_bin.indices.astype(np.uint32))
 
 
 def commonest_bins(by_column: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], float]:
@@ -91,6 +111,15 @@ def add_entries(entries: Entries, rows: NDArray, packed: NDArray, cells: NDArray
 
 
 @subroutine
+def subtract_entries(entries: Entries, rows: NDArray, packed: NDArray, cells: NDArray) -> None:
+    for index in range(len(rows)):
+        bins, pair = _next_entries(entries, rows, index), packed[rows[index]]
+        for entry in range(len(bins)):
+            cells[2 * np.int64(bins[entry]) + HESSIAN] -= pair & 0xFFFFFFFF
+            cells[2 * np.int64(bins[entry]) + GRADIENT] -= pair >> 32
+
+
+@subroutine
 def count_entries(entries: Entries, rows: NDArray, packed: NDArray, counts: NDArray) -> int:
     """Like `add_entries`, for the `counts` of rows by bin."""
     count = 0
@@ -103,18 +132,28 @@ def count_entries(entries: Entries, rows: NDArray, packed: NDArray, counts: NDAr
 
 
 @subroutine
-def look_up(entries: Entries, bin_start: NDArray, column: int, rows: NDArray, out: NDArray) -> None:
-    """Write the bins that these `rows` have in a `column` to their places in `out`."""
+def look_up(
+    entries: Entries,
+    by_bin: RowsByBin,
+    bin_start: NDArray,
+    column: int,
+    rows: NDArray,
+    out: NDArray,
+) -> None:
+    """Write the bins that at least these `rows` have in a `column` to their places in `out`."""
     first, stop = bin_start[column], bin_start[column + 1]
-    rest = entries.rest_bins[column] - first
+    for index in range(len(rows)):
+        out[rows[index]] = entries.rest_bins[column] - first
+    if by_bin.start[stop] - by_bin.start[first] < _ENTRIES_PER_SEARCH * len(rows):
+        for found in range(first, stop):
+            for entry in range(by_bin.start[found], by_bin.start[found + 1]):
+                out[by_bin.rows[entry]] = found - first
+        return
     for index in range(len(rows)):
         bins = _next_entries(entries, rows, index)
-        low, size = 0, len(bins)
-        while size > 1:  # A bisection whose only branch is on the row's length.
-            half = size >> 1
-            low, size = low + half * (bins[np.uint64(low + half)] < stop), size - half
-        found = bins[np.uint64(low)] - first if size else -1
-        out[rows[index]] = found if 0 <= found < stop - first else rest
+        for entry in range(len(bins)):
+            if first <= bins[entry] < stop:
+                out[rows[index]] = bins[entry] - first
 
 
 @inlined

@@ -93,7 +93,9 @@ class CpuGrower(Grower):
     def _run(self, channel: int) -> None:
         space, layout, counters = self._space, self._layout, self._space.counters
         packed = self._words[channel : channel + space.histograms.shape[1]]
-        bins = Bins(layout.by_column, layout.entries, layout.bundles, layout.rest_bins)
+        bins = Bins(
+            layout.by_column, layout.entries, layout.by_bin, layout.bundles, layout.rest_bins
+        )
         self._state["phase"], self._state["first_task"] = ws.START, 0
         counters[:] = 0
         counters[ws.PUBLISHED] = self._rules["n_lanes"]

@@ -10,7 +10,15 @@ from numpy.typing import NDArray
 from tfx_boost.runtime.jit import aligned_zeros, kernel
 from tfx_boost.runtime.threads import run_ranges
 from tfx_boost.trainer.grower.bundles import NO_BUNDLES, Bundles, find_bundles, tabulate
-from tfx_boost.trainer.grower.compressed import NO_ENTRIES, Entries, commonest_bins, compress
+from tfx_boost.trainer.grower.compressed import (
+    NO_ENTRIES,
+    NO_ROWS,
+    Entries,
+    RowsByBin,
+    commonest_bins,
+    compress,
+    rows_by_bin,
+)
 from tfx_boost.trainer.grower.workspace import BLOCK_COLUMNS
 from tfx_boost.trainer.preparation.binning import BinnedColumn
 from tfx_boost.trainer.preparation.sparse_bins import SparseBins
@@ -34,9 +42,15 @@ class Layout:
     width: int
     """The columns in a block, a multiple of four. Those beyond the last are always in bin 0."""
     entries: Entries = NO_ENTRIES
-    """For histograms, if most rows share most bins. Of a sparse matrix there is nothing else."""
+    """For histograms, if most rows share most bins. A sparse matrix has no other rows."""
+    by_bin: RowsByBin = NO_ROWS
+    """Only for a sparse matrix, in place of `by_column`."""
     bundles: Bundles = NO_BUNDLES
     """A narrower copy of `by_row`, for the histograms of large nodes."""
+
+    @property
+    def n_bins(self) -> int:
+        return sum(column.n_bins for column in self.columns)
 
     @property
     def has_entries(self) -> bool:
@@ -72,7 +86,9 @@ def lay_out(
 ) -> Layout:
     if isinstance(by_column, SparseBins):
         empty = lay_out(columns, np.empty((len(columns), 0), np.uint8), n_threads)
-        return replace(empty, entries=by_column.entries)
+        return replace(
+            empty, entries=by_column.entries, by_bin=rows_by_bin(by_column.entries, empty.n_bins)
+        )
     layout = Layout(tuple(columns), by_column, *_by_row(by_column, n_threads))
     n_bins = [column.n_bins for column in columns]
     if by_column.shape[1] < _LEAST_ROWS:

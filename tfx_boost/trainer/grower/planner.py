@@ -192,6 +192,8 @@ def prepare_jobs(space: Workspace, n_blocks: int) -> bool:
         job.is_small = job.sibling == NONE and n_rows <= rules.small_rows
         job.is_divided = n_rows >= rules.divided_rows and not job.is_small
         job.is_prebuilt = job.is_divided or (n_rows >= rules.prebuilt_rows and not job.is_small)
+        is_few = n_rows < min(rules.subtracted_rows, rules.divided_rows)
+        job.is_subtracted = job.sibling != NONE and is_few
         is_any_prebuilt = is_any_prebuilt or job.is_prebuilt
         if job.is_divided:
             for channel in range(space.histograms.shape[1]):

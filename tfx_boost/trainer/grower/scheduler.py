@@ -35,7 +35,7 @@ def column_of(
     """A column's bins by row number, which hold at least for these `rows`."""
     if not space.rules[0].is_compressed:
         return bins.by_column[column]
-    look_up(bins.entries, space.bin_start, np.int64(column), rows, scratch.bins)
+    look_up(bins.entries, bins.by_bin, space.bin_start, np.int64(column), rows, scratch.bins)
     return scratch.bins
 
 

@@ -76,7 +76,7 @@ def search_strip(
                     quads, quad, starts, rows, packed[channel], is_narrow, scratch.narrow, cells
                 )
             count = max(count, added)
-        if job.sibling != NONE:
+        if job.sibling != NONE and not job.is_subtracted:
             parent_cells = space.histograms[space.nodes[job.sibling].slot, channel]
             subtract_cells(parent_cells[start:stop], cells[start:stop])
 

@@ -61,6 +61,7 @@ JOB = record(
     parent_rows="i8",
     is_prebuilt="?",  # Whether it is built in a phase of its own, and not strip by strip.
     is_divided="?",  # Whether its lanes are built apart, and merged.
+    is_subtracted="?",  # Whether building it takes its entries from the parent's histogram too.
     is_retry="?",
     is_small="?",  # Whether the node is small enough to do without a whole histogram.
 )
@@ -81,6 +82,7 @@ RULES = record(
     small_rows="i8",  # Up to this many, a node does without a whole histogram.
     prebuilt_rows="i8",  # From this many, a job is prebuilt.
     divided_rows="i8",  # From this many, it is divided.
+    subtracted_rows="i8",  # With fewer, it is subtracted as it is built.
     screened_rows="i8",  # From this many, a node's columns are screened before the search.
     screened_small_rows="i8",  # The same, for a node without a whole histogram.
     screened_gain="f8",  # A column that cannot reach it is not searched.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.runtime.jit import inlined, kernel
+from tfx_boost.runtime.jit import inlined, kernel, prefetch
 from tfx_boost.runtime.team import each
 from tfx_boost.runtime.threads import run_ranges, run_tasks
 from tfx_boost.trainer.grower.workspace import MAX_BINS, MISSING_BIN
@@ -177,6 +177,10 @@ def _fill_bins(values: np.ndarray, tables: Tables, out: np.ndarray, at: int) -> 
     for start in range(0, len(values), _TILE_ROWS):
         tile = values[start : start + _TILE_ROWS]
         for column in range(values.shape[1]):
+            # Each column fetches a share of the next tile, in the order of memory.
+            ahead = (start + _TILE_ROWS) * values.shape[1] + column * _TILE_ROWS
+            for step in range(0, _TILE_ROWS, 64 // values.itemsize):
+                prefetch(values, ahead + step)
             bin_tile(tile[:, column], tables, column, out[column][at + start :])
 
 

@@ -37,7 +37,13 @@ class SparseBins:
     """Shape (columns, rows). To NumPy they are whole columns."""
 
     def __init__(self, entries: Entries, bin_start: np.ndarray) -> None:
-        self.entries, self._bin_start = entries, bin_start
+        """Those `entries` that are in a rest bin are dropped."""
+        is_rest = np.zeros(bin_start[-1], np.bool_)
+        is_rest[entries.rest_bins] = True
+        dropped = np.flatnonzero(is_rest[entries.bins])
+        row_start = entries.row_start - np.searchsorted(dropped, entries.row_start)
+        self.entries = Entries(row_start, np.delete(entries.bins, dropped), entries.rest_bins)
+        self._bin_start = bin_start
         self.shape = len(entries.rest_bins), len(entries.row_start) - 1
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

@@ -1,14 +1,16 @@
 import gc
 import runpy
+from collections import namedtuple
 from pathlib import Path
 
 import numpy as np
 import pytest
-from numba import TypingError
+from numba import TypingError, njit
 
 import tfx_boost
 from tfx_boost.runtime import jit
 from tfx_boost.runtime.compile_events import on_first_compile
+from tfx_boost.runtime.references import by_reference
 
 KERNEL = """
 import numpy as np
@@ -31,6 +33,20 @@ def test_kernels_run_without_numbas_reference_counts(tmp_path):
     assert declared(tmp_path)(np.arange(3)) == 1
     with pytest.raises(TypingError, match="Only accept returning of array passed"):
         declared(tmp_path, "values.copy()")(np.ones(2))
+
+
+def test_a_subroutine_reads_and_writes_a_tuples_fields_through_its_reference():
+    @jit.subroutine
+    def scale(parts):
+        parts.values[1] *= parts.factor if parts.is_on else 1
+
+    @njit
+    def run(parts):
+        scale(by_reference(parts))
+
+    parts = namedtuple("Parts", "is_on values factor")(True, np.ones(2), 2.5)
+    run(parts)
+    assert parts.values.tolist() == [1, 2.5]
 
 
 def test_an_edit_beside_a_kernel_renames_it_in_the_cache(tmp_path):

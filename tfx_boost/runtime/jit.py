@@ -36,7 +36,7 @@ def kernel(function: Callable[..., Any], also: Path | None = None, **options: An
 def fingerprint(*folders: Path) -> str:
     """Numba's cache watches only a kernel's own file, so its name vouches for the others."""
     paths = {path for folder in folders for path in folder.glob("*.py")}
-    paths |= {Path(__file__), Path(__file__).with_name("team.py")}
+    paths |= {Path(__file__).with_name(name) for name in ("jit.py", "team.py", "references.py")}
     return f"_{zlib.crc32(b''.join(path.read_bytes() for path in sorted(paths))):08x}"
 
 

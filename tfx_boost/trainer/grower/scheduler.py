@@ -17,6 +17,7 @@ from tfx_boost.runtime.jit import (
     subroutine,
     yield_core,
 )
+from tfx_boost.runtime.references import by_reference
 from tfx_boost.trainer.grower import workspace as ws
 from tfx_boost.trainer.grower.building import Bins, build_lane, count_doubted, rows_of
 from tfx_boost.trainer.grower.compressed import look_up
@@ -90,8 +91,11 @@ def assign_lane(space: Workspace, scratch: Scratch, bins: Bins, lane: int) -> No
 
 
 @kernel
-def work(space: Workspace, scratch: Scratch, by_row: NDArray, bins: Bins, packed: NDArray) -> None:
+def work(
+    shared: Workspace, own: Scratch, by_row: NDArray, other_bins: Bins, packed: NDArray
+) -> None:
     """Run tasks until the tree is done or its sums must be reduced."""
+    space, scratch, bins = by_reference(shared), by_reference(own), by_reference(other_bins)
     counters, state = space.counters, space.state[0]
     spins = 0
     while atomic_load(counters, ws.HALTED) == ws.RUNNING:

@@ -89,7 +89,7 @@ class TrainingRows:
         rows, span = copy.copy(self), slice(0)
         if is_taken.any():
             span = slice(int(is_taken.argmax()), len(is_taken) - int(is_taken[::-1].argmax()))
-        rows._kept, rows._positions = None, False
+        rows._kept, rows._positions = self._kept and _taken(self._kept, is_taken), False
         rows._rows, rows._is_taken = self._rows[span], is_taken[span]
         return rows
 
@@ -138,6 +138,15 @@ class TrainingRows:
             missing_shares=plan.missing_shares,
             **plan.targets.model_dump(exclude={"objective"}),
         )
+
+
+def _taken(batches: list[Batch], is_taken: NDArray[np.bool_]) -> list[Batch]:
+    masks = np.split(is_taken, np.cumsum(list(map(len, batches)))[:-1])
+    return [
+        dataclasses.replace(batch, position=None).take(np.flatnonzero(mask))
+        for batch, mask in zip(batches, masks, strict=True)
+        if mask.any()
+    ]
 
 
 def _filtered(

@@ -16,7 +16,7 @@ from tfx_boost.transform.preprocessing import Clean, TableKeeper, preprocess
 
 
 class FeatureGraph:
-    """The one graph that training, evaluation, explanation and serving all use."""
+    """The graph that is served. With a `preprocessing_fn`, all other steps use it too."""
 
     def __init__(self, transform_graph: Path) -> None:
         plan, self._analyzed = read_plan(transform_graph), None

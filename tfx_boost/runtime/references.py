@@ -10,6 +10,8 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 
+from tfx_boost.runtime.jit import intrinsic
+
 
 class _Reference(types.Type):
     def __init__(self, target: Any) -> None:
@@ -27,7 +29,7 @@ class _Pointer(extending.models.PrimitiveModel):
 class _Fields(AttributeTemplate):
     key = _Reference
 
-    def generic_resolve(self, kind: _Reference, name: str) -> Any:
+    def generic_resolve(self, kind: _Reference, name: str) -> Any:  # type: ignore[override]
         return kind.target[kind.target.fields.index(name)]
 
 
@@ -37,7 +39,7 @@ def _read(context: Any, builder: Any, kind: _Reference, address: Any, name: str)
     return builder.load(cgutils.gep_inbounds(builder, whole, 0, kind.target.fields.index(name)))
 
 
-@extending.intrinsic
+@intrinsic
 def by_reference(typing_context: Any, fields: Any) -> Any:
     """Its fields are read as the tuple's, until the calling function returns."""
 

@@ -26,7 +26,7 @@ from tfx_boost.trainer.preparation.sparse_bins import SparseBins
 _TRANSPOSED_ROWS = 2**15
 _TILE_ROWS = 256
 _LEAST_ROWS = 1024
-_ROW_COST, _ENTRY_COST = 24, 1
+_ROW_COST, _ENTRY_COST = 24, 2
 """Of a compressed row and each of its entries, in updates from whole rows."""
 
 

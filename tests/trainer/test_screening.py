@@ -14,7 +14,7 @@ from tests.trainer.samples import (
 )
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.task import Task
-from tfx_boost.trainer.grower import allocation
+from tfx_boost.trainer.grower import thresholds
 
 
 def hard_problem(seed):
@@ -58,6 +58,6 @@ def test_the_model_equals_that_of_a_search_of_all_columns(monkeypatch, seed):
     *problem, settings = hard_problem(seed)
     models = []
     for least_rows in (1, 2**62):
-        monkeypatch.setattr(allocation, "_least_screened_rows", lambda *_, rows=least_rows: rows)
+        monkeypatch.setattr(thresholds, "_least_screened_rows", lambda *_, rows=least_rows: rows)
         models.append(fit(*problem, n_trees=4, learning_rate=0.7, **settings).ensemble)
     assert_same_model(*models)

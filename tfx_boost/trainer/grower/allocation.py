@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 from tfx_boost.trainer.cluster import Cluster
 from tfx_boost.trainer.grower import workspace as ws
 from tfx_boost.trainer.grower.layout import Layout
+from tfx_boost.trainer.grower.thresholds import MOST_SMALL_ROWS, row_thresholds
 from tfx_boost.trainer.resolved_settings import ResolvedSettings
 
 _GROWTH = {"depth": ws.BY_DEPTH, "leaf": ws.BY_LEAF, "layer": ws.BY_LAYER}
@@ -15,13 +16,6 @@ _MOST_NODES = 2**23
 _MOST_SEGMENTS = 2**25
 _BATCH_BYTES, _MOST_BATCH = 2**26, 32
 _KEPT_BYTES, _MOST_KEPT = 2**29, 1024
-_MOST_SMALL_ROWS = 4096
-_UPDATES_PER_BIN, _SCREENED_UPDATES_PER_BIN = 2, 4
-"""A whole histogram pays once a node's sampled columns hold this many values for each bin."""
-_SCREENED_BINS, _SCREENED_BINS_PER_ROW = 32, 12
-_DIVIDED_ROWS = 3000
-"""From this many rows in a lane, it pays to build the lanes apart and merge them."""
-_NEVER = 2**62
 _LANE_ROWS = 125_000
 _LEAST_LANE_ROWS = 2**11
 _LEAST_THREAD_WORK = 50_000
@@ -68,42 +62,31 @@ def allocate(
     tree_columns = max(round(settings.column_subsample * n_columns), 1)
     node_columns = max(round(settings.node_column_subsample * tree_columns), 1)
     may_screen = n_channels == 1 and not any(monotone.values())
-    screened_rows = _least_screened_rows(layout, settings) if may_screen else _NEVER
-    # The screen of a small node sums all columns, and passes over all their bins.
-    screens_small = screened_rows < _NEVER and 2 * node_columns >= n_columns
-    n_bins = bin_start[-1] // node_columns
-    few_rows = n_bins // _SCREENED_BINS_PER_ROW
-    small_rows = n_bins * (_SCREENED_UPDATES_PER_BIN if screens_small else _UPDATES_PER_BIN)
-    small_rows = min(small_rows, _MOST_SMALL_ROWS)
+    min_gain = settings.min_loss_reduction if settings.pruning == "pre" else -np.inf
+    retries = settings.is_forest and settings.node_column_subsample < 1
     rules = np.zeros(1, ws.RULES)
     computed = {
         "growth": _GROWTH[settings.growth],
         "max_leaves": max_leaves,
-        "min_gain": settings.min_loss_reduction if settings.pruning == "pre" else -np.inf,
+        "min_gain": min_gain,
         "l2": max(settings.l2, 1e-100),  # A class may have no Hessian at all in a leaf.
         "max_step": max_step,
         "node_columns": node_columns,
-        # Workers sum whole histograms, and compressed rows cannot be read by column.
-        "small_rows": small_rows if cluster.size == 1 and not layout.is_compressed else -1,
-        "prebuilt_rows": 0 if cluster.size > 1 else _least_prebuilt_rows(layout),
-        "divided_rows": _least_divided_rows(layout, n_lanes),
-        "subtracted_rows": 0 if cluster.size > 1 else _rows_to_fill(layout) // 4,
-        "screened_rows": screened_rows,
-        "screened_small_rows": max(screened_rows, few_rows) if screens_small else _NEVER,
+        **row_thresholds(layout, settings, node_columns, n_lanes, may_screen, cluster.size > 1),
+        # Only a search tells a node without cuts, which is retried, from one without gain.
+        "screened_gain": -np.inf if retries else min_gain,
         "builds_whole": layout.has_entries or layout.has_bundles,
         "is_compressed": layout.is_compressed,
         # Among many blocks most have no good split, and would each count rows in vain.
         "pools_doubts": cluster.size > 1 or n_blocks > 1 or layout.is_compressed,
         "counts_ahead": cluster.size > 1 or layout.is_compressed,
-        "retries": settings.is_forest and settings.node_column_subsample < 1,
+        "retries": retries,
         "batch": batch,
         "n_threads": n_threads,
         "n_lanes": n_lanes,
         "is_monotone": any(monotone.values()),
         "is_distributed": cluster.size > 1,
     }
-    # Only a search tells a node without cuts, which is retried, from one without gain.
-    computed["screened_gain"] = -np.inf if computed["retries"] else computed["min_gain"]
     values = vars(settings) | computed  # The other rules are the settings of their names.
     for name in values.keys() & set(ws.RULES.names or ()):
         rules[name] = values[name]
@@ -137,38 +120,6 @@ def allocate(
     )
 
 
-def _least_screened_rows(layout: Layout, settings: ResolvedSettings) -> int:
-    """A screen pays if columns have many bins, and if most of their cuts are allowed and sure."""
-    n_bins = layout.n_bins / len(layout.columns)
-    is_tight = settings.l1 == 0 and settings.threshold_subsample == 1
-    if not is_tight or n_bins < max(_SCREENED_BINS, 2 * settings.min_samples_leaf):
-        return _NEVER
-    return 4 * settings.min_samples_leaf
-
-
-def _least_prebuilt_rows(layout: Layout) -> int:
-    """Enough that the updates which bundles save repay unfolding them."""
-    bundles = layout.bundles
-    if not layout.has_bundles:
-        return 0 if layout.has_entries else _NEVER
-    n_saved = max(len(layout.columns) - len(bundles.bin_start), 1)
-    return (len(bundles.targets) + 2 * int(bundles.bin_start[-1])) // n_saved
-
-
-def _least_divided_rows(layout: Layout, n_lanes: int) -> int:
-    """Enough that each lane's updates repay clearing and merging a histogram of its own."""
-    if n_lanes == 1:
-        return _NEVER
-    unfolding = _least_prebuilt_rows(layout) if layout.has_bundles else 0
-    return n_lanes * max(_DIVIDED_ROWS, _rows_to_fill(layout), unfolding)
-
-
-def _rows_to_fill(layout: Layout) -> int:
-    """As many as have one entry for each bin, or 0 if the layout has no entries."""
-    n_entries = len(layout.entries.bins)
-    return layout.n_bins * layout.n_rows // n_entries if n_entries else 0
-
-
 def allocate_scratch(space: ws.Workspace, layout: Layout) -> ws.Scratch:
     n_outputs, (_, n_channels, n_cells) = space.values.shape[1], space.histograms.shape
 
@@ -180,9 +131,9 @@ def allocate_scratch(space: ws.Workspace, layout: Layout) -> ws.Scratch:
         narrow=own(ws.BLOCK_COLUMNS * ws.NARROW_STRIDE, dtype=np.int64),
         histogram=own(n_cells, dtype=np.int64),
         bundled=own(2 * layout.bundles.bin_start.max(initial=0), dtype=np.int64),
-        rows=own(_MOST_SMALL_ROWS, dtype=np.uint32),
-        packed=own(n_channels, _MOST_SMALL_ROWS, dtype=np.int64),
-        coarse=own(_MOST_SMALL_ROWS, dtype=np.int64),
+        rows=own(MOST_SMALL_ROWS, dtype=np.uint32),
+        packed=own(n_channels, MOST_SMALL_ROWS, dtype=np.int64),
+        coarse=own(MOST_SMALL_ROWS, dtype=np.int64),
         running=own(ws.MAX_BINS, dtype=np.int64),
         bounds=own(len(space.monotone)),
         allowed=own(len(space.monotone), dtype=np.bool_),

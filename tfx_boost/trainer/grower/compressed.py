@@ -12,6 +12,7 @@ from scipy import sparse
 
 from tfx_boost.runtime.jit import add_halves, inlined, kernel, prefetch, subroutine
 from tfx_boost.runtime.threads import run_ranges
+from tfx_boost.trainer.grower.histograms import unpack
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN
 
 _SAMPLE_ROWS = 512
@@ -113,10 +114,10 @@ def add_entries(entries: Entries, rows: NDArray, packed: NDArray, cells: NDArray
 @subroutine
 def subtract_entries(entries: Entries, rows: NDArray, packed: NDArray, cells: NDArray) -> None:
     for index in range(len(rows)):
-        bins, pair = _next_entries(entries, rows, index), packed[rows[index]]
+        bins, (hessian, gradient) = _next_entries(entries, rows, index), unpack(packed[rows[index]])
         for entry in range(len(bins)):
-            cells[2 * np.int64(bins[entry]) + HESSIAN] -= pair & 0xFFFFFFFF
-            cells[2 * np.int64(bins[entry]) + GRADIENT] -= pair >> 32
+            cells[2 * np.int64(bins[entry]) + HESSIAN] -= hessian
+            cells[2 * np.int64(bins[entry]) + GRADIENT] -= gradient
 
 
 @subroutine

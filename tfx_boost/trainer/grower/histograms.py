@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfx_boost.runtime.jit import add_halves, prefetch, subroutine
+from tfx_boost.runtime.jit import add_halves, inlined, prefetch, subroutine
 from tfx_boost.trainer.grower.workspace import (
     BLOCK_COLUMNS,
     GRADIENT,
@@ -99,13 +99,19 @@ def count_rows(rows: np.ndarray, bins: np.ndarray, packed: np.ndarray, counts: n
         counts[bins[row]] += packed[row] != 0
 
 
+@inlined
+def unpack(pair: int) -> tuple[int, int]:
+    """Its Hessian and its gradient."""
+    return pair << 32 >> 32, pair >> 32
+
+
 @subroutine
 def sum_rows(rows: np.ndarray, packed: np.ndarray) -> tuple[int, int]:
     """Their Hessians and their gradients."""
     hessian = gradient = 0
     for index in range(len(rows)):
-        pair = packed[rows[index]]
-        hessian, gradient = hessian + (pair & 0xFFFFFFFF), gradient + (pair >> 32)
+        low, high = unpack(packed[rows[index]])
+        hessian, gradient = hessian + low, gradient + high
     return hessian, gradient
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from tfx_boost.runtime.jit import float32_bits, float32_from_bits, inlined, subroutine
 from tfx_boost.trainer.grower.cuts import least_hessian
+from tfx_boost.trainer.grower.histograms import unpack
 from tfx_boost.trainer.grower.splits import Columns
 from tfx_boost.trainer.grower.workspace import GRADIENT, HESSIAN, NARROW_STRIDE, Scratch
 
@@ -69,8 +70,8 @@ def screen(
     is_gathered = len(cells) == 0
     error = 0 if shift == 0 else n_rows if is_gathered else 2
     for index in range(n_rows if is_gathered else 0):
-        pair = scratch.packed[0, index]
-        scratch.coarse[index] = _shifted(pair & 0xFFFFFFFF, pair >> 32, shift)
+        hessian, gradient = unpack(scratch.packed[0, index])
+        scratch.coarse[index] = _shifted(hessian, gradient, shift)
 
     node, most_rest = Coarse(-1, 0, 0, 0.0, 0.0, 0.0, 0.0, 0.0), _LARGEST << 32
     for column in range(span[0], span[1]):
@@ -100,7 +101,7 @@ def screen(
 
 @inlined
 def _coarse(total: int, n_rows: int, shift: int, error: int, rules: Any) -> Coarse:
-    hessian, gradient, step = total & 0xFFFFFFFF, total >> 32, float(1 << shift)
+    (hessian, gradient), step = unpack(total), float(1 << shift)
     least = least_hessian(hessian * step, n_rows, 1, rules) / step
     hessian_unit, gradient_unit = rules.unit[HESSIAN] * step, rules.unit[GRADIENT] * step
     true_l2, unit = rules.l2 / hessian_unit, gradient_unit * gradient_unit / hessian_unit

@@ -38,6 +38,37 @@ def take_doubt(doubts: NDArray, first: int, last: int, best: Any, floor: float) 
     return NONE
 
 
+@subroutine
+def complete(
+    space: Workspace,
+    scratch: Scratch,
+    job: Any,
+    quads: NDArray,
+    packed: NDArray,
+    span: tuple[int, int],
+    place_in_block: int,
+) -> int:
+    """Finish a job's histograms in a `span` of columns, and count the built node's rows."""
+    rules, node, quad = space.rules[0], space.nodes[job.built], place_in_block >> 2
+    starts, count = space.bin_start[span[0] : span[1] + 1], node.rows if job.is_prebuilt else 0
+    strip = slice(2 * starts[0], 2 * starts[-1])
+    for channel in range(len(packed)):
+        cells, pairs = space.histograms[node.slot, channel], packed[channel]
+        if not job.is_prebuilt:
+            clear(cells[strip])
+            added = 0
+            for lane in range(rules.n_lanes):
+                rows = rows_of(space, job.built, lane)
+                added += add_rows(
+                    quads, quad, starts, rows, pairs, rules.is_narrow, scratch.narrow, cells
+                )
+            count = max(count, added)
+        if job.sibling != NONE and not job.is_subtracted:
+            parent_cells = space.histograms[space.nodes[job.sibling].slot, channel]
+            subtract_cells(parent_cells[strip], cells[strip])
+    return count
+
+
 @inlined
 def search_strip(
     space: Workspace,
@@ -58,27 +89,13 @@ def search_strip(
     if is_searched and not has_doubts(space.doubts, place, first, last):
         return
     job, bin_start = space.jobs[place], space.bin_start
-    node, start, stop = space.nodes[job.built], 2 * bin_start[first], 2 * bin_start[last]
-
-    is_built = job.is_prebuilt or (is_searched and not job.is_small)
-    count, quads = node.rows if is_built else 0, by_row[block]
-    for lane in range(rules.n_lanes if job.is_small else 0):
-        count = gather(rows_of(space, job.built, lane), packed, count, scratch)
-    for channel in range(0 if job.is_small or is_searched else len(packed)):
-        cells = space.histograms[node.slot, channel]
-        if not job.is_prebuilt:
-            clear(cells[start:stop])
-            added, quad = 0, (first - block * width) >> 2
-            for lane in range(rules.n_lanes):
-                rows = rows_of(space, job.built, lane)
-                starts, is_narrow = bin_start[first : last + 1], rules.is_narrow
-                added += add_rows(
-                    quads, quad, starts, rows, packed[channel], is_narrow, scratch.narrow, cells
-                )
-            count = max(count, added)
-        if job.sibling != NONE and not job.is_subtracted:
-            parent_cells = space.histograms[space.nodes[job.sibling].slot, channel]
-            subtract_cells(parent_cells[start:stop], cells[start:stop])
+    quads, count = by_row[block], space.nodes[job.built].rows
+    if job.is_small:
+        count = 0
+        for lane in range(rules.n_lanes):
+            count = gather(rows_of(space, job.built, lane), packed, count, scratch)
+    elif not is_searched:
+        count = complete(space, scratch, job, quads, packed, (first, last), first - block * width)
 
     for side in range(1 if job.sibling == NONE else 2):
         index, candidate = job.sibling if side else job.built, 2 * place + side

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfx_boost.runtime.jit import inlined, splitmix64
+from tfx_boost.runtime.jit import inlined, splitmix64, subroutine
 from tfx_boost.trainer.grower import workspace as ws
 from tfx_boost.trainer.grower.building import Bins, count_column, rows_of
 from tfx_boost.trainer.grower.histograms import add_rows, clear, subtract_cells

@@ -54,7 +54,8 @@ class ColumnReader:
         self.remark: str | None = None
         self._markers = ["", *settings.markers(name)]
         self._numeric_markers = numeric_markers(self._markers)
-        self.dates = DateReader(name, settings, self.spelling, is_training)
+        is_stored = kind == "date" and name not in settings.types
+        self.dates = DateReader(name, settings, self.spelling, is_training, is_stored)
         self._answers: dict[str, str] = {}
 
     def start(self, source: Source, marks: Mapping[str | None, str | None]) -> None:

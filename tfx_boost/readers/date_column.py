@@ -1,7 +1,7 @@
 """A column of dates: in which order it has day and month, and in which century it lies."""
 
-import re
 from datetime import date
+from math import log
 
 import numpy as np
 import pyarrow as pa
@@ -13,21 +13,25 @@ from tfx_boost.contract import centuries, dates, day_formats
 from tfx_boost.contract.arrays import flags
 from tfx_boost.contract.inputs import Spelling
 from tfx_boost.readers.faults import BadValueError, WrongTypeError, remedies
+from tfx_boost.readers.year_position import ends_in_days, year_first
 
 Formats = tuple[str, ...]
 Seconds = NDArray[np.float64]
+Learnt = tuple[bool | None, bool, int | None, bool]
 
 _START_OF_1990 = 631_152_000
 _YEAR_SECONDS = 31_556_952
 _RECENT_YEARS = 30
-_SHORT_FIELDS = re.compile(r"(?:(\d\d)\W\w+\W|[A-Za-z]+-)(\d\d)(?![-\d])")
+_IN_DOUBT, _LIKELY = -log(3), log(20)
+"""Log odds that the year comes first."""
 _SET_FORMAT = 'Set data.date_format, such as "%d/%m/%Y" or "%m/%d/%Y".'
 
 
 class DateReader:
     def __init__(
-        self, name: str, settings: DataSettings, known: Spelling, is_training: bool
+        self, name: str, settings: DataSettings, known: Spelling, is_training: bool, is_stored: bool
     ) -> None:
+        """`is_stored` says that a model has the column as dates."""
         self._name, self._settings, self._known = name, settings, known
         self._day_first, self._has_serials = known.day_first, known.has_serials
         self.formats: list[Formats] = (
@@ -37,6 +41,8 @@ class DateReader:
         )
         self._first_year = settings.first_year.get(name) or known.first_year
         self._finds_century = is_training and self._first_year is None
+        self._is_stored = is_stored or known != Spelling()
+        self._ends_in_year = known.day_first is not None
         self._short_years: set[int] = set()
         self._years: set[int] = set()
         self._remark: str | None = None
@@ -69,12 +75,12 @@ class DateReader:
         )
 
     @property
-    def learnt(self) -> tuple[bool | None, bool, int | None]:
-        return self._day_first, self._has_serials, self._first_year
+    def learnt(self) -> Learnt:
+        return self._day_first, self._has_serials, self._first_year, self._ends_in_year
 
     @learnt.setter
-    def learnt(self, learnt: tuple[bool | None, bool, int | None]) -> None:
-        self._day_first, self._has_serials, self._first_year = learnt
+    def learnt(self, learnt: Learnt) -> None:
+        self._day_first, self._has_serials, self._first_year, self._ends_in_year = learnt
 
     @property
     def findings(self) -> tuple[str | None, set[int], set[int]]:
@@ -100,7 +106,9 @@ class DateReader:
             # ISO dates leave neither the order nor the century in doubt.
             if not pc.all(pc.match_substring_regex(distinct, r"^\d{4}-")).as_py():
                 formats = self._formats_of(distinct)
-                self._learn_century(distinct, formats)
+                if short_years := dates.short_years(distinct, formats):
+                    self._check_year_is_last(distinct, formats)
+                    self._learn_century(short_years)
             seconds = self._parsed(distinct, formats)
             if (bad := np.isnan(seconds)).any():  # 29.02.00, in a column of the 1900s.
                 raise self._no_date(distinct, bad)
@@ -123,9 +131,6 @@ class DateReader:
             return self.formats[0]
         if not complete:
             raise self._no_date(texts, min(map(np.isnan, readings.values()), key=np.count_nonzero))
-        if not self._settings.date_format and _may_end_in_day(texts):
-            problem = 'may end in the year or the day. Set data.date_format, such as "%y/%m/%d".'
-            raise BadValueError(texts, np.ones(len(texts), bool), problem)
 
         known = (
             None if self._day_first is None else day_formats.known_formats(None, self._day_first)
@@ -146,6 +151,27 @@ class DateReader:
             self.assumed_order = True
             return known
         return complete[0]
+
+    def _check_year_is_last(self, texts: pa.Array, formats: Formats) -> None:
+        if self._settings.date_format:
+            return
+        other = year_first(texts, formats, date.today().year)
+        form = other.date_format if other else "%y/%m/%d"
+        problem = (
+            f'may end in the year or the day. Set data.date_format, such as "{form}" if the year '
+            f'is first, or "{"%d" + form[2:-2] + "%y"}" if it is last'
+        )
+        if ends_in_days(texts):
+            raise BadValueError(texts, np.ones(len(texts), bool), f"{problem}.")
+        if other and other.differs.any():
+            # A model that was trained on 31.01.24 or 31-Jan-24 stores no order.
+            is_settled = self._ends_in_year or (self._is_stored and self._day_first is None)
+            if not is_settled and other.log_odds > _IN_DOUBT:
+                raise BadValueError(texts, other.differs, f"{problem}.")
+            if other.log_odds > _LIKELY:
+                self._remark = f"is read with the year last, but {problem}"
+        if other is None or (other.differs.any() and other.log_odds <= _IN_DOUBT):
+            self._ends_in_year = True
 
     def _no_date(self, texts: pa.Array, bad: NDArray[np.bool_]) -> WrongTypeError:
         remedy = 'give its form in data.date_format, such as "%d/%m/%Y"'
@@ -172,9 +198,9 @@ class DateReader:
                 self._years |= {int(near.min()), int(near.max())}
         return dates.to_iso(seconds)
 
-    def _learn_century(self, texts: pa.Array, formats: Formats) -> None:
-        self._short_years |= dates.short_years(texts, formats)
-        if self._finds_century and self._short_years and self._first_year is None:
+    def _learn_century(self, short_years: set[int]) -> None:
+        self._short_years |= short_years
+        if self._finds_century and self._first_year is None:
             self._first_year = self._found_first_year()
 
     def _found_first_year(self) -> int | None:
@@ -189,13 +215,3 @@ class DateReader:
     def _placed(self, first_year: int | None) -> list[int]:
         first_year = first_year or centuries.USUAL_FIRST_YEAR
         return [centuries.full_year(year, first_year) for year in sorted(self._short_years)]
-
-
-def _may_end_in_day(texts: pa.Array) -> bool:
-    """Whether the field that is read as a short year, and it alone, runs through a month's days."""
-    found = [_SHORT_FIELDS.match(text) for text in texts[:1000].to_pylist()]
-    if not all(found):
-        return False
-    firsts, lasts = {it[1] for it in found if it}, {int(it[2]) for it in found if it}
-    are_days = min(lasts) >= 1 and 28 <= max(lasts) <= 31 and len(lasts) >= 15
-    return are_days and 2 * len(firsts) < len(lasts)

@@ -17,7 +17,7 @@ MAX_SPANS = 24
 
 
 def describe_files(
-    rows: Fetched, earlier: Sequence[FileInfo], digests: Iterable[Part] = ()
+    rows: Fetched, data: DataSettings, earlier: Sequence[FileInfo], digests: Iterable[Part] = ()
 ) -> list[FileInfo]:
     """Each file with what the earlier run knew of it: all rows, its first rows, or none.
 
@@ -30,7 +30,8 @@ def describe_files(
     by_path = {file.path: file for file in earlier}
     files, taken, unnumbered = [], set(), []
     for index, found in enumerate([*rows.files, *rows.eval_files]):
-        content = None if found.name in rows.hashed else Content(found, parts.get(found.name, []))
+        own_parts = parts.get(found.name, [])
+        content = None if found.name in rows.hashed else Content(found, own_parts, data)
         size, digest = (content.size, content.digest) if content else (0, rows.digests[found.name])
         file = FileInfo(path=found.name, size=size, digest=digest, is_eval=index >= len(rows.files))
         before = by_digest.get(digest) or by_path.get(file.path)

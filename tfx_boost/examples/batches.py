@@ -21,7 +21,7 @@ from tfx_boost.readers.formats import open_sources
 from tfx_boost.readers.reader import TableReader, UnreadableValuesError
 from tfx_boost.readers.snapshot import Snapshot
 from tfx_boost.readers.source import Runs, Source
-from tfx_boost.readers.totals import Sums
+from tfx_boost.readers.totals import Sums, TotalWord
 from tfx_boost.sharding.chain import Link
 from tfx_boost.sharding.workers import Workers
 
@@ -49,7 +49,7 @@ class ShardReading:
     """Of the last file that starts here, the first rows as written."""
     sums: list[Sums] = field(default_factory=list)
     """Of each batch, in a section of a file that may have a row of totals."""
-    total_word: str | None = None
+    total_word: TotalWord = field(default_factory=TotalWord)
     digests: list[Part] = field(default_factory=list)
 
 

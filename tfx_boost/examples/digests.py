@@ -8,12 +8,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tfx_boost.config.data import DataSettings
 from tfx_boost.errors import DataError
 from tfx_boost.examples.info import FileInfo
 from tfx_boost.readers.data_file import DataFile
 from tfx_boost.readers.dividing import Shard, on_this_disk, size_of
 from tfx_boost.storage.files import digest_of
 from tfx_boost.storage.location import locate
+from tfx_boost.storage.query_sizes import query_sizes_digest
 
 _OF_SECTIONS = re.compile(r"sections of (\d+):")
 _READ_BYTES = 8 << 20
@@ -29,17 +31,19 @@ class Part:
 
 
 class Content:
-    def __init__(self, file: DataFile, parts: Sequence[Part]) -> None:
+    def __init__(self, file: DataFile, parts: Sequence[Part], data: DataSettings) -> None:
         """A file on this disk needs no `parts`."""
         self._file, self._parts, self.size = file, parts, size_of(file)
         self._step = parts[0].section_bytes if parts else None
-        self.digest = self._digest(self.size, self._step)
+        self._of_sizes = query_sizes_digest(file.name, data)
+        self.digest = self._digest(self.size, self._step) + self._of_sizes
 
     def starts_with(self, earlier: FileInfo) -> bool:
         if earlier.is_snapshot or earlier.size > self.size:
             return False
         step = _OF_SECTIONS.match(earlier.digest)
-        return self._digest(earlier.size, int(step[1]) if step else None) == earlier.digest
+        own = self._digest(earlier.size, int(step[1]) if step else None)
+        return earlier.digest in (own, own + self._of_sizes)
 
     def _digest(self, size: int, step: int | None) -> str:
         known = self._parts if step == self._step else []

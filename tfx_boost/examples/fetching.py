@@ -78,5 +78,5 @@ def fetched(
                 hashed[file.name] = hash_rows(file)
         yield Fetched(files, eval_files, hashed)
     for path, digest in digests.items():
-        if path not in hashed and digest_anywhere(path) != digest:
+        if path not in hashed and digest_anywhere(path, data) != digest:
             raise DataError(f"{path} changed while it was being read. Run again when it is whole.")

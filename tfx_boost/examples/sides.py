@@ -19,6 +19,7 @@ from tfx_boost.examples.split import BloomFilter, Copies, SplitHasher, SplitReci
 from tfx_boost.examples.splitting import SplitPlan
 from tfx_boost.examples.staging import Piece, Stage, Types
 from tfx_boost.examples.survey import Survey
+from tfx_boost.storage.atomic import remove_file
 from tfx_boost.storage.run_folder import make_folder
 
 
@@ -205,7 +206,7 @@ def _remove_parts(root: UPath, parts: Collection[int]) -> None:
     for split in SPLITS if parts else ():
         for part, path in list_parts(root, split).items():
             if part in parts:
-                path.unlink()
+                remove_file(path)
 
 
 def _spans(written: Sequence[_Written]) -> list[Span]:

@@ -15,6 +15,7 @@ from tfx_boost.errors import DataError
 from tfx_boost.storage.files import digest_of
 from tfx_boost.storage.location import locate
 from tfx_boost.storage.partitions import partition_of, period_of, root_of, time_keys
+from tfx_boost.storage.query_sizes import query_sizes_digest
 from tfx_boost.storage.table_folders import is_delta, list_loose_files
 from tfx_boost.storage.unfinished import unfinished_files
 
@@ -79,8 +80,10 @@ def select_files(
     finished = [span for span in spans if busy.isdisjoint([*span, *eval_files])]
     window = finished[-settings.window :] if settings.window else finished
     return Selection(
-        files={it: "" if it in tables else digest_anywhere(it) for span in window for it in span},
-        eval_files={it: "" if it in tables else digest_anywhere(it) for it in eval_files},
+        files={
+            it: "" if it in tables else digest_anywhere(it, data) for span in window for it in span
+        },
+        eval_files={it: "" if it in tables else digest_anywhere(it, data) for it in eval_files},
         unfinished=sorted(busy.union(*(span for span in spans if not busy.isdisjoint(span)))),
         delta=delta,
     )
@@ -129,7 +132,11 @@ def stored_size(digest: str) -> int:
     return int(digest.partition(":")[0])
 
 
-def digest_anywhere(path: str) -> str:
+def digest_anywhere(path: str, data: DataSettings) -> str:
+    return _own_digest(path) + query_sizes_digest(path, data)
+
+
+def _own_digest(path: str) -> str:
     if not is_remote(path):
         return digest_of(Path(path), Path(path).stat().st_size)
     # Both stores keep a checksum of the content, which saves a download.

@@ -23,7 +23,7 @@ from tfx_boost.readers.faults import LateCodeError, WrongTypeError
 from tfx_boost.readers.partition_columns import partition_types
 from tfx_boost.readers.reader import UnreadableValuesError, no_rows_error
 from tfx_boost.readers.source import check_width
-from tfx_boost.readers.totals import TotalsFinder
+from tfx_boost.readers.totals import TotalsFinder, TotalWord
 from tfx_boost.sharding.chain import chain
 from tfx_boost.sharding.workers import Workers
 from tfx_boost.storage.run_folder import make_folder, remove_folder
@@ -140,7 +140,7 @@ class _Sections:
         self._reader, self._workers, self._totals = reader, workers, TotalsFinder()
         self._shards: list[Shard] = []
         self._first_rows = [0]
-        self._total_word: str | None = None
+        self._total_word = TotalWord()
 
     def add(self, shard: Shard, reading: ShardReading) -> None:
         if reading.sums:
@@ -148,7 +148,7 @@ class _Sections:
                 self._totals.add(sums, partial(load_batch, batch.location))
             self._shards.append(shard)
             self._first_rows.append(self._first_rows[-1] + sum(it.n_rows for it in reading.sums))
-            self._total_word = reading.total_word
+            self._total_word = self._total_word.followed_by(reading.total_word)
 
     def check_totals(self) -> None:
         self._totals.check(self._total_word, self._place)

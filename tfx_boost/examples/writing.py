@@ -67,12 +67,12 @@ def write_examples(
         if rows.hashed:  # The order in which a snapshot is read depends on what was known of it.
             in_stores = divide([it for it in files if it.stored_size is not None], data)
             digests = [part for parts in workers.map(digest_shard, in_stores) for part in parts]
-            described = describe_files(rows, earlier, digests)
+            described = describe_files(rows, data, earlier, digests)
             files = _in_order(rows, described, earlier, previous_hashes, uri / ROW_HASHES)
         table = read_files(
             files, data, label, stored, stack.enter_context(workers.scratch()), workers
         )
-        described = described or describe_files(rows, earlier, table.digests)
+        described = described or describe_files(rows, data, earlier, table.digests)
         names = span_names(described, earlier)
         rewritten = {it.path for it in earlier} & {it.path for it in described if not it.known_rows}
         kinds = {path: (name, path in rewritten) for path, name in names.items()}

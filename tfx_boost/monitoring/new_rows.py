@@ -40,7 +40,8 @@ def without_known_files(rows: LiveRows, pushed: PushedModel) -> LiveRows:
         or (size := file.path.stat().st_size) in sizes
         or (len(then) == 1 and size > then[0].size)
     ]
-    known = {it.path: it.known_rows for it in describe_files(Fetched(likely), then)}
+    described = describe_files(Fetched(likely), pushed.model.card.settings, then)
+    known = {it.path: it.known_rows for it in described}
     later = rows.after({file.name: known.get(file.name, 0) for file in rows.files})
     return later if len(later) else rows
 

@@ -51,6 +51,10 @@ def run_locally(
     return listener.outcome
 
 
+def _means_something(line: logging.LogRecord) -> bool:
+    return "property_predicate" not in str(line.msg)  # TFX logs it for every input of every node.
+
+
 def _run_pipeline(config: Config, listener: Listener, owns_process: bool) -> list[str]:
     # These import NumPy, which a run with nothing new does without.
     from tfx_boost.export.fresh_process import fresh_process
@@ -70,8 +74,7 @@ def _run_pipeline(config: Config, listener: Listener, owns_process: bool) -> lis
 
             pipeline = build_pipeline(config)
 
-        # TFX logs this for every input of every node, and it means nothing.
-        logging.getLogger("absl").addFilter(lambda line: "property_predicate" not in str(line.msg))
+        logging.getLogger("absl").addFilter(_means_something)
         with fresh_process(), on_first_compile(listener.compiling), DECODED.keeping():
             notes = prepare_metadata(pipeline)
             try:

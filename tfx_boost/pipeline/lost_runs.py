@@ -1,4 +1,4 @@
-"""Speaks for a scheduled run that could not: one that was killed, or that had no config."""
+"""Speaks for a scheduled run or check that could not, as it was killed or had no config."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,10 +8,13 @@ from tfx_boost.config.pipeline import Config
 from tfx_boost.errors import ConfigError
 from tfx_boost.registry.announcements import announce_failure
 from tfx_boost.registry.failures import print_note
+from tfx_boost.runtime.exit_codes import exit_hint
 
 
-def tell_if_lost(code: int, config_file: Path, overrides: Sequence[str], known: Config) -> None:
-    """`code` is the run's exit code, and `known` the config as it was when the schedule began."""
+def tell_if_lost(
+    code: int, config_file: Path, overrides: Sequence[str], known: Config, noun: str = "run"
+) -> None:
+    """`code` is its exit code, and `known` the config as it was when the schedule began."""
     if code in (0, 3):
         return
     try:
@@ -21,6 +24,6 @@ def tell_if_lost(code: int, config_file: Path, overrides: Sequence[str], known: 
     else:
         if code >= 0:
             return
-        cause = f"It was ended by signal {-code}{', as when memory runs out' * (code == -9)}."
-    for note in announce_failure(known.project, cause):
+        cause = f"It was ended by signal {-code}{exit_hint(code)}."
+    for note in announce_failure(known.project, cause, noun=noun):
         print_note(note)

@@ -22,14 +22,14 @@ from tfx_boost.pipeline.notebook_display import NotebookDisplay, in_notebook
 from tfx_boost.pipeline.result import Result
 from tfx_boost.pipeline.run_process import GRACE_SECONDS, Request, not_importable
 from tfx_boost.pipeline.work_folder import remove_abandoned_frame
+from tfx_boost.runtime.exit_codes import exit_hint
 from tfx_boost.runtime.processes import Child
 
 
 class _RunProcess(Child):
     def failure(self, code: int, output: str) -> TfxBoostError:
-        cause = ", as when memory runs out" if code == -9 else ""
         return TfxBoostError(
-            f"The run's process ended with code {code}{cause}. Its last words:\n{output}"
+            f"The run's process ended with code {code}{exit_hint(code)}. Its last words:\n{output}"
         )
 
 

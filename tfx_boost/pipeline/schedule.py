@@ -21,6 +21,7 @@ from tfx_boost.registry.notification import check_addresses
 from tfx_boost.trainer.gpu.availability import require_gpus
 
 _POLL_SECONDS = 0.2
+_PROGRAM = (sys.executable, "-m", "tfx_boost")
 
 
 def next_run(line: str, now: datetime) -> datetime | None:
@@ -72,7 +73,7 @@ def run_on_schedule(config_file: Path, overrides: Sequence[str], now: bool) -> N
     wanted = [("run", config.schedule, "run"), ("check", config.monitor.schedule, "monitor")]
     on_exit = partial(tell_if_lost, config_file=config_file, overrides=overrides, known=config)
     jobs = [
-        _Job(name, line, [sys.executable, "-m", "tfx_boost", command, *arguments], on_exit)
+        _Job(name, line, [*_PROGRAM, command, *arguments], partial(on_exit, noun=name))
         for name, line, command in wanted
         if line
     ]

@@ -19,9 +19,9 @@ from tfx_boost.errors import DataError
 from tfx_boost.readers.cuts import MAX_LINE_BYTES, TextSection, after_record
 from tfx_boost.readers.dialect import Dialect, Record, find_dialect, is_row, records, swallows_rows
 from tfx_boost.readers.text_source import TextSource
+from tfx_boost.readers.totals import TotalWord
 
 _HEAD_LINES = 100
-_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _SQLITE_START = b"SQLite format 3\0"
 _ARFF_START = re.compile(r"(\s*%.*\n)*\s*@relation\s", re.IGNORECASE)
 _ROUND_A_NAME = ' \t"\ufeff'  # A BOM in the middle of a file also keeps quotes from being parsed.
@@ -54,7 +54,7 @@ class DelimitedSource(TextSource):
             self.notes.append(f"{self.path.name}: skipped the dashes on line {dialect.rule}.")
 
         named = [index for index, name in enumerate(dialect.names) if name]
-        quotes_checked, last = False, None
+        quotes_checked = False
         if self.is_empty_section:
             return
         tables = self._padded_tables() if dialect.is_padded else self._arrow_tables()
@@ -65,10 +65,8 @@ class DelimitedSource(TextSource):
                 quotes_checked = True
             table = self._without_headers(self._data_rows(table))
             if len(table):
-                last = table
+                self.total_word = self.total_word.followed_by(TotalWord.of(table))
                 yield table.select(named).rename_columns(list(filter(None, dialect.names)))
-        if last is not None:
-            self.total_word = _total_word(last)
 
     @cached_property
     def _found_dialect(self) -> Dialect | None:
@@ -261,14 +259,6 @@ class DelimitedSource(TextSource):
                 f"{self.name}, line {above + lines_read + 1}: a quote opens and is "
                 'not closed at the end of its value. Write a quote inside a value as "".'
             ) from None
-
-
-def _total_word(table: pa.Table) -> str | None:
-    for column in table.columns[:3]:
-        value = column[-1].as_py() or ""
-        if _TOTAL.fullmatch(value.strip()) and pc.sum(pc.equal(column, value)).as_py() == 1:
-            return value
-    return None
 
 
 def _are_blank(table: pa.Table) -> NDArray[np.bool_]:

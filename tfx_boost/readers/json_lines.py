@@ -90,7 +90,7 @@ class JsonLinesSource(TextSource):
         """Arrow refuses a key whose values differ in type, such as numbers with an "NA"."""
         rows = [dict(_leaves(row)) for line in lines for row in self._parsed(*line)]
         names = dict.fromkeys(name for row in rows for name in row)
-        return pa.table({name: [row.get(name) for row in rows] for name in names})
+        return pa.table({name: _column([row.get(name) for row in rows]) for name in names})
 
     def _count_keys(self, lines: Lines) -> None:
         for number, line in lines:
@@ -145,6 +145,13 @@ class JsonLinesSource(TextSource):
             f"{self.name}, line {self.line(number)}: {line.strip()[:60]!r} is not a JSON object. "
             "JSON Lines has one whole object on each line."
         )
+
+
+def _column(values: list[Any]) -> pa.Array:
+    """Where some rows have lists, a single value is a list of one."""
+    if any(isinstance(value, list) for value in values):
+        values = [[value] if isinstance(value, str) else value for value in values]
+    return pa.array(values)
 
 
 def _depth(line: str) -> int:

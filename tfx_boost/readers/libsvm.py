@@ -4,7 +4,6 @@ import io
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from tfx_boost.contract.arrays import batch_rows
 from tfx_boost.errors import DataError
 from tfx_boost.readers.text_source import TextSource
+from tfx_boost.storage.query_sizes import ENDING, read_query_sizes
 
 
 class LibsvmSource(TextSource):
@@ -35,15 +35,15 @@ class LibsvmSource(TextSource):
         lines, n_rows, query_ends = self._rows(), 0, None
         while batch := list(islice(lines, batch_rows(width))):
             matrix, label, query = self._parse(batch, width)
-            if not len(query) and self._sizes_file.exists():
-                query_ends = self._query_ends() if query_ends is None else query_ends
+            if not len(query) and self._query_ends is not None:
+                query_ends = self._query_ends
                 query = np.searchsorted(query_ends, n_rows + np.arange(len(label)), side="right")
             n_rows += len(label)
             columns = {"label": label} | ({"qid": query} if len(query) else {})
             dense = matrix.toarray(order="F")
             yield pa.table(columns | {f"f{i}": values for i, values in enumerate(dense.T)})
         if query_ends is not None and (counted := query_ends.max(initial=0)) != n_rows:
-            raise DataError(f"{self._sizes_file} counts {counted} rows, and there are {n_rows}.")
+            raise DataError(f"{self.name}{ENDING} counts {counted} rows, and there are {n_rows}.")
 
     def _rows(self) -> Iterator[str]:
         return filter(None, (line.partition("#")[0].strip() for line in self.lines()))
@@ -66,14 +66,13 @@ class LibsvmSource(TextSource):
             raise DataError(f"{self.name} gives a qid in some rows, and not in others.")
         return parsed
 
-    @property
-    def _sizes_file(self) -> Path:
-        return Path(f"{self.name}.query")
-
-    def _query_ends(self) -> NDArray[np.int64]:
+    @cached_property
+    def _query_ends(self) -> NDArray[np.int64] | None:
+        if (sizes := read_query_sizes(self.name)) is None:
+            return None
         try:
-            return np.loadtxt(self._sizes_file, np.uint32, ndmin=1).cumsum(dtype=np.int64)
+            return np.loadtxt(io.BytesIO(sizes), np.uint32, ndmin=1).cumsum(dtype=np.int64)
         except (ValueError, OverflowError) as error:
             raise DataError(
-                f"{self._sizes_file} must hold each query's row count: {error}"
+                f"{self.name}{ENDING} must hold each query's row count: {error}"
             ) from None

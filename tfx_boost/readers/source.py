@@ -9,6 +9,7 @@ import pyarrow as pa
 from tfx_boost.config.data import DataSettings
 from tfx_boost.errors import DataError
 from tfx_boost.readers.data_file import DataFile
+from tfx_boost.readers.totals import TotalWord
 from tfx_boost.storage.files import compression_of
 
 MAX_COLUMNS = 20_000
@@ -41,8 +42,8 @@ class Source(ABC):
     def __init__(self, file: DataFile, settings: DataSettings) -> None:
         self.file, self.name, self.path, self.settings = file, file.name, file.path, settings
         self.notes: list[str] = []
-        self.total_word: str | None = None
-        """Once the rows are read, a word such as "Total" that only the last of them has."""
+        self.total_word = TotalWord()
+        """Of the rows read so far."""
 
     @abstractmethod
     def tables(self) -> Iterator[pa.Table]: ...

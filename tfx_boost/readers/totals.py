@@ -1,8 +1,8 @@
-"""Finds a row of totals by its numbers, which are the sums of those above it."""
+"""Finds a row of totals by a word, or by its numbers, which are the sums of those above it."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,33 @@ _TOLERANCE = 1e-3  # A spreadsheet sums the numbers before it rounds them for th
 _FOOTER_ROWS = 6
 _FEW, _MANY = 3, 12
 _MOST_COLUMNS = 256
+_TOTAL = r"(?i)^\s*(grand )?(totals?|sum):?\s*$"
+
+
+@dataclass(frozen=True)
+class TotalWord:
+    """Words such as "Total" in the first columns of some rows, each with its column's index."""
+
+    counts: Counter[tuple[int, str]] = field(default_factory=Counter)
+    in_last_row: tuple[tuple[int, str], ...] = ()
+
+    @classmethod
+    def of(cls, texts: pa.Table) -> "TotalWord":
+        counts, in_last_row = Counter[tuple[int, str]](), []
+        for index, column in enumerate(texts.columns[:3]):
+            fits = pc.match_substring_regex(column, _TOTAL)
+            counts.update((index, word) for word in column.filter(fits).to_pylist())
+            if fits[-1].as_py():
+                in_last_row.append((index, column[-1].as_py()))
+        return cls(counts, tuple(in_last_row))
+
+    def followed_by(self, later: "TotalWord") -> "TotalWord":
+        return TotalWord(self.counts + later.counts, later.in_last_row)
+
+    @property
+    def word(self) -> str | None:
+        """One that only the last row has."""
+        return next((it[1] for it in self.in_last_row if self.counts[it] == 1), None)
 
 
 @dataclass(frozen=True)
@@ -59,12 +86,12 @@ class TotalsFinder:
         if n_leaps > self._leap[0]:
             self._leap = n_leaps, [batch]
 
-    def check(self, total_word: str | None, place: Callable[[int], str]) -> None:
+    def check(self, total_word: TotalWord, place: Callable[[int], str]) -> None:
         """After the file's last batch."""
         remedy = "Delete it, or name the start of its line in data.skip_lines."
-        if total_word:
+        if word := total_word.word:
             where = place(self._n_rows - 1)
-            raise DataError(f"{where}: the last row, {total_word!r}, looks like totals. {remedy}")
+            raise DataError(f"{where}: the last row, {word!r}, looks like totals. {remedy}")
         if (row := self._find()) is not None:
             raise DataError(
                 f"{place(row)}: the row looks like totals, as it holds the sums of other rows. "

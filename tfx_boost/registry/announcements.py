@@ -68,8 +68,10 @@ def announce(
     return notify(project, f"{project.name}: {headline}", "\n".join(lines))
 
 
-def announce_failure(project: Project, cause: str, entry: Record | None = None) -> list[str]:
-    """Tell of a run that did not finish. `entry` has the details, if the registry took them."""
+def announce_failure(
+    project: Project, cause: str, entry: Record | None = None, noun: str = "run"
+) -> list[str]:
+    """Tell of a run or check that did not finish. `entry` has the details, if there is one."""
     lines = [cause]
     if entry and entry.count > 1:
         lines.append(f"It has failed in this way {entry.count:,} times in a row.")
@@ -77,8 +79,8 @@ def announce_failure(project: Project, cause: str, entry: Record | None = None) 
     if entry:
         lines.append(f"Details: entry {entry.number} of `tfx-boost history`, in {project.registry}")
     else:
-        lines.append("Details: in the run's output. The registry has no entry for it.")
-    return notify(project, f"{project.name}: the run failed", "\n".join(lines))
+        lines.append(f"Details: in the {noun}'s output. The registry has no entry for it.")
+    return notify(project, f"{project.name}: the {noun} failed", "\n".join(lines))
 
 
 def kind_of(error: BaseException) -> str:

@@ -58,7 +58,7 @@ def quality_charts(evaluation: Evaluation, rows: str = "eval rows") -> list[Char
             Axis.over(shares.x, "Label less prediction"),
             Axis.over([*shares.y, 0], "Share of rows"),
         )
-        chart = Chart("Spread of the residuals", x, y, "The middle 99% of the eval rows.")
+        chart = Chart("Spread of the residuals", x, y, f"The middle 99% of the {rows}.")
         charts.append(
             chart.band(shares.x, np.zeros(len(shares.x)), shares.y).line(shares.x, shares.y)
         )

@@ -46,7 +46,7 @@ def try_writing(folder: UPath) -> None:
     try:
         with explaining_store_errors():
             write_whole(path, b"trial")
-            _remove_file(path)
+            remove_file(path)
     except OSError as error:
         raise OSError(f"{folder} cannot be written to: {error}") from error
 
@@ -85,7 +85,7 @@ def remove_files(folder: Path | UPath, names: Iterable[str]) -> None:
     names = list(names)
     for name in names:
         check_leases()
-        _remove_file(folder / name)
+        remove_file(folder / name)
     if is_remote(str(folder)):
         return
     for path in (Path(str(folder), name) for name in names):
@@ -97,7 +97,7 @@ def remove_files(folder: Path | UPath, names: Iterable[str]) -> None:
             Path(str(folder), parent).rmdir()
 
 
-def _remove_file(path: Path | UPath) -> None:
+def remove_file(path: Path | UPath) -> None:
     if isinstance(path, UPath) and is_remote(str(path)):
         with contextlib.suppress(FileNotFoundError):
             path.fs.rm_file(path.path)  # `unlink` takes brackets in the name for a pattern.

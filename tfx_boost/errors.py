@@ -37,6 +37,10 @@ class DataWarning(UserWarning):
     """Rows were scored, but are unlike those that the model was trained on."""
 
 
+def install_hint(extra: str) -> str:
+    return f"In a clone of tfx-boost, run: pip install '.[{extra}]'."
+
+
 def describe(error: BaseException) -> str:
     """Our own message as it is, and the kind and the end of any other."""
     if isinstance(error, TfxBoostError | OSError):

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tfx_boost.config.explain import ExplainSettings
-from tfx_boost.errors import ConfigError
+from tfx_boost.errors import ConfigError, install_hint
 from tfx_boost.evaluation.columns import distinct_values, levels
 from tfx_boost.metrics.estimate import Floats
 from tfx_boost.serving.attribution import Attribution
@@ -72,7 +72,7 @@ def lime_attribution(
     try:
         from lime.lime_tabular import LimeTabularExplainer
     except ImportError as error:
-        raise ConfigError("explain: `lime` needs `pip install 'tfx-boost[lime]'`.") from error
+        raise ConfigError(f"explain: `lime` is not installed. {install_hint('lime')}") from error
 
     coded, rng = CodedModel(model, table), np.random.default_rng(settings.seed)
     cuts = [levels(table[name], n_ranges=4, most_values=4) for name in coded.columns]

@@ -34,7 +34,6 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(kubeflow.app, name="kubeflow")
-app.command()(monitor.monitor)
 
 
 @app.command()
@@ -49,8 +48,9 @@ def run(
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Validate the data, then train, evaluate, explain and push a model.
+    """Train, evaluate and push a model.
 
+    It validates the data first, and explains the model in a report.
     Exits with 0 if it pushed, staged or found nothing new, 1 on an error, and 3 if a gate refused.
     """
     if config_file is None and (data is None or label is None):
@@ -94,7 +94,10 @@ def init(
     query: Query = None,
     overrides: Overrides = None,
 ) -> None:
-    """Write a commented config, and a runner file for the tfx CLI, in this folder."""
+    """Write a starter config.
+
+    The config has comments. It goes in this folder, with a runner file for the tfx CLI.
+    """
     from tfx_boost.cli.starter import with_flags, write_starter
 
     config, runner, name = write_starter(file, label, with_flags(overrides or [], file, query))
@@ -132,7 +135,10 @@ def predict(
         ),
     ] = None,
 ) -> None:
-    """Score a table: one row out for each row in, in order."""
+    """Score a table.
+
+    One row comes out for each row in, in order.
+    """
     gc.set_threshold(100_000)  # Collecting during the imports is a tenth of a small file's time.
     from tfx_boost.cli.prediction import predict_file
 
@@ -158,11 +164,17 @@ def predict(
     print(f"Wrote {summary.rows:,} rows to {out}{by}.")
 
 
+app.command()(monitor.monitor)
+
+
 @app.command()
 def export(
     model_dir: ModelDir, out: Annotated[str, typer.Option(help="The .onnx file to write.")]
 ) -> None:
-    """Write a model as one ONNX file that takes raw columns, and check it in ONNX Runtime."""
+    """Write a model as an ONNX file.
+
+    The file takes raw columns, and is checked in ONNX Runtime.
+    """
     from tfx_boost.cli.export import export_file
 
     export_file(model_dir, out)
@@ -170,7 +182,10 @@ def export(
 
 @app.command()
 def history(config: ConfigOrFolder, overrides: Overrides = None, as_json: AsJson = False) -> None:
-    """List the runs, refused and failed ones too, and who promoted, rolled back or accepted."""
+    """List runs and decisions.
+
+    It shows refused and failed runs too, and who promoted, rolled back or accepted.
+    """
     from tfx_boost.cli.history import show_history
     from tfx_boost.registry.output_folder import load_project
 
@@ -184,7 +199,10 @@ def promote(
     reason: Reason = None,
     overrides: Overrides = None,
 ) -> None:
-    """Serve a staged model, unless the serving version has changed since they were compared."""
+    """Serve a staged model.
+
+    It refuses if the serving version has changed since the two were compared.
+    """
     from tfx_boost.cli.decisions import Decision
 
     Decision(config, overrides, reason).promote(entry)
@@ -197,7 +215,10 @@ def rollback(
     reason: Reason = None,
     overrides: Overrides = None,
 ) -> None:
-    """Serve an older version again, and hold further pushes until `accept`."""
+    """Serve an older version again.
+
+    Further pushes are held until `accept`.
+    """
     from tfx_boost.cli.decisions import Decision
 
     Decision(config, overrides, reason).roll_back(version)
@@ -205,7 +226,10 @@ def rollback(
 
 @app.command()
 def accept(config: ConfigOrFolder, reason: Reason = None, overrides: Overrides = None) -> None:
-    """Take what stopped the last run as deliberate, so that the next run may push."""
+    """Waive what stopped the last run.
+
+    It is taken as deliberate, so that the next run may push.
+    """
     from tfx_boost.cli.decisions import Decision
 
     Decision(config, overrides, reason).accept()
@@ -217,7 +241,10 @@ def schedule(
     overrides: Overrides = None,
     now: Annotated[bool, typer.Option("--now", help="Also run once at the start.")] = False,
 ) -> None:
-    """Run at the times of `schedule` and `monitor.schedule`, until interrupted."""
+    """Run on the config's schedules.
+
+    It keeps the times of `schedule` and `monitor.schedule`, until interrupted.
+    """
     from tfx_boost.pipeline.schedule import run_on_schedule
 
     run_on_schedule(config_file, overrides or [], now)

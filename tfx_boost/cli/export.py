@@ -5,7 +5,7 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from tfx_boost.errors import ConfigError
+from tfx_boost.errors import ConfigError, install_hint
 from tfx_boost.registry.loading import model_on_disk, naming_damage
 from tfx_boost.serving.layout import find_model
 from tfx_boost.storage.atomic import write_whole
@@ -17,10 +17,7 @@ def export_file(model_dir: str, out: str) -> None:
     if destination.suffix.lower() != ".onnx" or destination.is_dir():
         raise ConfigError(f"--out must name a file that ends in .onnx, but it is {out!r}.")
     if not (find_spec("onnx") and find_spec("onnxruntime")):
-        raise ConfigError(
-            "This command needs onnx and onnxruntime, the extra 'onnx'. "
-            "In a clone of tfx-boost, run: pip install '.[onnx]'."
-        )
+        raise ConfigError(f"This command needs onnx and onnxruntime. {install_hint('onnx')}")
     from tfx_boost.export.onnx.model import export_onnx
 
     with tempfile.TemporaryDirectory() as scratch:

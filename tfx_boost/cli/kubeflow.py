@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tfx_boost.cli.options import ConfigFile, Overrides
-from tfx_boost.errors import ConfigError, TfxBoostError
+from tfx_boost.errors import ConfigError, TfxBoostError, install_hint
 
 if TYPE_CHECKING:
     from tfx_boost.config.pipeline import Config
@@ -48,7 +48,10 @@ def deploy(
     monitors: Monitors = False,
     overrides: Overrides = None,
 ) -> None:
-    """Upload the pipeline and put it on the config's schedule or, without one, run it once."""
+    """Upload the pipeline and start it.
+
+    It goes on the config's schedule or, without one, runs once.
+    """
     if not host.startswith(("http://", "https://")):
         raise typer.BadParameter("--host must be a URL, such as http://localhost:8080.")
     with tempfile.TemporaryDirectory() as scratch:
@@ -84,7 +87,10 @@ def mirror(
         int | None, typer.Option(min=1, help="Go on, and look again after so many seconds.")
     ] = None,
 ) -> None:
-    """Copy the served version from a bucket to a folder, for TF Serving or KServe."""
+    """Copy the served version from a bucket.
+
+    It goes to a folder, for TF Serving or KServe.
+    """
     from tfx_boost.kubeflow.mirror import keep_mirroring
 
     keep_mirroring(source, folder, every)
@@ -108,7 +114,7 @@ def _compile(config_file: Path, overrides: list[str] | None, out: Path, monitors
     for name in sorted({*variables_of(config.notify)} - given):
         print_note(f"`notify` needs {name} in the pods, and `kubeflow.secrets` does not set it.")
     if importlib.util.find_spec("kfp") is None:
-        raise ConfigError("This command needs kfp: install tfx-boost with its `kubeflow` extra.")
+        raise ConfigError(f"This command needs kfp. {install_hint('kubeflow')}")
     with tempfile.TemporaryDirectory() as scratch, redirect_output(Path(scratch, "log")):
         with importing_quickly(owns_process=True):
             from tfx_boost.kubeflow.compiler import compile_pipeline

@@ -29,8 +29,9 @@ def monitor(
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check live rows against a version: broken data, drift and, given labels, decay.
+    """Check live rows against a model.
 
+    It looks for broken data, drift and, given labels, decay.
     Exits with 0 if all is well, 1 on an error, and 3 on broken data or a decayed model.
     """
     gc.set_threshold(100_000)  # As in `predict`.

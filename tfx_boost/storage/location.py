@@ -9,7 +9,7 @@ from pathlib import Path
 from upath import UPath
 
 from tfx_boost.config.section import is_remote
-from tfx_boost.errors import ConfigError, DataError
+from tfx_boost.errors import ConfigError, DataError, install_hint
 from tfx_boost.storage.files import is_data, list_files, natural_order
 
 
@@ -25,7 +25,9 @@ def locate(location: str) -> UPath:
         _ = path.fs
     except ImportError as error:
         extra = "s3" if location.startswith("s3") else "gcs"
-        raise ConfigError(f"{location} needs tfx-boost's `{extra}` extra: {error}") from error
+        raise ConfigError(
+            f"{location} needs the extra {extra!r} ({error}). {install_hint(extra)}"
+        ) from error
     return path
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tfx_boost.config.trainer import TrainerSettings
-from tfx_boost.errors import ConfigError, ModelError
+from tfx_boost.errors import ConfigError, ModelError, install_hint
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.trainer.curve import Curve
@@ -49,7 +49,7 @@ def fit_with_engine(job: EngineJob) -> tuple[Ensemble, Curve]:
 def run_engine(job: EngineJob) -> Converted:
     engine = job.settings.engine
     if not importlib.util.find_spec(engine):
-        raise ConfigError(f"Engine {engine!r} is not installed: pip install 'tfx-boost[{engine}]'")
+        raise ConfigError(f"Engine {engine!r} is not installed. {install_hint(engine)}")
     return importlib.import_module(f"{__package__}.with_{engine}").fit(job)
 
 

@@ -49,7 +49,7 @@ class Explainer(Step):
         examples: Rows from our ExampleGen or a stock one, with the splits `train` and `eval`.
         model: From our Trainer.
         explain: How many rows to explain, and by which methods.
-        class_weighted: Whether the Trainer had class weights.
+        class_weighted: Measure a classifier's permutation importance by `auc`, not `log_loss`.
         baseline: The Baseline's output, in a pipeline with a registry.
 
     Outputs: `explanations`.

@@ -15,7 +15,7 @@ from tfx_boost.monitoring.check import check_rows
 from tfx_boost.monitoring.pushed_model import PushedModel
 from tfx_boost.monitoring.results import HEADLINES, Monitoring
 from tfx_boost.readers.data_file import DataFile
-from tfx_boost.readers.fetching import fetch_delta, fetch_files
+from tfx_boost.readers.fetching import fetch_table
 from tfx_boost.registry import registry as entry
 from tfx_boost.registry.actor import current_actor, storable
 from tfx_boost.registry.monitoring_log import MonitoringLog, MonitorRecord, look_of
@@ -195,9 +195,6 @@ def _configured_rows(
         raise DataError(
             f"{selection.unfinished[0]} is still being written. Check when it is whole."
         )
-    files: list[DataFile]
-    if table := selection.delta.get(live.path):
-        files = [fetch_delta(live.path, scratch, table.version, table.window)]
-    else:
-        files = fetch_files(selection.files, live.path, scratch)
+    delta = selection.version_and_window(live.path)
+    files = fetch_table(settings, live.path, selection.files, scratch, delta=delta)
     return files, fitted_to(files, settings, given)

@@ -15,7 +15,7 @@ from tfx_boost.evaluation.baselines import EarlierModel
 from tfx_boost.evaluation.row_scores import RowScores, Scorer, Units
 from tfx_boost.evaluation.scored_rows import ScoredRows, outcomes_of, why_incomparable
 from tfx_boost.evaluation.slices import ranged_columns
-from tfx_boost.evaluation.thinning import Chances, Strata, Tally, Thinned, join_thinned
+from tfx_boost.evaluation.thinning import Chances, Strata, Tally, ThinnedScores, join_thinned
 from tfx_boost.examples.shards import Shard, StoredRows
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.storage.atomic import write_whole
@@ -82,6 +82,6 @@ class _TwoPasses:
         write_whole(self.folder / str(shard.rows.start), pickle.dumps(scores))
         return strata.tally(self.outcomes(scores))
 
-    def thin(self, chances: Chances, shard: Shard) -> Thinned:
+    def thin(self, chances: Chances, shard: Shard) -> ThinnedScores:
         scores = pickle.loads((self.folder / str(shard.rows.start)).read_bytes())
         return chances.thin(scores, self.outcomes(scores), shard.rows.start)

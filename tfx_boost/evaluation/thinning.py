@@ -116,7 +116,7 @@ class Strata:
 
 
 @dataclass(frozen=True)
-class Thinned:
+class ThinnedScores:
     scores: RowScores
     cells: Hashes
     """Of each kept row, its label, its prediction and its fairness as one number."""
@@ -152,7 +152,7 @@ class Chances:
         ]
         return cls(strata, third / n_rows, by_stratum, by_size)
 
-    def thin(self, scores: RowScores, scored: ScoredRows, first_row: int) -> Thinned:
+    def thin(self, scores: RowScores, scored: ScoredRows, first_row: int) -> ThinnedScores:
         """`scored` are the outcomes of a shard's `scores`."""
         strata, chance = self.strata, np.full(len(scores), self.even)
         for size, factor in zip(strata.sizes(scored), self.by_size, strict=True):
@@ -169,7 +169,7 @@ class Chances:
         # The last keys are those of the decisions.
         cells, counts = np.unique(keys[chance < 1], return_counts=True)
         by_cell = Counter(dict(zip(cells.tolist(), counts.tolist(), strict=True)))
-        return Thinned(thinned, keys[kept], by_cell)
+        return ThinnedScores(thinned, keys[kept], by_cell)
 
 
 def _stratum_chances(
@@ -188,7 +188,7 @@ def _stratum_chances(
     return pa.array(keys[is_needed]), chances[is_needed]
 
 
-def join_thinned(pieces: Iterable[Thinned]) -> RowScores:
+def join_thinned(pieces: Iterable[ThinnedScores]) -> RowScores:
     """Each cell's rows then stand for just as many as it had, so counts of rows are exact."""
     parts = list(pieces)
     scores = RowScores.join(part.scores for part in parts)

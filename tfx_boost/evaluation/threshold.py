@@ -9,8 +9,8 @@ import numpy as np
 from tfx_boost.config.decision import Costs, DecisionSettings
 from tfx_boost.config.evaluation import AmsSettings
 from tfx_boost.metrics import thresholds
-from tfx_boost.metrics.catalog import wilson_interval
 from tfx_boost.metrics.estimate import Floats, Outcomes, sums
+from tfx_boost.metrics.shares import wilson_interval
 from tfx_boost.model.ties import beyond_ties
 
 _COST_SIGMAS = 3

@@ -29,7 +29,7 @@ MAX_CLASSES = 1_000
 
 
 @dataclass(frozen=True)
-class Batch:
+class StoredBatch:
     """Rows with and without a label."""
 
     location: str
@@ -40,7 +40,7 @@ class Batch:
 
 @dataclass
 class ShardReading:
-    batches: list[Batch] = field(default_factory=list)
+    batches: list[StoredBatch] = field(default_factory=list)
     classes: list[tuple[str, set[str]]] = field(default_factory=list)
     """The label's texts as they first appear, each time with the file."""
     notes: list[str] = field(default_factory=list)
@@ -82,7 +82,7 @@ class ShardReader(Link[Shard, ShardReading]):
         return state if shard[0].is_continued else between_files(state)
 
     def may_travel(self, shard: Shard) -> bool:
-        return not isinstance(shard[0], Snapshot) or bool(shard[0].stretches)
+        return not isinstance(shard[0], Snapshot) or bool(shard[0].copied_shards)
 
     def place(self, shard: Shard, row: int, workers: Workers) -> str:
         """Of one of a section's rows."""
@@ -125,12 +125,12 @@ class ShardReader(Link[Shard, ShardReading]):
     def _sources(self, files: Shard) -> list[Source]:
         return open_sources(files, self.contract.settings, self.contract.inputs)
 
-    def _stored(self, table: pa.Table, runs: Runs, before: list[Batch]) -> Batch:
+    def _stored(self, table: pa.Table, runs: Runs, before: list[StoredBatch]) -> StoredBatch:
         sizes = [size for _, size in runs]
         starts = np.cumsum(sizes) - sizes
         labelled = np.add.reduceat(has_label(table, self.label), starts, dtype=np.int64).tolist()
         columns = frozenset(table.column_names)
-        return Batch(
+        return StoredBatch(
             store_batch(table, self.folder),
             next((it.columns for it in before if it.columns == columns), columns),
             list(zip((file.name for file, _ in runs), sizes, labelled, strict=True)),

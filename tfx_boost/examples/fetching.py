@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tfx_boost.config.data import DataSettings
-from tfx_boost.config.database import QUERY
 from tfx_boost.config.section import is_remote
 from tfx_boost.errors import DataError
 from tfx_boost.examples.row_identity import HashedRows, hash_rows
@@ -15,7 +14,7 @@ from tfx_boost.examples.snapshots import copy_delta
 from tfx_boost.examples.spans import Selection, digest_anywhere, stored_size
 from tfx_boost.readers.data_file import DataFile
 from tfx_boost.readers.delta_files import divide_delta
-from tfx_boost.readers.fetching import fetch_delta, fetch_files, fetch_query, stored_file
+from tfx_boost.readers.fetching import fetch_table
 from tfx_boost.readers.snapshot import Snapshot
 from tfx_boost.sharding.workers import Workers
 from tfx_boost.storage.run_folder import TEMPORARY
@@ -52,18 +51,17 @@ def fetched(
     """
 
     def fetch(names: Collection[str], pattern: str) -> list[DataFile]:
-        if QUERY in names:
-            return [fetch_query(data, scratch, n_batches)]
-        if names and (table := selection.delta.get(pattern)):
-            notes: list[str] = []
-            if workers and (shards := divide_delta(pattern, table.version, table.window, notes)):
-                shared = stack.enter_context(workers.scratch())
-                snapshot, hashed[pattern] = copy_delta(shards, notes, scratch, shared, workers)
-                return [snapshot]
-            return [fetch_delta(pattern, scratch, table.version, table.window, n_batches)]
-        if workers and is_remote(pattern):
-            return [stored_file(name, pattern, stored_size(digests[name])) for name in names]
-        return fetch_files(names, pattern, scratch)
+        if not names:
+            return []
+        delta, notes = selection.version_and_window(pattern), list[str]()
+        if workers and delta and (shards := divide_delta(pattern, *delta, notes)):
+            shared = stack.enter_context(workers.scratch())
+            snapshot, hashed[pattern] = copy_delta(shards, notes, scratch, shared, workers)
+            return [snapshot]
+        size_of = (lambda it: stored_size(digests[it])) if workers and is_remote(pattern) else None
+        return fetch_table(
+            data, pattern, names, scratch, delta=delta, n_batches=n_batches, size_of=size_of
+        )
 
     digests, hashed = selection.files | selection.eval_files, dict[str, HashedRows]()
     with contextlib.ExitStack() as stack:

@@ -30,13 +30,13 @@ class Folds:
 
     @classmethod
     def of(cls, examples: Place, info: TableInfo) -> "Folds":
-        tables = read_split(examples, "train", info.recipe.columns or list(info.types)[:1])
+        tables = read_split(examples, "train", info.recipe.columns_to_read(info.types))
         return cls._at(map(info.recipe.positions, tables), info)
 
     @classmethod
     def of_shard(cls, examples: Place, info: TableInfo, rows: range) -> "Folds":
         """Of these training rows alone, which are all that it reads."""
-        tables = read_shard(examples, ["train"], info.recipe.columns or list(info.types)[:1], rows)
+        tables = read_shard(examples, ["train"], info.recipe.columns_to_read(info.types), rows)
         return cls._at((info.recipe.positions(table)[part] for table, part in tables), info)
 
     @classmethod

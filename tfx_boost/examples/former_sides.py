@@ -32,7 +32,9 @@ def recognise(stage: Stage, previous: TableInfo, serials: set[int]) -> Recognise
     is_all, pieces = len(serials) == len(previous.files), [it for it in stage.pieces if it.rows]
     changed = [piece for piece in pieces if is_all or piece.is_new]
     types = stage.types_of([name for name in known.types if name in stage.types])
-    hits = stage.look(partial(_hits, known, previous.recipe, serials, types), stage.shards(changed))
+    hits = stage.workers.map_light(
+        partial(_hits, known, previous.recipe, serials, types), stage.shards(changed)
+    )
     if (rows := known.held_out_rows(hits, previous.recipe, serials)) is None:
         return None
     stage.notes.append(
@@ -50,7 +52,9 @@ def keeping_sides(recipe: SplitRecipe, stage: Stage, found: Recognised) -> Split
         start = stop
     shards = changed + [(shard, found.rows[:0]) for shard in stage.shards(found.unchanged)]
     former = ours = others = np.empty(0, np.uint64)
-    results = stage.look(partial(_hashes, recipe, stage.types_of(recipe.columns)), shards)
+    results = stage.workers.map_light(
+        partial(_hashes, recipe, stage.types_of(recipe.columns)), shards
+    )
     for index, (chosen, lowest) in enumerate(results):
         former = np.union1d(former, chosen)
         if index < len(changed):

@@ -45,7 +45,7 @@ def never_trained_on(uri: Place, earlier: TableInfo) -> NDArray[np.bool_]:
         fair = np.concatenate(
             [
                 _kept_from_training(earlier, info, table)
-                for table in read_split(uri, "eval", earlier.recipe.columns or list(info.types)[:1])
+                for table in read_split(uri, "eval", earlier.recipe.columns_to_read(info.types))
             ]
         )
     serials = changed_files(earlier, info.files, info.types, info.data)

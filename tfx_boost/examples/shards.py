@@ -91,9 +91,7 @@ class StoredRows:
         return [Shard.of(self.groups, range(*ends)) for ends in pairwise(edges)]
 
     def map(self, function: Callable[[Shard], Result]) -> Iterator[Result]:
-        """For light work. On a single shard, that is done before Beam would have started."""
-        shards = self.shards()
-        return (self.workers if len(shards) > 1 else IN_PROCESS).map(function, shards)
+        return self.workers.map_light(function, self.shards())
 
     def sample(self, columns: Sequence[str], size: int) -> pa.Table:
         """What `sample_rows` gives. It goes over all rows."""

@@ -144,7 +144,7 @@ def write_sides(
     if plan.seems_final:
         results = stage.workers.map_threaded(splitter.write, shards)
     else:
-        results = stage.look(splitter.survey, shards)
+        results = stage.workers.map_light(splitter.survey, shards)
     n_training = sum(piece.rows for piece in stage.pieces if not piece.file.is_eval)
     training = BloomFilter.empty(n_training if plan.has_eval_files else 0)
     survey, written, movable = Survey(plan.has_classes), [], []

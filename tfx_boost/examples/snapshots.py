@@ -16,7 +16,7 @@ from tfx_boost.examples.row_identity import (
 )
 from tfx_boost.readers.batch_files import store_batch
 from tfx_boost.readers.delta_files import DeltaShard
-from tfx_boost.readers.snapshot import Snapshot, Stretch
+from tfx_boost.readers.snapshot import CopiedShard, Snapshot
 from tfx_boost.sharding.workers import Workers
 
 
@@ -34,7 +34,7 @@ def copy_delta(
         for locations, found in workers.map_threaded(partial(_copy, shared, id_column), shards):
             stop = n_rows + sum(len(values) for values, _ in found)
             if locations:
-                snapshot.stretches.append(Stretch(locations, n_rows))
+                snapshot.copied_shards.append(CopiedShard(locations, n_rows))
             n_rows = stop
             yield from found
 

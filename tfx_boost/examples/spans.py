@@ -41,6 +41,11 @@ class Selection(BaseModel, frozen=True):
     """The files of spans that were left out because one of them is still being written."""
     delta: dict[str, DeltaVersion] = {}
 
+    def version_and_window(self, path: str) -> tuple[int, int | None] | None:
+        """None unless `path` is a Delta table."""
+        table = self.delta.get(path)
+        return (table.version, table.window) if table else None
+
     def with_digests(self, digests: Mapping[str, str]) -> "Selection":
         found = {
             side: {name: digests.get(name, old) for name, old in getattr(self, side).items()}

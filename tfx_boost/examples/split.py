@@ -2,6 +2,7 @@
 
 import base64
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -116,13 +117,14 @@ class SplitRecipe(BaseModel, frozen=True):
         hashes[shared] ^= mix(np.flatnonzero(shared).astype(np.uint64))
         return hashes
 
+    def columns_to_read(self, types: Iterable[str]) -> list[str]:
+        """Its own, or else any one of a table's, which gives the number of rows."""
+        return self.columns or list(types)[:1]
+
     def holds_out_within(self, earlier: "SplitRecipe") -> bool:
         """Whether this holds out no row that `earlier` sent to training."""
-        if (self.method, self.columns, None) != (
-            earlier.method,
-            earlier.columns,
-            earlier.training_rows,
-        ):
+        is_same_rule = self.method == earlier.method and self.columns == earlier.columns
+        if not is_same_rule or earlier.training_rows is not None:
             return False
         if self.method == "time":
             return self.times[-1] >= earlier.times[-1]

@@ -1,10 +1,9 @@
 """Typed batches held on disk, so that the split can be planned without parsing the files twice."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +12,13 @@ from numpy.typing import NDArray
 from tfx_boost.config.data import ColumnType
 from tfx_boost.contract.arrays import batch_rows, conform
 from tfx_boost.contract.inputs import Spelling
-from tfx_boost.examples.batches import Batch, has_label
+from tfx_boost.examples.batches import StoredBatch, has_label
 from tfx_boost.examples.entities import is_counter
 from tfx_boost.examples.hashing import MISSING, combine, mix, unit, value_bits
 from tfx_boost.examples.info import FileInfo, TypeChange
 from tfx_boost.examples.typed_table import TypedTable
 from tfx_boost.readers.batch_files import load_batch
-from tfx_boost.sharding.workers import IN_PROCESS, Result, Workers, in_runs
+from tfx_boost.sharding.workers import Workers, in_runs
 
 SHARD_BATCHES = 8
 
@@ -30,7 +29,7 @@ Types = dict[str, ColumnType]
 class Piece:
     """Some labelled rows of one file, or of several that a run treats alike."""
 
-    batch: Batch
+    batch: StoredBatch
     start: int
     """Where it starts in the batch."""
     label: str | None
@@ -81,10 +80,6 @@ class Stage:
             pieces, lambda piece: piece.rows, SHARD_BATCHES * batch_rows(len(self.types))
         )
 
-    def look(self, function: Callable[[Any], Result], shards: Sequence[Any]) -> Iterator[Result]:
-        """A map that only reads. One shard is not worth a pipeline."""
-        return (self.workers if len(shards) > 1 else IN_PROCESS).map(function, shards)
-
     @property
     def sampled_share(self) -> float:
         n_rows = sum(piece.rows for piece in self.pieces if not piece.file.is_eval)
@@ -99,7 +94,9 @@ class Stage:
             [(piece, np.flatnonzero(random.rand(piece.rows) < share)) for piece in shard]
             for shard in self.shards(pieces)
         ]
-        parts, serials = zip(*self.look(partial(_sample, self.types, share), shards), strict=True)
+        parts, serials = zip(
+            *self.workers.map_light(partial(_sample, self.types, share), shards), strict=True
+        )
         return pa.concat_tables(parts).combine_chunks(), np.concatenate(serials)
 
 
@@ -141,7 +138,10 @@ def stage_rows(
 
 
 def _pieces(
-    batch: Batch, files: Mapping[str, FileInfo], label: str | None, kinds: Mapping[str, Hashable]
+    batch: StoredBatch,
+    files: Mapping[str, FileInfo],
+    label: str | None,
+    kinds: Mapping[str, Hashable],
 ) -> Iterator[Piece]:
     start, aged = 0, _aged_runs(batch, files, label)
     for (age, *_), group in groupby(aged, lambda it: (it[0], it[1].is_eval, kinds.get(it[1].path))):
@@ -154,7 +154,7 @@ def _pieces(
 
 
 def _aged_runs(
-    batch: Batch, files: Mapping[str, FileInfo], label: str | None
+    batch: StoredBatch, files: Mapping[str, FileInfo], label: str | None
 ) -> Iterator[tuple[str, FileInfo, int, int]]:
     """Counts each file's rows, and cuts its run where they turn from same to updated and to new."""
     start = 0

@@ -12,7 +12,7 @@ from upath import UPath
 from tfx_boost.config.data import ColumnType, DataSettings
 from tfx_boost.contract.inputs import InputContract, Spelling
 from tfx_boost.errors import DataError
-from tfx_boost.examples.batches import Batch, ShardReader, ShardReading, check_classes
+from tfx_boost.examples.batches import ShardReader, ShardReading, StoredBatch, check_classes
 from tfx_boost.examples.digests import Part
 from tfx_boost.examples.info import TypeChange
 from tfx_boost.readers.batch_files import load_batch
@@ -32,7 +32,7 @@ from tfx_boost.storage.run_folder import make_folder, remove_folder
 @dataclass
 class TypedTable:
     columns: Columns
-    batches: list[Batch] = field(default_factory=list)
+    batches: list[StoredBatch] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
     head: dict[str, pa.Array] = field(default_factory=dict)
     """The first rows of the last file, as it has them."""

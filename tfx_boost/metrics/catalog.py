@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-import numpy as np
-
 from tfx_boost.config.decision import DecisionSettings
 from tfx_boost.config.evaluation import AmsSettings, EvaluationSettings
 from tfx_boost.errors import ConfigError
 from tfx_boost.metrics import classification, ranking, regression, thresholds
 from tfx_boost.metrics.custom import load_custom_metric
 from tfx_boost.metrics.estimate import UNDEFINED, Estimate, Outcomes, sums
+from tfx_boost.metrics.shares import wilson_interval
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.task import Task
 
@@ -170,13 +169,6 @@ def _fitting_metrics(
         "log_rmse": Metric(regression.log_rmse, -1, "positive"),
         "calibration": calibration,
     }
-
-
-def wilson_interval(share: Any, size: Any, quantile: float) -> tuple[Any, Any]:
-    """For a share of `size` rows, or for arrays of both. It has width even at 0 and 1."""
-    pull = quantile**2 / size
-    half = np.sqrt(pull * np.maximum(share * (1 - share), 0) + pull**2 / 4)
-    return (share + pull / 2 - half) / (1 + pull), (share + pull / 2 + half) / (1 + pull)
 
 
 def interval(

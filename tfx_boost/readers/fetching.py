@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from urllib.parse import quote
@@ -18,6 +18,29 @@ from tfx_boost.readers.delta import delta_tables
 from tfx_boost.readers.snapshot import Snapshot
 from tfx_boost.storage.location import on_disk
 from tfx_boost.storage.partitions import partition_of, root_of
+
+
+def fetch_table(
+    data: DataSettings,
+    pattern: str,
+    names: Iterable[str],
+    scratch: Path,
+    *,
+    delta: tuple[int | None, int | None] | None = None,
+    n_batches: int | None = None,
+    size_of: Callable[[str], int] | None = None,
+) -> list[DataFile]:
+    """The query's rows, a Delta table's, or the files `names` that were found by `pattern`.
+
+    A `delta` table comes with its version and window. Given `size_of`, files stay in their store.
+    """
+    if pattern == QUERY:
+        return [fetch_query(data, scratch, n_batches)]
+    if delta:
+        return [fetch_delta(pattern, scratch, *delta, n_batches)]
+    if size_of:
+        return [stored_file(name, pattern, size_of(name)) for name in names]
+    return fetch_files(names, pattern, scratch)
 
 
 def stored_file(name: str, pattern: str, size: int) -> DataFile:

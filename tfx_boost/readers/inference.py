@@ -93,7 +93,8 @@ def _are_dates(sample: pa.Array, date_formats: list[tuple[str, ...]]) -> bool:
     if not len(likely):
         return False
     n_dates = []
-    for formats in [*date_formats, *_RARE_FORMATS * (len(sample) > _FEW)]:
+    rare_formats = _RARE_FORMATS if len(sample) > _FEW else []
+    for formats in [*date_formats, *rare_formats]:
         n_dates.append(np.isfinite(dates.parse_dates(likely, formats)).sum())
         if _mostly(n_dates[-1], len(sample) - n_dates[-1]):
             return True

@@ -16,7 +16,7 @@ from tfx_boost.storage.location import locate
 
 
 @dataclass(frozen=True)
-class Stretch:
+class CopiedShard:
     """The batches that one shard has copied."""
 
     locations: list[str]
@@ -25,13 +25,13 @@ class Stretch:
 
 @dataclass(frozen=True)
 class Snapshot(DataFile):
-    """`path` is a folder of numbered Arrow files, unless the rows were copied in `stretches`."""
+    """`path` is a folder of numbered Arrow files, unless the rows are in `copied_shards`."""
 
     typed: bool = True
     notes: list[str] = field(default_factory=list)
     marks: list[str] = field(default_factory=list)
     """Files with 0 or 1 for each row. Rows with more marks are read later."""
-    stretches: list[Stretch] = field(default_factory=list)
+    copied_shards: list[CopiedShard] = field(default_factory=list)
     only_marked: int | None = None
     """In a section, how many marks its rows have."""
 
@@ -41,27 +41,27 @@ class Snapshot(DataFile):
             write_arrow(table, self.path / f"{number:09}.arrow")
 
     def tables(self) -> Iterator[pa.Table]:
-        if self.stretches:
-            return (load_batch(it) for stretch in self.stretches for it in stretch.locations)
+        if self.copied_shards:
+            return (load_batch(it) for shard in self.copied_shards for it in shard.locations)
         return map(read_arrow, sorted(self.path.glob("*.arrow")))
 
     def sections(self) -> list["Snapshot"]:
         """In the order of the rows. The marks are put beside the batches, within workers' reach."""
-        if not self.stretches:
+        if not self.copied_shards:
             return [self]
-        marks = [f"{self.stretches[0].locations[0]}.{Path(it).name}" for it in self.marks]
+        marks = [f"{self.copied_shards[0].locations[0]}.{Path(it).name}" for it in self.marks]
         for ours, shared in zip(self.marks, map(locate, marks), strict=True):
             shared.fs.put_file(ours, shared.path)
-        parts = [(n_marks, it) for n_marks in range(len(marks) + 1) for it in self.stretches]
+        parts = [(n_marks, it) for n_marks in range(len(marks) + 1) for it in self.copied_shards]
         return [
             replace(
                 self,
                 section=Section(n, n + 1, len(parts)),
                 marks=marks,
-                stretches=[stretch],
+                copied_shards=[shard],
                 only_marked=n_marks,
             )
-            for n, (n_marks, stretch) in enumerate(parts)
+            for n, (n_marks, shard) in enumerate(parts)
         ]
 
 
@@ -77,7 +77,7 @@ class SnapshotSource(Source):
         snapshot, marks = self._snapshot, list(map(locate, self._snapshot.marks))
         only = snapshot.only_marked
         for n_marks in range(len(marks) + 1) if only is None else [only]:
-            start = snapshot.stretches[0].first_row if snapshot.stretches else 0
+            start = snapshot.copied_shards[0].first_row if snapshot.copied_shards else 0
             for table in snapshot.tables():
                 self.check_width(table.num_columns)
                 if marks:

@@ -44,8 +44,8 @@ class Axis:
         return cls(low, high, ticks[:: 1 + crowded], title)
 
     @classmethod
-    def of_names(cls, names: Sequence[str], title: str = "") -> "Axis":
-        return cls(-0.6, len(names) - 0.4, list(enumerate(names)), title)
+    def of_names(cls, names: Sequence[str]) -> "Axis":
+        return cls(-0.6, len(names) - 0.4, list(enumerate(names)), "")
 
     def share(self, values: ArrayLike) -> Floats:
         """How far along the axis `values` lie, from 0 to 1."""

@@ -32,7 +32,7 @@ class ReportContent:
 
     name: str
     status: str
-    """`pushed`, `not_blessed` or `invalid_data`."""
+    """`pushed`, `staged`, `not_blessed` or `invalid_data`."""
     reason: str
     version: int | None = None
     finished: str = ""

@@ -100,7 +100,4 @@ class Child:
             self._log.close()
 
     def failure(self, code: int, output: str) -> TfxBoostError:
-        return WorkerError(
-            f"Training stopped, because {self._name} ended with code {code}. Run again to resume "
-            f"from the last checkpoint. Its last words:\n{output}"
-        )
+        return WorkerError(f"{self._name} ended with code {code}. Its last words:\n{output}")

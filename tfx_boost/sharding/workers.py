@@ -55,6 +55,12 @@ class Workers:
                 _finish(job, self.beam_args)
                 yield from job.results()
 
+    def map_light(
+        self, function: Callable[[Shard], Result], shards: Sequence[Shard]
+    ) -> Iterator[Result]:
+        """Like `map`, for work that on a single shard is done before Beam would have started."""
+        return self.map(function, shards) if len(shards) > 1 else map(function, shards)
+
     def map_threaded(
         self, function: Callable[[Shard], Result], shards: Iterable[Shard]
     ) -> Iterator[Result]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfx_boost.config.validation import ValidationSettings
+from tfx_boost.metrics.shares import wilson_interval
 from tfx_boost.validation.columns import Columns, ColumnStatistics
 from tfx_boost.validation.findings import Kind
 from tfx_boost.validation.summaries import TOO_LONG
@@ -193,8 +194,7 @@ def other_index_base(normal: Columns, columns: Columns) -> Change | None:
 
 def least_share(count: float, total: float) -> float:
     """The lower end of Wilson's interval for a share, wide enough for many columns and runs."""
-    spread = _SIGMAS * np.sqrt(count * (total - count) / total + _SIGMAS**2 / 4)
-    return float((count + _SIGMAS**2 / 2 - spread) / (total + _SIGMAS**2))
+    return float(wilson_interval(count / total, total, _SIGMAS)[0])
 
 
 def _missing_values(old: ColumnStatistics, new: ColumnStatistics, limit: float) -> Change | None:

@@ -32,6 +32,14 @@ _LATE_SECONDS = 20
 """How long a first host that has failed waits for the others, to tell them."""
 
 
+class _Worker(Child):
+    def failure(self, code: int, output: str) -> WorkerError:
+        return WorkerError(
+            f"Training stopped, because {self._name} ended with code {code}. Run again to resume "
+            f"from the last checkpoint. Its last words:\n{output}"
+        )
+
+
 @dataclass(frozen=True)
 class Hosts:
     """The first host's way to the others."""
@@ -152,6 +160,6 @@ def local_workers(size: int, on_gpus: bool = False) -> Iterator[Cluster]:
         children = []
         for rank in range(1, size):
             environment = own_gpu(rank) if on_gpus else {}
-            child = Child(f"worker {rank}", module, rank, size, environment=environment)
+            child = _Worker(f"worker {rank}", module, rank, size, environment=environment)
             children.append(stack.enter_context(contextlib.closing(child)))
         yield Cluster(partial(sum_over_tree, parent=None, children=children), 0, size)

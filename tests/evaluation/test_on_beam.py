@@ -1,6 +1,7 @@
 """On Beam's multi-process runner the Evaluator finds what it does in this process."""
 
 import pickle
+import shutil
 from dataclasses import replace
 from functools import partial
 
@@ -54,7 +55,10 @@ def test_a_thinned_evaluation_is_the_same_though_a_worker_is_killed(trained, tmp
     assert "weighted sample" in " ".join(here.notes)
 
 
-def test_a_tensorflow_transform_travels_to_a_worker(trained):
+def test_a_tensorflow_transform_travels_to_a_worker(trained, tmp_path):
     folder, model, table = trained
-    travelled = pickle.loads(pickle.dumps(load_transform(folder)))
+    travelled = load_transform(shutil.copytree(folder, tmp_path / "download"))
+    shutil.rmtree(tmp_path / "download")
+    for _ in range(2):
+        travelled = pickle.loads(pickle.dumps(travelled))
     assert np.array_equal(travelled(table), model.features(table))

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from benchmarks import BEAM_ARGS
 from tests.analysis.models import make_table
+from tests.support.beam import BEAM_ARGS
 from tests.support.commands import tfx_boost
 from tests.support.warm import warm_starts
 from tfx_boost.serving.served_model import ServedModel

@@ -16,7 +16,7 @@ from tfx_boost.examples.split import SplitRecipe
 
 
 def specified_hash(values):
-    """The hash as docs/data.md states it, in plain integers."""
+    """The hash as docs/splits.md states it, in plain integers."""
     state = 0
     for value in values:
         if value is None:

@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 from tfx import v1 as tfx
 from tfx.types.standard_artifacts import Examples
 
-from benchmarks import BEAM_ARGS
+from tests.support.beam import BEAM_ARGS
 from tests.support.frames import Run, people
 from tfx_boost.examples.held_out import never_trained_on
 from tfx_boost.examples.reading import read_info, read_split

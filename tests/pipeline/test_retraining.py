@@ -1,5 +1,6 @@
 """The whole pipeline, run after run, in this process."""
 
+import logging
 import shutil
 import sqlite3
 
@@ -69,8 +70,11 @@ def test_old_artifacts_are_pruned_and_nothing_else_in_the_output_folder(config):
         (artifacts / "mlflow" / "models" / number).mkdir(parents=True)
     # Another pipeline's, or those of a database that is gone.
     (theirs := artifacts / "Baseline" / "baseline" / "1").mkdir(parents=True)
+    log_filters = []
     for _ in range(2):
         run(config, "retraining.keep_artifacts=1")
+        log_filters.append(list(logging.getLogger("absl").filters))
+    assert log_filters[0] == log_filters[1]  # Nor do they pile up in a process.
     assert len(list(artifacts.glob("Baseline/baseline/*"))) == 2
     assert list(theirs.iterdir()) == []
     assert len(list(artifacts.glob("mlflow/models/*"))) == 3

@@ -147,9 +147,10 @@ def test_serial_dates_fractional_markers_codes_and_mixed_frames(tmp_path):
     day, age = rng.integers(45000, 45600, N), rng.choice(["20", "40", "-99,9"], N)
     amount, zone = rng.choice(["1,234", "7,25", "1.234,5"], N), rng.choice(["00501", "10001"], N)
     y = day // 100 + 9 * (age == "-99,9") + 5 * (amount == "1,234") + 3 * (zone == "00501")
+    age = np.where((age == "-99,9") & (day % 2 == 0), "1e30", age)  # No int64 holds this marker.
     cells = pd.DataFrame({"day": day.astype(str), "age": age, "amount": amount, "zone": zone})
     cells.assign(y=y).to_csv(tmp_path / "rows.csv", sep=";", index=False)
-    data = {"path": "rows.csv", "missing": [-99.9], "types": {"day": "date"}}
+    data = {"path": "rows.csv", "missing": [-99.9, 1e30], "types": {"day": "date"}}
     settings = {"objective": "squared", "retraining": {"settle_seconds": 0}}
     outcome = run(write_config(tmp_path, data=data, label="y", **settings))
     model = ServedModel.load(outcome.model)
@@ -157,7 +158,7 @@ def test_serial_dates_fractional_markers_codes_and_mixed_frames(tmp_path):
     assert np.abs(expected - y).max() < 2
 
     numbers = {"20": 20, "40": 40, "-99,9": -99.9, "1,234": 1.234, "7,25": 7.25, "1.234,5": 1234.5}
-    typed = cells.replace(numbers)
+    typed = cells.replace(numbers | {"1e30": 1e30})
     columns = {name: tf.constant(values.to_numpy()) for name, values in typed.items()}
     signature = tf.saved_model.load(outcome.model).signatures["predict"]
     assert_allclose(signature(**columns)["prediction"], expected, rtol=1e-6)

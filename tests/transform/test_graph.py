@@ -155,6 +155,15 @@ def test_own_preprocessing_fn_cannot_see_the_label(tmp_path):
         features_of(tmp_path, {"preprocessing_fn": f"{__name__}.peeking"})
 
 
+def with_a_slip(inputs):
+    return {"scaled": inputs["amount"] * {"euro": 1.0}["pound"]}
+
+
+def test_a_key_error_of_the_function_itself_is_not_blamed_on_a_column(tmp_path):
+    with pytest.raises(KeyError, match="pound"):
+        features_of(tmp_path, {"preprocessing_fn": f"{__name__}.with_a_slip"})
+
+
 @given(
     st.lists(
         st.tuples(

@@ -29,7 +29,7 @@ CANONICAL = (
 )
 """What `to_iso` would leave as it is, but for 29 February."""
 SERIAL = r"^(?P<days>[1-7]\d{4}(?:[.,]\d+)?)$"
-_DAY = 86_400
+DAY = 86_400
 SERIAL_OF_1970 = 25_569
 EARLIEST, LATEST = -62_135_596_800, 253_402_300_799
 """The first second of the year 1, and the last of 9999."""
@@ -64,7 +64,7 @@ def parse_serials(texts: pa.Array) -> NDArray[np.float64]:
     """Seconds since 1970 of a spreadsheet's counts of days, 1927 to 2119. NaN for other texts."""
     found = pc.extract_regex(texts, SERIAL).flatten()[0]
     days = pc.replace_substring(found, ",", ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
-    return np.asarray(np.rint((days - SERIAL_OF_1970) * _DAY))
+    return np.asarray(np.rint((days - SERIAL_OF_1970) * DAY))
 
 
 def to_iso(seconds: NDArray[np.float64]) -> pa.Array:
@@ -106,7 +106,7 @@ def _start_of(text: str, formats: tuple[str, ...], first_year: int) -> float:
     if found := _fields(text, formats):
         year = full_year(found.year, first_year) if found.is_short else found.year
         with suppress(ValueError):
-            return float((date(year, found.month, found.day) - date(1970, 1, 1)).days * _DAY)
+            return float((date(year, found.month, found.day) - date(1970, 1, 1)).days * DAY)
     return np.nan
 
 

@@ -8,6 +8,9 @@ from tfx_boost.config.data import ColumnType, DataSettings
 from tfx_boost.contract.centuries import USUAL_FIRST_YEAR
 from tfx_boost.contract.day_formats import known_formats
 
+MAX_CLASSES = 1000
+"""That a label may have."""
+
 
 class Spelling(BaseModel, frozen=True):
     """How the training files wrote a column, which settles what a few later rows leave open.

@@ -34,8 +34,9 @@ def shared_unit(texts: pa.Array) -> str | None:
         return None
     alike = [unit for unit in found if is_currency(unit)] if is_currency(found[0]) else found[:1]
     n_alike = sum(units[unit] for unit in alike)
-    is_mixed_money = n_alike > 5 and units[""] and is_currency(found[0])
-    return found[0] if n_alike + bool(is_mixed_money) * units[""] > 0.8 * units.total() else None
+    if n_alike > 5 and is_currency(found[0]):
+        n_alike += units[""]  # Amounts without their sign.
+    return found[0] if n_alike > 0.8 * units.total() else None
 
 
 def without_unit(texts: pa.Array, unit: str) -> pa.Array:

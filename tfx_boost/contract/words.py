@@ -36,6 +36,11 @@ def digits_of_booleans(vocabulary: Sequence[str]) -> list[tuple[int, str]]:
     return [(code, it) for code, word in enumerate(vocabulary) for it in _DIGITS[word.lower()]]
 
 
+def is_int64(marker: float) -> bool:
+    """Whether a column of integers can hold it."""
+    return marker.is_integer() and abs(marker) < 2**63
+
+
 def numeric_markers(markers: Iterable[str]) -> list[float]:
     """Those markers of a missing value that are numbers."""
     numbers = []

@@ -10,7 +10,7 @@ from upath import UPath
 
 from tfx_boost.config.data import ColumnType
 from tfx_boost.contract.arrays import flags, whole
-from tfx_boost.contract.inputs import InputContract
+from tfx_boost.contract.inputs import MAX_CLASSES, InputContract
 from tfx_boost.errors import DataError
 from tfx_boost.examples.digests import Part, digest_copies
 from tfx_boost.readers.batch_files import store_batch
@@ -24,8 +24,6 @@ from tfx_boost.readers.source import Runs, Source
 from tfx_boost.readers.totals import Sums, TotalWord
 from tfx_boost.sharding.chain import Link
 from tfx_boost.sharding.workers import Workers
-
-MAX_CLASSES = 1_000
 
 
 @dataclass(frozen=True)

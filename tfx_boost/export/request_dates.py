@@ -4,9 +4,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_boost.contract.centuries import USUAL_FIRST_YEAR, full_year
-from tfx_boost.contract.dates import EARLIEST, LATEST, SERIAL, SERIAL_OF_1970, STAMP
+from tfx_boost.contract.dates import DAY, EARLIEST, LATEST, SERIAL, SERIAL_OF_1970, STAMP
 from tfx_boost.contract.day_formats import SHORT_MONTHS, day_pattern
-from tfx_boost.transform.calendar import DAY, days_since_1970, parts_of
+from tfx_boost.transform.calendar import days_since_1970, parts_of
 
 
 def to_iso(

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_boost.contract.dates import CANONICAL
-from tfx_boost.contract.words import numeric_markers
+from tfx_boost.contract.words import is_int64, numeric_markers
 from tfx_boost.export.request_dates import to_iso
 from tfx_boost.export.request_text import trim
 from tfx_boost.readers.inference import STAND_INS
@@ -21,7 +21,7 @@ def as_read(blocks: Blocks, plan: FeaturePlan, card: ModelCard) -> Blocks:
     blocks = dict(blocks)
     for place, name in enumerate(names_by_type(plan.inputs).get("integer", [])):
         # Before the transform rounds -99.9 to a number that is no marker.
-        markers = [str(n) for n in numeric_markers(plan.markers.get(name, [])) if n % 1]
+        markers = [str(n) for n in numeric_markers(plan.markers.get(name, [])) if not is_int64(n)]
         if markers:
             block = blocks["integer"]
             is_marker = tf.math.is_nan(blank_markers(tf.cast(block, tf.float32), markers))

@@ -18,7 +18,7 @@ from tfx_boost.contract.arrays import (
     without,
 )
 from tfx_boost.contract.inputs import Spelling
-from tfx_boost.contract.words import numeric_markers
+from tfx_boost.contract.words import is_int64, numeric_markers
 from tfx_boost.readers.date_column import DateReader
 from tfx_boost.readers.faults import BadValueError, LateCodeError, WrongTypeError, remedies
 from tfx_boost.readers.inference import STAND_INS, guess_type
@@ -152,7 +152,7 @@ class ColumnReader:
         for marker in self._numeric_markers:
             if pa.types.is_floating(values.type):
                 values = without(values, pc.equal(values, pa.scalar(marker, values.type)))
-            elif marker.is_integer() and abs(marker) < 2**63:
+            elif is_int64(marker):
                 values = without(values, pc.equal(values, int(marker)))
         return values
 

@@ -35,15 +35,15 @@ def fetch_table(
     A `delta` table comes with its version and window. Given `size_of`, files stay in their store.
     """
     if pattern == QUERY:
-        return [fetch_query(data, scratch, n_batches)]
+        return [_fetch_query(data, scratch, n_batches)]
     if delta:
-        return [fetch_delta(pattern, scratch, *delta, n_batches)]
+        return [_fetch_delta(pattern, scratch, *delta, n_batches)]
     if size_of:
-        return [stored_file(name, pattern, size_of(name)) for name in names]
+        return [_stored_file(name, pattern, size_of(name)) for name in names]
     return fetch_files(names, pattern, scratch)
 
 
-def stored_file(name: str, pattern: str, size: int) -> DataFile:
+def _stored_file(name: str, pattern: str, size: int) -> DataFile:
     """A file in an object store, of which each reader fetches its own share."""
     partitions = partition_of(name, root_of(pattern)), partition_of(name)
     return DataFile(name, Path(name), *partitions, stored_size=size)
@@ -58,7 +58,7 @@ def fetch_files(names: Iterable[str], pattern: str, scratch: Path) -> list[DataF
     ]
 
 
-def fetch_delta(
+def _fetch_delta(
     location: str,
     scratch: Path,
     version: int | None = None,
@@ -70,7 +70,7 @@ def fetch_delta(
     return snapshot
 
 
-def fetch_query(data: DataSettings, scratch: Path, n_batches: int | None = None) -> Snapshot:
+def _fetch_query(data: DataSettings, scratch: Path, n_batches: int | None = None) -> Snapshot:
     assert data.database
     assert data.query
     address = _expanded(data.database)

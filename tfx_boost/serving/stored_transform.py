@@ -21,21 +21,20 @@ from tfx_boost.transform.plan import FeaturePlan
 def load_transform(folder: Path) -> Callable[[pa.Table], NDArray[np.float64]]:
     """The steps of a local run load it once."""
     status = (folder / GRAPH_FILE).stat()
-    return _StoredTransform(folder, _load(folder.resolve(), (status.st_ino, status.st_ctime_ns)))
+    return _load(folder.resolve(), (status.st_ino, status.st_ctime_ns))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class _StoredTransform:
-    folder: Path
+    files: dict[str, bytes]
     function: Callable[[pa.Table], NDArray[np.float64]]
 
     def __call__(self, table: pa.Table) -> NDArray[np.float64]:
         return self.function(table)
 
     def __reduce__(self) -> tuple:
-        """It goes to a worker as its files, since the worker may not reach their folder."""
-        files = {name: (self.folder / name).read_bytes() for name in files_below(self.folder)}
-        return _from_files, (files,)
+        """It goes to a worker as its files, whose folder may be gone or out of reach."""
+        return _from_files, (self.files,)
 
 
 def _from_files(files: dict[str, bytes]) -> Callable[[pa.Table], NDArray[np.float64]]:
@@ -46,7 +45,7 @@ def _from_files(files: dict[str, bytes]) -> Callable[[pa.Table], NDArray[np.floa
 
 
 @functools.lru_cache(maxsize=3)
-def _load(folder: Path, state: object) -> Callable[[pa.Table], NDArray[np.float64]]:
+def _load(folder: Path, state: object) -> _StoredTransform:
     inputs = FeaturePlan.model_validate_json((folder / PLAN_FILE).read_bytes()).inputs
     model = tf.saved_model.load(str(folder))
 
@@ -58,4 +57,5 @@ def _load(folder: Path, state: object) -> Callable[[pa.Table], NDArray[np.float6
         # Release 0.2.0 stored one of blocks with the rows first.
         return model.features.of_blocks({kind: tf.transpose(it) for kind, it in blocks.items()})
 
-    return table_transform(of_blocks, inputs)
+    files = {name: (folder / name).read_bytes() for name in files_below(folder)}
+    return _StoredTransform(files, table_transform(of_blocks, inputs))

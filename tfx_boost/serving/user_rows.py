@@ -9,7 +9,7 @@ from tfx_boost.config.database import origin_of
 from tfx_boost.config.loading import checked
 from tfx_boost.config.section import is_remote
 from tfx_boost.readers.data_file import DataFile
-from tfx_boost.readers.fetching import fetch_delta, fetch_files, fetch_query, stored_file
+from tfx_boost.readers.fetching import fetch_table
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.storage.files import format_of
 from tfx_boost.storage.location import locate
@@ -59,11 +59,12 @@ def reading_settings(
 def _fetch(
     path: str | Path | list[Path], settings: DataSettings, scratch: Path, downloads: bool
 ) -> list[DataFile]:
-    if settings.path is None:
-        return [fetch_query(settings, scratch)]
-    if is_delta(settings.path):
-        return [fetch_delta(settings.path, scratch)]
+    if settings.path is None or is_delta(settings.path):
+        return fetch_table(settings, settings.origin, [], scratch, delta=(None, None))
     names = list(map(str, path)) if isinstance(path, list) else list_loose_files(str(path))
-    if not downloads and all(map(is_remote, names)):
-        return [stored_file(name, str(path), locate(name).stat().st_size) for name in names]
-    return fetch_files(names, str(path), scratch)
+    size_of = _stored_size if not downloads and all(map(is_remote, names)) else None
+    return fetch_table(settings, str(path), names, scratch, size_of=size_of)
+
+
+def _stored_size(name: str) -> int:
+    return locate(name).stat().st_size

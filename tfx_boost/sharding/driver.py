@@ -19,6 +19,7 @@ from tfx_boost.errors import describe
 from tfx_boost.runtime.processes import parent_connection
 from tfx_boost.sharding import local_runner
 from tfx_boost.sharding.job import run_shard
+from tfx_boost.sharding.workers import LOCAL_RUNNER
 
 
 def main() -> None:
@@ -29,7 +30,7 @@ def main() -> None:
     parser.add_argument("--runner", nargs="?")
     runner = parser.parse_known_args(beam_args)[0].runner
     if local_runner.is_local(runner):
-        runner = local_runner.LOCAL_RUNNER
+        runner = LOCAL_RUNNER
         local_runner.prepare(connection)
     connection.send(_fault_in(beam_args, runner))
     requests: SimpleQueue[tuple[str, list[int]]] = SimpleQueue()
@@ -70,7 +71,7 @@ def _fault_in(beam_args: list[str], runner: str) -> str | None:
             known = options.get_all_options()
     except SystemExit:
         return complaint.getvalue().rpartition("error: ")[2].strip()
-    if runner != local_runner.LOCAL_RUNNER:
+    if runner != LOCAL_RUNNER:
         return None
     for name in options.get_all_options(retain_unknown_options=True).keys() - known.keys():
         return f"The local runner has no option --{name}. {nearest(name, list(known))}"

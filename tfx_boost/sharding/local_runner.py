@@ -15,9 +15,6 @@ from apache_beam.runners.portability import local_job_service
 from apache_beam.runners.worker import sdk_worker_main
 from grpc._server import _Server
 
-LOCAL_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
-"""Newer Beams' DirectRunner would download a binary."""
-
 
 def is_local(runner: str | None) -> bool:
     name = (runner or "direct").rpartition(".")[2].lower()

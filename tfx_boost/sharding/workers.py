@@ -26,6 +26,9 @@ from tfx_boost.storage.run_folder import TEMPORARY, temporary_folder
 Shard = TypeVar("Shard")
 Result = TypeVar("Result")
 
+LOCAL_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
+"""Newer Beams' DirectRunner would download a binary."""
+
 _MOST_THREADS = 4
 _ATTEMPTS = 3
 """So many pipelines in a row may lose a worker without finishing a shard."""

@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 
 from tfx_boost.config.features import DatePart
 from tfx_boost.contract.arrays import flags, whole, without
+from tfx_boost.contract.dates import DAY
 from tfx_boost.contract.floats import LARGEST_INTEGER, narrowed
 from tfx_boost.contract.words import CROSSING, numeric_markers
 from tfx_boost.errors import DataError
 from tfx_boost.transform import primitives as op
-from tfx_boost.transform.calendar import DAY, ISO, days_since_1970, parts_of
+from tfx_boost.transform.calendar import ISO, days_since_1970, parts_of
 from tfx_boost.transform.plan import FeaturePlan
 from tfx_boost.transform.tokens import text_features
 

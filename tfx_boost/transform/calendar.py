@@ -3,8 +3,8 @@
 from typing import Any
 
 from tfx_boost.config.features import DatePart
+from tfx_boost.contract.dates import DAY
 
-DAY = 86_400
 ISO = (
     r"(?P<year>\d{4})-(?P<month>0[1-9]|1[0-2])-(?P<day>0[1-9]|[12]\d|3[01])"
     r"(?:[T ](?P<hour>[01]\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d)(?:\.\d+)?)?"

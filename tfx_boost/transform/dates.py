@@ -3,7 +3,8 @@
 import tensorflow as tf
 
 from tfx_boost.config.features import DatePart
-from tfx_boost.transform.calendar import DAY, ISO, days_since_1970, parts_of
+from tfx_boost.contract.dates import DAY
+from tfx_boost.transform.calendar import ISO, days_since_1970, parts_of
 
 
 def date_parts(text: tf.Tensor) -> tuple[dict[DatePart, tf.Tensor], tf.Tensor]:

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfx_boost.config.data import ColumnType
 from tfx_boost.contract.floats import LARGEST_INTEGER, SMALLEST
-from tfx_boost.contract.words import numeric_markers
+from tfx_boost.contract.words import is_int64, numeric_markers
 
 # TensorFlow Transform narrows float64, so whole numbers and codes travel as int64.
 MISSING_INTEGER = np.iinfo(np.int64).min
@@ -39,7 +39,7 @@ def blank_markers(values: tf.Tensor, markers: Sequence[str]) -> tf.Tensor:
     """Make missing the values that the user declared to mean missing."""
     wanted: Sequence[str | float] = [marker for marker in markers if marker]
     if values.dtype != tf.string:
-        wanted = [n for n in numeric_markers(markers) if values.dtype.is_floating or n.is_integer()]
+        wanted = [n for n in numeric_markers(markers) if values.dtype.is_floating or is_int64(n)]
     if not wanted:
         return values
     constants = np.array(wanted, values.dtype.as_numpy_dtype)

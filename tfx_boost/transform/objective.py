@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfx_boost.config.trainer import Objective
+from tfx_boost.contract.inputs import MAX_CLASSES
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.model.task import Task
 from tfx_boost.transform.plan import FeaturePlan, Label, Targets
-from tfx_boost.transform.profile import TableSummary
+from tfx_boost.transform.profile import TableProfile
 
-MAX_CLASSES = 1000
 MAX_INFERRED_NUMBER_CLASSES = 20
 MIN_ROWS_PER_INFERRED_CLASS = 5
 _HIGHEST_MEDIAN = 10
@@ -21,7 +21,7 @@ _CLASS_WORDS = {"class", "category", "type", "code", "id", "grade", "rating", "l
 
 
 def choose_objective(
-    targets: Targets, profile: TableSummary, previous: FeaturePlan | None
+    targets: Targets, profile: TableProfile, previous: FeaturePlan | None
 ) -> tuple[Objective, list[Label]]:
     """The objective and, for a classifier, its classes in ascending order."""
     label, values = targets.label, profile.counts[targets.label]["values"]
@@ -64,7 +64,7 @@ def choose_objective(
     return objective, sorted(values.to_pylist())
 
 
-def notes_on_objective(targets: Targets, profile: TableSummary, objective: Objective) -> list[str]:
+def notes_on_objective(targets: Targets, profile: TableProfile, objective: Objective) -> list[str]:
     """What was assumed of a label of whole numbers, which may be classes, counts or amounts."""
     values, label = profile.counts[targets.label]["values"], targets.label
     if targets.objective or targets.exposure or pa.types.is_string(values.type):
@@ -84,7 +84,7 @@ def notes_on_objective(targets: Targets, profile: TableSummary, objective: Objec
     return []
 
 
-def _infer(targets: Targets, profile: TableSummary, previous: FeaturePlan | None) -> Objective:
+def _infer(targets: Targets, profile: TableProfile, previous: FeaturePlan | None) -> Objective:
     counted = profile.counts[targets.label]
     values = counted["values"]
     classifier: Objective = "logistic" if len(values) == 2 else "softmax"

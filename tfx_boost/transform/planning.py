@@ -25,7 +25,7 @@ from tfx_boost.examples.prose import is_free_text
 from tfx_boost.examples.shards import StoredRows
 from tfx_boost.transform.objective import choose_objective, notes_on_objective
 from tfx_boost.transform.plan import FeaturePlan, Label, Targets, stretch_of
-from tfx_boost.transform.profile import TableSummary, profile_rows
+from tfx_boost.transform.profile import TableProfile, profile_rows
 from tfx_boost.transform.schema import Treatment
 
 _ACCEPTED_TYPES = {
@@ -221,7 +221,7 @@ def _reason_to_leave_out(
     name: str,
     kind: ColumnType,
     has_words: bool,
-    profile: TableSummary,
+    profile: TableProfile,
     settings: FeatureSettings,
     previous: FeaturePlan | None,
     split_keys: Collection[str],
@@ -243,7 +243,7 @@ def _reason_to_leave_out(
 
 
 def _is_free_text(
-    name: str, profile: TableSummary, previous: FeaturePlan | None, split_keys: Collection[str]
+    name: str, profile: TableProfile, previous: FeaturePlan | None, split_keys: Collection[str]
 ) -> bool:
     if previous is not None and name in previous.texts and name not in previous.settings.declared:
         return True
@@ -251,7 +251,7 @@ def _is_free_text(
     return is_free_text(profile.counts[name], n_filled, name in split_keys)
 
 
-def _is_row_id(name: str, kind: ColumnType, profile: TableSummary) -> bool:
+def _is_row_id(name: str, kind: ColumnType, profile: TableProfile) -> bool:
     if kind != "text":
         is_read = profile.sample.schema.get_field_index(name) >= 0
         return is_read and is_row_id(name, profile.sample[name], profile.n_rows)
@@ -273,7 +273,7 @@ def _default_column(name: str, kind: ColumnType) -> Column:
     return Categorical(categorical=name) if kind == "text" else Numeric(numeric=name)
 
 
-def _fit(column: Column, profile: TableSummary) -> Column:
+def _fit(column: Column, profile: TableProfile) -> Column:
     name = column.sources[0]
     match column:
         case Categorical() | Indicator():
@@ -302,7 +302,7 @@ def _finite(column: pa.ChunkedArray) -> np.ndarray:
     return values if len(values) else np.zeros(1)
 
 
-def _check_categories(columns: list[Column], profile: TableSummary) -> None:
+def _check_categories(columns: list[Column], profile: TableProfile) -> None:
     bucketized = {column.sources[0] for column in columns if column.kind == "bucketized"}
     for column in columns:
         if column.kind in _ACCEPTED_TYPES:

@@ -21,7 +21,7 @@ MAX_COUNTED_VALUES, MAX_COUNTED_BYTES = 500_000, 32 << 20
 
 
 @dataclass(frozen=True)
-class TableSummary:
+class TableProfile:
     n_rows: int
     n_missing: dict[str, int]
     counts: dict[str, pa.Table]
@@ -75,7 +75,7 @@ def profile_rows(
     names: Sequence[str],
     counted: Collection[str],
     unread: Mapping[str, int] = {},
-) -> TableSummary:
+) -> TableProfile:
     """Of the `unread` among the `names`, all that matters is known: how many rows lack them."""
     sample = EvenSample(SAMPLE_CELLS // len(names), len(rows))
     read = [name for name in names if name not in unread]
@@ -87,7 +87,7 @@ def profile_rows(
         for name, counter in counters.items():
             counter.add_counted(counts[name])
     counts = {name: counter.table() for name, counter in counters.items()}
-    return TableSummary(len(rows), n_missing, counts, sample.join(drawn))
+    return TableProfile(len(rows), n_missing, counts, sample.join(drawn))
 
 
 def _profile_shard(

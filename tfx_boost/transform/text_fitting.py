@@ -13,7 +13,7 @@ from tfx_boost.examples.sampling import sample_rows
 from tfx_boost.examples.split import SplitRecipe
 from tfx_boost.transform.plan import FeaturePlan
 from tfx_boost.transform.profile import ReadRows, ValueCounts
-from tfx_boost.transform.text_model import Folds, TextModel, packed
+from tfx_boost.transform.text_model import TextFolds, TextModel, packed
 from tfx_boost.transform.token_weights import Floats, ridge_weights, surprise
 from tfx_boost.transform.tokens import (
     LONGEST_TEXT,
@@ -42,14 +42,14 @@ _NO_TOKEN = -1
 def learn_texts(plan: FeaturePlan, read: ReadRows, recipe: SplitRecipe) -> FeaturePlan:
     """`plan` with a model for each text column that has none. `recipe` is the split's."""
     learnt = {
-        column.text: _learn(column, plan, read, Folds.like(recipe))
+        column.text: _learn(column, plan, read, TextFolds.like(recipe))
         for column in plan.columns
         if isinstance(column, Text) and column.text not in plan.texts
     }
     return plan.model_copy(update={"texts": plan.texts | learnt})
 
 
-def _learn(column: Text, plan: FeaturePlan, read: ReadRows, folds: Folds) -> TextModel:
+def _learn(column: Text, plan: FeaturePlan, read: ReadRows, folds: TextFolds) -> TextModel:
     name, roles = column.text, plan.targets.columns
 
     def filled(table: pa.Table) -> pa.Table:
@@ -63,7 +63,7 @@ def _learn(column: Text, plan: FeaturePlan, read: ReadRows, folds: Folds) -> Tex
     places = rows["place"].to_numpy()
     folds = folds.evenly(places)
     if np.bincount(folds.at(places), minlength=1).max() > _LARGEST_FOLD * len(rows):
-        folds = Folds.by_text(name)
+        folds = TextFolds.by_text(name)
         places = folds.places(pa.table({name: rows["text"]}))
         folds = folds.evenly(places)
 
@@ -98,7 +98,12 @@ def regression_targets(labels: Floats, are_classes: bool) -> Floats:
 
 
 def fit_text(
-    texts: pa.Array, targets: Floats, weights: Floats, folds: Folds, places: Floats, max_size: int
+    texts: pa.Array,
+    targets: Floats,
+    weights: Floats,
+    folds: TextFolds,
+    places: Floats,
+    max_size: int,
 ) -> TextModel:
     """`targets` has a column for each score. `places` are those of the rows in the `folds`."""
     alphabet, size = Alphabet.of(texts), min(max_size, MOST_WEIGHTS // targets.shape[1])

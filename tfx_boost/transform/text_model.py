@@ -17,18 +17,18 @@ from tfx_boost.transform.tokens import Alphabet, Integers, Lexicon, text_feature
 N_FOLDS = 5
 
 
-class Folds(BaseModel, frozen=True):
+class TextFolds(BaseModel, frozen=True):
     """Divides rows as the split does: entities and copies stay whole, and times go in periods."""
 
     recipe: SplitRecipe
     cuts: list[float] = []
 
     @classmethod
-    def like(cls, recipe: SplitRecipe) -> "Folds":
+    def like(cls, recipe: SplitRecipe) -> "TextFolds":
         return cls(recipe=SplitRecipe(method=recipe.method, types=recipe.types, eval_share=0))
 
     @classmethod
-    def by_text(cls, name: str) -> "Folds":
+    def by_text(cls, name: str) -> "TextFolds":
         return cls(recipe=SplitRecipe(method="row", types={name: "text"}, eval_share=0))
 
     def places(self, table: pa.Table) -> NDArray[np.float64]:
@@ -36,11 +36,11 @@ class Folds(BaseModel, frozen=True):
             return np.nan_to_num(self.recipe.moments(table), nan=-sys.float_info.max)
         return unit(mix(self.recipe.hashes(table)))
 
-    def evenly(self, places: NDArray[np.float64]) -> "Folds":
+    def evenly(self, places: NDArray[np.float64]) -> "TextFolds":
         """These folds, cut so that each holds some of the `places`, and about as many."""
         ordered = np.sort(places)
         cuts = ordered[len(ordered) * np.arange(N_FOLDS) // N_FOLDS] if len(ordered) else ordered
-        return Folds(recipe=self.recipe, cuts=np.unique(cuts)[1:].tolist())
+        return TextFolds(recipe=self.recipe, cuts=np.unique(cuts)[1:].tolist())
 
     def at(self, places: NDArray[np.float64]) -> NDArray[np.intp]:
         return np.searchsorted(self.cuts, places, "right")
@@ -52,7 +52,7 @@ class TextModel(BaseModel, frozen=True):
     alphabet: dict[int, int]
     n_scores: int
     n_flags: int
-    folds: Folds
+    folds: TextFolds
     tokens: str
     rarities: str
     weights: str

@@ -18,19 +18,31 @@ from tfx_bsl.tfxio import tensor_adapter
 from tfx_boost.config.section import import_function
 from tfx_boost.errors import ConfigError
 from tfx_boost.examples.parts import Place
+from tfx_boost.sharding.workers import LOCAL_RUNNER
 from tfx_boost.transform.blocks import stack
 from tfx_boost.transform.missing import DTYPES, MISSING, blank_markers, to_float64
 from tfx_boost.transform.plan import USER_PREFIX, FeaturePlan, UserOutput
 from tfx_boost.transform.preprocessing import preprocess_stored
-
-# Beam's default runner would download a binary.
-LOCAL_BEAM_ARGS = ("--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner",)
 
 _LIST_TYPES = {
     tf.float32: pa.large_list(pa.float32()),
     tf.int64: pa.large_list(pa.int64()),
     tf.string: pa.large_list(pa.large_binary()),
 }
+
+
+class _NoColumnError(KeyError):
+    pass
+
+
+class _Columns(dict[str, tf.Tensor]):
+    """Tells a column that is not there from the function's other KeyErrors."""
+
+    def __missing__(self, name: str) -> tf.Tensor:
+        raise _NoColumnError(name)
+
+    def copy(self) -> "_Columns":
+        return _Columns(self)
 
 
 def analyze(
@@ -47,7 +59,7 @@ def analyze(
     folder.mkdir(parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(dir=folder) as scratch,
-        beam.Pipeline(argv=list(beam_args or LOCAL_BEAM_ARGS)) as pipeline,
+        beam.Pipeline(argv=list(beam_args) or [f"--runner={LOCAL_RUNNER}"]) as pipeline,
         tft_beam.Context(temp_dir=scratch),
     ):
         # A lambda, because Beam would check `read_part`'s annotations and cannot read them all.
@@ -69,14 +81,14 @@ def user_features(plan: FeaturePlan, inputs: dict[str, tf.Tensor]) -> dict[str, 
     # The function may look up a column that it then makes nothing of.
     shape = tf.shape(next(iter(inputs.values())))
     unread = {name: tf.fill(shape, MISSING[DTYPES[kind]]) for name, kind in plan.left_out.items()}
-    columns = {}
+    columns = _Columns()
     for name, values in (inputs | unread).items():
         values = blank_markers(values[:, None], plan.markers.get(name, []))
         is_text = values.dtype == tf.string
         columns[name] = values if is_text else tf.cast(to_float64(values), tf.float32)
     try:
         outputs = import_function(path)(columns)
-    except KeyError as error:
+    except _NoColumnError as error:
         raise ConfigError(
             f"{path} reads {error}, which is not a feature's column. It is given neither the "
             "label, weight, exposure and group, nor excluded columns."

@@ -13,7 +13,7 @@ from tfx_boost.examples.prose import FEWEST_TEXTS, is_free_text
 from tfx_boost.examples.shards import StoredRows
 from tfx_boost.transform.profile import profile_rows
 from tfx_boost.transform.text_fitting import affordable_rows, fit_text, presence, regression_targets
-from tfx_boost.transform.text_model import Folds, OutOfFold
+from tfx_boost.transform.text_model import OutOfFold, TextFolds
 from tfx_boost.transform.tokens import Lexicon
 from tfx_boost.validation.columns import Columns, ColumnStatistics
 from tfx_boost.validation.leaks import ANY_COLUMN, MOST_CLASSES, Evidence, Floats, screen
@@ -62,7 +62,7 @@ def _evidence(rows: pa.Table, name: str, label: str, min_others: int) -> Iterato
     texts, labels = whole(rows[name]), as_numbers(rows[label])
     n_labels = len(np.unique(labels))
     are_classes = pa.types.is_string(rows[label].type) or n_labels <= MOST_CLASSES
-    targets, folds = regression_targets(labels, are_classes), Folds.by_text(name)
+    targets, folds = regression_targets(labels, are_classes), TextFolds.by_text(name)
     places = folds.places(rows)
     model = fit_text(texts, targets, np.ones(len(rows)), folds.evenly(places), places, _MOST_TOKENS)
     scores = np.nan_to_num(OutOfFold(model)(rows[name], rows)[:, : model.n_scores])

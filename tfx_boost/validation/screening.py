@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
+from tfx_boost.contract.dates import DAY
 from tfx_boost.examples.entities import is_row_id
 from tfx_boost.examples.info import SPLITS, TableInfo
 from tfx_boost.examples.parts import Place
@@ -22,7 +23,6 @@ from tfx_boost.validation.leaks import HARMLESS, MIN_OTHERS, Evidence, screen
 
 Read = Callable[[], Iterable[pa.Table]]
 
-_DAY = 86_400
 _MIN_TIMES, _LEAST_SCORE = 3, 1e-6
 _USUAL_ROWS, _RARE_ROWS, _MOST_CELLS = 5000, 200, 2_000_000
 _SUDDEN, _USUAL = 0.2, 0.5
@@ -59,7 +59,7 @@ def find_leaks(
 
     def with_days(table: pa.Table) -> pa.Table:
         for name in [name for name in names if info.types[name] == "date"]:
-            days = moments(table, {name: "date"}) / _DAY
+            days = moments(table, {name: "date"}) / DAY
             table = table.set_column(columns.index(name), name, pa.array(days, from_pandas=True))
         return table
 

@@ -10,11 +10,11 @@ import re
 import numpy as np
 
 from tfx_boost.contract.centuries import full_year
-from tfx_boost.contract.dates import CLOCK, EARLIEST, LATEST, SERIAL, SERIAL_OF_1970
+from tfx_boost.contract.dates import CLOCK, DAY, EARLIEST, LATEST, SERIAL, SERIAL_OF_1970
 from tfx_boost.contract.day_formats import SHORT_MONTHS, day_pattern
 from tfx_boost.export.onnx.graph import Tensor, stack
 from tfx_boost.export.onnx.strings import before, find, matches
-from tfx_boost.transform.calendar import DAY, days_since_1970, parts_of
+from tfx_boost.transform.calendar import days_since_1970, parts_of
 
 _OFFSET = r"[-+]\d\d:?(?:\d\d)?"
 _FIELDS = {"Y": "year", "y": "year", "m": "month", "b": "month", "B": "month", "d": "day"}

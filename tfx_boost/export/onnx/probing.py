@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.contract.dates import EARLIEST, LATEST, to_iso
 from tfx_boost.contract.floats import SMALLEST
-from tfx_boost.contract.words import numeric_markers
+from tfx_boost.contract.words import is_int64, numeric_markers
 from tfx_boost.model.ensemble import LEAF, Ensemble
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.transform import primitives as op
@@ -87,7 +87,10 @@ def _mixed(
             values, gaps = rng.uniform(0.1, 3, ROWS), []
         elif kind in ("integer", "float"):
             values = np.append(_numbers(edges, operations[name], kind), numeric_markers(words))
-            gaps = [np.nan, *(n for n in numeric_markers(markers) if kind == "float" or not n % 1)]
+            gaps = [
+                np.nan,
+                *(n for n in numeric_markers(markers) if kind == "float" or is_int64(n)),
+            ]
         else:
             if kind == "date" or any(isinstance(it, op.Calendar) for it in operations[name]):
                 words += _dates(edges, rng)

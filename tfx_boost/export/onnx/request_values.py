@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from tfx_boost.contract.dates import CANONICAL
-from tfx_boost.contract.words import numeric_markers
+from tfx_boost.contract.words import is_int64, numeric_markers
 from tfx_boost.export.onnx.dates import parse_dates, to_iso
 from tfx_boost.export.onnx.features import Block, blank_numbers, narrowed
 from tfx_boost.export.onnx.graph import Graph, Tensor, stack
@@ -38,7 +38,7 @@ def as_read(graph: Graph, plan: FeaturePlan, card: ModelCard) -> list[Block]:
         elif kind == "integer":
             # Before -99.9 is rounded to a number that is no marker.
             written = [numeric_markers(plan.markers.get(name, [])) for name in names]
-            fractions = [[float(np.float32(n)) for n in it if n % 1] for it in written]
+            fractions = [[float(np.float32(n)) for n in it if not is_int64(n)] for it in written]
             values = blank_numbers(values, fractions, narrowed(values))
         blocks.append(Block(names, values))
     return blocks

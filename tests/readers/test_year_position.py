@@ -6,9 +6,10 @@ import pandas as pd
 import pytest
 
 from tests.support.reading import read, read_column, write
-from tfx_boost.config.data import DataSettings
+from tfx_boost.config.data import DataSettings, SplitSettings
 from tfx_boost.contract.inputs import Spelling
 from tfx_boost.errors import DataError
+from tfx_boost.examples.writing import write_examples
 from tfx_boost.readers import date_column
 from tfx_boost.readers.reader import open_table
 
@@ -95,7 +96,14 @@ def test_a_model_settles_the_order(tmp_path):
         read_later(tmp_path, months, Spelling(first_year=1970))  # It was trained on ISO dates.
 
 
-def test_earlier_files_settle_the_order(tmp_path):
-    for day in (2, 25):
-        write(tmp_path, f"x\n{day:02}.03.24\n", f"{day}.csv")
-    assert read(tmp_path)[0]["x"] == ["2024-03-02", "2024-03-25"]
+def test_all_files_are_judged_together(tmp_path):
+    days = CALENDARS["ten weeks"][3:]  # The first, 23.01.24, is in doubt by itself.
+    for day in days:
+        write(tmp_path / "last", f"x\n{day:%d.%m.%y}\n", f"{day:%j}.csv")
+        write(tmp_path / "first", f"x,y\n{day:%y.%m.%d},1\n", f"{day:%j}.csv")
+    assert read(tmp_path / "last")[0]["x"] == [f"{day:%Y-%m-%d}" for day in days]
+    data = DataSettings(path=str(tmp_path / "first"))
+    with pytest.raises(
+        DataError, match=r"'24\.01\.23' in column 'x' may end in the year or the day"
+    ):
+        write_examples(tmp_path / "out", data, SplitSettings(), label="y")

@@ -84,10 +84,10 @@ def to_seconds(values: pa.Array) -> NDArray[np.float64]:
     return np.where(flags(values.is_valid()), ticks // per_second, np.nan)
 
 
-def short_years(texts: pa.Array, formats: tuple[str, ...]) -> set[int]:
-    """The years that are written with two digits."""
+def short_years(texts: pa.Array, formats: tuple[str, ...]) -> dict[str, int]:
+    """The years that are written with two digits, each by its day as written."""
     days = _stamp_parts(texts)["day"].unique().drop_null().to_pylist()
-    return {found.year for day in days if (found := _fields(day, formats)) and found.is_short}
+    return {day: it.year for day in days if (it := _fields(day, formats)) and it.is_short}
 
 
 class _Day(NamedTuple):

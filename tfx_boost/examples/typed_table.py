@@ -129,7 +129,7 @@ def read_shards(
         table.head = reading.head or table.head
         table.digests += reading.digests
         take(reading)
-    table.notes |= dict.fromkeys(table.columns.notes)
+    table.notes |= dict.fromkeys(table.columns.finish())
     return table
 
 

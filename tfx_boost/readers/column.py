@@ -24,7 +24,7 @@ from tfx_boost.readers.faults import BadValueError, LateCodeError, WrongTypeErro
 from tfx_boost.readers.inference import STAND_INS, guess_type
 from tfx_boost.readers.source import Source
 
-Findings = tuple[str | None, str | None, set[int], set[int]]
+Findings = tuple[str | None, str | None, dict[str, int], set[int]]
 """The remarks on a column and on its dates, and its years."""
 
 _CODE_ROWS = 1000

@@ -59,8 +59,10 @@ class Columns(Mapping[str, ColumnReader]):
         """Whether the files must be read with `spellings`, as their first rows were misleading."""
         return any(column.dates.must_read_again for column in self.values())
 
-    @property
-    def notes(self) -> list[str]:
+    def finish(self) -> list[str]:
+        """Checks what only all rows can tell, and returns the notes on the columns."""
+        for column in self.values():
+            column.dates.check_year_is_last()
         remarks = {name: column.remark or column.dates.remark for name, column in self.items()}
         return [f"Column {name!r} {remark}." for name, remark in remarks.items() if remark]
 

@@ -12,12 +12,13 @@ from tfx_boost.config.data import DataSettings
 from tfx_boost.contract import centuries, dates, day_formats
 from tfx_boost.contract.arrays import flags
 from tfx_boost.contract.inputs import Spelling
+from tfx_boost.errors import DataError
 from tfx_boost.readers.faults import BadValueError, WrongTypeError, remedies
-from tfx_boost.readers.year_position import ends_in_days, year_first
+from tfx_boost.readers.year_position import YearFirst, ends_in_days, year_first, year_first_format
 
 Formats = tuple[str, ...]
 Seconds = NDArray[np.float64]
-Learnt = tuple[bool | None, bool, int | None, bool]
+Learnt = tuple[bool | None, bool, int | None]
 
 _START_OF_1990 = 631_152_000
 _YEAR_SECONDS = 31_556_952
@@ -42,8 +43,7 @@ class DateReader:
         self._first_year = settings.first_year.get(name) or known.first_year
         self._finds_century = is_training and self._first_year is None
         self._is_stored = is_stored or known != Spelling()
-        self._ends_in_year = known.day_first is not None
-        self._short_years: set[int] = set()
+        self._short_years: dict[str, int] = {}
         self._years: set[int] = set()
         self._remark: str | None = None
         self.assumed_order = False
@@ -76,17 +76,19 @@ class DateReader:
 
     @property
     def learnt(self) -> Learnt:
-        return self._day_first, self._has_serials, self._first_year, self._ends_in_year
+        return self._day_first, self._has_serials, self._first_year
 
     @learnt.setter
     def learnt(self, learnt: Learnt) -> None:
-        self._day_first, self._has_serials, self._first_year, self._ends_in_year = learnt
+        self._day_first, self._has_serials, self._first_year = learnt
 
     @property
-    def findings(self) -> tuple[str | None, set[int], set[int]]:
+    def findings(self) -> tuple[str | None, dict[str, int], set[int]]:
         return self._remark, self._short_years, self._years
 
-    def add_findings(self, remark: str | None, short_years: set[int], years: set[int]) -> None:
+    def add_findings(
+        self, remark: str | None, short_years: dict[str, int], years: set[int]
+    ) -> None:
         self._remark = remark or self._remark
         self._short_years |= short_years
         self._years |= years
@@ -106,9 +108,7 @@ class DateReader:
             # ISO dates leave neither the order nor the century in doubt.
             if not pc.all(pc.match_substring_regex(distinct, r"^\d{4}-")).as_py():
                 formats = self._formats_of(distinct)
-                if short_years := dates.short_years(distinct, formats):
-                    self._check_year_is_last(distinct, formats)
-                    self._learn_century(short_years)
+                self._learn_century(distinct, formats)
             seconds = self._parsed(distinct, formats)
             if (bad := np.isnan(seconds)).any():  # 29.02.00, in a column of the 1900s.
                 raise self._no_date(distinct, bad)
@@ -116,6 +116,31 @@ class DateReader:
         except BadValueError as error:
             error.row = pc.index(encoded.indices, error.row).as_py()
             raise
+
+    def check_year_is_last(self) -> None:
+        """After the last row, as the first files or batches may hold only a few days."""
+        if (other := self._year_first) is None:
+            return
+        problem = _may_end_in_day(other.date_format)
+        if not self._model_settles_order:
+            raise DataError(f"{other.example!r} in column {self._name!r} {problem}.")
+        if other.log_odds > _LIKELY:
+            self._remark = f"is read with the year last, but {problem}"
+
+    @property
+    def _year_first(self) -> YearFirst | None:
+        """That reading of the rows so far, if it is plausible."""
+        if self._settings.date_format or not self._short_years:
+            return None
+        formats = day_formats.MONTH_FIRST if self._day_first is False else day_formats.DAY_FIRST
+        other = year_first(sorted(self._short_years), formats, date.today().year)
+        return other if other and other.log_odds > _IN_DOUBT else None
+
+    @property
+    def _model_settles_order(self) -> bool:
+        """A model stores no order for 31.01.24 or 31-Jan-24, and an old one may store nothing."""
+        may_be_unstored = self._day_first is None or self._known.first_year is None
+        return self._known.day_first is not None or (self._is_stored and may_be_unstored)
 
     def _parsed(self, texts: pa.Array, formats: Formats) -> Seconds:
         seconds = dates.parse_dates(texts, formats, self._first_year)
@@ -131,6 +156,9 @@ class DateReader:
             return self.formats[0]
         if not complete:
             raise self._no_date(texts, min(map(np.isnan, readings.values()), key=np.count_nonzero))
+        if not self._settings.date_format and ends_in_days(texts):
+            problem = f"{_may_end_in_day(year_first_format(texts[0].as_py()))}."
+            raise BadValueError(texts, np.ones(len(texts), bool), problem)
 
         known = (
             None if self._day_first is None else day_formats.known_formats(None, self._day_first)
@@ -151,27 +179,6 @@ class DateReader:
             self.assumed_order = True
             return known
         return complete[0]
-
-    def _check_year_is_last(self, texts: pa.Array, formats: Formats) -> None:
-        if self._settings.date_format:
-            return
-        other = year_first(texts, formats, date.today().year)
-        form = other.date_format if other else "%y/%m/%d"
-        problem = (
-            f'may end in the year or the day. Set data.date_format, such as "{form}" if the year '
-            f'is first, or "{"%d" + form[2:-2] + "%y"}" if it is last'
-        )
-        if ends_in_days(texts):
-            raise BadValueError(texts, np.ones(len(texts), bool), f"{problem}.")
-        if other and other.differs.any():
-            # A model that was trained on 31.01.24 or 31-Jan-24 stores no order.
-            is_settled = self._ends_in_year or (self._is_stored and self._day_first is None)
-            if not is_settled and other.log_odds > _IN_DOUBT:
-                raise BadValueError(texts, other.differs, f"{problem}.")
-            if other.log_odds > _LIKELY:
-                self._remark = f"is read with the year last, but {problem}"
-        if other is None or (other.differs.any() and other.log_odds <= _IN_DOUBT):
-            self._ends_in_year = True
 
     def _no_date(self, texts: pa.Array, bad: NDArray[np.bool_]) -> WrongTypeError:
         remedy = 'give its form in data.date_format, such as "%d/%m/%Y"'
@@ -198,15 +205,15 @@ class DateReader:
                 self._years |= {int(near.min()), int(near.max())}
         return dates.to_iso(seconds)
 
-    def _learn_century(self, short_years: set[int]) -> None:
-        self._short_years |= short_years
-        if self._finds_century and self._first_year is None:
+    def _learn_century(self, texts: pa.Array, formats: Formats) -> None:
+        self._short_years |= dates.short_years(texts, formats)
+        if self._finds_century and self._short_years and self._first_year is None:
             self._first_year = self._found_first_year()
 
     def _found_first_year(self) -> int | None:
         this_year = date.today().year
         if self._short_years:
-            earliest, latest = centuries.place_years(self._short_years, this_year)
+            earliest, latest = centuries.place_years(set(self._short_years.values()), this_year)
             return centuries.first_year_round(earliest, latest, this_year)
         if self._years:
             return centuries.first_year_round(min(self._years), max(self._years), this_year)
@@ -214,4 +221,13 @@ class DateReader:
 
     def _placed(self, first_year: int | None) -> list[int]:
         first_year = first_year or centuries.USUAL_FIRST_YEAR
-        return [centuries.full_year(year, first_year) for year in sorted(self._short_years)]
+        return [
+            centuries.full_year(year, first_year) for year in sorted({*self._short_years.values()})
+        ]
+
+
+def _may_end_in_day(form: str) -> str:
+    return (
+        f'may end in the year or the day. Set data.date_format, such as "{form}" if the year is '
+        f'first, or "%d{form[2:-2]}%y" if it is last'
+    )

@@ -121,7 +121,7 @@ class TableReader:
             yield runs, table
         if not any_rows:
             raise no_rows_error([source.name for source in self.sources])
-        self.notes |= dict.fromkeys(self.columns.notes)
+        self.notes |= dict.fromkeys(self.columns.finish())
 
     def batches(self) -> Iterator[tuple[Runs, pa.Table]]:
         """For a shard of the files. Whoever joins sections must check them for a row of totals."""

@@ -19,7 +19,7 @@ Days = NDArray[np.datetime64]
 
 _ANY_DAY, _USUAL_DAY = log(31), log(3)
 _OLD_YEARS = 15
-_ODDS_AGAINST_NAMES = 200  # 24-Jan-05 is how spreadsheets and databases write a day first.
+_ODDS_AGAINST_NAMES = 20  # 24-Jan-05 is how spreadsheets and databases write a day first.
 _SHORT_FIELDS = re.compile(r"(?:(\d\d)\W\w+\W|[A-Za-z]+-)(\d\d)(?![-\d])")
 
 
@@ -27,22 +27,28 @@ _SHORT_FIELDS = re.compile(r"(?:(\d\d)\W\w+\W|[A-Za-z]+-)(\d\d)(?![-\d])")
 class YearFirst:
     log_odds: float
     """Of this reading, against the one with the year last."""
-    differs: NDArray[np.bool_]
+    example: str
     date_format: str
 
 
-def year_first(texts: pa.Array, formats: tuple[str, ...], this_year: int) -> YearFirst | None:
-    """None if the texts cannot start with a two-digit year."""
+def year_first(days: list[str], formats: tuple[str, ...], this_year: int) -> YearFirst | None:
+    """None if the days cannot start with their two-digit year, or would then mean the same."""
+    texts = pa.array(days)
     first, last = dates.parse_dates(texts, YEAR_FIRST), dates.parse_dates(texts, formats)
-    fits = np.isfinite(first) & np.isfinite(last)
-    if not fits.any() or dates.short_years(texts.filter(pa.array(~fits)), formats):
+    if np.isnan(first + last).any() or (first == last).all():
         return None
-    example = texts.filter(pa.array(fits))[:1]
-    form = next(it for it in YEAR_FIRST if np.isfinite(dates.parse_dates(example, (it,))).all())
-    log_odds = _surprise(last[fits], this_year) - _surprise(first[fits], this_year)
+    example = days[np.argmax(first != last)]
+    form = year_first_format(example)
+    log_odds = _surprise(last, this_year) - _surprise(first, this_year)
     if "%b" in form:
         log_odds -= log(_ODDS_AGAINST_NAMES)
-    return YearFirst(log_odds, fits & (first != last), form)
+    return YearFirst(log_odds, example, form)
+
+
+def year_first_format(text: str) -> str:
+    """The format that reads this date with its year first, or else an example of one."""
+    fitting = (it for it in YEAR_FIRST if dates.short_years(pa.array([text]), (it,)))
+    return next(fitting, "%y/%m/%d")
 
 
 def ends_in_days(texts: pa.Array) -> bool:
@@ -77,9 +83,7 @@ def _surprise_of_days(days: Days) -> float:
     if_spread = len(days) * log(n_possible / len(set(numbers))) + log(31 / n_possible)
     fixed = set(np.where(following == 1, 31, numbers))
     if_fixed = sum(_USUAL_DAY if day in (1, 15, 31) else _ANY_DAY for day in fixed)
-    months = set(days.astype("datetime64[M]").astype(int) % 12)
-    is_season = len(months) == 1 and np.ptp(numbers) < len(set(numbers))  # The same days each year.
-    return min(if_spread, if_fixed, 2 * _ANY_DAY if is_season else np.inf)
+    return min(if_spread, if_fixed)
 
 
 def _day_of_month(days: Days) -> NDArray[np.int64]:

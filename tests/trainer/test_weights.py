@@ -1,4 +1,4 @@
-"""Defaults do not depend on the scale of the weights."""
+"""Defaults do not depend on the scale of the weights, and their spread loses no row silently."""
 
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from tests.trainer.samples import LOGISTIC, SQUARED, fit, grid_rows, margins, numbers
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.config.tuner import TunerSettings
+from tfx_boost.errors import DataError
 from tfx_boost.model.batch import Batch
 from tfx_boost.model.task import Task
 from tfx_boost.trainer.tuning.search import tune
@@ -59,3 +60,29 @@ def test_the_tuners_usual_space_follows_the_weights():
         for weight in (None, np.full(400, 1e-6))
     )
     assert_allclose([it.score for it in light], [it.score for it in plain], rtol=0.03)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_forest_learns_the_classes_of_rows_whose_weights_have_decayed(n_classes):
+    age = np.arange(3000.0)
+    rows = Batch(age[:, None] // 100, age // 100 % n_classes, 0.98**age)
+    task = LOGISTIC if n_classes == 2 else Task("softmax", n_classes)
+    shares = margins(fit(rows, task, learner="random_forest", n_trees=5), rows)
+    assert np.mean(shares.argmax(axis=1) == rows.label) == 1
+
+
+@pytest.mark.parametrize(
+    ("label", "weight", "learner", "message"),
+    [
+        ([0, 1, 5], [1, 1, 1e10], "boosting", r"largest weight, 1e\+10, is over .* of 400 of"),
+        ([0.5, 1, -1e9], [1, 1, 1], "random_forest", r"largest label, 1e\+09, is over"),
+        ([0, -1e-45, 0], [1, 1, 1], "boosting", "largest label is 1e-45, too small"),
+    ],
+)
+def test_what_the_sums_would_round_away_is_refused(label, weight, learner, message):
+    group = np.repeat([0, 1, 2], [200, 200, 1])
+    rows = Batch(
+        group[:, None] * 1.0, np.array(label, float)[group], np.array(weight, float)[group]
+    )
+    with pytest.raises(DataError, match=message):
+        fit(rows, learner=learner, n_trees=2)

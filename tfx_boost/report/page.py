@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -83,6 +84,13 @@ def write_report(content: ReportContent, path: Path) -> None:
 
 
 def render(template: str, path: Path, **values: Any) -> None:
+    page = _environment().get_template(template).render(**values)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(page, encoding="utf-8", errors="replace")
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -100,6 +108,4 @@ def render(template: str, path: Path, **values: Any) -> None:
         baseline=lambda name: BASELINE_NAMES.get(name, name),
         small_bars=small_bars,
     )
-    page = environment.get_template(template).render(**values)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(page, encoding="utf-8", errors="replace")
+    return environment

@@ -1,6 +1,6 @@
 """Adds trees to a model one round at a time, and keeps every row's margin up to date."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from tfx_boost.trainer.losses.quantiles import leaf_quantiles
 from tfx_boost.trainer.losses.shares import ClassShares
 from tfx_boost.trainer.preparation.data import TrainingData, monotone_directions
 from tfx_boost.trainer.preparation.encoding import ordered_columns
+from tfx_boost.trainer.preparation.resolution import within_reach
 from tfx_boost.trainer.resolved_settings import ResolvedSettings
 from tfx_boost.trainer.sampling import key_for
 
@@ -43,6 +44,8 @@ class Booster:
     ) -> None:
         rows, task, targets = data.rows, data.task, fitted_targets(data, held_out)
         self.settings, self._cluster = settings, rows.cluster
+        if settings.is_forest and targets.weight is not None:
+            targets = replace(targets, weight=within_reach(targets.weight, rows.cluster))
         weight = targets.weight
         self.cover_unit = 1 if weight is None else self._cluster.maximum(weight) / 2**_COVER_BITS
 

@@ -12,6 +12,7 @@ from tfx_boost.trainer.boosting.checkpoints import Checkpoints, Saver
 from tfx_boost.trainer.boosting.monitor import Monitor, sample_rows
 from tfx_boost.trainer.curve import Curve, rounds_to_keep
 from tfx_boost.trainer.preparation.data import TrainingData
+from tfx_boost.trainer.preparation.resolution import require_no_giants
 from tfx_boost.trainer.resolved_settings import ResolvedSettings
 
 Progress = Callable[[int, int], None]
@@ -37,6 +38,9 @@ def run_rounds(
     task = data.task
     if settings.is_forest and task.objective not in ("squared", "logistic", "softmax"):
         raise ConfigError(f"A random forest cannot fit the objective {task.objective!r}.")
+    if settings.is_forest and not task.is_classifier:  # Boosting gets to the others in later trees.
+        remedy = "Correct the outliers, take the logarithm, or use boosting."
+        require_no_giants(data.rows.label, "label", remedy, data.rows.cluster)
     boosters = [Booster(data, settings, fold) for fold in folds] or [Booster(data, settings)]
     held_out = [Monitor(b, data, fold) for b, fold in zip(boosters, folds, strict=False)]
     samples = []

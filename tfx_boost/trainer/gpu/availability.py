@@ -4,9 +4,9 @@ import importlib.metadata
 import os
 import threading
 
-from tfx_boost.errors import DeviceError
+from tfx_boost.errors import DeviceError, install_hint
 
-_INSTALL = "In a clone of tfx-boost, run: pip install '.[cuda]'."
+_INSTALL = install_hint("cuda")
 _OTHERWISE = "Or set device to 'cpu', which gives the same model."
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 

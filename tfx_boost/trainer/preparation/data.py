@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.config.section import nearest
 from tfx_boost.config.trainer import TrainerSettings
-from tfx_boost.errors import ConfigError, DataError
+from tfx_boost.errors import ConfigError
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.task import Task
@@ -19,10 +19,8 @@ from tfx_boost.trainer.gpu.availability import require_gpus
 from tfx_boost.trainer.losses.choice import ObjectiveFunction, choose_objective, with_class_weights
 from tfx_boost.trainer.losses.loss import LossTargets
 from tfx_boost.trainer.preparation.continuation import adapt_base
+from tfx_boost.trainer.preparation.resolution import require_no_giants, require_scale
 from tfx_boost.trainer.preparation.rows import BinnedRows, bin_rows
-
-_LEAST_WEIGHT = 1e-30
-"""Gradients are weighted in float32."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +85,9 @@ def prepare(
     rows = bin_rows(batches, features, settings.max_bins, n_threads, base, cluster, settings.device)
     objective = choose_objective(task, settings, targets_of(rows, cluster), loss)
     weight = with_class_weights(task, settings, targets_of(rows, cluster), classes)
-    if weight is not None and (heaviest := cluster.maximum(weight)) < _LEAST_WEIGHT:
-        raise DataError(
-            f"The largest weight is {heaviest:g}, too small to train with. Rescale them."
-        )
+    require_scale(rows.label, "label", cluster)
+    if weight is not None:
+        require_scale(weight, "weight", cluster)
+        require_no_giants(weight, "weight", "Correct or cap the weights.", cluster)
     rows = replace(rows, weight=weight)
     return TrainingData(rows, objective, objective.penalty_unit(targets_of(rows, cluster)))

@@ -23,8 +23,8 @@ from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.errors import ConfigError, ModelError
 from tfx_boost.export.onnx import model as exporting
 from tfx_boost.export.onnx.model import export_onnx, to_onnx
-from tfx_boost.export.onnx.verification import verify_onnx
-from tfx_boost.export.requests import raw_columns
+from tfx_boost.export.onnx.verification import open_session, verify_onnx
+from tfx_boost.export.requests import raw_arrays, raw_columns
 from tfx_boost.serving.card import ModelCard
 from tfx_boost.serving.layout import ENSEMBLE_FILE, PLAN_FILE
 from tfx_boost.serving.served_model import ServedModel
@@ -139,6 +139,23 @@ def test_every_link_and_kind_of_class_in_batches_of_any_size(label, settings):
         for wrong in (0, np.nan, np.inf):
             with pytest.raises(Exception, match="The exposure 'years' must be a number above 0"):
                 onnx_outputs(written, COLUMNS | {"years": [1.0] * (N - 1) + [wrong]})
+
+
+def test_columns_of_unequal_length_fail_the_request(tmp_path):
+    days = [f"2024-{n % 12 + 1:02}-01" for n in range(N)]
+    table = as_table(COLUMNS | {"x": SIGNAL, "day": days, "y": np.arange(N) % 5})
+    folder, model = exported(table, tmp_path, objective="poisson", exposure="years", dates=["day"])
+    signatures, written = tf.saved_model.load(str(folder)).signatures, export_onnx(folder)
+    session = open_session(written.SerializeToString(), threads=1)
+    columns = raw_arrays(table.select(list(model.card.inputs)))
+    cases = [(n, {name: own}) for name in columns for n, own in ((3, 1), (3, 0), (1, 3), (0, 1))]
+    for n_rows, lengths in [*cases, (3, {"x": 2, "unit price (€)": 4})]:
+        request = {name: values[: lengths.get(name, n_rows)] for name, values in columns.items()}
+        with pytest.raises(Exception, match="The columns differ in length"):
+            session.run(None, request)
+        for name in ("predict", "explain"):
+            with pytest.raises(tf.errors.InvalidArgumentError, match=r"in length|must match"):
+                signatures[name](**{key: tf.constant(it) for key, it in request.items()})
 
 
 def test_the_prediction_follows_the_cards_decision_and_retired_inputs_are_taken():

@@ -69,6 +69,7 @@ CLOCKS = [
 
 def dates_and_near_misses(formats):
     rng, texts = np.random.default_rng(0), ["2023-02-29", "2024-02-29", "31.04.2024", "x", ""]
+    texts += [f"{year:04}-01-01" for year in (0, 1, 10, 100, 1000, 9999)] + ["01/01/0000"]
     for seconds in rng.integers(-2 * 10**9, 5 * 10**9, 4000):
         moment = np.datetime64(int(seconds), "s").item()
         text = moment.strftime(rng.choice(formats) + rng.choice(CLOCKS))
@@ -93,4 +94,4 @@ def test_dates_and_near_misses_are_read_as_in_a_file(formats):
 
     is_canonical = tf.strings.regex_full_match(texts + found, dates.CANONICAL).numpy()
     for text, iso, skips in zip(texts + found, found + found, is_canonical, strict=True):
-        assert skips == (text == iso and "-02-29" not in text) or text.startswith("0000"), text
+        assert skips == (text == iso and "-02-29" not in text), text

@@ -123,6 +123,6 @@ def test_what_breaks_a_client(before, after, change):
 
 @pytest.mark.parametrize("name", ["n", "größe (cm)", "x" * 200, "a\nb"])
 def test_one_batch_of_examples_may_hold_a_number_as_either_type(name):
-    rows = [example(**{name: value, f"{name}2": 0.5}) for value in (3, 2.5, -(2**40))] + [example()]
+    rows = [example(**{name: value, f"{name}2": 0.5}) for value in (3, 2.5, -(2**63))] + [example()]
     blocks = parse_examples(tf.constant(rows), {f"{name}2": "float", name: "float"}, [name])
-    np.testing.assert_array_equal(blocks["float"][:, 1], [3, 2.5, -(2**40), np.nan])
+    np.testing.assert_array_equal(blocks["float"][1], [3, 2.5, -(2**63), np.nan])

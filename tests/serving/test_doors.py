@@ -17,8 +17,8 @@ from tfx_boost.export.onnx.model import export_onnx
 from tfx_boost.serving.layout import PLAN_FILE
 from tfx_boost.serving.scoring import score_file
 from tfx_boost.serving.served_model import ServedModel
-from tfx_boost.serving.stored_transform import load_transform
 from tfx_boost.transform.arrow_features import ArrowFeatures
+from tfx_boost.transform.feature_graph import FeatureGraph, table_transform
 from tfx_boost.transform.plan import FeaturePlan
 
 N = 300
@@ -122,10 +122,12 @@ def test_all_doors_agree_on_drawn_tables_spellings_and_feature_columns(tmp_path,
         assert model.predict(cells[row : row + 1])["prediction"][row] == expected[row]
     (examples,) = tmp_path.glob("out/artifacts/ExampleGen/examples/*")
     rows = next(read_split(examples, "train"))
-    assert_array_equal(model.features(rows), load_transform(folder)(rows))
+    plan = FeaturePlan.model_validate_json((folder / PLAN_FILE).read_bytes())
+    (artifact,) = tmp_path.glob("out/artifacts/Transform/transform_graph/*")
+    in_tensorflow = table_transform(FeatureGraph(artifact).of_blocks, plan.inputs)
+    assert_array_equal(model.features(rows), in_tensorflow(rows))
 
     # ONNX refuses hashes. It must still agree on every other feature.
-    plan = FeaturePlan.model_validate_json((folder / PLAN_FILE).read_bytes())
     unhashed = [column for column in plan.columns if column.kind not in ("hashed", "crossed")]
     if unhashed != plan.columns:
         with pytest.raises(ModelError, match=r"the (hashed|crossed) column '"):
@@ -133,13 +135,15 @@ def test_all_doors_agree_on_drawn_tables_spellings_and_feature_columns(tmp_path,
     plan, card = plan.model_copy(update={"columns": unhashed}), model.card
     rows = model.read(cells)
     assert_array_equal(onnx_features(plan, typed, card), ArrowFeatures(plan)(rows))
-    with pytest.raises(Exception, match="column 'day' is not a date"):
-        onnx_features(plan, typed.assign(day="31/31/2024"), card)
 
-    with pytest.raises(DataError, match="'31/31/2024' in column 'day'"):
-        model.predict(typed.assign(day="31/31/2024"))
-    with pytest.raises(tf.errors.InvalidArgumentError, match="31/31/2024 in column day"):
-        signatures["serving_default"](examples=examples_of(typed.assign(day="31/31/2024")))
+    for day in ("31/31/2024", "0000-01-01"):
+        wrong = typed[:3].assign(day=day)
+        with pytest.raises(Exception, match="column 'day' is not a date"):
+            onnx_features(plan, wrong, card)
+        with pytest.raises(DataError, match=f"'{day}' in column 'day'"):
+            model.predict(wrong)
+        with pytest.raises(tf.errors.InvalidArgumentError, match=f"{day} in column day"):
+            signatures["serving_default"](examples=examples_of(wrong))
 
 
 def test_serial_dates_fractional_markers_codes_and_mixed_frames(tmp_path):

@@ -7,20 +7,20 @@ import tensorflow as tf
 from tfx_boost.config.data import ColumnType
 from tfx_boost.export.request_text import literal
 from tfx_boost.transform.blocks import Blocks, names_by_type, stack, unstack
-from tfx_boost.transform.missing import DTYPES, MISSING, to_float64
+from tfx_boost.transform.missing import DTYPES, MISSING, blank, to_float64
 
 
 def parse_examples(
     examples: tf.Tensor, inputs: dict[str, ColumnType], either_number: Collection[str] = ()
-) -> dict[ColumnType, tf.Tensor]:
-    """For each type, shape (rows, columns). An absent feature and an empty list mean missing."""
+) -> Blocks:
+    """An absent feature and an empty list mean missing."""
     fixed = {name: kind for name, kind in inputs.items() if name not in either_number}
     blocks = _parse(examples, fixed) if fixed else {}
     if len(fixed) < len(inputs):
         columns = unstack(blocks, fixed)
         columns |= {name: _parse_either(examples, name) for name in inputs if name not in fixed}
         blocks = stack(columns, inputs)
-    return {kind: tf.transpose(block) for kind, block in blocks.items()}
+    return blocks
 
 
 def _parse_either(examples: tf.Tensor, name: str) -> tf.Tensor:
@@ -62,5 +62,7 @@ def _parse(examples: tf.Tensor, inputs: dict[str, ColumnType]) -> Blocks:
         single = tf.Assert(tf.reduce_all(lengths <= 1), ["A feature holds more than one value."])
         with tf.control_dependencies([single]):
             dense = tf.gather(values, starts * lengths)
-        blocks[kind] = dense if dense.dtype == tf.string else to_float64(dense)
+        if kind == "integer":  # A request may hold the very number that stands for missing.
+            dense = blank(tf.cast(dense, tf.float64), tf.equal(lengths, 0))
+        blocks[kind] = to_float64(dense) if kind == "float" else dense
     return blocks

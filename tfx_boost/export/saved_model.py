@@ -79,11 +79,11 @@ def export_model(
 
     def read_stacks(values: tuple[tf.Tensor, ...]) -> _Rows:
         given = dict(zip(stacks, values, strict=True))
-        blocks, unread, exposure = (
-            {kind: given[f"{role}_{kind}"] for kind in names_by_type(some)}
-            for role, some in inputs.items()
+        blocks, exposure = (
+            {kind: given[f"{role}_{kind}"] for kind in names_by_type(inputs[role])}
+            for role in (_NEEDED, _EXPOSURE)
         )
-        with tf.control_dependencies([_equally_long([*blocks.values(), *unread.values()])]):
+        with tf.control_dependencies([_equally_long(values)]):
             return read(blocks, exposure)
 
     @tf.function(input_signature=specs, autograph=False)
@@ -98,7 +98,7 @@ def export_model(
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
     def serving_default(examples: tf.Tensor) -> Outputs:
         parsed, exposure = (
-            tf.nest.map_structure(tf.transpose, parse_examples(examples, it, card.either_number))
+            parse_examples(examples, it, card.either_number)
             for it in (plan.inputs, inputs[_EXPOSURE])
         )
         return score(*read(narrow(parsed, plan.inputs, needed.inputs), exposure))
@@ -126,7 +126,7 @@ def export_model(
     return notes
 
 
-def _equally_long(blocks: list[tf.Tensor]) -> tf.Operation:
+def _equally_long(blocks: tuple[tf.Tensor, ...]) -> tf.Operation:
     """Stacking has compared the columns within each block."""
     lengths = tf.stack([tf.shape(block)[1] for block in blocks])
     are_equal = tf.equal(tf.reduce_min(lengths), tf.reduce_max(lengths))

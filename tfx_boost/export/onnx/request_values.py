@@ -9,7 +9,7 @@ from tfx_boost.contract.dates import CANONICAL
 from tfx_boost.contract.words import is_int64, numeric_markers
 from tfx_boost.export.onnx.dates import parse_dates, to_iso
 from tfx_boost.export.onnx.features import Block, blank_numbers, narrowed
-from tfx_boost.export.onnx.graph import Graph, Tensor, stack
+from tfx_boost.export.onnx.graph import Graph, Tensor, concat, stack
 from tfx_boost.export.onnx.request_text import clean_text, trim
 from tfx_boost.export.onnx.strings import blank, matches
 from tfx_boost.readers.inference import STAND_INS
@@ -27,9 +27,10 @@ def as_read(graph: Graph, plan: FeaturePlan, card: ModelCard) -> list[Block]:
             markers = tuple(plan.markers.get(name, []))
             spelling = card.date_formats(name), card.spelling(name).has_serials, markers
         alike[kind, spelling, spelling and card.first_year(name)].append(name)
-    blocks = []
+    blocks, any_length = [], _any_length(graph, [*plan.inputs, *filter(None, [card.exposure])])
     for (kind, *_), names in alike.items():
-        values = stack([graph.inputs[name] for name in names])
+        shape = concat([graph.tensor([len(names)]), any_length])
+        values = concat([graph.inputs[name] for name in names]).op("Reshape", shape)
         if kind == "text":
             values = clean_text(values)
         elif kind == "date":
@@ -50,6 +51,13 @@ def log_exposure(graph: Graph, name: str, markers: list[str]) -> Tensor:
     exposure = narrowed(blank_numbers(written, [numeric_markers(markers)])).reshape(-1, 1)
     message = f"The {exposure_rule(name)} in every row."
     return exposure.required((exposure > 0) & (exposure < np.inf), message).op("Log")
+
+
+def _any_length(graph: Graph, names: list[str]) -> Tensor:
+    """Reshape's -1, once these inputs are known to be equally long. ONNX Runtime does not check."""
+    lengths = concat([graph.inputs[name].size() for name in names])
+    are_equal = lengths.op("ReduceMin").equals(lengths.op("ReduceMax"))
+    return graph.tensor([-1]).required(are_equal, "The columns differ in length.")
 
 
 def _read_dates(block: Tensor, names: list[str], plan: FeaturePlan, card: ModelCard) -> Tensor:

@@ -55,8 +55,13 @@ def test_a_thinned_evaluation_is_the_same_though_a_worker_is_killed(trained, tmp
     assert "weighted sample" in " ".join(here.notes)
 
 
+def doubling(inputs):
+    return {"twice": 2 * inputs["x"]}
+
+
 def test_a_tensorflow_transform_travels_to_a_worker(trained, tmp_path):
-    folder, model, table = trained
+    table, features = trained[2][:300], {"preprocessing_fn": f"{__name__}.doubling"}
+    folder, model = exported(table, tmp_path, features=features)
     travelled = load_transform(shutil.copytree(folder, tmp_path / "download"))
     shutil.rmtree(tmp_path / "download")
     for _ in range(2):

@@ -44,7 +44,8 @@ def export_model(
     needed, features = plan.only(route(ensemble).columns.tolist())
     module, trees = tf.Module(), Trees(ensemble, features)
     module.served = graph.module(needed, text_cleaner())
-    module.transform = graph.whole  # With a `preprocessing_fn`, tfx-boost scores through this.
+    if plan.user_outputs:
+        module.transform = graph.whole  # tfx-boost scores a `preprocessing_fn` through this.
     inputs = {
         _NEEDED: needed.inputs,
         _UNREAD: {name: kind for name, kind in plan.inputs.items() if name not in needed.inputs},

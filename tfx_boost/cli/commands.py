@@ -36,6 +36,24 @@ app = typer.Typer(
 app.add_typer(kubeflow.app, name="kubeflow")
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"tfx-boost {version('tfx-boost')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def run(
     config_file: Annotated[

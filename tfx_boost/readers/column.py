@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,15 @@ from tfx_boost.contract.arrays import (
 from tfx_boost.contract.inputs import Spelling
 from tfx_boost.contract.words import is_int64, numeric_markers
 from tfx_boost.readers.date_column import DateReader
-from tfx_boost.readers.faults import BadValueError, LateCodeError, WrongTypeError, remedies
+from tfx_boost.readers.faults import (
+    BadValueError,
+    Doubt,
+    LateCodeError,
+    WrongTypeError,
+    are_few,
+    remedies,
+    weightier,
+)
 from tfx_boost.readers.inference import STAND_INS, guess_type
 from tfx_boost.readers.source import Source
 
@@ -28,9 +36,30 @@ Findings = tuple[str | None, str | None, dict[str, int], set[int]]
 """The remarks on a column and on its dates, and its years."""
 
 _CODE_ROWS = 1000
+_MARK_ROWS = 50
 _OF_ONE_FILE = (
     *("_typed", "_separator", "_decimal", "_points_are_decimal", "_keeps_floats", "_seeks_code"),
+    *("_trained_mark", "_shows_other_mark"),
 )
+
+
+class ShownMark(NamedTuple):
+    """The decimal mark that a file's first rows show."""
+
+    mark: str | None = None
+    is_common: bool = False
+    """Whether more than a few of them do."""
+
+    @classmethod
+    def of(cls, table: pa.Table) -> "ShownMark":
+        if (mark := numbers.decimal_mark(table)) is None:
+            return cls()
+        head = table.slice(0, _MARK_ROWS)
+        columns = [chunk for it in head.columns if it.type == pa.string() for chunk in it.chunks]
+        texts = pc.utf8_trim_whitespace(pa.concat_arrays(columns))
+        showing = numbers.are_numbers(texts, ".") != numbers.are_numbers(texts, ",")
+        n_rows = int(showing.reshape(-1, len(head)).any(axis=0).sum())
+        return cls(mark, not are_few(n_rows, len(head) - n_rows))
 
 
 class ColumnReader:
@@ -57,11 +86,18 @@ class ColumnReader:
         is_stored = kind == "date" and name not in settings.types
         self.dates = DateReader(name, settings, self.spelling, is_training, is_stored)
         self._answers: dict[str, str] = {}
+        self._trained = None if is_training or kind is None else self.spelling
 
-    def start(self, source: Source, marks: Mapping[str | None, str | None]) -> None:
+    def start(self, source: Source, marks: Mapping[str | None, ShownMark]) -> None:
         """Begin another file. `marks` has the decimal mark that it shows, by the one until now."""
         self._typed, self._separator = source.typed, source.separator
-        self._decimal = self.settings.decimal or source.decimal or marks.get(self.spelling.decimal)
+        declared = self.settings.decimal or source.decimal
+        shown = marks.get(self.spelling.decimal, ShownMark())
+        self._decimal = declared or shown.mark
+        self._trained_mark = None
+        if self._trained and not declared:
+            self._trained_mark = self._trained.decimal or (None if source.separator == ";" else ".")
+        self._shows_other_mark = shown.is_common and shown.mark != self._trained_mark
         known, separators = self.spelling, {self.spelling.separator, source.separator}
         if self._decimal:
             self._learn_decimal(self._decimal)
@@ -98,7 +134,7 @@ class ColumnReader:
         return self.remark, *self.dates.findings
 
     def add_findings(self, findings: Findings) -> None:
-        self.remark = findings[0] or self.remark
+        self.remark = weightier(self.remark, findings[0])
         self.dates.add_findings(*findings[1:])
 
     @property
@@ -248,7 +284,29 @@ class ColumnReader:
             raise _unclear_mark(texts)
         return numbers.parse_plain(numbers.plain(texts, self._decimal or "."))
 
+    def _accept_other_mark(self, texts: pa.Array, trained: str) -> None:
+        """A number such as 7.500 is now read otherwise than it would be alone."""
+        either = flags(pc.match_substring_regex(texts, r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"))
+        if not either.any():
+            return
+        showing = flags(texts.is_valid()) & ~numbers.are_numbers(texts, trained)
+        if not self._shows_other_mark and are_few(showing.sum(), either.sum()):
+            if not showing.any():
+                raise _unclear_mark(texts)
+            problem = (
+                "has another decimal mark than the training files had. Correct it, or if all "
+                f'rows have that mark, set data.decimal to "{self._decimal}".'
+            )
+            raise BadValueError(texts, showing, problem)
+        example = texts[int(either.argmax())].as_py()
+        self.remark = weightier(
+            self.remark,
+            Doubt(f"has another decimal mark than the training files had, also in {example!r}"),
+        )
+
     def _spelt_numbers(self, texts: pa.Array, parsed: pa.Array) -> pa.Array:
+        if self._trained_mark and self._decimal and self._decimal != self._trained_mark:
+            self._accept_other_mark(texts, self._trained_mark)
         may_be_codes = self.inferred and not self.spelling.currency
         if may_be_codes and (code := numbers.first_code(texts)):
             if self.kind is not None:
@@ -286,7 +344,8 @@ class ColumnReader:
                 return values.cast(pa.int64(), safe=False)
             self.kind = "float"
             if self.settings.types.get(self.name) == "integer":
-                self.remark = "is declared as integer but holds fractions, and is read as float"
+                remark = "is declared as integer but holds fractions, and is read as float"
+                self.remark = weightier(self.remark, remark)
         return values.cast(pa.float64(), safe=False)
 
 

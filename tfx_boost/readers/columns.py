@@ -64,7 +64,8 @@ class Columns(Mapping[str, ColumnReader]):
         for column in self.values():
             column.dates.check_year_is_last()
         remarks = {name: column.remark or column.dates.remark for name, column in self.items()}
-        return [f"Column {name!r} {remark}." for name, remark in remarks.items() if remark]
+        # A doubt stays one.
+        return [type(it)(f"Column {name!r} {it}.") for name, it in remarks.items() if it]
 
     @property
     def state(self) -> State:

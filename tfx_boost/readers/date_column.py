@@ -13,7 +13,14 @@ from tfx_boost.contract import centuries, dates, day_formats
 from tfx_boost.contract.arrays import flags
 from tfx_boost.contract.inputs import Spelling
 from tfx_boost.errors import DataError
-from tfx_boost.readers.faults import BadValueError, WrongTypeError, remedies
+from tfx_boost.readers.faults import (
+    BadValueError,
+    Doubt,
+    WrongTypeError,
+    are_few,
+    remedies,
+    weightier,
+)
 from tfx_boost.readers.year_position import YearFirst, ends_in_days, year_first, year_first_format
 
 Formats = tuple[str, ...]
@@ -64,6 +71,8 @@ class DateReader:
 
     @property
     def remark(self) -> str | None:
+        if isinstance(self._remark, Doubt):
+            return self._remark
         years, this_year = self._placed(self._first_year), date.today().year
         if self._name in self._settings.first_year or all(
             0 <= this_year - year <= _RECENT_YEARS for year in years
@@ -89,7 +98,7 @@ class DateReader:
     def add_findings(
         self, remark: str | None, short_years: dict[str, int], years: set[int]
     ) -> None:
-        self._remark = remark or self._remark
+        self._remark = weightier(self._remark, remark)
         self._short_years |= short_years
         self._years |= years
 
@@ -107,7 +116,7 @@ class DateReader:
             formats = self.formats[0]
             # ISO dates leave neither the order nor the century in doubt.
             if not pc.all(pc.match_substring_regex(distinct, r"^\d{4}-")).as_py():
-                formats = self._formats_of(distinct)
+                formats = self._formats_of(distinct, encoded.indices)
                 self._learn_century(distinct, formats)
             seconds = self._parsed(distinct, formats)
             if (bad := np.isnan(seconds)).any():  # 29.02.00, in a column of the 1900s.
@@ -125,7 +134,7 @@ class DateReader:
         if not self._model_settles_order:
             raise DataError(f"{other.example!r} in column {self._name!r} {problem}.")
         if other.log_odds > _LIKELY:
-            self._remark = f"is read with the year last, but {problem}"
+            self._remark = Doubt(f"is read with the year last, but {problem}")
 
     @property
     def _year_first(self) -> YearFirst | None:
@@ -148,7 +157,8 @@ class DateReader:
             return np.where(np.isnan(seconds), dates.parse_serials(texts), seconds)
         return seconds
 
-    def _formats_of(self, texts: pa.Array) -> Formats:
+    def _formats_of(self, texts: pa.Array, rows: pa.Array) -> Formats:
+        """`rows` has each row's index into the distinct `texts`."""
         readings = {formats: self._parsed(texts, formats) for formats in self.formats}
         complete = [formats for formats in readings if np.isfinite(readings[formats]).all()]
         if not complete and np.isfinite(serials := dates.parse_serials(texts)).all():
@@ -165,12 +175,7 @@ class DateReader:
         )
         if len(complete) < len(readings):
             if known and known not in complete:
-                if self.assumed_order:
-                    problem = "has day and month in another order than the dates before it."
-                    raise BadValueError(
-                        texts, np.isnan(readings[known]), f"{problem} {_SET_FORMAT}"
-                    )
-                self._remark = "has day and month in another order than earlier files had"
+                self._accept_other_order(texts, rows, readings[known], readings[complete[0]])
             self._day_first = complete[0] == day_formats.DAY_FIRST
         elif (differ := readings[complete[0]] != readings[complete[-1]]).any():
             if known is None:
@@ -179,6 +184,20 @@ class DateReader:
             self.assumed_order = True
             return known
         return complete[0]
+
+    def _accept_other_order(
+        self, texts: pa.Array, rows: pa.Array, usual: Seconds, other: Seconds
+    ) -> None:
+        showing = np.isnan(usual)
+        counts = np.bincount(rows.drop_null().to_numpy(), minlength=len(texts))
+        n_swapped = counts[~showing & (usual != other)].sum()
+        if self.assumed_order or are_few(counts[showing].sum(), n_swapped):
+            problem = (
+                "has day and month in another order than earlier dates had. Correct it, or if all "
+                'rows have that order, set data.date_format, such as "%d/%m/%Y" or "%m/%d/%Y".'
+            )
+            raise BadValueError(texts, showing, problem)
+        self._remark = Doubt("has day and month in another order than earlier files had")
 
     def _no_date(self, texts: pa.Array, bad: NDArray[np.bool_]) -> WrongTypeError:
         remedy = 'give its form in data.date_format, such as "%d/%m/%Y"'
@@ -193,7 +212,8 @@ class DateReader:
             )
             raise WrongTypeError(texts, flags(texts.is_valid()), problem)
         self._has_serials = True
-        self._remark = "holds a spreadsheet's serial dates, which are read as dates"
+        remark = "holds a spreadsheet's serial dates, which are read as dates"
+        self._remark = weightier(self._remark, remark)
 
     def _written(self, seconds: Seconds, shown: pa.Array) -> pa.Array:
         if (bad := (seconds < dates.EARLIEST) | (seconds > dates.LATEST)).any():

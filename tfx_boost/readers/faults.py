@@ -1,5 +1,7 @@
 """What can be wrong with a column's values."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -21,6 +23,27 @@ class WrongTypeError(BadValueError):
 
 class LateCodeError(BadValueError):
     """A column that began like numbers turns out to hold codes."""
+
+
+class Doubt(str):
+    """A note on values that may have been misread. Strict scoring refuses it."""
+
+
+def weightier(earlier: str | None, later: str | None) -> str | None:
+    """Of two remarks the later, except that nothing replaces a doubt."""
+    return earlier if isinstance(earlier, Doubt) else later or earlier
+
+
+def doubts_among(notes: Iterable[str]) -> list[str]:
+    return [note for note in notes if isinstance(note, Doubt)]
+
+
+def are_few(n_showing: int, n_open: int) -> bool:
+    """Whether values that show another spelling are too few to speak for those that show none.
+
+    Of real dates, three in five show their order.
+    """
+    return 3 * n_showing < n_open
 
 
 def remedies(column: str, first: str) -> str:

@@ -17,10 +17,9 @@ from tfx_boost.config.data import ColumnType, DataSettings
 from tfx_boost.config.section import nearest
 from tfx_boost.contract.arrays import ARROW_TYPES, finite_float32, flags, plain_values, read_ahead
 from tfx_boost.contract.inputs import InputContract, Spelling
-from tfx_boost.contract.numbers import decimal_mark
 from tfx_boost.contract.words import column_name, folded_name
 from tfx_boost.errors import DataError
-from tfx_boost.readers.column import ColumnReader
+from tfx_boost.readers.column import ColumnReader, ShownMark
 from tfx_boost.readers.columns import Columns
 from tfx_boost.readers.data_file import DataFile
 from tfx_boost.readers.faults import BadValueError
@@ -171,7 +170,7 @@ class TableReader:
 
     def _decimal_marks(
         self, raw: pa.Table, names: list[str], typed: bool
-    ) -> dict[str | None, str | None]:
+    ) -> dict[str | None, ShownMark]:
         """What the file shows in the columns that had each mark so far, and under None in all.
 
         A version such as 2.1, in a column of text or a new one, says nothing of the others.
@@ -185,7 +184,7 @@ class TableReader:
             if kind in ("integer", "float") or (kind is None and not (self._spellings or typed)):
                 for mark in {None, known.decimal if known else None}:
                     groups.setdefault(mark, []).append(index)
-        shown = functools.cache(lambda *indices: decimal_mark(raw.select(indices)))
+        shown = functools.cache(lambda *indices: ShownMark.of(raw.select(indices)))
         return {mark: shown(*indices) for mark, indices in groups.items()}
 
     def _plain_columns(
@@ -336,8 +335,14 @@ def _explained(source: Source) -> Iterator[pa.Table]:
     try:
         yield from (table for table in source.tables() if len(table))
     except (UnicodeError, csv.Error) as error:
+        cause = str(error)
+        if isinstance(error, UnicodeDecodeError):  # Its position is one in a buffer.
+            before = error.object[max(error.start - 20, 0) : error.start]
+            cause = (
+                f"byte {error.object[error.start]:#04x} after {before.decode(errors='replace')!r}"
+            )
         raise DataError(
-            f"{source.name} cannot be read as {source.settings.encoding} text ({error}). "
+            f"{source.name} cannot be read as {source.settings.encoding} text ({cause}). "
             "Set data.encoding, for example to cp1252 or utf-16, or set data.format."
         ) from None
     except (OSError, pa.ArrowException) as error:

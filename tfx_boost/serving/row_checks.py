@@ -1,6 +1,7 @@
 """The checks that stop training, applied to rows as they stream by to be scored."""
 
 import functools
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,15 +78,16 @@ class RowChecks:
 
 
 def checked_background(
-    model: ServedModel, rows: pa.Table, where: str
+    model: ServedModel, rows: pa.Table, where: str, notes: Iterable[str]
 ) -> tuple[Background, list[str]]:
-    """With the warnings about its rows."""
+    """With the warnings about its rows. `notes` are their reader's."""
     background = Background.of(model, rows)
     summary = ScoringSummary(missing_shares=model.card.missing_shares)
+    summary.notes += notes
     checks = RowChecks(model, summary)
     checks.add(rows, background.features)
     checks.finish(where)
-    return background, [f"In the background: {warning}" for warning in summary.warnings]
+    return background, [f"In the background: {warning}" for warning in summary.objections]
 
 
 @functools.lru_cache(maxsize=8)  # A model in memory is called again and again.

@@ -27,12 +27,13 @@ def score_rows(
     model: ServedModel, rows: Any, explain: bool, reasons: int, background: Any, strict: bool
 ) -> "pd.DataFrame | dict[str, np.ndarray]":
     check_explaining(explain, reasons, background)
-    table = model.read(rows)
     summary, compared = ScoringSummary(missing_shares=model.card.missing_shares), None
+    table = model.read(rows, summary.notes)
     if background is not None:
-        if not len(others := model.read(background)):
+        notes: list[str] = []
+        if not len(others := model.read(background, notes)):
             raise DataError("The background has no rows.")
-        compared, summary.of_background = checked_background(model, others, _WHERE)
+        compared, summary.of_background = checked_background(model, others, _WHERE, notes)
     explaining = Explaining(explain, reasons, compared) if explain or reasons else None
     # The statistics of a few rows would cost more than their scores, and would not be looked at.
     checks = RowChecks(model, summary) if len(table) >= FEWEST_ROWS else None
@@ -48,9 +49,9 @@ def score_rows(
             margins.append(predict_margins(model.ensemble, features, model.offset(part)))
     if checks:
         checks.finish(_WHERE)
-    if strict and summary.warnings:
-        raise DataError(" ".join(summary.warnings[:5]))
-    for sentence in summary.warnings:
+    if strict and summary.objections:
+        raise DataError(" ".join(summary.objections[:5]))
+    for sentence in summary.objections:
         warnings.warn(sentence, DataWarning, stacklevel=_CALLER)
 
     scored = pa.concat_tables(parts or [pa.table({})])

@@ -51,7 +51,7 @@ def score_file(
         background: A table that is written like `path`. With it, SHAP values are interventional.
         keep: Columns to copy to the output.
         strict: Write nothing if there is any warning: of an unseen category, a newly missing
-            value, or a column that would stop a training run.
+            value, or a column that would stop a training run. Nor if values may be misread.
         data: Settings of the `data` section that differ from those of the training files.
         beam_args: Apache Beam's options, to score shards of the files on that runner.
         shared: A folder or bucket that its workers reach. By default, the folder of `out`.
@@ -104,8 +104,8 @@ def score_file(
 
 
 def _refuse_warnings(summary: ScoringSummary, strict: bool) -> None:
-    if strict and summary.warnings:
-        raise DataError(" ".join([*summary.warnings[:5], "Nothing was written."]))
+    if strict and summary.objections:
+        raise DataError(" ".join([*summary.objections[:5], "Nothing was written."]))
 
 
 def _refuse_as_output(out: Path, files: list[DataFile]) -> None:
@@ -121,5 +121,6 @@ def _background(
     with tempfile.TemporaryDirectory() as scratch:
         files, settings = open_rows(model.card, path, given, Path(scratch))
         _refuse_as_output(out, files)
-        tables = list(FileScorer(model, settings, partition_types(files)).readers(files)[0])
-    return checked_background(model, pa.concat_tables(tables), name_of(files))
+        reader = FileScorer(model, settings, partition_types(files)).readers(files)[0]
+        tables = list(reader)
+    return checked_background(model, pa.concat_tables(tables), name_of(files), reader.notes)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
+from tfx_boost.readers.faults import doubts_among
 from tfx_boost.serving.attribution import Floats
 from tfx_boost.serving.served_model import ServedModel
 
@@ -59,8 +60,13 @@ class ScoringSummary(BaseModel):
         }
 
     @property
+    def objections(self) -> list[str]:
+        """All that `strict` refuses: notes on values that may have been misread, and warnings."""
+        return [*doubts_among(self.notes), *self.warnings]
+
+    @property
     def warnings(self) -> list[str]:
-        """All that `strict` refuses, as sentences."""
+        """As sentences."""
         of_all = f"of {self.rows:,} rows"
         unseen = [
             f"Column {name!r} has a category that the model does not know in {count:,} {of_all}, "

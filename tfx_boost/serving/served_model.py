@@ -88,9 +88,12 @@ class ServedModel:
     def margins(self, table: pa.Table) -> NDArray[np.float64]:
         return predict_margins(self.ensemble, self.features(table), self.offset(table))
 
-    def read(self, rows: "pd.DataFrame | pa.Table") -> pa.Table:
-        """The model's inputs from a data frame or an Arrow table, read as a file's values are."""
-        return self._reader(rows)
+    def read(self, rows: "pd.DataFrame | pa.Table", notes: list[str] | None = None) -> pa.Table:
+        """The model's inputs from a data frame or an Arrow table, read as a file's values are.
+
+        How they were read is added to `notes`.
+        """
+        return self._reader(rows, notes)
 
     @cached_property
     def _reader(self) -> RowReader:

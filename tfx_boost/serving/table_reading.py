@@ -35,32 +35,36 @@ class RowReader:
         }
         """By column, what the reader has made of each word."""
 
-    def __call__(self, rows: Any) -> pa.Table:
+    def __call__(self, rows: Any, notes: list[str] | None = None) -> pa.Table:
+        """Adds to `notes` those of the reader."""
+        notes = [] if notes is None else notes
         require_table(rows)
         inputs = self._contract.inputs
         if not len(rows):
             return conform(pa.table({}), inputs)
         if not is_frame(rows) or len(rows) > _MOST_ROWS:
-            return self._read(rows, list(inputs))
+            return self._read(rows, list(inputs), notes)
         labels = rows.columns.tolist(), list(rows.index.names)
         if labels != self._labels:
-            table = self._read(rows, list(inputs))
+            table = self._read(rows, list(inputs), notes)
             if inputs.keys() <= set(labels[0]):
                 self._labels = labels
             return table
 
         columns = {name: self._known(name, rows[name].values) for name in inputs}
         if others := [name for name, values in columns.items() if values is None]:
-            table = self._read(rows, others)
+            table = self._read(rows, others, notes)
             for name in others:
                 columns[name] = table[name]
                 self._learn(name, rows[name], table[name])
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 
-    def _read(self, rows: Any, names: list[str]) -> pa.Table:
+    def _read(self, rows: Any, names: list[str], notes: list[str]) -> pa.Table:
         contract = self._contract
         source = TableSource(rows, contract.settings, {it: contract.inputs[it] for it in names})
-        (table,) = TableReader([source], contract, names)
+        reader = TableReader([source], contract, names)
+        (table,) = reader
+        notes.extend(reader.notes)
         return table
 
     def _known(self, name: str, values: Any) -> pa.Array | None:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tfx_boost.contract.arrays import flags, holds, text_bytes
+from tfx_boost.contract.arrays import flags, holds, text_bytes, without
 
 EXACT_LIMIT = 2**53
 SPACERS = " '\u00a0\u2009\u202f\u2019"
@@ -70,17 +70,17 @@ def parse_plain(texts: pa.Array) -> pa.Array | None:
     if not (np.abs(numbers.to_numpy(zero_copy_only=False)) >= EXACT_LIMIT).any():
         return numbers
     try:
-        return texts.cast(pa.int64())
+        return without(texts, pc.is_nan(numbers)).cast(pa.int64())
     except pa.ArrowInvalid:
         return numbers
 
 
 def first_code(texts: pa.Array) -> str | None:
-    """The first number that would not survive as one: `02102`, `038.9`, or 20 digits."""
+    """The first number that would not survive as one: `02102`, `038.9`, or one beyond int64."""
     has_point = holds(texts, ".")
     suspects = _starts_padded(texts)
     if not has_point:
-        suspects |= flags(pc.greater(pc.binary_length(texts), 18))
+        suspects |= _beyond_int64(texts)
     if not suspects.any():
         return None
     codes = texts.filter(pa.array(suspects))
@@ -90,6 +90,14 @@ def first_code(texts: pa.Array) -> str | None:
     if has_point and _are_aligned([*codes[:_SAMPLE].to_pylist(), *texts[:_SAMPLE].to_pylist()]):
         return None
     return str(codes[0].as_py())
+
+
+def _beyond_int64(texts: pa.Array) -> NDArray[np.bool_]:
+    largest, lengths = str(2**63 - 1), pc.binary_length(texts)
+    beyond = flags(pc.greater_equal(lengths, len(largest)))
+    if beyond.any():
+        beyond &= flags(pc.or_(pc.greater(lengths, len(largest)), pc.greater(texts, largest)))
+    return beyond
 
 
 def _starts_padded(texts: pa.Array) -> NDArray[np.bool_]:

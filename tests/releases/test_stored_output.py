@@ -15,7 +15,7 @@ from tfx_boost.registry.registry import open_registry
 from tfx_boost.serving.served_model import ServedModel
 
 
-@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0", "0.3.0"])
 def test_its_models_score_alike_and_its_registry_carries_on(release, tmp_path):
     shutil.unpack_archive(Path(__file__).with_name(f"{release}.tar.xz"), tmp_path)
     config = tmp_path / "churn.yaml"

@@ -7,13 +7,15 @@ import numpy as np
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.contributions import directional_contributions
+from tfx_boost.model.interventional_shap import interventional_shap
 from tfx_boost.model.prediction import predict_margins
+from tfx_boost.model.shap_interactions import interaction_matrices
 from tfx_boost.model.task import Task
 from tfx_boost.model.tree_shap import tree_shap
 from tfx_boost.trainer.training import train
 
 _CASES: list[tuple[Task, dict[str, Any]]] = [
-    (Task("logistic", 2), {}),
+    (Task("logistic", 2), {"additive_start": 1}),
     (Task("squared"), {"max_leaves": 40, "row_subsample": 0.8, "monotone": {"x0": 1}}),
     (Task("softmax", 3), {"growth": "layer", "multiclass": "full"}),
     (Task("softmax", 3), {"learner": "random_forest"}),
@@ -42,6 +44,11 @@ def compile_kernels() -> None:
             predict_margins(model, some)
             tree_shap(model, some)
             directional_contributions(model, some)
+            interaction_matrices(model, some[:100])
+            interventional_shap(model, some[:100], rows[:10])
+    mostly_zero = rng.normal(size=(n_rows, 100)) * (rng.random((n_rows, 100)) < 0.05)
+    features = [Feature(f"x{i}") for i in range(100)]
+    train([Batch(mostly_zero, rows[:, 0])], features, Task("squared"), TrainerSettings(n_trees=1))
 
 
 if __name__ == "__main__":

@@ -71,7 +71,9 @@ class Cluster:
     def total(self, values: np.ndarray) -> float:
         """The sum of every worker's `values`, the same in whatever order they come."""
         mantissas = np.zeros((EXPONENTS, 2), np.int64)
-        _add_by_exponent(np.ascontiguousarray(values, np.float64).ravel(), mantissas)
+        values = np.ascontiguousarray(values, np.float64).ravel()
+        values.flags.writeable = False  # Else Arrow's arrays and NumPy's would each need a kernel.
+        _add_by_exponent(values, mantissas)
         return self.total_by_exponent(mantissas)
 
     def total_by_exponent(self, mantissas: NDArray[np.int64]) -> float:

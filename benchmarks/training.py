@@ -123,7 +123,7 @@ def estimator(library: str, classifies: bool, settings: dict):
 
 
 def measure(library: str, table: Table, settings: dict) -> tuple[float, str]:
-    """The seconds of the quickest of up to three fits, and the model's test score."""
+    """The seconds of the quickest of three fits, or fewer past 20 s, and the test score."""
     frame, labels = table
     if library == SKLEARN and "learner" in settings:  # Its forests take no categories.
         frame = real_tables.with_codes(frame)
@@ -131,7 +131,7 @@ def measure(library: str, table: Table, settings: dict) -> tuple[float, str]:
     training = frame[~is_test], labels[~is_test]
     estimator(library, classifies, settings | {"n_trees": 1}).fit(frame[:2000], labels[:2000])
     times = []
-    while len(times) < 3 and sum(times) < 1:
+    while len(times) < 3 and sum(times) < 20:
         start = time.perf_counter()
         model = estimator(library, classifies, settings).fit(*training)
         times.append(time.perf_counter() - start)

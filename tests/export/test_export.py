@@ -1,4 +1,5 @@
 import dataclasses
+import shutil
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,8 @@ from tfx_boost.export import requests
 from tfx_boost.export.fresh_process import fresh_process
 from tfx_boost.export.verification import verify_export
 from tfx_boost.model.tree_shap import tree_shap
+from tfx_boost.registry.file_checks import LOADED_BY_A_SERVER, first_malformed
+from tfx_boost.serving.layout import CHECKPOINT_FILE
 from tfx_boost.serving.served_model import ServedModel
 
 N = 600
@@ -56,6 +59,40 @@ def test_tensorflow_alone_gives_the_ensembles_margins_and_a_wrong_export_is_caug
         with pytest.raises(ModelError, match="away from the trained trees"):
             verify_export(folder, dataclasses.replace(model, ensemble=shifted), table)
         verify_export(folder, model, table)
+
+
+@pytest.fixture(
+    scope="module", params=[{"n_trees": 600, "max_depth": 6}, {"n_trees": 30, "max_depth": 16}]
+)
+def large(request, tmp_path_factory):
+    """Its labels are noise, so that the trees are full. Only the shallow ones get masks."""
+    noise = np.random.default_rng(1).normal(size=(4, 4000))
+    table = as_table(dict(zip("abcy", noise, strict=True)) | {"kind": list("pqrst") * 800})
+    trainer = request.param | {"min_samples_leaf": 1}
+    return table, *exported(table, tmp_path_factory.mktemp("large"), trainer)
+
+
+def test_large_tables_lie_in_the_checkpoint_and_no_loop_reads_them(large):
+    table, folder, model = large
+    graph = saved_model_utils.get_meta_graph_def(str(folder), "serve").graph_def
+    assert max(node.ByteSize() for node in graph.node) < 300_000
+    assert (folder / CHECKPOINT_FILE).stat().st_size > 600_000
+    loops = [it for it in graph.library.function if "while_body" in it.signature.name]
+    assert loops
+    assert not any(node.op == "ReadVariableOp" for it in loops for node in it.node_def)
+
+    verify_export(folder, model, table)
+    outputs = tf.saved_model.load(str(folder)).signatures["predict"](**raw_columns(table, model))
+    expected = reference_margins(model.ensemble, model.features(table[-30:]))[:, 0]
+    assert_allclose(outputs["margin"][-30:], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("damage", [lambda it: it[: len(it) // 2], lambda it: it[::-1]])
+def test_a_damaged_checkpoint_is_known_without_the_registry(large, tmp_path, damage):
+    folder = shutil.copytree(large[1], tmp_path / "copy")
+    assert first_malformed(folder, LOADED_BY_A_SERVER) is None
+    (folder / CHECKPOINT_FILE).write_bytes(damage((folder / CHECKPOINT_FILE).read_bytes()))
+    assert first_malformed(folder, LOADED_BY_A_SERVER) == CHECKPOINT_FILE
 
 
 def test_signatures_carry_the_users_column_names(binary):

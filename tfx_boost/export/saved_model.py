@@ -17,7 +17,14 @@ from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.routing import route
 from tfx_boost.model.storage import save_ensemble
 from tfx_boost.serving.card import ModelCard
-from tfx_boost.serving.layout import CARD_FILE, ENSEMBLE_FILE, PLAN_FILE, WARM_UP_FILE
+from tfx_boost.serving.layout import (
+    CARD_FILE,
+    CHECKPOINT_FILE,
+    ENSEMBLE_FILE,
+    PLAN_FILE,
+    WARM_UP_FILE,
+    graph_version,
+)
 from tfx_boost.serving.targets import exposure_rule
 from tfx_boost.transform.blocks import Blocks, names_by_type, narrow, raw_dtype
 from tfx_boost.transform.column_inputs import ColumnInputs, saving
@@ -114,11 +121,14 @@ def export_model(
             "shallower trees, or use `tfx-boost predict --explain`."
         )
     card = card.model_copy(update={"explains": "explain" in signatures})
+    module.tables = [each.get_concrete_function().variables for each in signatures.values()]
 
     dtypes = {name: raw_dtype(kind) for name, kind in card.signature.items()}
     with saving(module, folder, signatures) as saved:
         by_column = [name for name in signatures if name != "serving_default"]
         ColumnInputs(saved, dtypes, stacks).give_to_signatures(by_column)
+        version = graph_version((folder / CHECKPOINT_FILE).read_bytes())
+        saved.meta_info_def.meta_graph_version = version
     (folder / CARD_FILE).parent.mkdir()
     (folder / CARD_FILE).write_text(card.model_dump_json(), encoding="utf-8")
     (folder / PLAN_FILE).write_text(plan.model_dump_json(), encoding="utf-8")

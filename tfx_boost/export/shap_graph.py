@@ -11,8 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_boost.export.shap_tables import ShapTables, shap_tables
+from tfx_boost.export.tables import look_up, stored, with_tables_read
 from tfx_boost.export.tree_graph import Trees
-from tfx_boost.export.tree_walk import look_up
+from tfx_boost.export.tree_walk import TreeWalk
 from tfx_boost.model.routing import route
 
 _VALUES_PER_JOB = 1 << 20
@@ -37,12 +38,14 @@ class ShapGraph:
         # model's tables stay NumPy's, which does that while the graph is traced.
         self._is_small = len(sizes) == self._width == 1 and sizes[0] <= _MOST_PREPARED_VALUES
         with tf.init_scope():
-            self._tables: ShapTables = (
-                tables if self._is_small else tf.nest.map_structure(tf.constant, tables)
-            )
+            self._tables = None if self._is_small else tf.nest.map_structure(stored, tables)
         # Traced once, so that its tables are saved once.
         bins = tf.TensorSpec([self._n_slots, None], tf.int64)
-        self._only_block = tf.function(lambda it: self._explain(0, 0, it), [bins], autograph=False)
+        self._only_block = tf.function(
+            lambda it: self._explain(tables, with_tables_read(self._walk), 0, 0, it),
+            [bins],
+            autograph=False,
+        )
 
     def __call__(self, features: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
         """From shape (features, rows), the SHAP values of each row's own output: (rows, slots)."""
@@ -74,11 +77,17 @@ class ShapGraph:
         pairs = tf.cast(tf.where(has_job), tf.int32)
         chunks = tf.gather(tf.stack([starts, stops, column], 1), pairs[:, 0])
         jobs, n_jobs = tf.concat([pairs, chunks], 1), tf.shape(pairs)[0]
+        if not self._is_small:
+            tables = tf.nest.map_structure(tf.convert_to_tensor, self._tables)
+            walk = with_tables_read(self._walk)
 
         def add_job(job: tf.Tensor, totals: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
             chunk, block, start, stop, column = tf.unstack(tf.gather(jobs, job), 5)
             own = bins[:, start:stop]
-            values = self._only_block(own) if self._is_small else self._explain(block, column, own)
+            if self._is_small:
+                values = self._only_block(own)
+            else:
+                values = self._explain(tables, walk, block, column, own)
             return job + 1, totals.write(chunk, totals.read(chunk) + values)
 
         # A tensor of all rows would be copied for each job.
@@ -95,12 +104,13 @@ class ShapGraph:
         )
         return totals.concat()
 
-    def _explain(self, block: Any, column: Any, bins: tf.Tensor) -> tf.Tensor:
+    def _explain(
+        self, tables: ShapTables, walk: TreeWalk, block: Any, column: Any, bins: tf.Tensor
+    ) -> tf.Tensor:
         """What one block adds to the SHAP values, shape (rows, slots).
 
         `block` and `column` are tensors, or plain numbers where the tables are NumPy's.
         """
-        tables = self._tables
         start, stop = tables.starts[block], tables.starts[block + 1]
         splits, tests, conditions, points = (slice(start[it], stop[it]) for it in range(4))
         share, kept, credited, place = (table[splits] for table in tables.splits)
@@ -110,7 +120,7 @@ class ShapGraph:
         by_level = partial(tf.split, num=n_levels)
         n_splits = splits.stop - splits.start
 
-        goes_left = tf.cast(self._walk.goes_left(tables.tests[tests], bins), tf.float64)
+        goes_left = tf.cast(walk.goes_left(tables.tests[tests], bins), tf.float64)
         # 1 for left, 0 for right, and more if the row left the path at a split on the same feature.
         state = sparse_product(pairs, weight, n_splits, tf.concat([goes_left, 1 - goes_left], 0))
         state = tf.expand_dims(state, 1)

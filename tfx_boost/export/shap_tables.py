@@ -16,7 +16,7 @@ MAX_DEPTH = 100
 MAX_VALUES_PER_ROW = 1 << 25
 """About half a second."""
 MAX_BYTES = 1 << 28
-"""With the tables of `predict`, well within the 2 GB that a SavedModel's graph may have."""
+"""A server holds these tables beside those of `predict`, whether or not it is asked to explain."""
 MAX_CONDITIONS_PER_SPLIT = 16
 _BYTES_PER_SPLIT = 64
 

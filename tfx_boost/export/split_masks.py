@@ -11,9 +11,10 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from tfx_boost.export.tables import look_up
 from tfx_boost.export.tree_bins import Binning
 from tfx_boost.export.tree_grid import Grid
-from tfx_boost.export.tree_walk import left_bins, look_up
+from tfx_boost.export.tree_walk import left_bins
 from tfx_boost.model.ensemble import LEAF, Ensemble
 from tfx_boost.model.routing import route
 

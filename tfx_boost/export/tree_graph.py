@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfx_boost.export.split_masks import WORD
+from tfx_boost.export.tables import with_tables_read
 from tfx_boost.export.tree_bins import Binning
 from tfx_boost.export.tree_masks import TreeMasks
 from tfx_boost.export.tree_walk import TreeWalk
@@ -30,6 +31,8 @@ class Trees:
         places = routing.columns if features is None else np.searchsorted(features, routing.columns)
         with tf.init_scope():
             self.to_bins, self.walk = Binning(routing, places), TreeWalk(ensemble)
+            self._rows_for_masks = TreeMasks.cost_per_word(ensemble) / self.walk.cost_per_row
+            self._masks = TreeMasks(ensemble, self.to_bins) if self._rows_for_masks < WORD else None
 
     def margins(self, inputs: Any, features_of: Callable[[Any], tf.Tensor]) -> tf.Tensor:
         """Shape (rows, outputs), without the offset. Each input has the shape (columns, rows)."""
@@ -39,15 +42,14 @@ class Trees:
             constant = ensemble.base_margin + _sum_by_output(ensemble, ensemble.value[:, None])
             return tf.tile(constant, [n_rows, 1])
 
-        rows_for_masks = TreeMasks.cost_per_word(ensemble) / self.walk.cost_per_row
-        with tf.init_scope():
-            masks = TreeMasks(ensemble, self.to_bins) if rows_for_masks < WORD else None
+        walk = with_tables_read(self.walk)
+        masks = with_tables_read(self._masks) if self._masks else None
         values_per_row = ensemble.n_trees * ensemble.value.shape[1] + n_slots
         most_values, fewest_words = (_MASKED_VALUES, 8) if masks else (_WALKED_VALUES, 1)
         chunk = WORD * max(most_values // values_per_row // WORD, fewest_words)
 
         def walked(own: Any) -> tf.Tensor:
-            return _sum_by_output(ensemble, self.walk(self.to_bins(features_of(own))))
+            return _sum_by_output(ensemble, walk(self.to_bins(features_of(own))))
 
         def of_chunk(start: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:
             own = tf.nest.map_structure(lambda it: it[:, start:stop], inputs)
@@ -56,7 +58,7 @@ class Trees:
             features = tf.pad(features_of(own), [[0, 0], [0, (start - stop) % WORD]])
             return _sum_by_output(ensemble, masks(features))[: stop - start]
 
-        few_rows = WORD + int(rows_for_masks) if masks else chunk
+        few_rows = WORD + int(self._rows_for_masks) if masks else chunk
         sums = tf.cond(
             n_rows <= few_rows, lambda: walked(inputs), lambda: _in_chunks(of_chunk, n_rows, chunk)
         )

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tfx_boost.export.tree_walk import look_up
+from tfx_boost.export.tables import look_up
 from tfx_boost.transform.missing import is_missing
 
 N_CELLS = 4096

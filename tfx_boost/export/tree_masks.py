@@ -10,8 +10,8 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tfx_boost.export.split_masks import WORD, Lanes, SplitMasks, indices, transposed
+from tfx_boost.export.tables import look_up, stored
 from tfx_boost.export.tree_bins import Binning
-from tfx_boost.export.tree_walk import look_up
 from tfx_boost.model.ensemble import LEAF, Ensemble
 from tfx_boost.model.routing import route
 
@@ -38,10 +38,8 @@ class TreeMasks:
         self._splits = SplitMasks(ensemble, binning, self._lanes)
         is_balanced = depth <= min(n_bits + 1, self._lanes.bits)
         self._numbering = (_ByPath if is_balanced else _ByOrder)(ensemble, self._splits.test)
-        self._n_trees, self._values = (
-            ensemble.n_trees,
-            tf.constant(ensemble.value[self._numbering.leaves]),
-        )
+        self._n_trees = ensemble.n_trees
+        self._values = stored(ensemble.value[self._numbering.leaves])
         self._first_leaf = indices(self._numbering.first_leaf[:, None])
 
     def __call__(self, features: tf.Tensor) -> tf.Tensor:

@@ -5,6 +5,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tfx_boost.errors import ModelError
+from tfx_boost.export.tables import look_up, stored
 from tfx_boost.model.ensemble import LEAF, Ensemble
 from tfx_boost.model.routing import route
 
@@ -12,11 +13,6 @@ _FIRST_STAGE = 12
 """After this many levels, and now and then from there on, rows at a leaf are set aside."""
 _MOST_UNPACKED = 1 << 20
 """A larger table of the Routing is kept as bits, which takes four more ops at each level."""
-
-
-def look_up(table: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
-    """`tf.gather`, at two thirds of its cost for single numbers."""
-    return tf.gather_nd(table, tf.expand_dims(index, -1))
 
 
 class TreeWalk:
@@ -40,7 +36,7 @@ class TreeWalk:
             test_bits = len(routing.goes_left).bit_length()
             self._is_packed = len(routing.goes_left) > _MOST_UNPACKED
             packed = np.packbits(routing.goes_left, bitorder="little")
-            self._table = tf.constant(packed if self._is_packed else routing.goes_left)
+            self._table = stored(packed if self._is_packed else routing.goes_left)
         else:
             # A second copy of the slots serves the splits that send missing values left.
             slot += len(routing.columns) * ensemble.missing_left[source]
@@ -52,13 +48,13 @@ class TreeWalk:
         if self._child_shift + len(source).bit_length() > 63:
             raise ModelError(f"A model of {len(source):,} nodes is too large to export.")
         if len(routing.searched):
-            self._searched = tf.constant(self._searched_keys(ensemble)[None])
+            self._searched = stored(self._searched_keys(ensemble)[None])
 
         self._words = right << self._child_shift | test << self._test_shift | slot
-        self._nodes = tf.constant(self._words)
-        self._values = tf.constant(ensemble.value[source])
+        self._nodes = stored(self._words)
+        self._values = stored(ensemble.value[source])
         self._depth = int(routing.depth.max())
-        self._is_inner = tf.constant(is_inner) if self._depth > _FIRST_STAGE else None
+        self._is_inner = stored(is_inner) if self._depth > _FIRST_STAGE else None
         n_steps = routing.depth.clip(min(self._depth, _FIRST_STAGE), 20).sum()
         self.cost_per_row = int(n_steps) * (10 if self._table is None else 17)
         """Roughly, in nanoseconds."""

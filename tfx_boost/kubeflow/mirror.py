@@ -11,10 +11,10 @@ from pathlib import Path
 
 from tfx_boost.errors import TfxBoostError, describe
 from tfx_boost.registry.failures import print_note
-from tfx_boost.registry.file_checks import LOADED_BY_A_SERVER, is_well_formed
+from tfx_boost.registry.file_checks import LOADED_BY_A_SERVER, first_malformed
 from tfx_boost.registry.serving_folder import ServingFolder
 from tfx_boost.serving.layout import GRAPH_FILE
-from tfx_boost.storage.atomic import copy_folder, read_if_there
+from tfx_boost.storage.atomic import copy_folder
 
 _MARK = ".tfx-boost-mirror"
 
@@ -57,10 +57,9 @@ def _copy(original: ServingFolder, version: int, copy: ServingFolder) -> bool:
     """Unless it is damaged, or was removed in the meantime."""
     with tempfile.TemporaryDirectory() as scratch:
         copy_folder(original[version], model := Path(scratch), last=GRAPH_FILE)
-        for name in LOADED_BY_A_SERVER:
-            if not is_well_formed(name, read_if_there(model / name)):
-                print_note(f"{original[version]} is passed over: its {name} is damaged or gone.")
-                return False
+        if name := first_malformed(model, LOADED_BY_A_SERVER):
+            print_note(f"{original[version]} is passed over: its {name} is damaged or gone.")
+            return False
         copy.publish(model, version)
     return True
 

@@ -5,16 +5,22 @@ import json
 import pkgutil
 import zipfile
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
-from tfx_boost.serving.layout import CARD_FILE, ENSEMBLE_FILE, GRAPH_FILE, PLAN_FILE, TABLE_FILE
+from tfx_boost.serving.layout import (
+    CARD_FILE,
+    CHECKPOINT_FILE,
+    CHECKPOINT_LABEL,
+    ENSEMBLE_FILE,
+    GRAPH_FILE,
+    PLAN_FILE,
+    TABLE_FILE,
+    graph_version,
+)
 from tfx_boost.storage.atomic import files_below, read_if_there
 
-LOADED_BY_A_SERVER = (
-    GRAPH_FILE,
-    "variables/variables.index",
-    "variables/variables.data-00000-of-00001",
-)
+LOADED_BY_A_SERVER = (GRAPH_FILE, "variables/variables.index", CHECKPOINT_FILE)
 IN_EVERY_MODEL = (*LOADED_BY_A_SERVER, ENSEMBLE_FILE, CARD_FILE, PLAN_FILE, TABLE_FILE)
 
 # By name, as they import NumPy and Arrow, which a run with nothing new does without.
@@ -24,11 +30,21 @@ _CLASSES = {
     TABLE_FILE: "tfx_boost.examples.info:TableInfo",
 }
 _ENDINGS = {"variables.index": bytes.fromhex("57fb808b247547db"), ".parquet": b"PAR1"}
+_VERSION_ENDS_BY = 128
+"""A graph's version is the first text in its file."""
 
 
-def first_malformed(model: Path) -> str | None:
-    names = sorted({*files_below(model), *IN_EVERY_MODEL})
-    return next((it for it in names if not is_well_formed(it, read_if_there(model / it))), None)
+def first_malformed(model: Path, names: Iterable[str] = ()) -> str | None:
+    """Of `names`, which include those that a server loads. By default, of all its files."""
+    for name in names or sorted({*files_below(model), *IN_EVERY_MODEL}):
+        if not is_well_formed(name, read_if_there(model / name)):
+            return name
+    with (model / GRAPH_FILE).open("rb") as graph:
+        start = graph.read(_VERSION_ENDS_BY).decode("latin-1")
+    if CHECKPOINT_LABEL not in start:  # Up to 0.2.0, a graph held all its tables.
+        return None
+    is_own = graph_version((model / CHECKPOINT_FILE).read_bytes()) in start
+    return None if is_own else CHECKPOINT_FILE
 
 
 def is_well_formed(name: str, content: bytes | None) -> bool:

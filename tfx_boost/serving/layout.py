@@ -1,5 +1,6 @@
 """Where things lie in a model's folder and in TF Serving's folder of versions."""
 
+import hashlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,8 @@ if TYPE_CHECKING:
     from upath import UPath
 
 GRAPH_FILE = "saved_model.pb"
+CHECKPOINT_FILE = "variables/variables.data-00000-of-00001"
+CHECKPOINT_LABEL = "checkpoint sha256 "
 ARTIFACT_FOLDER = "Format-Serving"
 # TensorFlow ignores `assets.extra`, TF Serving reads one file there, and stock Pushers copy it.
 WARM_UP_FILE = "assets.extra/tf_serving_warmup_requests"
@@ -20,6 +23,11 @@ PLAN_FILE = "assets.extra/features.json"
 TABLE_FILE = "assets.extra/table.json"
 USUAL_FILE = "assets.extra/usual.json"
 """The statistics that rows to score are checked against. Up to 0.2.0, models had none."""
+
+
+def graph_version(checkpoint: bytes) -> str:
+    """A graph names the checkpoint that holds its large tables, which cannot vouch for itself."""
+    return CHECKPOINT_LABEL + hashlib.sha256(checkpoint).hexdigest()
 
 
 def complete_versions(serving: "Path | UPath") -> list[int]:

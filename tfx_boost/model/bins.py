@@ -94,7 +94,7 @@ def _write_codes(values: NDArray, missing: np.uint32, out: NDArray) -> None:
 
 @inlined
 def _compare(values: NDArray, edges: NDArray, n_edges: int, ranks: NDArray) -> None:
-    """Eight edges at a time. Infinity follows the last."""
+    """Bisects eight edges at a time, by choices that vectorise. Infinity follows the last."""
     for start in range(0, n_edges, 8):
         some = edges[start:]
         a, b, c, d, e, f, g, h = (
@@ -109,8 +109,11 @@ def _compare(values: NDArray, edges: NDArray, n_edges: int, ranks: NDArray) -> N
         )
         for lane in range(len(ranks)):
             value = values[lane]
-            count = (a < value) + (b < value) + (c < value) + (d < value)
-            ranks[lane] += count + (e < value) + (f < value) + (g < value) + (h < value)
+            past_half = d < value
+            low, middle, high = (e, f, g) if past_half else (a, b, c)
+            past_quarter = middle < value
+            last = high if past_quarter else low
+            ranks[lane] += 4 * past_half + 2 * past_quarter + (last < value) + (h < value)
 
 
 @inlined

@@ -5,6 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import tensorflow as tf
+import tensorflow_transform as tft
 from numpy.testing import assert_allclose, assert_array_equal
 from tensorflow.python.tools import saved_model_utils
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
@@ -17,9 +18,11 @@ from tfx_boost.export import requests
 from tfx_boost.export.fresh_process import fresh_process
 from tfx_boost.export.verification import verify_export
 from tfx_boost.model.tree_shap import tree_shap
-from tfx_boost.registry.file_checks import LOADED_BY_A_SERVER, first_malformed
-from tfx_boost.serving.layout import CHECKPOINT_FILE
+from tfx_boost.registry.file_checks import first_malformed, first_unservable
+from tfx_boost.serving.digests import write_digests
+from tfx_boost.serving.layout import DIGESTS_FILE, WARM_UP_FILE
 from tfx_boost.serving.served_model import ServedModel
+from tfx_boost.storage.atomic import files_below
 
 N = 600
 rng = np.random.default_rng(0)
@@ -76,7 +79,7 @@ def test_large_tables_lie_in_the_checkpoint_and_no_loop_reads_them(large):
     table, folder, model = large
     graph = saved_model_utils.get_meta_graph_def(str(folder), "serve").graph_def
     assert max(node.ByteSize() for node in graph.node) < 300_000
-    assert (folder / CHECKPOINT_FILE).stat().st_size > 600_000
+    assert sum(it.stat().st_size for it in (folder / "variables").iterdir()) > 600_000
     loops = [it for it in graph.library.function if "while_body" in it.signature.name]
     assert loops
     assert not any(node.op == "ReadVariableOp" for it in loops for node in it.node_def)
@@ -87,12 +90,69 @@ def test_large_tables_lie_in_the_checkpoint_and_no_loop_reads_them(large):
     assert_allclose(outputs["margin"][-30:], expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("damage", [lambda it: it[: len(it) // 2], lambda it: it[::-1]])
-def test_a_damaged_checkpoint_is_known_without_the_registry(large, tmp_path, damage):
-    folder = shutil.copytree(large[1], tmp_path / "copy")
-    assert first_malformed(folder, LOADED_BY_A_SERVER) is None
-    (folder / CHECKPOINT_FILE).write_bytes(damage((folder / CHECKPOINT_FILE).read_bytes()))
-    assert first_malformed(folder, LOADED_BY_A_SERVER) == CHECKPOINT_FILE
+def scaling(inputs):
+    return {
+        "x": tft.scale_to_z_score(inputs["x"]),
+        "kind": tft.compute_and_apply_vocabulary(inputs["kind"]),
+    }
+
+
+@pytest.fixture(scope="module")
+def scaled(tmp_path_factory):
+    """Trained on even thousandths, so that the odd ones lie on its thresholds."""
+    x, y = np.arange(0, 480, 2) / 1000, np.random.default_rng(2).normal(size=240)
+    table = as_table({"x": x, "kind": list("pqr") * 80, "y": y})
+    trainer = {"n_trees": 20, "max_depth": 10, "min_samples_leaf": 1}
+    features = {"preprocessing_fn": f"{__name__}.scaling"}
+    folder, model = exported(table, tmp_path_factory.mktemp("scaled"), trainer, features=features)
+    write_digests(folder)
+    return folder, model
+
+
+def test_a_session_rounds_an_analyzers_arithmetic_as_training_did(scaled):
+    folder, model = scaled
+    rows = as_table({"x": np.arange(480) / 1000, "kind": list("pqr") * 160})
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        signature = tf.compat.v1.saved_model.load(session, ["serve"], str(folder)).signature_def[
+            "predict"
+        ]
+        feeds = {signature.inputs[name].name: it for name, it in requests.raw_arrays(rows).items()}
+        served = session.run(signature.outputs["margin"].name, feeds)
+    assert_allclose(served, model.margins(rows)[:, 0], atol=1e-9)
+
+
+@pytest.mark.parametrize("fault", ["flipped", "cut", "gone"])
+def test_damage_to_any_file_is_named_without_the_registry(scaled, tmp_path, fault):
+    folder = shutil.copytree(scaled[0], tmp_path / "copy")
+    assert first_unservable(folder) is None
+    names = set(files_below(folder)) - {DIGESTS_FILE, WARM_UP_FILE}
+    assert any(name.startswith("assets/") for name in names)
+    for name in names:
+        changed = bytearray(whole := (folder / name).read_bytes())
+        changed[len(whole) // 2] ^= 1
+        (folder / name).write_bytes(changed if fault == "flipped" else whole[:-2])
+        if fault == "gone":
+            (folder / name).unlink()
+        assert first_malformed(folder) == name
+        assert first_unservable(folder) == (None if "extra" in name else name)
+        with pytest.raises(ModelError):
+            ServedModel.load(folder)
+        (folder / name).write_bytes(whole)
+
+
+def test_warm_up_requests_may_be_replaced_or_removed_but_not_cut(scaled, tmp_path):
+    folder = shutil.copytree(scaled[0], tmp_path / "copy")
+    whole = (folder / WARM_UP_FILE).read_bytes()
+    for content, found in [
+        (whole * 2, None),
+        (b"", None),
+        (whole[:-1], WARM_UP_FILE),
+        (whole[:5], WARM_UP_FILE),
+    ]:
+        (folder / WARM_UP_FILE).write_bytes(content)
+        assert first_unservable(folder) == found
+    (folder / WARM_UP_FILE).unlink()
+    assert first_unservable(folder) is None
 
 
 def test_signatures_carry_the_users_column_names(binary):

@@ -10,11 +10,12 @@ from tests.registry.pushing import push, registry_at, served_content
 from tests.support.tables import REPOSITORY
 from tfx_boost.config.loading import load_config
 from tfx_boost.errors import ModelError
-from tfx_boost.registry.baseline import BaselineFolder, write_baseline
+from tfx_boost.registry.baseline import BaselineFolder, start_run, write_baseline
 from tfx_boost.registry.decisions import accept, roll_back
 from tfx_boost.registry.record import Record
 from tfx_boost.registry.recovery import restore
 from tfx_boost.registry.registry import Registry, open_registry
+from tfx_boost.serving.layout import ENSEMBLE_FILE, WARM_UP_FILE
 
 MODEL_FILES = [
     "saved_model.pb",
@@ -83,12 +84,16 @@ def test_one_changed_byte_is_not_served(config):
         assert (registry.serving[3] / "saved_model.pb").read_bytes() == whole
 
 
-@pytest.mark.parametrize("fault", ["gone", "emptied", "damaged"])
+@pytest.mark.parametrize("fault", ["gone", "emptied", "damaged", "no graph", "warm-up"])
 def test_the_last_push_is_served_again_and_is_the_baseline(config, fault):
     registry = open_registry(config.project)
     whole = (registry.serving[2] / "saved_model.pb").read_bytes()
     if fault == "damaged":
         truncate(registry.serving[2] / "saved_model.pb")
+    elif fault == "no graph":
+        (registry.serving[2] / "saved_model.pb").unlink()
+    elif fault == "warm-up":
+        (registry.serving[2] / WARM_UP_FILE).write_bytes(b"cut")
     else:
         for folder in (
             [registry.serving.path] if fault == "gone" else registry.serving.path.iterdir()
@@ -182,6 +187,30 @@ def test_restoring_ends_neither_a_hold_nor_an_acceptance(tmp_path):
             restore(registry)
         assert (served_content(registry), registry.state().is_held) == ("first", is_held)
         accept(registry)
+
+
+def test_a_lost_graph_does_not_undo_a_rollback(tmp_path):
+    registry = registry_at(tmp_path)
+    push(registry, "first")
+    push(registry, "second")
+    roll_back(registry, 1)
+    (registry.serving[3] / "saved_model.pb").unlink()
+    with registry.changing():
+        restore(registry)
+    assert (served_content(registry), registry.state().is_held) == ("first", True)
+
+
+def test_a_version_that_was_removed_by_hand_stays_away(config):
+    registry = open_registry(config.project)
+    shutil.rmtree(registry.serving[2])
+    assert baseline_of(config).start.state.version == 1
+
+
+def test_the_registrys_copy_is_mended_before_a_run_knows_if_it_goes_on(config):
+    registry = open_registry(config.project)
+    (lost := registry.folder(3) / "model" / ENSEMBLE_FILE).unlink()
+    start_run(config)
+    assert lost.read_bytes() == (registry.serving[2] / ENSEMBLE_FILE).read_bytes()
 
 
 def test_a_record_cannot_name_files_outside_its_entry():

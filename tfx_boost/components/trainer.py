@@ -37,6 +37,7 @@ from tfx_boost.registry.baseline import digest
 from tfx_boost.registry.registry import MODEL
 from tfx_boost.registry.user_code import source_files
 from tfx_boost.serving.card import ModelCard
+from tfx_boost.serving.digests import write_digests
 from tfx_boost.serving.layout import (
     ARTIFACT_FOLDER,
     CARD_FILE,
@@ -149,6 +150,7 @@ class TrainerExecutor(Executor[TrainerStepSettings]):
         real_rows = next(read_split(inputs["examples"], "eval"))
         as_written = read_as_written(inputs["examples"])
         verify_export(folder, ServedModel(ensemble, card, rows.transform), real_rows, as_written)
+        write_digests(folder)
         Checkpoints(checkpoints).clear()
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import tensorflow as tf
+from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from tfx_boost.export.example_parsing import parse_examples
 from tfx_boost.export.explanation import explanation_graph
@@ -17,14 +18,7 @@ from tfx_boost.model.ensemble import Ensemble
 from tfx_boost.model.routing import route
 from tfx_boost.model.storage import save_ensemble
 from tfx_boost.serving.card import ModelCard
-from tfx_boost.serving.layout import (
-    CARD_FILE,
-    CHECKPOINT_FILE,
-    ENSEMBLE_FILE,
-    PLAN_FILE,
-    WARM_UP_FILE,
-    graph_version,
-)
+from tfx_boost.serving.layout import CARD_FILE, ENSEMBLE_FILE, PLAN_FILE, WARM_UP_FILE
 from tfx_boost.serving.targets import exposure_rule
 from tfx_boost.transform.blocks import Blocks, names_by_type, narrow, raw_dtype
 from tfx_boost.transform.column_inputs import ColumnInputs, saving
@@ -127,14 +121,31 @@ def export_model(
     with saving(module, folder, signatures) as saved:
         by_column = [name for name in signatures if name != "serving_default"]
         ColumnInputs(saved, dtypes, stacks).give_to_signatures(by_column)
-        version = graph_version((folder / CHECKPOINT_FILE).read_bytes())
-        saved.meta_info_def.meta_graph_version = version
+        if plan.user_outputs:
+            _hide_float_constants(saved.graph_def)
     (folder / CARD_FILE).parent.mkdir()
     (folder / CARD_FILE).write_text(card.model_dump_json(), encoding="utf-8")
     (folder / PLAN_FILE).write_text(plan.model_dump_json(), encoding="utf-8")
     save_ensemble(ensemble, folder / ENSEMBLE_FILE)
     write_warm_up(card, folder / WARM_UP_FILE)
     return notes
+
+
+def _hide_float_constants(graph: GraphDef) -> None:
+    """Pass the floats that functions capture through an op that the optimiser cannot fold.
+
+    In training, analyzers' results are arguments. Knowing them, a server would multiply by a
+    reciprocal where training divided, and the last bit would take a row across a threshold.
+    """
+    floats = (tf.float32.as_datatype_enum, tf.float64.as_datatype_enum)
+    constants = [it for it in graph.node if it.op == "Const" and it.attr["dtype"].type in floats]
+    copies = {it.name: f"{it.name}_hidden" for it in constants}
+    for node in graph.node:
+        node.input[:] = [copies.get(name, name) for name in node.input]
+    for it in constants:
+        graph.node.add(
+            name=copies[it.name], op="DeepCopy", input=[it.name], attr={"T": it.attr["dtype"]}
+        )
 
 
 def _equally_long(blocks: tuple[tf.Tensor, ...]) -> tf.Operation:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tfx_boost.errors import TfxBoostError, describe
 from tfx_boost.registry.failures import print_note
-from tfx_boost.registry.file_checks import LOADED_BY_A_SERVER, first_malformed
+from tfx_boost.registry.file_checks import first_unservable
 from tfx_boost.registry.serving_folder import ServingFolder
 from tfx_boost.serving.layout import GRAPH_FILE
 from tfx_boost.storage.atomic import copy_folder
@@ -57,7 +57,7 @@ def _copy(original: ServingFolder, version: int, copy: ServingFolder) -> bool:
     """Unless it is damaged, or was removed in the meantime."""
     with tempfile.TemporaryDirectory() as scratch:
         copy_folder(original[version], model := Path(scratch), last=GRAPH_FILE)
-        if name := first_malformed(model, LOADED_BY_A_SERVER):
+        if name := first_unservable(model):
             print_note(f"{original[version]} is passed over: its {name} is damaged or gone.")
             return False
         copy.publish(model, version)

@@ -18,13 +18,14 @@ from tfx_boost.config.trainer import OF_THE_MACHINE
 from tfx_boost.config.validation import read_schema_file
 from tfx_boost.errors import DataError
 from tfx_boost.examples.spans import DeltaVersion, Selection, select_files
-from tfx_boost.registry.entry_files import part_of, sha256
+from tfx_boost.registry.entry_files import part_of
 from tfx_boost.registry.file_checks import first_malformed
 from tfx_boost.registry.output_folder import leave_note, own_folders
 from tfx_boost.registry.record import Record, RegistryState
 from tfx_boost.registry.recovery import back_to_serving
 from tfx_boost.registry.registry import MODEL, STATISTICS, Registry, open_registry
 from tfx_boost.registry.user_code import source_files
+from tfx_boost.serving.digests import sha256
 from tfx_boost.serving.layout import CARD_FILE
 from tfx_boost.storage.atomic import copy_folder
 from tfx_boost.storage.location import locate
@@ -104,13 +105,13 @@ def start_run(config: Config) -> RunStart:
         for path, version in (earlier.lineage.get("delta") or {}).items()
         if DeltaVersion(**version) == selection.delta.get(path)
     }
+    if served := registry.files(state.serving) if state.serving else None:
+        served.mend_model()  # While the other copy is whole, even if the run goes no further.
     return RunStart(
         state=state,
         selection=selection.with_digests(unchanged),
         setup=_setup(config, selection),
-        is_served_intact=bool(
-            state.serving and registry.files(state.serving).served_condition() == "intact"
-        ),
+        is_served_intact=bool(served and served.served_condition() == "intact"),
         staged=staged,
         waiting=waiting,
         notes=state.damaged,

@@ -1,6 +1,5 @@
 """An entry's files, each used only if it has the digest that was recorded for it."""
 
-import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Literal
 from upath import UPath
 
 from tfx_boost.registry.file_checks import IN_EVERY_MODEL, is_well_formed
+from tfx_boost.serving.digests import sha256
 from tfx_boost.serving.layout import ENSEMBLE_FILE, GRAPH_FILE, WARM_UP_FILE
 from tfx_boost.storage.atomic import files_below, read_if_there, remove_files, write_whole
 
@@ -16,10 +16,6 @@ MODEL = "model"
 
 _TELL_MODELS_APART = (GRAPH_FILE, ENSEMBLE_FILE)
 _NO_SOUND_COPY = "unknown"
-
-
-def sha256(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -47,12 +43,21 @@ class EntryFiles:
     def has_intact_model(self) -> bool:
         return all(self._read(f"{MODEL}/{name}") is not None for name in self._model_files)
 
+    def mend_model(self) -> None:
+        for name in self._model_files:
+            self._read(f"{MODEL}/{name}")
+
+    def is_partly_served(self) -> bool:
+        return any(map(self._is_served, self._model_files))
+
     def served_condition(self) -> Literal["intact", "damaged", "foreign"]:
         """`foreign` if another model has taken this version's number."""
         assert self.served is not None
-        # Warm-up requests are the operator's to replace.
+        # Warm-up requests are the operator's to replace or remove, but a server must read them.
         checked = [name for name in self._model_files if name != WARM_UP_FILE]
         differing = {name for name in checked if not self._is_served(name)}
+        if not is_well_formed(WARM_UP_FILE, read_if_there(self.served / WARM_UP_FILE) or b""):
+            differing.add(WARM_UP_FILE)
         if not differing:
             return "intact"
         is_another = differing.issuperset(_TELL_MODELS_APART) and is_well_formed(

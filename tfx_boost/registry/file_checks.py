@@ -1,26 +1,29 @@
-"""What can be told of a stored file without its digest."""
+"""What can be told of a stored file without the registry's digest."""
 
 import io
 import json
 import pkgutil
 import zipfile
 import zlib
-from collections.abc import Iterable
 from pathlib import Path
 
+from tfx_boost.serving.digests import first_altered
 from tfx_boost.serving.layout import (
     CARD_FILE,
-    CHECKPOINT_FILE,
-    CHECKPOINT_LABEL,
     ENSEMBLE_FILE,
     GRAPH_FILE,
     PLAN_FILE,
+    SAVED_MODEL_PARTS,
     TABLE_FILE,
-    graph_version,
+    WARM_UP_FILE,
 )
 from tfx_boost.storage.atomic import files_below, read_if_there
 
-LOADED_BY_A_SERVER = (GRAPH_FILE, "variables/variables.index", CHECKPOINT_FILE)
+LOADED_BY_A_SERVER = (
+    GRAPH_FILE,
+    "variables/variables.index",
+    "variables/variables.data-00000-of-00001",
+)
 IN_EVERY_MODEL = (*LOADED_BY_A_SERVER, ENSEMBLE_FILE, CARD_FILE, PLAN_FILE, TABLE_FILE)
 
 # By name, as they import NumPy and Arrow, which a run with nothing new does without.
@@ -30,27 +33,29 @@ _CLASSES = {
     TABLE_FILE: "tfx_boost.examples.info:TableInfo",
 }
 _ENDINGS = {"variables.index": bytes.fromhex("57fb808b247547db"), ".parquet": b"PAR1"}
-_VERSION_ENDS_BY = 128
-"""A graph's version is the first text in its file."""
 
 
-def first_malformed(model: Path, names: Iterable[str] = ()) -> str | None:
-    """Of `names`, which include those that a server loads. By default, of all its files."""
-    for name in names or sorted({*files_below(model), *IN_EVERY_MODEL}):
-        if not is_well_formed(name, read_if_there(model / name)):
-            return name
-    with (model / GRAPH_FILE).open("rb") as graph:
-        start = graph.read(_VERSION_ENDS_BY).decode("latin-1")
-    if CHECKPOINT_LABEL not in start:  # Up to 0.2.0, a graph held all its tables.
-        return None
-    is_own = graph_version((model / CHECKPOINT_FILE).read_bytes()) in start
-    return None if is_own else CHECKPOINT_FILE
+def first_malformed(model: Path) -> str | None:
+    names = sorted({*files_below(model), *IN_EVERY_MODEL})
+    return first_altered(model) or _first_unparsed(model, names)
+
+
+def first_unservable(model: Path) -> str | None:
+    """Of the files that TF Serving reads."""
+    names = [*LOADED_BY_A_SERVER, *{WARM_UP_FILE}.intersection(files_below(model))]
+    return first_altered(model, SAVED_MODEL_PARTS) or _first_unparsed(model, names)
+
+
+def _first_unparsed(model: Path, names: list[str]) -> str | None:
+    return next((it for it in names if not is_well_formed(it, read_if_there(model / it))), None)
 
 
 def is_well_formed(name: str, content: bytes | None) -> bool:
-    """Whether the file parses as its kind. Only a vocabulary may be empty."""
+    """Whether the file parses as its kind. Vocabularies and warm-ups may be empty."""
     from google.protobuf import empty_pb2, message
 
+    if content is not None and name.endswith(WARM_UP_FILE):
+        return _has_whole_records(content)
     if not content:
         return content is not None and "assets/" in name
     try:
@@ -73,3 +78,11 @@ def is_well_formed(name: str, content: bytes | None) -> bool:
     ):
         return False
     return all(content.endswith(end) for kind, end in _ENDINGS.items() if name.endswith(kind))
+
+
+def _has_whole_records(content: bytes) -> bool:
+    """A TFRecord is its length in 8 bytes, and its data, each followed by a checksum of 4."""
+    at = 0
+    while at < len(content):
+        at += 16 + int.from_bytes(content[at : at + 8], "little")
+    return at == len(content)

@@ -20,9 +20,10 @@ from upath import UPath
 from tfx_boost.config.project import Project
 from tfx_boost.config.section import is_remote
 from tfx_boost.errors import ModelError
-from tfx_boost.registry.entry_files import MODEL, EntryFiles, inferred_digests, sha256
+from tfx_boost.registry.entry_files import MODEL, EntryFiles, inferred_digests
 from tfx_boost.registry.record import FORMAT_VERSION, Record, RegistryState
 from tfx_boost.registry.serving_folder import ServingFolder
+from tfx_boost.serving.digests import sha256
 from tfx_boost.serving.layout import CARD_FILE, GRAPH_FILE
 from tfx_boost.storage.atomic import (
     copy_folder,

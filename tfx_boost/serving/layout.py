@@ -1,6 +1,5 @@
 """Where things lie in a model's folder and in TF Serving's folder of versions."""
 
-import hashlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,10 +9,10 @@ if TYPE_CHECKING:
     from upath import UPath
 
 GRAPH_FILE = "saved_model.pb"
-CHECKPOINT_FILE = "variables/variables.data-00000-of-00001"
-CHECKPOINT_LABEL = "checkpoint sha256 "
+SAVED_MODEL_PARTS = (GRAPH_FILE, "variables/", "assets/")
 ARTIFACT_FOLDER = "Format-Serving"
 # TensorFlow ignores `assets.extra`, TF Serving reads one file there, and stock Pushers copy it.
+EXTRA_PARTS = ("assets.extra/",)
 WARM_UP_FILE = "assets.extra/tf_serving_warmup_requests"
 ENSEMBLE_FILE = "assets.extra/ensemble.npz"
 MEASURED_FILE = "assets.extra/measured.npz"
@@ -21,13 +20,9 @@ MEASURED_FILE = "assets.extra/measured.npz"
 CARD_FILE = "assets.extra/card.json"
 PLAN_FILE = "assets.extra/features.json"
 TABLE_FILE = "assets.extra/table.json"
+DIGESTS_FILE = "assets.extra/digests.json"
 USUAL_FILE = "assets.extra/usual.json"
 """The statistics that rows to score are checked against. Up to 0.2.0, models had none."""
-
-
-def graph_version(checkpoint: bytes) -> str:
-    """A graph names the checkpoint that holds its large tables, which cannot vouch for itself."""
-    return CHECKPOINT_LABEL + hashlib.sha256(checkpoint).hexdigest()
 
 
 def complete_versions(serving: "Path | UPath") -> list[int]:

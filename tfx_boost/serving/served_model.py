@@ -16,10 +16,13 @@ from tfx_boost.model.links import apply_link
 from tfx_boost.model.prediction import predict_margins
 from tfx_boost.model.storage import load_ensemble
 from tfx_boost.serving.card import ModelCard
+from tfx_boost.serving.digests import require_unaltered
 from tfx_boost.serving.layout import (
     CARD_FILE,
     ENSEMBLE_FILE,
+    EXTRA_PARTS,
     PLAN_FILE,
+    SAVED_MODEL_PARTS,
     TABLE_FILE,
     USUAL_FILE,
     find_model,
@@ -55,6 +58,7 @@ class ServedModel:
     def load(cls, path: str | Path) -> "ServedModel":
         """Open a version, a Trainer's artifact, or the newest version in a serving folder."""
         folder = find_model(Path(path))
+        require_unaltered(folder, EXTRA_PARTS)
         ensemble = load_ensemble(folder / ENSEMBLE_FILE)
         card = ModelCard.model_validate_json((folder / CARD_FILE).read_bytes())
         plan = FeaturePlan.model_validate_json((folder / PLAN_FILE).read_bytes())
@@ -62,6 +66,7 @@ class ServedModel:
         if plan.user_outputs:
             from tfx_boost.serving.stored_transform import load_transform  # It imports TensorFlow.
 
+            require_unaltered(folder, SAVED_MODEL_PARTS)
             transform = load_transform(folder)
         else:
             transform = ArrowFeatures(plan)

@@ -20,7 +20,7 @@ from tfx_boost.config.loading import load_config
 from tfx_boost.errors import ConfigError, DataError, ModelError
 from tfx_boost.kubeflow.compiler import compile_pipeline
 from tfx_boost.registry.registry import open_registry
-from tfx_boost.serving.layout import USUAL_FILE
+from tfx_boost.serving.layout import DIGESTS_FILE, USUAL_FILE
 from tfx_boost.serving.scoring import score_file
 from tfx_boost.serving.served_model import ServedModel
 
@@ -290,6 +290,7 @@ def test_predict_names_a_change_of_unit_with_only_the_models_folder(
     assert b"x.org" not in (model / USUAL_FILE).read_bytes()
     if not has_statistics:  # As up to 0.2.0.
         (model / USUAL_FILE).unlink()
+        (model / DIGESTS_FILE).unlink()
     in_months = live().assign(age=lambda f: f.age * 12)
     with pytest.raises(DataError, match=r"Column 'age'.*Nothing was written"):
         score_file(model, save(in_months, tmp_path / "months.csv"), out, strict=True)

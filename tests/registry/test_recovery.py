@@ -200,6 +200,17 @@ def test_a_lost_graph_does_not_undo_a_rollback(tmp_path):
     assert (served_content(registry), registry.state().is_held) == ("first", True)
 
 
+@pytest.mark.parametrize("name", MODEL_FILES)
+def test_a_file_lost_in_both_copies_is_named_and_a_rollback_is_the_way_out(config, name):
+    registry = open_registry(config.project)
+    (registry.serving[2] / name).unlink()
+    (registry.folder(3) / "model" / name).unlink()
+    start = baseline_of(config).start
+    assert name in start.damage
+    assert (start.state.version, start.nothing_new) == (2, None)
+    assert roll_back(registry, 1).version == registry.state().version == 3
+
+
 def test_a_version_that_was_removed_by_hand_stays_away(config):
     registry = open_registry(config.project)
     shutil.rmtree(registry.serving[2])

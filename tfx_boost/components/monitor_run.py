@@ -89,7 +89,7 @@ def _monitor(
     against: int | None,
 ) -> MonitorRecord:
     registry = open_registry(config.project)
-    if version is None and (version := registry.serving.newest()) is None:
+    if version is None and (version := registry.state().version) is None:
         raise ModelError(f"{registry.serving.path} holds no model yet. Run the pipeline first.")
     if against == version:
         raise ConfigError(f"Version {version} is the one being checked. Compare it with another.")

@@ -15,9 +15,9 @@ Decision = tuple[str, float]
 
 def changes_for_clients(registry: Registry, entry: Record) -> list[str]:
     """Sentences on what changes if `entry`'s model replaces the serving version."""
-    current = registry.state().serving
+    state = registry.state()
     card = _card_of(registry, entry)
-    serving = _read_card(registry.serving[registry.serving.newest() or 0])
+    serving = _read_card(registry.serving[state.version or 0])
     sentences = []
     if card and serving:
         if changes := breaking_changes(card, serving) + narrowings(card, serving):
@@ -28,7 +28,9 @@ def changes_for_clients(registry: Registry, entry: Record) -> list[str]:
             sentences.append("Its classes, or their order among the probabilities, differ.")
         elif len(card.classes) > 2 and card.decision_weights != serving.decision_weights:
             sentences.append("It weighs the classes differently when it picks one.")
-    before = _decision_in(serving) or (decision_of(registry, current) if current else None)
+    before = _decision_in(serving)
+    if before is None and state.serving:
+        before = decision_of(registry, state.serving)
     return sentences + decision_change(before, decision_of(registry, entry))
 
 

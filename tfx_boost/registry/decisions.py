@@ -30,7 +30,7 @@ def roll_back(
             known = ", ".join(map(str, sorted(pushes))) or "none"
             raise ModelError(f"The registry has no version {version}. It has: {known}.")
         push = pushes[version]
-        if version == registry.serving.newest():
+        if version == registry.state().version:
             if registry.files(push).served_condition() == "intact":
                 raise ModelError(f"Version {version} is already being served.")
         elif not registry.has_model(push) and not files_below(registry.serving[version]):

@@ -35,7 +35,7 @@ def push_to_restore(registry: Registry) -> Record | None:
 def _lost_push(registry: Registry) -> Record | None:
     """None, too, if the registry no longer has its model."""
     state = registry.state()
-    if state.version is None or _has_lost_its_graph(registry, state.last_push, state.version):
+    if state.version is None:
         # A push with a damaged record may have been the rollback that withdrew the one before.
         push = None if state.has_damaged_push else state.last_push
     elif state.serving and registry.files(state.serving).served_condition() == "damaged":
@@ -45,20 +45,11 @@ def _lost_push(registry: Registry) -> Record | None:
     return push if push and registry.files(push).has_intact_model() else None
 
 
-def _has_lost_its_graph(registry: Registry, push: Record | None, served: int) -> bool:
-    """A version that is gone altogether, with older ones left, was withdrawn by hand."""
-    return (
-        push is not None
-        and (push.version or 0) > served
-        and registry.files(push).is_partly_served()
-    )
-
-
 def restore(registry: Registry, actor: Actor | None = None) -> Record | None:
     """Get back to serving. Returns the entry, if that took one. Call it within `changing()`."""
     if (push := _lost_push(registry)) is None:
         return None
-    fault = "damaged in" if registry.serving.newest() else "gone from"
+    fault = "damaged in" if registry.state().version else "gone from"
     number, version = registry.next_entry()
     reason = (
         f"Version {push.version} was {fault} {registry.serving.path}, and is served again from "

@@ -115,6 +115,10 @@ class Registry:
             if entry.version is None:
                 continue
             last_push = last_push or entry
+            # A version without its graph is damaged. One that is all gone was withdrawn by hand.
+            is_incomplete = not found_serving and entry.version > (version or 0)
+            if is_incomplete and self.files(entry).is_partly_served():
+                version = entry.version
             if entry.status != "restored":
                 decided = decided or entry
             if not found_serving and (version is None or entry.version <= version):

@@ -3,8 +3,10 @@ import pytest
 from tfx_boost.errors import TfxBoostError
 from tfx_boost.kubeflow import mirror
 from tfx_boost.kubeflow.mirror import keep_mirroring, mirror_once
-from tfx_boost.registry.file_checks import LOADED_BY_A_SERVER
-from tfx_boost.serving.layout import ENSEMBLE_FILE, GRAPH_FILE
+from tfx_boost.registry.file_checks import LOADED_BY_A_SERVER, first_unservable
+from tfx_boost.serving.digests import write_digests
+from tfx_boost.serving.layout import DIGESTS_FILE, ENSEMBLE_FILE, GRAPH_FILE
+from tfx_boost.storage.atomic import files_below, remove_files
 from tfx_boost.storage.location import locate
 
 WELL_FORMED = {
@@ -38,8 +40,38 @@ def test_a_mirror_follows_whole_versions_only(bucket, tmp_path):
     assert (tmp_path / "10" / ENSEMBLE_FILE).read_text() == "model 10"
 
     locate(f"{serving}/10/{GRAPH_FILE}").unlink()
-    mirror_once(serving, tmp_path)
-    assert held(tmp_path) == [3]
+    assert (mirror_once(serving, tmp_path), held(tmp_path)) == (None, [3, 10])
+    remove_files(locate(f"{serving}/10"), files_below(locate(f"{serving}/10")))
+    assert (mirror_once(serving, tmp_path), held(tmp_path)) == (None, [3])
+
+
+@pytest.mark.parametrize("fault", ["cut", "gone", "another model"])
+def test_a_mirror_replaces_a_copy_that_is_not_the_original(tmp_path, fault):
+    source, copy = tmp_path / "source", tmp_path / "copy"
+    upload(source, 1)
+    write_digests(source / "1")
+    mirror_once(str(source), copy)
+    if fault == "another model":
+        (source / "1" / GRAPH_FILE).write_bytes(b"\x08\x02")
+        write_digests(source / "1")
+    elif fault == "cut":
+        (copy / "1" / GRAPH_FILE).write_bytes(b"\x08")
+    else:
+        (copy / "1" / GRAPH_FILE).unlink()
+    assert [mirror_once(str(source), copy) for _ in range(2)] == [1, None]
+    assert (copy / "1" / GRAPH_FILE).read_bytes() == (source / "1" / GRAPH_FILE).read_bytes()
+
+
+@pytest.mark.parametrize("name", [GRAPH_FILE, DIGESTS_FILE])
+def test_a_sound_copy_outlasts_damage_to_its_original(tmp_path, name):
+    source, copy = tmp_path / "source", tmp_path / "copy"
+    for version in (1, 2):
+        upload(source, version)
+        write_digests(source / str(version))
+    mirror_once(str(source), copy)
+    (source / "2" / name).write_bytes(b"\x08")
+    assert (mirror_once(str(source), copy), held(copy)) == (None, [2])
+    assert first_unservable(copy / "2") is None
 
 
 @pytest.mark.parametrize("name", LOADED_BY_A_SERVER)

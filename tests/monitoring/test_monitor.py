@@ -20,7 +20,8 @@ from tfx_boost.config.loading import load_config
 from tfx_boost.errors import ConfigError, DataError, ModelError
 from tfx_boost.kubeflow.compiler import compile_pipeline
 from tfx_boost.registry.registry import open_registry
-from tfx_boost.serving.layout import DIGESTS_FILE, USUAL_FILE
+from tfx_boost.serving.digests import write_digests
+from tfx_boost.serving.layout import CARD_FILE, DIGESTS_FILE, USUAL_FILE
 from tfx_boost.serving.scoring import score_file
 from tfx_boost.serving.served_model import ServedModel
 
@@ -281,6 +282,23 @@ def test_a_released_registry_can_be_monitored(release, tmp_path):
     assert [monitor(config, str(it), against=1).status for it in files] == ["healthy", "decayed"]
 
 
+@pytest.mark.parametrize("name", ["evaluation.json", "record.json", "statistics"])
+def test_damage_to_the_push_does_not_turn_an_alarm_off(check, config, name):
+    damaged = open_registry(config.project).folder(2) / name
+    for file in [damaged] if damaged.is_file() else damaged.rglob("*.pb"):
+        file.write_bytes(b"{")
+    with pytest.raises(ModelError, match=f"{name} is damaged or missing"):
+        check(noisy(live()))
+
+
+@pytest.mark.parametrize("name", [DIGESTS_FILE, CARD_FILE])
+def test_predict_names_a_lost_file_that_other_models_do_without(project, tmp_path, name):
+    model = shutil.copytree(project.parent / "out/serving/2", tmp_path / "model")
+    (model / name).unlink()
+    with pytest.raises(ModelError, match=f"{name} is damaged or missing"):
+        score_file(model, save(live(10), tmp_path / "live.csv"), tmp_path / "scores.csv")
+
+
 @pytest.mark.parametrize("has_statistics", [True, False])
 def test_predict_names_a_change_of_unit_with_only_the_models_folder(
     project, tmp_path, has_statistics
@@ -290,7 +308,7 @@ def test_predict_names_a_change_of_unit_with_only_the_models_folder(
     assert b"x.org" not in (model / USUAL_FILE).read_bytes()
     if not has_statistics:  # As up to 0.2.0.
         (model / USUAL_FILE).unlink()
-        (model / DIGESTS_FILE).unlink()
+        write_digests(model)
     in_months = live().assign(age=lambda f: f.age * 12)
     with pytest.raises(DataError, match=r"Column 'age'.*Nothing was written"):
         score_file(model, save(in_months, tmp_path / "months.csv"), out, strict=True)

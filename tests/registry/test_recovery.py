@@ -10,11 +10,13 @@ from tests.registry.pushing import push, registry_at, served_content
 from tests.support.tables import REPOSITORY
 from tfx_boost.config.loading import load_config
 from tfx_boost.errors import ModelError
+from tfx_boost.evaluation.results import Evaluation
 from tfx_boost.registry.baseline import BaselineFolder, start_run, write_baseline
 from tfx_boost.registry.decisions import accept, roll_back
+from tfx_boost.registry.push_rules import refusal_of
 from tfx_boost.registry.record import Record
 from tfx_boost.registry.recovery import restore
-from tfx_boost.registry.registry import Registry, open_registry
+from tfx_boost.registry.registry import EVALUATION, Registry, open_registry
 from tfx_boost.serving.layout import ENSEMBLE_FILE, WARM_UP_FILE
 
 MODEL_FILES = [
@@ -211,10 +213,68 @@ def test_a_file_lost_in_both_copies_is_named_and_a_rollback_is_the_way_out(confi
     assert roll_back(registry, 1).version == registry.state().version == 3
 
 
-def test_a_version_that_was_removed_by_hand_stays_away(config):
+@pytest.mark.parametrize("is_put_back", [False, True])
+def test_a_version_that_was_removed_by_hand_stays_away(config, tmp_path, is_put_back):
     registry = open_registry(config.project)
-    shutil.rmtree(registry.serving[2])
+    wanted = (registry.serving[2 if is_put_back else 1] / ENSEMBLE_FILE).read_bytes()
+    shutil.move(registry.serving[2], tmp_path / "aside")
     assert baseline_of(config).start.state.version == 1
+    if is_put_back:
+        shutil.move(tmp_path / "aside", registry.serving[2])
+        assert baseline_of(config).start.state.version == 2
+    shutil.rmtree(registry.serving.path)
+    assert baseline_of(config).start.state.version == 3
+    assert (registry.serving[3] / ENSEMBLE_FILE).read_bytes() == wanted
+
+
+def test_a_restoration_holds_pushes_without_the_rollbacks_record(tmp_path):
+    registry = registry_at(tmp_path)
+    push(registry, "first")
+    push(registry, "second")
+    roll_back(registry, 1)
+    accept(registry)
+    rollback = roll_back(registry, 2)
+    shutil.rmtree(registry.serving.path)
+    with registry.changing():
+        restore(registry)
+    truncate(registry.folder(rollback.number) / "record.json")
+    assert registry.state().is_held
+    accept(registry)
+    assert not registry.state().is_held
+
+
+def test_a_hold_does_not_hide_that_nothing_is_served(config):
+    registry = open_registry(config.project)
+    truncate(registry.folder(roll_back(registry, 1).number) / "model" / ENSEMBLE_FILE)
+    shutil.rmtree(registry.serving.path)
+    evaluation = Evaluation.model_validate_json((registry.folder(3) / EVALUATION).read_bytes())
+    reason = refusal_of(evaluation, baseline_of(config), registry.state()).reason
+    assert "held" in reason
+    assert f"{ENSEMBLE_FILE} is damaged" in reason
+
+
+def test_the_number_of_a_push_whose_record_is_lost_is_not_used_again(config):
+    registry = open_registry(config.project)
+    shutil.rmtree(registry.serving.path)
+    (registry.folder(3) / "record.json").unlink()
+    assert roll_back(registry, 1).version == 3
+
+
+def test_what_a_rollback_could_not_copy_is_named(config):
+    registry = open_registry(config.project)
+    truncate(lost := registry.folder(1) / EVALUATION)
+    assert f"{lost} is damaged" in roll_back(registry, 1).reason
+
+
+def test_a_pruned_version_with_stray_files_is_not_taken_for_a_damaged_one(tmp_path):
+    registry = registry_at(tmp_path)
+    push(registry, "first")
+    for folder in (registry.serving[1], registry.folder(1) / "model"):
+        (folder / ".DS_Store").touch()
+    for content in "ab":
+        push(registry, content, keep=2)
+    with pytest.raises(ModelError, match="keep_versions"):
+        roll_back(registry, 1)
 
 
 def test_the_registrys_copy_is_mended_before_a_run_knows_if_it_goes_on(config):

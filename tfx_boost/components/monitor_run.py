@@ -165,11 +165,20 @@ def open_version(
     if push := next((it for it in registry.newest_first() if it.version == version), None):
         registry.files(push).copy_to(folder)
     elif version in registry.serving.versions():
+        if (state := registry.state()).has_damaged_push:
+            raise ModelError(f"Version {version} cannot be checked. {' '.join(state.damaged)}")
         copy_folder(registry.serving[version], folder / entry.MODEL)
     else:
         raise ModelError(f"There is no version {version}. `tfx-boost history` lists them.")
     if not (folder / entry.MODEL).exists():
         raise ModelError(f"The model of version {version} has been deleted, or is damaged.")
+    for part in (entry.STATISTICS, entry.EVALUATION):
+        # Going on without it would turn an alarm off.
+        if push and not (folder / part).exists():
+            raise ModelError(
+                f"Version {version} cannot be checked: {registry.folder(push.number) / part} is "
+                "damaged or missing. Put it back from a backup, or push a new model."
+            )
     return PushedModel.load(
         f"version {version}",
         folder / entry.MODEL,

@@ -126,6 +126,7 @@ class TrainerExecutor(Executor[TrainerStepSettings]):
         learnt = {
             "constant": constant_margins(rows.targets(), ensemble),
             "trained_with": _digest(settings, rows.plan, values),
+            "has_digests": True,
         }
         card = card.model_copy(update=learnt)
         if before:
@@ -147,10 +148,10 @@ class TrainerExecutor(Executor[TrainerStepSettings]):
         chosen = training.settings.model_dump_json(exclude_defaults=True)
         (outputs["model"] / SETTINGS_FILE).write_text(chosen, "utf-8")
         (outputs["model"] / NOTES_FILE).write_text(json.dumps([*decider.notes, *notes]), "utf-8")
+        write_digests(folder)
         real_rows = next(read_split(inputs["examples"], "eval"))
         as_written = read_as_written(inputs["examples"])
         verify_export(folder, ServedModel(ensemble, card, rows.transform), real_rows, as_written)
-        write_digests(folder)
         Checkpoints(checkpoints).clear()
 
 

@@ -9,12 +9,14 @@ import tempfile
 import time
 from pathlib import Path
 
+from upath import UPath
+
 from tfx_boost.errors import TfxBoostError, describe
 from tfx_boost.registry.failures import print_note
-from tfx_boost.registry.file_checks import first_unservable
+from tfx_boost.registry.file_checks import first_unservable, has_part_of_a_model
 from tfx_boost.registry.serving_folder import ServingFolder
-from tfx_boost.serving.layout import GRAPH_FILE
-from tfx_boost.storage.atomic import copy_folder
+from tfx_boost.serving.layout import DIGESTS_FILE, GRAPH_FILE
+from tfx_boost.storage.atomic import copy_folder, numbered_folders, read_if_there
 
 _MARK = ".tfx-boost-mirror"
 
@@ -23,17 +25,22 @@ def mirror_once(source: str, folder: Path) -> int | None:
     """The version that was copied, if one was. Of those before it, `folder` keeps the last."""
     _claim(folder)
     original, copy = ServingFolder(source), ServingFolder(str(folder))
-    offered, held = sorted(original.versions(), reverse=True), copy.versions()
-    if not offered:
+    if original.newest() is None:
         return None
-    newest = next((it for it in offered if it in held or _copy(original, it, copy)), None)
-    if newest is None:
-        raise TfxBoostError(f"{source} holds no version that a server could load.")
-    # The server answers from the one before until it has loaded the newest.
-    before = max((version for version in held if version < newest), default=None)
-    for version in set(held) - {newest, before}:
-        shutil.rmtree(folder / str(version))
-    return None if newest in held else newest
+    sound = [it for it in copy.versions() if not first_unservable(folder / str(it))]
+    for version in reversed(numbered_folders(original.path)):
+        if not has_part_of_a_model(original[version]):
+            continue
+        is_current = version in sound and _is_same(original[version], copy[version])
+        is_copied = not is_current and _copy(original, version, copy)
+        # A sound copy outlasts damage to its original. The version before may have been withdrawn.
+        if is_copied or version in sound:
+            # The server answers from the one before until it has loaded the newest.
+            before = max((it for it in sound if it < version), default=None)
+            for other in set(numbered_folders(copy.path)) - {version, before}:
+                shutil.rmtree(folder / str(other))
+            return version if is_copied else None
+    raise TfxBoostError(f"{source} holds no version that a server could load.")
 
 
 def keep_mirroring(source: str, folder: Path, seconds: int | None) -> None:
@@ -53,6 +60,10 @@ def keep_mirroring(source: str, folder: Path, seconds: int | None) -> None:
             print_note(f"{source} could not be copied, and will be tried again: {describe(error)}")
 
 
+def _is_same(original: UPath, copy: UPath) -> bool:
+    return read_if_there(original / DIGESTS_FILE) == read_if_there(copy / DIGESTS_FILE)
+
+
 def _copy(original: ServingFolder, version: int, copy: ServingFolder) -> bool:
     """Unless it is damaged, or was removed in the meantime."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -60,6 +71,7 @@ def _copy(original: ServingFolder, version: int, copy: ServingFolder) -> bool:
         if name := first_unservable(model):
             print_note(f"{original[version]} is passed over: its {name} is damaged or gone.")
             return False
+        shutil.rmtree(str(copy[version]), ignore_errors=True)
         copy.publish(model, version)
     return True
 

@@ -3,10 +3,10 @@
 from tfx_boost.errors import ModelError
 from tfx_boost.registry.actor import Actor
 from tfx_boost.registry.client_changes import changes_for_clients
+from tfx_boost.registry.file_checks import has_part_of_a_model
 from tfx_boost.registry.record import Record
 from tfx_boost.registry.recovery import serve_again
 from tfx_boost.registry.registry import Registry
-from tfx_boost.storage.atomic import files_below
 
 _WAIVERS = {
     "worse_than_serving": "be worse than the serving one",
@@ -33,7 +33,7 @@ def roll_back(
         if version == registry.state().version:
             if registry.files(push).served_condition() == "intact":
                 raise ModelError(f"Version {version} is already being served.")
-        elif not registry.has_model(push) and not files_below(registry.serving[version]):
+        elif not registry.has_model(push) and not has_part_of_a_model(registry.serving[version]):
             raise ModelError(f"Version {version} was deleted under `retraining.keep_versions`.")
 
         number, new_version = registry.next_entry()

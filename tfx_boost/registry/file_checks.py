@@ -7,6 +7,8 @@ import zipfile
 import zlib
 from pathlib import Path
 
+from upath import UPath
+
 from tfx_boost.serving.digests import first_altered
 from tfx_boost.serving.layout import (
     CARD_FILE,
@@ -33,6 +35,11 @@ _CLASSES = {
     TABLE_FILE: "tfx_boost.examples.info:TableInfo",
 }
 _ENDINGS = {"variables.index": bytes.fromhex("57fb808b247547db"), ".parquet": b"PAR1"}
+
+
+def has_part_of_a_model(folder: UPath) -> bool:
+    """Stray files are none, and some stores go on listing a folder whose files are gone."""
+    return any(name in IN_EVERY_MODEL for name in files_below(folder))
 
 
 def first_malformed(model: Path) -> str | None:

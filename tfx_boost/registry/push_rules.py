@@ -24,12 +24,14 @@ def refusal_of(
             f"The serving version changed from {then.version} to {now.version} during this run, so "
             "the model was not compared with the one being served. Run again."
         )
+    reasons = [] if evaluation.blessed else [evaluation.reason]
+    damage = baseline.start.damage
     if now.is_held:
         held = "Pushes are held since the rollback. `tfx-boost accept` releases them."
-        return Refusal(held if evaluation.blessed else f"{held} Besides: {evaluation.reason}")
-    reasons = [] if evaluation.blessed else [evaluation.reason]
+        if damage:
+            reasons.append(f"{damage} Put it back from a backup, or roll back again.")
+        return Refusal(f"{held} Besides: {' '.join(reasons)}" if reasons else held)
     gates = [check.kind for check in evaluation.checks if check.status == "failed" and check.kind]
-    damage = baseline.start.damage
     if damage and "damaged_baseline" not in now.waived_gates:
         gates.append("damaged_baseline")
         reasons.append(

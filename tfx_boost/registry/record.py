@@ -47,6 +47,8 @@ class Record(BaseModel, frozen=True):
     """Of a staged model, the serving folder's `fingerprint` when it was judged."""
     promoted: int | None = None
     """The staged entry whose model this one serves."""
+    continues_hold: bool = False
+    """Of a restoration, whether a rollback was holding pushes back."""
     key: str = ""
     """A hash of the run's data, settings and code."""
     rows: dict[str, int] = {}
@@ -66,6 +68,10 @@ class Record(BaseModel, frozen=True):
     digests: dict[str, str] = {}
     """The SHA-256 of each of the entry's files."""
     lineage: dict[str, Any] = {}
+
+    @property
+    def holds_pushes(self) -> bool:
+        return self.status == "rolled_back" or self.continues_hold
 
     @field_validator("digests")
     @classmethod
@@ -95,8 +101,11 @@ class RegistryState(BaseModel, frozen=True):
     serving: Record | None = None
     """Its entry, unless something else put it there."""
     last_push: Record | None = None
+    """The newest that was not withdrawn."""
+    withdrawn: list[int] = []
+    """The entries of later pushes, whose versions were removed by hand."""
     latest: Record | None = None
-    """The newest entry, errors and restorations aside."""
+    """The newest entry, errors aside, and restorations unless they continue a hold."""
     is_held: bool = False
     """A rollback holds pushes back until `accept`."""
     acceptances: list[Record] = []

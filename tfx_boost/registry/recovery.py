@@ -9,7 +9,7 @@ from tfx_boost.errors import ModelError
 from tfx_boost.registry.actor import Actor, current_actor
 from tfx_boost.registry.announcements import announce
 from tfx_boost.registry.entry_files import MODEL, part_of
-from tfx_boost.registry.record import MEASURED, Record
+from tfx_boost.registry.record import MEASURED, Record, RegistryState
 from tfx_boost.registry.registry import Registry, open_registry
 
 
@@ -29,12 +29,13 @@ def push_to_restore(registry: Registry) -> Record | None:
     Every run begins here, since part of a version keeps a new server from loading the one before.
     """
     registry.settle_if_needed()
-    return _lost_push(registry)
-
-
-def _lost_push(registry: Registry) -> Record | None:
-    """None, too, if the registry no longer has its model."""
     state = registry.state()
+    registry.mark_withdrawals(state)
+    return _lost_push(registry, state)
+
+
+def _lost_push(registry: Registry, state: RegistryState) -> Record | None:
+    """None, too, if the registry no longer has its model."""
     if state.version is None:
         # A push with a damaged record may have been the rollback that withdrew the one before.
         push = None if state.has_damaged_push else state.last_push
@@ -47,16 +48,22 @@ def _lost_push(registry: Registry) -> Record | None:
 
 def restore(registry: Registry, actor: Actor | None = None) -> Record | None:
     """Get back to serving. Returns the entry, if that took one. Call it within `changing()`."""
-    if (push := _lost_push(registry)) is None:
+    state = registry.state()
+    if (push := _lost_push(registry, state)) is None:
         return None
-    fault = "damaged in" if registry.state().version else "gone from"
+    fault = "damaged in" if state.version else "gone from"
     number, version = registry.next_entry()
     reason = (
         f"Version {push.version} was {fault} {registry.serving.path}, and is served again from "
         f"the registry as version {version}."
     )
     fields = push.model_dump(include={"key", "best", "promoted"})
-    fields |= {"status": "restored", "reason": reason, "actor": actor}
+    fields |= {
+        "status": "restored",
+        "reason": reason,
+        "actor": actor,
+        "continues_hold": state.is_held,
+    }
     return serve_again(registry, push, number=number, version=version, **fields)
 
 
@@ -65,12 +72,16 @@ def serve_again(registry: Registry, push: Record, **fields: Any) -> Record:
     record = Record(**fields, **push.model_dump(include={*MEASURED, "lineage"}))
     with tempfile.TemporaryDirectory() as scratch:
         damaged = registry.files(push).copy_to(Path(scratch))
-        if damaged := [name for name in damaged if part_of(name) == MODEL]:
+        if of_model := [name for name in damaged if part_of(name) == MODEL]:
             name = f"Version {push.version}" if push.version else f"Entry {push.number}"
             raise ModelError(
                 f"{name} cannot be served: "
-                f"{registry.folder(push.number) / damaged[0]} is damaged or missing. Put the file "
+                f"{registry.folder(push.number) / of_model[0]} is damaged or missing. Put the file "
                 "back from a backup, or choose another from `tfx-boost history`."
             )
+        if damaged:
+            lost = registry.folder(push.number) / damaged[0]
+            reason = f"{record.reason} {lost} is damaged or missing, and was not copied."
+            record = record.model_copy(update={"reason": reason})
         registry.add(record, Path(scratch))
     return record

@@ -21,6 +21,7 @@ from tfx_boost.config.project import Project
 from tfx_boost.config.section import is_remote
 from tfx_boost.errors import ModelError
 from tfx_boost.registry.entry_files import MODEL, EntryFiles, inferred_digests
+from tfx_boost.registry.file_checks import has_part_of_a_model
 from tfx_boost.registry.record import FORMAT_VERSION, Record, RegistryState
 from tfx_boost.registry.serving_folder import ServingFolder
 from tfx_boost.serving.digests import sha256
@@ -49,6 +50,7 @@ _PARTS = (MODEL, SCHEMA, STATISTICS, TUNING, REPORT, EVALUATION, EXPLANATIONS, V
 _RECORD = "record.json"
 _PENDING = "pending.json"
 _ABANDONED = "abandoned.json"
+_WITHDRAWN = "withdrawn"
 
 
 @dataclass(frozen=True)
@@ -84,8 +86,7 @@ class Registry:
         return EntryFiles(folder, served, digests)
 
     def has_model(self, record: Record) -> bool:
-        # Some stores go on listing a folder whose files are gone.
-        return bool(files_below(self.folder(record.number) / MODEL))
+        return has_part_of_a_model(self.folder(record.number) / MODEL)
 
     def entries(self) -> Iterator[Record | Damaged]:
         """Newest first."""
@@ -97,16 +98,17 @@ class Registry:
     def state(self, entries: Iterable[Record | Damaged] | None = None) -> RegistryState:
         """A caller that has read the `entries` may give them."""
         version = self.serving.newest()
-        latest = last_push = serving = None
+        latest = last_push = None
         decided = None  # The newest push, promotion or rollback. What came before it is void.
-        acceptances, staged, damaged, found_serving = [], [], [], False
+        acceptances, staged, damaged, withdrawn = [], [], [], []
         for entry in self.entries() if entries is None else entries:
             if isinstance(entry, Damaged):
-                if not found_serving:
+                if last_push is None:
                     damaged.append(entry)
                 continue
-            # Neither of these ends a hold or an acceptance, nor hides what stopped a run.
-            if entry.status not in ("error", "restored"):
+            # These neither end an acceptance nor hide what stopped a run.
+            is_aside = entry.status in ("error", "restored") and not entry.holds_pushes
+            if not is_aside:
                 latest = latest or entry
             if entry.status == "accepted" and decided is None:
                 acceptances.append(entry)
@@ -114,30 +116,40 @@ class Registry:
                 staged.append(entry)
             if entry.version is None:
                 continue
-            last_push = last_push or entry
-            # A version without its graph is damaged. One that is all gone was withdrawn by hand.
-            is_incomplete = not found_serving and entry.version > (version or 0)
-            if is_incomplete and self.files(entry).is_partly_served():
-                version = entry.version
-            if entry.status != "restored":
+            if not is_aside:
                 decided = decided or entry
-            if not found_serving and (version is None or entry.version <= version):
-                found_serving = True
-                serving = entry if entry.version == version else None
-            if found_serving and decided:
+            if last_push is None:
+                # A version that has lost only its graph is still the one to serve.
+                if entry.version > (version or 0) and self.files(entry).is_partly_served():
+                    version = entry.version
+                is_gone = entry.version > version if version else self._is_marked(entry.number)
+                if is_gone:
+                    withdrawn.append(entry.number)
+                else:
+                    last_push = entry
+            if last_push and decided:
                 break
         served = self.serving.fingerprint() if staged else None
         return RegistryState(
             version=version,
-            serving=serving,
+            serving=last_push if last_push and last_push.version == version else None,
             last_push=last_push,
+            withdrawn=withdrawn,
             latest=latest,
-            is_held=decided is not None and decided.status == "rolled_back" and not acceptances,
+            is_held=decided is not None and decided.holds_pushes and not acceptances,
             acceptances=acceptances,
             staged=[it for it in staged if it.compared_with == served and self.has_model(it)],
             damaged=[entry.message for entry in damaged],
             has_damaged_push=any(entry.holds_model for entry in damaged),
         )
+
+    def mark_withdrawals(self, state: RegistryState) -> None:
+        """The serving folder alone tells of them, and it may be lost. This needs no lock."""
+        for number in state.withdrawn:
+            if not self._is_marked(number):
+                write_whole(self.folder(number) / _WITHDRAWN, b"")
+        if state.serving and self._is_marked(state.serving.number):  # It was put back.
+            remove_files(self.folder(state.serving.number), [_WITHDRAWN])
 
     @contextlib.contextmanager
     def changing(self) -> Iterator[None]:
@@ -155,8 +167,14 @@ class Registry:
     def next_entry(self) -> tuple[int, int]:
         """The number of the next entry, and the version that it would push."""
         numbers = self._numbers()
-        entries = (self._read(it) or self._load(it, _ABANDONED) for it in reversed(numbers))
-        last = next((it.version for it in entries if isinstance(it, Record) and it.version), 0)
+        last = 0
+        for number in reversed(numbers):
+            entry = self._read(number) or self._load(number, _ABANDONED)
+            if isinstance(entry, Damaged) and entry.holds_model:
+                last += 1  # It may have been a push.
+            elif isinstance(entry, Record) and entry.version:
+                last += entry.version
+                break
         return max(numbers, default=0) + 1, max(self.serving.next_version(), last + 1)
 
     def add(self, record: Record, files: Path | None = None) -> None:
@@ -206,6 +224,9 @@ class Registry:
                 self.files(record).remove_served()
             if record.number not in needed and any(it.name != _RECORD for it in folder.iterdir()):
                 remove_files(folder, self.files(record).digests)
+
+    def _is_marked(self, number: int) -> bool:
+        return (self.folder(number) / _WITHDRAWN).exists()
 
     def _numbers(self) -> list[int]:
         return numbered_folders(self.path / "runs")

@@ -36,6 +36,8 @@ class ModelCard(InputContract, frozen=True):
     """A digest of the settings for its features and its trees."""
     missing_shares: dict[str, float] = {}
     """By input, the share of training rows in which it was missing."""
+    has_digests: bool = False
+    """Whether the model was stored with `digests.json`. Up to 0.2.0, none was."""
 
     @property
     def positive_index(self) -> int:

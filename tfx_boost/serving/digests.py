@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from tfx_boost.errors import ModelError
-from tfx_boost.serving.layout import DIGESTS_FILE, WARM_UP_FILE
+from tfx_boost.serving.layout import CARD_FILE, DIGESTS_FILE, WARM_UP_FILE
 from tfx_boost.storage.atomic import files_below, read_if_there
 
 
@@ -21,9 +21,9 @@ def write_digests(model: Path) -> None:
 
 
 def first_altered(model: Path, starts: tuple[str, ...] = ("",)) -> str | None:
-    """Of the files whose names have one of these `starts`. Up to 0.2.0, models had no digests."""
+    """Of the files whose names have one of these `starts`."""
     if (content := read_if_there(model / DIGESTS_FILE)) is None:
-        return None
+        return DIGESTS_FILE if _had_digests(model) else None
     try:
         digests = json.loads(content).items()
     except (ValueError, AttributeError):
@@ -35,6 +35,13 @@ def first_altered(model: Path, starts: tuple[str, ...] = ("",)) -> str | None:
         ):
             return name
     return None
+
+
+def _had_digests(model: Path) -> bool:
+    try:
+        return json.loads((model / CARD_FILE).read_bytes())["has_digests"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
 
 
 def require_unaltered(model: Path, starts: tuple[str, ...]) -> None:

@@ -43,6 +43,8 @@ def find_model(path: Path) -> Path:
     for folder in (path, path / ARTIFACT_FOLDER, *versions):
         if (folder / GRAPH_FILE).exists():
             if not (folder / CARD_FILE).exists():
+                if (folder / ENSEMBLE_FILE).exists():
+                    raise ModelError(f"{folder / CARD_FILE} is damaged or missing.")
                 raise ModelError(f"{folder} holds a SavedModel that tfx-boost did not make.")
             return folder
     raise ModelError(

@@ -33,7 +33,7 @@ def mirror_once(source: str, folder: Path) -> int | None:
             continue
         is_current = version in sound and _is_same(original[version], copy[version])
         is_copied = not is_current and _copy(original, version, copy)
-        # A sound copy outlasts damage to its original. The version before may have been withdrawn.
+        # A sound copy outlasts its original, as the version before may have been rolled back.
         if is_copied or version in sound:
             # The server answers from the one before until it has loaded the newest.
             before = max((it for it in sound if it < version), default=None)

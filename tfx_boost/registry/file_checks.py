@@ -38,7 +38,7 @@ _ENDINGS = {"variables.index": bytes.fromhex("57fb808b247547db"), ".parquet": b"
 
 
 def has_part_of_a_model(folder: UPath) -> bool:
-    """Stray files are none, and some stores go on listing a folder whose files are gone."""
+    """Stray files do not count, nor does an emptied folder, which some stores go on listing."""
     return any(name in IN_EVERY_MODEL for name in files_below(folder))
 
 

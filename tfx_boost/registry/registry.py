@@ -119,7 +119,7 @@ class Registry:
             if not is_aside:
                 decided = decided or entry
             if last_push is None:
-                # A version that has lost only its graph is still the one to serve.
+                # While any of its files is left, a version is damaged, not withdrawn.
                 if entry.version > (version or 0) and self.files(entry).is_partly_served():
                     version = entry.version
                 is_gone = entry.version > version if version else self._is_marked(entry.number)

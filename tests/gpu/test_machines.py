@@ -15,13 +15,16 @@ from tests.support.commands import command
 from tests.trainer.samples import MIXED, SQUARED, assert_same_model, fit, mixed_rows
 from tests.trainer.shards import make_job
 from tfx_boost.config.trainer import TrainerSettings
+from tfx_boost.config.tuner import TunerSettings
 from tfx_boost.errors import DeviceError
 from tfx_boost.model.batch import Batch
 from tfx_boost.trainer.distributed import launch
 from tfx_boost.trainer.gpu import simulator
 from tfx_boost.trainer.gpu.availability import own_gpu, require_gpus
+from tfx_boost.trainer.gpu.binning import GpuBins
 from tfx_boost.trainer.gpu.compiling import SIMULATED
 from tfx_boost.trainer.gpu.memory import new_stream
+from tfx_boost.trainer.tuning.search import tune
 
 FIT = """
 from tfx_boost import BoostedTreesRegressor
@@ -78,20 +81,75 @@ def test_a_table_that_does_not_fit(monkeypatch, free_share):
         fit(rows, device="cuda")
 
 
+DROPPED_ARRAYS = """
+from types import SimpleNamespace
+from numba import cuda
+from numba.cuda.cudadrv import driver
+from tfx_boost.trainer.gpu.stream import Stream
+
+held = {}
+
+def allocate(size):
+    held[size] = size
+    return driver.binding.CUdeviceptr(size)
+
+driver.driver = SimpleNamespace(
+    cuMemAlloc=allocate,
+    cuMemFree=lambda address: held.pop(int(address)),
+    cuMemGetInfo=lambda: (1000 - sum(held.values()), 1000),
+)
+driver._logger = driver.make_logger()
+context = driver.Context(None, None)
+context.prepare_for_use()
+cuda.current_context = lambda: context
+kept, dropped = context.memalloc(30), context.memalloc(100)
+del dropped
+print(context.get_memory_info().free, Stream.__new__(Stream).free_bytes())
+"""
+
+
+def test_arrays_that_numba_has_yet_to_free_count_as_room():
+    """Numba's own memory manager, over a driver that only keeps count."""
+    ran = command(sys.executable, "-c", DROPPED_ARRAYS, NUMBA_ENABLE_CUDASIM="0")
+    assert ran.stdout == "870 970\n", ran.stderr[-2000:]
+
+
+def a_fit(rows):
+    fit(rows, SQUARED, MIXED, n_trees=2, max_depth=1, early_stopping=True, device="cuda")
+
+
+def a_search(rows):
+    trainer = TrainerSettings(n_trees=1, max_depth=1, device="cuda")
+    tune([rows], MIXED, SQUARED, trainer, TunerSettings(trials=1, folds=2))
+
+
+@pytest.mark.parametrize("work", [a_fit, a_search])
+def test_memory_is_released_once_the_bins_are_dropped(monkeypatch, work):
+    def release(_):
+        n_bins.append(sum(type(thing) is GpuBins for thing in gc.get_objects()))
+
+    n_bins, rows = [], mixed_rows(60)
+    work(rows)  # Compiling leaves garbage, which holds the arguments.
+    gc.collect()
+    monkeypatch.setattr(type(new_stream()), "release", release)
+    work(rows)
+    assert n_bins[-1:] == [0]
+
+
 @pytest.mark.card
-def test_training_gives_its_memory_back():
+@pytest.mark.parametrize("work", [a_fit, a_search])
+def test_training_gives_its_memory_back(work):
     def held():
         return sum(type(thing) is cuda.devicearray.DeviceNDArray for thing in gc.get_objects())
 
     rows = mixed_rows(2_000_000)
-    settings = {"n_trees": 2, "early_stopping": True, "device": "cuda"}
-    fit(rows, SQUARED, MIXED, **settings)  # Compiling leaves garbage, which holds the arguments.
+    work(rows)  # Compiling leaves garbage, which holds the arguments.
     gc.collect()
     n_arrays, free = held(), new_stream().free_bytes()
     for _ in range(3):
-        fit(rows, SQUARED, MIXED, **settings)
+        work(rows)
         assert held() == n_arrays
-        assert free - cuda.current_context().get_memory_info().free < 2**24
+        assert free - cuda.current_context().get_memory_info().free < 2**22
 
 
 THREADS_THEN_A_FORK = """

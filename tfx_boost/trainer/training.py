@@ -17,6 +17,7 @@ from tfx_boost.trainer.automatic import choose_settings, is_automatic
 from tfx_boost.trainer.blending import HeldOutRows, as_blend, join_models, models_of
 from tfx_boost.trainer.boosting.assembly import assemble
 from tfx_boost.trainer.boosting.checkpoints import Checkpoints
+from tfx_boost.trainer.boosting.devices import release_memory
 from tfx_boost.trainer.boosting.holdout import hold_out
 from tfx_boost.trainer.boosting.rounds import Progress, run_rounds
 from tfx_boost.trainer.cluster import ALONE, Cluster
@@ -74,11 +75,8 @@ def train(
         batches, features, task, settings, classes=classes, base=base, loss=loss, cluster=cluster
     )
     training = fit(data, settings, on_round=on_round, checkpoints=checkpoints)
-    if settings.device == "cuda":
-        from tfx_boost.trainer.gpu.memory import new_stream
-
-        del data
-        new_stream().release()
+    del data
+    release_memory(settings.device)
     return training
 
 

@@ -41,6 +41,14 @@ def device_type(name: str) -> Callable[..., Device]:
     return Gpu
 
 
+def release_memory(device: str) -> None:
+    """Let other programs have the memory of the rows that were dropped."""
+    if device == "cuda":
+        from tfx_boost.trainer.gpu.memory import new_stream
+
+        new_stream().release()
+
+
 class Cpu:
     def __init__(
         self,

@@ -35,7 +35,7 @@ class Stream:
     def release(self) -> None:
         """Free the arrays that are no longer used, which Numba would put off."""
         with _locked():
-            cuda.current_context().deallocations.clear()
+            cuda.current_context().memory_manager.deallocations.clear()
 
     def free_bytes(self) -> int:
         self.release()

@@ -15,6 +15,7 @@ from tfx_boost.config.tuner import TunerSettings
 from tfx_boost.errors import ConfigError
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.task import Task
+from tfx_boost.trainer.boosting.devices import release_memory
 from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.tuning.cross_validation import CrossValidation, spoils_only_its_trial
 from tfx_boost.trainer.tuning.journal import Journal, read_journal
@@ -90,11 +91,14 @@ def tune(
     if final.engine == "native":  # For a set number of trees, it might fill the blanks otherwise.
         final = folds.filled(final)
     folds.dismiss()
+    metric = folds.metric
+    del folds
+    release_memory(trainer.device)
     rounds = {"n_trees": trials[best].n_trees, "early_stopping": False}
     given = _portable(trainer)
     changed = {name: value for name, value in _portable(final).items() if value != given[name]}
     return Tuning(
-        metric=folds.metric,
+        metric=metric,
         trials=trials,
         best=best,
         best_settings=changed | rounds,

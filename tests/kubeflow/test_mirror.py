@@ -4,8 +4,16 @@ from tfx_boost.errors import TfxBoostError
 from tfx_boost.kubeflow import mirror
 from tfx_boost.kubeflow.mirror import keep_mirroring, mirror_once
 from tfx_boost.registry.file_checks import LOADED_BY_A_SERVER, first_unservable
+from tfx_boost.registry.loading import model_on_disk
 from tfx_boost.serving.digests import write_digests
-from tfx_boost.serving.layout import DIGESTS_FILE, ENSEMBLE_FILE, GRAPH_FILE
+from tfx_boost.serving.layout import (
+    DIGESTS_FILE,
+    ENSEMBLE_FILE,
+    GRAPH_FILE,
+    ROLLBACK_FILE,
+    STAGING_FOLDER,
+    find_model,
+)
 from tfx_boost.storage.atomic import files_below, remove_files
 from tfx_boost.storage.location import locate
 
@@ -87,6 +95,21 @@ def test_a_damaged_version_is_passed_over_until_it_is_mended(tmp_path, capsys, n
     upload(source, 2, [name])
     assert (mirror_once(str(source), copy), held(copy)) == (2, [1, 2])
     assert (copy / "2" / name).read_bytes() == damaged.read_bytes()
+
+
+def test_a_rollback_in_a_store_counts_once_its_upload_has_ended(bucket, tmp_path):
+    serving, parts = f"{bucket}/serving", [ENSEMBLE_FILE, ROLLBACK_FILE]
+    upload(serving, 1)
+    upload(f"{serving}/{STAGING_FOLDER}", 2, parts)
+    upload(serving, 2, parts)
+    assert mirror_once(serving, tmp_path / "during") == 1
+    assert model_on_disk(serving, tmp_path / "read").name == "1"
+
+    remove_files(locate(f"{serving}/{STAGING_FOLDER}/2"), parts)
+    with pytest.raises(TfxBoostError, match="was rolled back"):
+        mirror_once(serving, tmp_path / "after")
+    with pytest.raises(TfxBoostError, match="was rolled back"):
+        find_model(model_on_disk(serving, tmp_path / "read"))
 
 
 def test_a_mirror_never_deletes_originals(tmp_path):

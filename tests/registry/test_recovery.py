@@ -9,15 +9,18 @@ import pytest
 from tests.registry.pushing import push, registry_at, served_content
 from tests.support.tables import REPOSITORY
 from tfx_boost.config.loading import load_config
-from tfx_boost.errors import ModelError
+from tfx_boost.errors import ModelError, TfxBoostError
 from tfx_boost.evaluation.results import Evaluation
+from tfx_boost.kubeflow.mirror import mirror_once
 from tfx_boost.registry.baseline import BaselineFolder, start_run, write_baseline
 from tfx_boost.registry.decisions import accept, roll_back
+from tfx_boost.registry.file_checks import LOADED_BY_A_SERVER
+from tfx_boost.registry.loading import load
 from tfx_boost.registry.push_rules import refusal_of
 from tfx_boost.registry.record import Record
 from tfx_boost.registry.recovery import restore
 from tfx_boost.registry.registry import EVALUATION, Registry, open_registry
-from tfx_boost.serving.layout import ENSEMBLE_FILE, WARM_UP_FILE
+from tfx_boost.serving.layout import ENSEMBLE_FILE, GRAPH_FILE, WARM_UP_FILE
 
 MODEL_FILES = [
     "saved_model.pb",
@@ -71,6 +74,36 @@ def test_rollback_takes_an_intact_copy_and_never_a_damaged_one(config, name):
     (registry.serving[1] / name).write_bytes(whole)
     roll_back(registry, 1)
     assert (registry.serving[3] / name).read_bytes() == stored.read_bytes() == whole
+
+
+@pytest.mark.parametrize("is_restored", [False, True])
+@pytest.mark.parametrize("name", LOADED_BY_A_SERVER)
+def test_a_rolled_back_model_never_stands_in_for_a_damaged_one(config, tmp_path, name, is_restored):
+    registry, mirror = open_registry(config.project), tmp_path / "mirror"
+    version = roll_back(registry, 1).version
+    if is_restored:
+        shutil.rmtree(registry.serving[version] / "variables")
+        version = restore(registry).version
+        shutil.rmtree(registry.serving[version - 1])
+    (registry.serving[version] / name).unlink()
+    with pytest.raises(TfxBoostError, match=f"{version} is damaged, and the version before was"):
+        mirror_once(config.project.serving, mirror)
+    assert not list(mirror.glob("[0-9]*"))
+    if name == GRAPH_FILE:
+        with pytest.raises(ModelError, match="is missing, and the version before was rolled back"):
+            load(config.project.serving)
+    else:
+        assert load(config.project.serving).version == version
+
+    version = restore(registry).version
+    assert mirror_once(config.project.serving, mirror) == version
+    assert load(config.project.serving).version == version
+
+
+def test_a_rollback_that_is_withdrawn_by_hand_gives_way(config):
+    registry = open_registry(config.project)
+    shutil.rmtree(registry.serving[roll_back(registry, 1).version])
+    assert load(config.project.serving).version == 2
 
 
 def test_one_changed_byte_is_not_served(config):

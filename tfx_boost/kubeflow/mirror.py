@@ -15,7 +15,7 @@ from tfx_boost.errors import TfxBoostError, describe
 from tfx_boost.registry.failures import print_note
 from tfx_boost.registry.file_checks import first_unservable, has_part_of_a_model
 from tfx_boost.registry.serving_folder import ServingFolder
-from tfx_boost.serving.layout import DIGESTS_FILE, GRAPH_FILE
+from tfx_boost.serving.layout import DIGESTS_FILE, GRAPH_FILE, rollbacks
 from tfx_boost.storage.atomic import copy_folder, numbered_folders, read_if_there
 
 _MARK = ".tfx-boost-mirror"
@@ -40,6 +40,11 @@ def mirror_once(source: str, folder: Path) -> int | None:
             for other in set(numbered_folders(copy.path)) - {version, before}:
                 shutil.rmtree(folder / str(other))
             return version if is_copied else None
+        if version in rollbacks(original.path):
+            raise TfxBoostError(
+                f"{original[version]} is damaged, and the version before was rolled back. "
+                "`tfx-boost run` serves the model again from the registry."
+            )
     raise TfxBoostError(f"{source} holds no version that a server could load.")
 
 
@@ -69,7 +74,7 @@ def _copy(original: ServingFolder, version: int, copy: ServingFolder) -> bool:
     with tempfile.TemporaryDirectory() as scratch:
         copy_folder(original[version], model := Path(scratch), last=GRAPH_FILE)
         if name := first_unservable(model):
-            print_note(f"{original[version]} is passed over: its {name} is damaged or gone.")
+            print_note(f"{original[version]} is not copied: its {name} is damaged or gone.")
             return False
         shutil.rmtree(str(copy[version]), ignore_errors=True)
         copy.publish(model, version)

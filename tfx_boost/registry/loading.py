@@ -10,7 +10,7 @@ from tfx_boost.config.section import is_remote
 from tfx_boost.errors import ModelError
 from tfx_boost.registry.file_checks import first_malformed
 from tfx_boost.registry.serving_folder import ServingFolder
-from tfx_boost.serving.layout import find_model
+from tfx_boost.serving.layout import find_model, version_to_read
 from tfx_boost.serving.served_model import ServedModel
 from tfx_boost.storage.atomic import copy_folder
 from tfx_boost.storage.errors import explaining_store_errors
@@ -61,7 +61,7 @@ def model_on_disk(location: str, scratch: Path) -> Path:
     if not is_remote(location):
         return Path(location).expanduser()
     serving = ServingFolder(location)
-    version = serving.newest()
+    version = version_to_read(serving.path)
     source = serving.path if version is None else serving[version]
     # The copy keeps a version's name, which the scored file tells.
     copy = scratch / source.name if source.name.isdecimal() else scratch

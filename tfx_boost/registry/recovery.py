@@ -11,6 +11,7 @@ from tfx_boost.registry.announcements import announce
 from tfx_boost.registry.entry_files import MODEL, part_of
 from tfx_boost.registry.record import MEASURED, Record, RegistryState
 from tfx_boost.registry.registry import Registry, open_registry
+from tfx_boost.serving.layout import ROLLBACK_FILE
 
 
 def back_to_serving(project: Project) -> list[str]:
@@ -83,5 +84,7 @@ def serve_again(registry: Registry, push: Record, **fields: Any) -> Record:
             lost = registry.folder(push.number) / damaged[0]
             reason = f"{record.reason} {lost} is damaged or missing, and was not copied."
             record = record.model_copy(update={"reason": reason})
+        if record.status == "rolled_back":
+            Path(scratch, MODEL, ROLLBACK_FILE).write_text(record.reason, "utf-8")
         registry.add(record, Path(scratch))
     return record

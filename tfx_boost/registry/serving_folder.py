@@ -8,7 +8,7 @@ from pathlib import Path
 from upath import UPath
 
 from tfx_boost.config.section import is_remote
-from tfx_boost.serving.layout import ENSEMBLE_FILE, GRAPH_FILE, complete_versions
+from tfx_boost.serving.layout import ENSEMBLE_FILE, GRAPH_FILE, STAGING_FOLDER, complete_versions
 from tfx_boost.storage.atomic import (
     copy_folder,
     copy_in_store,
@@ -30,8 +30,7 @@ class ServingFolder:
 
     def __init__(self, location: str) -> None:
         self.path = locate(location)
-        # Versions lie one level further down, so that no search for `*/saved_model.pb` finds them.
-        self._staging = self.path / ".tfx-boost-staging"
+        self._staging = self.path / STAGING_FOLDER
 
     def __getitem__(self, version: int) -> UPath:
         return self.path / str(version)

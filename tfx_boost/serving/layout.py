@@ -23,11 +23,30 @@ TABLE_FILE = "assets.extra/table.json"
 DIGESTS_FILE = "assets.extra/digests.json"
 USUAL_FILE = "assets.extra/usual.json"
 """The statistics that rows to score are checked against. Up to 0.2.0, models had none."""
+ROLLBACK_FILE = "assets.extra/rollback"
+"""Marks a version that no earlier one may stand in for, as a person withdrew the one before it."""
+STAGING_FOLDER = ".tfx-boost-staging"
+"""Versions lie one level further down, so that no search for `*/saved_model.pb` finds them."""
 
 
 def complete_versions(serving: "Path | UPath") -> list[int]:
     """The versions that TF Serving can load, in ascending order."""
-    names = (graph.parent.name for graph in serving.glob(f"*/{GRAPH_FILE}"))
+    return _versions_with(GRAPH_FILE, serving)
+
+
+def rollbacks(serving: "Path | UPath") -> set[int]:
+    """The versions that rollbacks made, sound or not, but for one that is still on its way."""
+    marked = set(_versions_with(ROLLBACK_FILE, serving))
+    return marked and marked - set(_versions_with(ROLLBACK_FILE, serving / STAGING_FOLDER))
+
+
+def version_to_read(serving: "Path | UPath") -> int | None:
+    """The highest that is complete, or else a rollback after it that has lost its graph."""
+    return max([*rollbacks(serving), *complete_versions(serving)], default=None)
+
+
+def _versions_with(file: str, serving: "Path | UPath") -> list[int]:
+    names = (path.parents[file.count("/")].name for path in serving.glob(f"*/{file}"))
     return sorted(int(name) for name in names if name.isdecimal())
 
 
@@ -39,7 +58,8 @@ def version_of(model: Path) -> int | None:
 
 def find_model(path: Path) -> Path:
     """The SavedModel at `path`, in the artifact there, or of the highest version there."""
-    versions = [path / str(version) for version in complete_versions(path)[-1:]]
+    version = version_to_read(path)
+    versions = [] if version is None else [path / str(version)]
     for folder in (path, path / ARTIFACT_FOLDER, *versions):
         if (folder / GRAPH_FILE).exists():
             if not (folder / CARD_FILE).exists():
@@ -47,6 +67,11 @@ def find_model(path: Path) -> Path:
                     raise ModelError(f"{folder / CARD_FILE} is damaged or missing.")
                 raise ModelError(f"{folder} holds a SavedModel that tfx-boost did not make.")
             return folder
+        if (folder / ROLLBACK_FILE).exists():
+            raise ModelError(
+                f"{folder / GRAPH_FILE} is missing, and the version before was rolled back. "
+                "`tfx-boost run` serves the model again from the registry."
+            )
     raise ModelError(
         f"{path} holds no model. Give a run's serving folder, or one of the versions in it."
     )

@@ -20,7 +20,8 @@ from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.task import Task
 from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.distributed.job import Job, announce
-from tfx_boost.trainer.distributed.launch import joining_hosts, local_workers, run_job
+from tfx_boost.trainer.distributed.joining import joining_hosts
+from tfx_boost.trainer.distributed.launch import local_workers, run_job
 
 N_COLUMNS, BATCH_ROWS, DEPTH = 28, 125_000, 6
 MODULE = "benchmarks.distributed"

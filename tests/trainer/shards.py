@@ -11,7 +11,7 @@ from tests.trainer.samples import LOGISTIC, MIXED, mixed_rows
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.model.storage import save_ensemble
 from tfx_boost.trainer.distributed.job import Job
-from tfx_boost.trainer.distributed.launch import joining_hosts, run_job
+from tfx_boost.trainer.distributed.launch import run_job
 
 N_ROWS = 6000
 SETTINGS = [
@@ -53,6 +53,9 @@ def killer(folder, rank, at_round):
 
 
 if __name__ == "__main__":
+    # `make gpu` uses this module without the packages that hosts need.
+    from tfx_boost.trainer.distributed.joining import joining_hosts
+
     folder, *victim = sys.argv[1:]
     with joining_hosts(folder) as role:
         for index, settings in enumerate(SETTINGS if role.leads else ()):

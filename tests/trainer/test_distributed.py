@@ -15,7 +15,8 @@ from tfx_boost.errors import ConfigError
 from tfx_boost.model.storage import load_ensemble, save_ensemble
 from tfx_boost.runtime.processes import WorkerError
 from tfx_boost.trainer.distributed import job as job_module
-from tfx_boost.trainer.distributed.launch import Hosts, follow, joining_hosts, leading, run_job
+from tfx_boost.trainer.distributed.joining import follow, joining_hosts
+from tfx_boost.trainer.distributed.launch import Hosts, leading, run_job
 from tfx_boost.trainer.distributed.watch import Ending
 
 

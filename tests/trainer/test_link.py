@@ -16,7 +16,7 @@ from tfx_boost.storage.location import locate
 from tfx_boost.trainer.distributed import connections, link, watch
 from tfx_boost.trainer.distributed.connections import Address, Peer, dial
 from tfx_boost.trainer.distributed.identity import Identity
-from tfx_boost.trainer.distributed.launch import follow
+from tfx_boost.trainer.distributed.joining import follow
 from tfx_boost.trainer.distributed.link import Link, Place
 from tfx_boost.trainer.distributed.summing import PIECE
 from tfx_boost.trainer.distributed.watch import Ending

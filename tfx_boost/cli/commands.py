@@ -276,6 +276,6 @@ def _joining_hosts(output: str) -> contextlib.AbstractContextManager[Any]:
     """Only a cluster's hosts wait for the engine to be imported before they look at the data."""
     if "TF_CONFIG" not in os.environ:
         return contextlib.nullcontext(SimpleNamespace(leads=True))
-    from tfx_boost.trainer.distributed.launch import joining_hosts
+    from tfx_boost.trainer.distributed.joining import joining_hosts
 
     return joining_hosts(output)

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 from tfx.orchestration.data_types import RuntimeParameter
 
-from tfx_boost.config.loading import checked
+from tfx_boost.config.checking import checked
 from tfx_boost.config.section import Section
 from tfx_boost.errors import ConfigError
 

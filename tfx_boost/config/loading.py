@@ -4,21 +4,13 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
-
-from tfx_boost.config.features import KINDS
+from tfx_boost.config.checking import checked, shortened
 from tfx_boost.config.pipeline import Config, pipeline_name
 from tfx_boost.config.revision import revision_of
 from tfx_boost.config.yaml_reader import MAX_BYTES, MAX_DEPTH, parse_yaml
 from tfx_boost.errors import ConfigError
-
-Model = TypeVar("Model", bound=BaseModel)
-
-_MOST_PROBLEMS = 10
-_LONGEST_PROBLEM = 1000
 
 
 def load_config(path: str | Path, overrides: Sequence[str] = ()) -> Config:
@@ -67,27 +59,10 @@ def overridden(
     return changed, [_override(changed, override) for override in overrides]
 
 
-def checked(model: type[Model], settings: dict[str, Any], origin: str, **context: Any) -> Model:
-    """`settings` as a `model`, or an error with one line for each problem."""
-    try:
-        return model.model_validate(settings, context=context)
-    except ValidationError as error:
-        found = error.errors()
-        problems = list(dict.fromkeys(_describe(it, settings) for it in found[:_MOST_PROBLEMS]))
-        if len(found) > _MOST_PROBLEMS:
-            problems.append("There are more problems.")
-        lines = (f"{origin}: {_shortened(problem, _LONGEST_PROBLEM)}" for problem in problems)
-        raise ConfigError("\n".join(lines)) from None
-
-
-def _shortened(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[:length]}..."
-
-
 def _override(settings: dict[str, Any], override: str) -> Any:
     key, equals, text = override.partition("=")
     is_secret = override.lstrip().startswith("notify")
-    origin = f"--set {'notify' if is_secret else _shortened(override, 200)}"
+    origin = f"--set {'notify' if is_secret else shortened(override, 200)}"
     if not equals:
         raise ConfigError(f"{origin}: write KEY=VALUE, as in trainer.n_trees=200.")
     *sections, name = key.strip().split(".")
@@ -103,29 +78,3 @@ def _override(settings: dict[str, Any], override: str) -> Any:
     is_yaml = re.fullmatch(r"""\[.*\]|\{.*\}|".*"|'.*'|[\w.~+-]*""", text)
     settings[name] = parse_yaml(text, origin) if is_yaml else text
     return settings[name]
-
-
-def _describe(problem: ErrorDetails, settings: Any) -> str:
-    # pydantic's path also names the branch of a union, which is no key of the user's.
-    keys: list[str] = []
-    path = problem["loc"]
-    for index, key in enumerate(path):
-        if key in KINDS and path[index - 2 : index - 1] == ("columns",):
-            continue
-        if isinstance(settings, list) and isinstance(key, int):
-            keys.append(f"[{key}]")
-            settings = settings[key]
-        elif isinstance(settings, dict) and (key in settings or problem["type"] == "missing"):
-            keys.append(f".{key}")
-            settings = settings.get(key, settings)
-    where = "".join(keys).lstrip(".")
-    if problem["type"] == "missing":
-        return f"`{where}` is required."
-    if problem["type"] == "value_error":
-        message = problem["msg"].removeprefix("Value error, ")
-    elif problem["type"] == "model_type":
-        message = f"should be a section of `key: value` lines, not {problem['input']!r}"
-    else:
-        message = f"{problem['msg'].removeprefix('Input ')}, not {problem['input']!r}"
-    message += "" if message.endswith((".", "?")) else "."
-    return f"`{where}`: {message}" if where else message

@@ -11,7 +11,7 @@ from tfx_boost.kubeflow.host_job import ADDRESS_VARIABLE
 from tfx_boost.runtime.terminal import filter_standard_streams
 from tfx_boost.storage.location import locate
 from tfx_boost.trainer.distributed.connections import Address
-from tfx_boost.trainer.distributed.launch import follow
+from tfx_boost.trainer.distributed.joining import follow
 from tfx_boost.trainer.distributed.link import Link, Place
 
 _JOIN_SECONDS = 120

@@ -20,7 +20,8 @@ from tfx_boost.kubeflow.kubernetes_api import KubernetesApi
 from tfx_boost.runtime.processes import WorkerError
 from tfx_boost.trainer.cluster import Cluster
 from tfx_boost.trainer.distributed.connections import Address
-from tfx_boost.trainer.distributed.launch import Hosts, leading, meeting_folder
+from tfx_boost.trainer.distributed.joining import meeting_folder
+from tfx_boost.trainer.distributed.launch import Hosts, leading
 from tfx_boost.trainer.distributed.link import Link, Place
 
 START_SECONDS = 1800

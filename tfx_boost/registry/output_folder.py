@@ -9,7 +9,8 @@ from typing import Any
 
 from upath import UPath
 
-from tfx_boost.config.loading import checked, load_config, overridden
+from tfx_boost.config.checking import checked
+from tfx_boost.config.loading import load_config, overridden
 from tfx_boost.config.pipeline import Config, pipeline_name
 from tfx_boost.config.project import Project
 from tfx_boost.config.section import is_remote

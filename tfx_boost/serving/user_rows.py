@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tfx_boost.config.checking import checked
 from tfx_boost.config.data import ORIGIN, DataSettings
 from tfx_boost.config.database import origin_of
-from tfx_boost.config.loading import checked
 from tfx_boost.config.section import is_remote
 from tfx_boost.readers.data_file import DataFile
 from tfx_boost.readers.fetching import fetch_table

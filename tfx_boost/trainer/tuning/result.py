@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field
 
-from tfx_boost.config.loading import checked
+from tfx_boost.config.checking import checked
 from tfx_boost.config.trainer import TrainerSettings
 from tfx_boost.config.tuner import OPTION_PREFIX
 

@@ -29,6 +29,10 @@ class DeviceError(TfxBoostError):
     """A GPU is absent, too small or at fault."""
 
 
+class DeviceMemoryError(DeviceError):
+    """A GPU has too little free memory."""
+
+
 class GateError(TfxBoostError):
     """A gate refused the data, in a pipeline that has no registry to record the refusal."""
 

@@ -20,10 +20,12 @@ from tfx_boost.errors import DeviceError
 from tfx_boost.model.batch import Batch
 from tfx_boost.trainer.distributed import launch
 from tfx_boost.trainer.gpu import simulator
-from tfx_boost.trainer.gpu.availability import own_gpu, require_gpus
+from tfx_boost.trainer.gpu.availability import no_room, own_gpu, require_gpus
 from tfx_boost.trainer.gpu.binning import GpuBins
 from tfx_boost.trainer.gpu.compiling import SIMULATED
 from tfx_boost.trainer.gpu.memory import new_stream
+from tfx_boost.trainer.training import train, validate
+from tfx_boost.trainer.tuning import cross_validation
 from tfx_boost.trainer.tuning.search import tune
 
 FIT = """
@@ -77,7 +79,7 @@ def test_a_table_that_does_not_fit(monkeypatch, free_share):
         fit(rows.take(np.arange(9)), n_trees=1, device="cuda")  # Kernels need memory too.
         stream = new_stream()
         _ballast = stream.empty((stream.free_bytes() - free,), np.uint8)
-    with pytest.raises(DeviceError, match=r"does not fit on the GPU.*GiB are free.*more workers"):
+    with pytest.raises(DeviceError, match=r"does not fit on the GPU.*MiB are free.*more workers"):
         fit(rows, device="cuda")
 
 
@@ -123,7 +125,19 @@ def a_search(rows):
     tune([rows], MIXED, SQUARED, trainer, TunerSettings(trials=1, folds=2))
 
 
-@pytest.mark.parametrize("work", [a_fit, a_search])
+def an_interrupted_fit(rows):
+    """Returns the error, which its caller keeps as a notebook does."""
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    settings = TrainerSettings(n_trees=2, max_depth=1, device="cuda")
+    with pytest.raises(KeyboardInterrupt) as caught:
+        train([rows], MIXED, SQUARED, settings, on_round=interrupt)
+    return caught.value
+
+
+@pytest.mark.parametrize("work", [a_fit, a_search, an_interrupted_fit])
 def test_memory_is_released_once_the_bins_are_dropped(monkeypatch, work):
     def release(_):
         n_bins.append(sum(type(thing) is GpuBins for thing in gc.get_objects()))
@@ -137,7 +151,7 @@ def test_memory_is_released_once_the_bins_are_dropped(monkeypatch, work):
 
 
 @pytest.mark.card
-@pytest.mark.parametrize("work", [a_fit, a_search])
+@pytest.mark.parametrize("work", [a_fit, a_search, an_interrupted_fit])
 def test_training_gives_its_memory_back(work):
     def held():
         return sum(type(thing) is cuda.devicearray.DeviceNDArray for thing in gc.get_objects())
@@ -147,9 +161,27 @@ def test_training_gives_its_memory_back(work):
     gc.collect()
     n_arrays, free = held(), new_stream().free_bytes()
     for _ in range(3):
-        work(rows)
+        _error = work(rows)
         assert held() == n_arrays
         assert free - cuda.current_context().get_memory_info().free < 2**22
+
+
+def test_folds_that_do_not_fit_side_by_side_train_in_turn(monkeypatch):
+    def scores(device):
+        trainer = TrainerSettings(n_trees=1, max_depth=1, n_threads=2, device=device)
+        tuning = tune([mixed_rows(60)], MIXED, SQUARED, trainer, TunerSettings(trials=2, folds=2))
+        return [trial.fold_scores for trial in tuning.trials]
+
+    def only_alone(data, settings, held_out):
+        threads.append(settings.n_threads)
+        if settings.n_threads == 1:
+            raise no_room("A fold needs", 2, 1)
+        return validate(data, settings, held_out)
+
+    expected, threads = scores("cpu"), []
+    monkeypatch.setattr(cross_validation, "validate", only_alone)
+    assert scores("cuda") == expected
+    assert (threads[0], threads[-4:]) == (1, [2] * 4)
 
 
 THREADS_THEN_A_FORK = """

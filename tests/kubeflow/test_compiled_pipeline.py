@@ -13,10 +13,12 @@ from hypothesis import strategies as st
 from tests.kubeflow.launcher import EXPANDED, Cluster, RunFailedError, execute, fork
 from tests.support.commands import command, tfx_boost
 from tests.support.tables import customers, run, save, undated, write_config
+from tfx_boost.config.kubeflow import KubeflowSettings
 from tfx_boost.config.loading import load_config
 from tfx_boost.errors import ConfigError, DataError
 from tfx_boost.kubeflow.compiler import compile_pipeline
 from tfx_boost.kubeflow.contract import check_paths_outlive_pods, decode_config, encode_config
+from tfx_boost.kubeflow.pod_checks import check_pod_settings
 from tfx_boost.kubeflow.step import inert_json, run_step, write_reply
 from tfx_boost.registry.registry import open_registry
 from tfx_boost.serving.layout import ENSEMBLE_FILE, complete_versions
@@ -75,6 +77,16 @@ def test_only_the_steps_that_train_get_gpus(tmp_path):
     }
     with pytest.raises(ConfigError, match="it needs 2"):
         gpus_by_step(tmp_path, "kubeflow.resources.Trainer.gpus=1")
+
+
+@pytest.mark.parametrize("name", ["bad name!", "gpu", "nvidia.com/", "H100"])
+def test_a_type_of_gpu_that_no_pod_could_get_is_refused(name):
+    def check(gpu_type):
+        check_pod_settings(KubeflowSettings(resources={"Trainer": {"gpu_type": gpu_type}}))
+
+    check("nvidia.com/mig-1g.10gb")
+    with pytest.raises(ConfigError, match=r"Trainer\.gpu_type.* such as nvidia\.com/gpu"):
+        check(name)
 
 
 def test_a_query_is_new_data_only_if_its_rows_are(tmp_path):

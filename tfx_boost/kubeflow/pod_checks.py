@@ -16,6 +16,10 @@ _FORMS = {
     ),
     "key": (r"[-.\w]{1,253}", "letters, digits, dots, - and _"),
     "variable": (r"[-.A-Za-z_][-.\w]*", "letters, digits, dots, - and _, with no digit first"),
+    "gpu": (
+        rf"{_LABEL}(\.{_LABEL})*/[A-Za-z0-9]([-.\w]*[A-Za-z0-9])?|NVIDIA_[A-Z0-9_]+",
+        "a resource such as nvidia.com/gpu, or for Vertex AI a name such as NVIDIA_L4",
+    ),
     "image": (r"\S+", "an image's name, without spaces"),
     "root": (r"(minio|s3|gs)://[^/?]+.*", "a minio://, s3:// or gs:// address"),
 }
@@ -46,6 +50,8 @@ def check_pod_settings(settings: KubeflowSettings) -> None:
             _check_form("secrets", variable, "variable")
             _check_form("secrets", key, "key")
     _check_mounts(settings)
+    for step, resources in settings.resources.items():
+        _check_form(f"resources.{step}.gpu_type", resources.gpu_type, "gpu")
 
 
 def _check_mounts(settings: KubeflowSettings) -> None:

@@ -17,7 +17,7 @@ from tfx_boost.trainer.automatic import choose_settings, is_automatic
 from tfx_boost.trainer.blending import HeldOutRows, as_blend, join_models, models_of
 from tfx_boost.trainer.boosting.assembly import assemble
 from tfx_boost.trainer.boosting.checkpoints import Checkpoints
-from tfx_boost.trainer.boosting.devices import release_memory
+from tfx_boost.trainer.boosting.devices import releasing_memory
 from tfx_boost.trainer.boosting.holdout import hold_out
 from tfx_boost.trainer.boosting.rounds import Progress, run_rounds
 from tfx_boost.trainer.cluster import ALONE, Cluster
@@ -71,13 +71,14 @@ def train(
         if base is not None or loss is not None:
             raise ConfigError("Only the native engine continues a model or takes a custom loss.")
         return _train_elsewhere(join_batches(batches), features, task, settings, classes, on_round)
-    data = prepare(
-        batches, features, task, settings, classes=classes, base=base, loss=loss, cluster=cluster
-    )
-    training = fit(data, settings, on_round=on_round, checkpoints=checkpoints)
-    del data
-    release_memory(settings.device)
-    return training
+    given: dict[str, Any] = {"classes": classes, "base": base, "loss": loss, "cluster": cluster}
+    with releasing_memory(settings.device):
+        return fit(
+            prepare(batches, features, task, settings, **given),
+            settings,
+            on_round=on_round,
+            checkpoints=checkpoints,
+        )
 
 
 def fit(

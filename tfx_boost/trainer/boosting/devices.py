@@ -1,6 +1,9 @@
 """Where a booster keeps its rows: their bins, margins, gradients and places in the tree."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+import gc
+import traceback
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,6 +11,7 @@ from numpy.typing import NDArray
 
 from tfx_boost.trainer.boosting.gradients import CpuGradients, Gradients
 from tfx_boost.trainer.boosting.margins import CpuMargins, Margins
+from tfx_boost.trainer.gpu.availability import require_gpus
 from tfx_boost.trainer.grower.grower import CpuGrower, Grower
 from tfx_boost.trainer.grower.layout import Layout, lay_out
 from tfx_boost.trainer.grower.workspace import Workspace
@@ -41,12 +45,25 @@ def device_type(name: str) -> Callable[..., Device]:
     return Gpu
 
 
-def release_memory(device: str) -> None:
-    """Let other programs have the memory of the rows that were dropped."""
-    if device == "cuda":
-        from tfx_boost.trainer.gpu.memory import new_stream
+@contextlib.contextmanager
+def releasing_memory(device: str) -> Iterator[None]:
+    """However the block ends, other programs and the next fit get the memory of its callees."""
+    if device == "cpu":
+        yield
+        return
+    require_gpus(1)
+    from tfx_boost.trainer.gpu.memory import new_stream
 
-        new_stream().release()
+    stream = new_stream()
+    try:
+        yield
+    except BaseException as error:
+        # A handler or a notebook keeps the error, whose frames would keep the arrays.
+        traceback.clear_frames(error.__traceback__)
+        gc.collect()
+        raise
+    finally:
+        stream.release()
 
 
 class Cpu:

@@ -1,10 +1,11 @@
 """Whether this machine can train on GPUs, and what to do if it cannot."""
 
 import importlib.metadata
+import math
 import os
 import threading
 
-from tfx_boost.errors import DeviceError, install_hint
+from tfx_boost.errors import DeviceError, DeviceMemoryError, install_hint
 
 _INSTALL = install_hint("cuda")
 _OTHERWISE = "Or set device to 'cpu', which gives the same model."
@@ -67,6 +68,14 @@ def own_gpu(rank: int) -> dict[str, str]:
     """The environment in which a local worker sees its own GPU alone."""
     visible = os.environ.get(_VISIBLE)
     return {_VISIBLE: visible.split(",")[rank].strip() if visible else str(rank)}
+
+
+def no_room(what: str, needed: int, free: int) -> DeviceMemoryError:
+    return DeviceMemoryError(
+        f"{what} {math.ceil(needed / 2**20):,} MiB, and {free // 2**20:,} MiB are free. Stop other "
+        "programs on it, or in a pipeline share the Trainer's rows among more workers, each with "
+        f"a GPU. {_OTHERWISE}"
+    )
 
 
 def _limit() -> str:

@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tfx_boost.errors import DeviceError
+from tfx_boost.trainer.gpu.availability import no_room
 from tfx_boost.trainer.gpu.compiling import SIMULATED
 from tfx_boost.trainer.gpu.simulator import SimulatedStream
 from tfx_boost.trainer.gpu.stream import Stream
@@ -33,11 +33,8 @@ def require_room(
     n_blocks, _, stride = cut_into_blocks(n_columns)
     needed = n_rows * (n_columns + n_blocks * max(stride, 8) + other_row_bytes)
     if needed > (free := stream.free_bytes() + held):
-        raise DeviceError(
-            f"The table does not fit on the GPU: {n_rows:,} rows of {n_columns:,} columns need at "
-            f"least {needed / 2**30:.2f} GiB, and {free / 2**30:.2f} GiB are free. Share the rows "
-            "among more workers, each with a GPU, or set device to 'cpu'."
-        )
+        size = f"{n_rows:,} rows of {n_columns:,} columns"
+        raise no_room(f"The table does not fit on the GPU: {size} need at least", needed, free)
 
 
 def upload(stream: Stream, array: np.ndarray) -> Any:

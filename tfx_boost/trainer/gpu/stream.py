@@ -15,7 +15,7 @@ from numba.cuda.cudadrv.driver import CudaAPIError
 from numpy.typing import DTypeLike
 
 from tfx_boost.errors import DeviceError
-from tfx_boost.trainer.gpu.availability import NUMBA_LOCK
+from tfx_boost.trainer.gpu.availability import NUMBA_LOCK, no_room
 from tfx_boost.trainer.gpu.compiling import Kernel
 
 Operation = Callable[[], object]
@@ -46,11 +46,11 @@ class Stream:
         try:
             return cuda.device_array(shape, dtype)
         except CudaAPIError as error:
-            size = math.prod(shape) * np.dtype(dtype).itemsize
-            raise DeviceError(
-                f"The GPU has no room for another {size / 2**30:.2f} GiB ({error.msg}). Stop other "
-                "programs on it, share the rows among more workers, or set device to 'cpu'."
-            ) from None
+            if error.code != driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+                raise _failure(error.msg) from None
+        what = "The GPU is full. A smaller max_depth takes less memory. The next array needs"
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        raise no_room(what, size, self.free_bytes())
 
     def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
         """Memory of the host's that a recorded copy may use."""

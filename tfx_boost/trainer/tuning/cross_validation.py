@@ -14,13 +14,14 @@ import numpy as np
 from pydantic import BaseModel
 
 from tfx_boost.config.trainer import TrainerSettings
-from tfx_boost.errors import DeviceError, describe
+from tfx_boost.errors import DeviceError, DeviceMemoryError, describe
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.task import Task
 from tfx_boost.runtime.processes import WorkerError
 from tfx_boost.runtime.threads import run_tasks, thread_count
 from tfx_boost.trainer.automatic import choose_settings, is_automatic
 from tfx_boost.trainer.blending import as_blend, models_of
+from tfx_boost.trainer.boosting.devices import releasing_memory
 from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.curve import Curve, rounds_to_keep
 from tfx_boost.trainer.engines.fitting import fit_with_engine
@@ -69,6 +70,8 @@ class CrossValidation:
             stratified=task.is_classifier,
             by_time=by_time,
         )
+        # Workers must make their sums in one order.
+        self._most_at_once = len(self._folds) if cluster.size == 1 else 1
         self._weights = [data.targets.total(fold.held_out) for fold in self._folds]
         self.metric, self.weight_unit = data.objective.over(data.targets).name, data.weight_unit
         self.digest = self._digest()
@@ -129,17 +132,7 @@ class CrossValidation:
         return self._cluster.gather(np.frombuffer(digest.digest(), np.int64)).tobytes().hex()
 
     def _score(self, settings: TrainerSettings) -> tuple[float, list[float], int]:
-        n_threads = thread_count(settings.n_threads)
-        # Workers must make their sums in one order.
-        n_at_once = min(n_threads, len(self._folds)) if self._cluster.size == 1 else 1
-        curves: list[list[float]] = [[] for _ in self._folds]
-        each = settings.model_copy(update={"n_threads": n_threads // n_at_once})
-        rows = None if settings.engine == "native" else self._rows
-
-        def run(index: int) -> None:
-            curves[index] = self._curve(each, self._folds[index], rows).validation
-
-        run_tasks(run, len(self._folds), n_at_once)
+        curves = self._curves(settings)
         # One number of rounds must serve all folds. A fold that stopped stays at its last loss.
         length = max(map(len, curves))
         losses = np.array([np.pad(curve, (0, length - len(curve)), "edge") for curve in curves])
@@ -148,6 +141,27 @@ class CrossValidation:
         n_rounds = rounds_to_keep(mean) if stops else length
         n_trees = settings.n_trees if settings.blend and settings.n_trees else n_rounds
         return float(mean[n_rounds - 1]), losses[:, n_rounds - 1].tolist(), n_trees
+
+    def _curves(self, settings: TrainerSettings) -> list[list[float]]:
+        """Each fold's. They train side by side, unless a GPU turns out to lack the room."""
+        n_at_once = min(thread_count(settings.n_threads), self._most_at_once)
+        if n_at_once > 1:
+            with contextlib.suppress(DeviceMemoryError), releasing_memory(settings.device):
+                return self._train_folds(settings, n_at_once)
+            self._most_at_once = 1
+        return self._train_folds(settings, 1)
+
+    def _train_folds(self, settings: TrainerSettings, n_at_once: int) -> list[list[float]]:
+        curves: list[list[float]] = [[] for _ in self._folds]
+        n_threads = thread_count(settings.n_threads) // n_at_once
+        each = settings.model_copy(update={"n_threads": n_threads})
+        rows = None if settings.engine == "native" else self._rows
+
+        def run(index: int) -> None:
+            curves[index] = self._curve(each, self._folds[index], rows).validation
+
+        run_tasks(run, len(self._folds), n_at_once)
+        return curves
 
     def _curve(self, settings: TrainerSettings, fold: Fold, rows: Batch | None) -> Curve:
         data = self._data

@@ -4,6 +4,7 @@ import hashlib
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from tfx_boost.config.tuner import TunerSettings
 from tfx_boost.errors import ConfigError
 from tfx_boost.model.batch import Batch, Feature
 from tfx_boost.model.task import Task
-from tfx_boost.trainer.boosting.devices import release_memory
+from tfx_boost.trainer.boosting.devices import releasing_memory
 from tfx_boost.trainer.cluster import ALONE, Cluster
 from tfx_boost.trainer.tuning.cross_validation import CrossValidation, spoils_only_its_trial
 from tfx_boost.trainer.tuning.journal import Journal, read_journal
@@ -45,10 +46,23 @@ def tune(
     `follow` a CrossValidation of their own rows.
     """
     setting = _setting(features, task, trainer, by_time)
-    started = time.perf_counter()
-    folds = CrossValidation(
-        batches, features, task, trainer, tuner.folds, classes, by_time, cluster
+    prepare_folds = partial(
+        CrossValidation, batches, features, task, trainer, tuner.folds, classes, by_time, cluster
     )
+    with releasing_memory(trainer.device):
+        return _search(prepare_folds, setting, trainer, tuner, journal, on_trial)
+
+
+def _search(
+    prepare_folds: Callable[[], CrossValidation],
+    setting: object,
+    trainer: TrainerSettings,
+    tuner: TunerSettings,
+    journal: Path | UPath | None,
+    on_trial: Callable[[int, int], None] | None,
+) -> Tuning:
+    started = time.perf_counter()
+    folds = prepare_folds()
     candidates(trainer, tuner)  # A faulty section is refused before any training.
     key = _digest(setting, tuner.model_dump(exclude={"every", "trials", "minutes"}), folds.digest)
     log = read_journal(journal, key) if journal else None
@@ -91,14 +105,11 @@ def tune(
     if final.engine == "native":  # For a set number of trees, it might fill the blanks otherwise.
         final = folds.filled(final)
     folds.dismiss()
-    metric = folds.metric
-    del folds
-    release_memory(trainer.device)
     rounds = {"n_trees": trials[best].n_trees, "early_stopping": False}
     given = _portable(trainer)
     changed = {name: value for name, value in _portable(final).items() if value != given[name]}
     return Tuning(
-        metric=metric,
+        metric=folds.metric,
         trials=trials,
         best=best,
         best_settings=changed | rounds,

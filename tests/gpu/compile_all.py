@@ -15,9 +15,8 @@ from numba.cuda import dispatcher
 from tests.trainer.samples import LOGISTIC, MIXED, SOFTMAX, SQUARED, fit, mixed_rows
 from tfx_boost.model.batch import Batch
 from tfx_boost.model.task import Task
-from tfx_boost.trainer.gpu import memory
+from tfx_boost.trainer.gpu import availability, memory
 from tfx_boost.trainer.gpu.simulator import SimulatedStream
-from tfx_boost.trainer.preparation import data
 
 ARCHITECTURES = [(8, 0), (9, 0)]
 done = set()
@@ -45,7 +44,7 @@ class CompilingStream(SimulatedStream):
 if __name__ == "__main__":
     # Numba asks the GPU what to compile a device function for, even within `compile_ptx`.
     dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=ARCHITECTURES[0])
-    memory.Stream, data.require_gpus = CompilingStream, lambda _: None
+    memory.Stream, availability._check = CompilingStream, lambda _: None
     others = map(Task, ("absolute", "huber", "quantile", "poisson", "gamma"))
     with np.errstate(invalid="ignore"):
         for task in (LOGISTIC, SOFTMAX, SQUARED, *others):

@@ -15,7 +15,7 @@ from tfx_boost.errors import TfxBoostError, describe
 from tfx_boost.registry.failures import print_note
 from tfx_boost.registry.file_checks import first_unservable, has_part_of_a_model
 from tfx_boost.registry.serving_folder import ServingFolder
-from tfx_boost.serving.layout import DIGESTS_FILE, GRAPH_FILE, rollbacks
+from tfx_boost.serving.layout import DIGESTS_FILE, GRAPH_FILE, lost_rollback, rollbacks
 from tfx_boost.storage.atomic import copy_folder, numbered_folders, read_if_there
 
 _MARK = ".tfx-boost-mirror"
@@ -41,10 +41,7 @@ def mirror_once(source: str, folder: Path) -> int | None:
                 shutil.rmtree(folder / str(other))
             return version if is_copied else None
         if version in rollbacks(original.path):
-            raise TfxBoostError(
-                f"{original[version]} is damaged, and the version before was rolled back. "
-                "`tfx-boost run` serves the model again from the registry."
-            )
+            raise lost_rollback(f"{original[version]} is damaged")
     raise TfxBoostError(f"{source} holds no version that a server could load.")
 
 

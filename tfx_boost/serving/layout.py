@@ -37,7 +37,16 @@ def complete_versions(serving: "Path | UPath") -> list[int]:
 def rollbacks(serving: "Path | UPath") -> set[int]:
     """The versions that rollbacks made, sound or not, but for one that is still on its way."""
     marked = set(_versions_with(ROLLBACK_FILE, serving))
-    return marked and marked - set(_versions_with(ROLLBACK_FILE, serving / STAGING_FOLDER))
+    if marked:
+        marked -= set(_versions_with(ROLLBACK_FILE, serving / STAGING_FOLDER))
+    return marked
+
+
+def lost_rollback(fault: str) -> ModelError:
+    return ModelError(
+        f"{fault}, and the version before was rolled back. "
+        "`tfx-boost run` serves the model again from the registry."
+    )
 
 
 def version_to_read(serving: "Path | UPath") -> int | None:
@@ -68,10 +77,7 @@ def find_model(path: Path) -> Path:
                 raise ModelError(f"{folder} holds a SavedModel that tfx-boost did not make.")
             return folder
         if (folder / ROLLBACK_FILE).exists():
-            raise ModelError(
-                f"{folder / GRAPH_FILE} is missing, and the version before was rolled back. "
-                "`tfx-boost run` serves the model again from the registry."
-            )
+            raise lost_rollback(f"{folder / GRAPH_FILE} is missing")
     raise ModelError(
         f"{path} holds no model. Give a run's serving folder, or one of the versions in it."
     )
